@@ -1,0 +1,1 @@
+"""Defaulting and validation of Volcano's objects, as pure functions."""

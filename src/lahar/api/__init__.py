@@ -1,0 +1,1 @@
+"""Typed Kubernetes and Volcano objects, and the writes that deciders ask for."""

@@ -1,0 +1,100 @@
+"""What all API objects share.
+
+The types declare only the fields that Lahar reads, and are never changed once decoded, so every
+part of the program can share one instance.
+"""
+
+from datetime import UTC, datetime
+from typing import Any, ClassVar, NamedTuple
+
+import msgspec
+
+Manifest = dict[str, Any]
+"""An object, or part of one, as plain JSON data with every field kept."""
+
+
+class Model(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class OwnerReference(Model, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+    block_owner_deletion: bool = False
+
+
+class ObjectMeta(Model, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+    def setting(self, key: str) -> str | None:
+        """The annotation `key`, else the label: Volcano takes many settings from either."""
+        return self.annotations.get(key, self.labels.get(key))
+
+
+class Resource(NamedTuple):
+    """Where the API server keeps one kind of object."""
+
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool = True
+    status_subresource: bool = True
+
+
+class Object(Model, frozen=True):
+    """An API object. Its class stands for its kind."""
+
+    resource: ClassVar[Resource]
+    metadata: ObjectMeta = ObjectMeta()
+
+    @property
+    def key(self) -> str:
+        return key_of(self.metadata.namespace, self.metadata.name)
+
+    @property
+    def ref(self) -> "Ref":
+        meta = self.metadata
+        return Ref(type(self), meta.namespace, meta.name, meta.uid)
+
+
+class Ref(NamedTuple):
+    """Names an object. A write that gives a `uid` is refused by a namesake with another."""
+
+    kind: type[Object]
+    namespace: str
+    name: str
+    uid: str = ""
+
+    @property
+    def key(self) -> str:
+        return key_of(self.namespace, self.name)
+
+
+def key_of(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name
+
+
+def seconds(moment: datetime | None, default: float = 0.0) -> float:
+    """A timestamp as Unix seconds, the unit of every `now` in Lahar."""
+    return default if moment is None else moment.timestamp()
+
+
+def timestamp(now: float) -> str:
+    """Unix seconds in RFC 3339."""
+    return datetime.fromtimestamp(now, UTC).isoformat().replace("+00:00", "Z")

@@ -1,0 +1,76 @@
+"""Resource quantities such as `500m` and `16Gi`, as exact integers."""
+
+import math
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import lru_cache
+
+from lahar.api.errors import InputError, at
+
+Quantity = str | int | float
+Resources = dict[str, int]
+"""Amounts by resource name: CPU in thousandths, all else in whole units, rounded up."""
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+GPU = "nvidia.com/gpu"
+
+_BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
+_DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
+_FRACTIONS = {letter: Fraction(1, 1000**power) for power, letter in enumerate("mun", 1)}
+_SCALES: dict[str, int | Fraction] = {**_BINARY, **_DECIMAL, **_FRACTIONS}
+_QUANTITY = re.compile(
+    r"([+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40}))(?:[eE]([+-]?\d{1,2})|([KMGTPE]i|[numkMGTPE]))?",
+    re.ASCII,
+)
+
+
+def parse_quantity(quantity: Quantity) -> Fraction:
+    match = _QUANTITY.fullmatch(str(quantity).strip())
+    if match is None:
+        raise InputError(f"{str(quantity)[:60]!r} is not a quantity such as 2, 500m or 16Gi")
+    number, exponent, suffix = match.groups()
+    scale = _SCALES[suffix] if suffix else Fraction(10) ** int(exponent or 0)
+    return Fraction(number) * scale
+
+
+@lru_cache(maxsize=16384)
+def amount(resource: str, quantity: Quantity) -> int:
+    """`quantity` in the unit that Lahar counts `resource` in."""
+    with at(resource):
+        value = parse_quantity(quantity)
+        if value < 0:
+            raise InputError(f"{quantity} is negative")
+    return math.ceil(value * 1000 if _is_cpu(resource) else value)
+
+
+def parse_resources(quantities: Mapping[str, Quantity]) -> Resources:
+    return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
+
+
+def format_amount(resource: str, value: int) -> str:
+    """The shortest usual quantity that is exactly `value`."""
+    if _is_cpu(resource):
+        return f"{value}m" if value % 1000 else str(value // 1000)
+    in_bytes = resource.removeprefix("requests.").removeprefix("limits.")
+    if value and in_bytes.startswith((MEMORY, "ephemeral-storage", "hugepages-", "storage")):
+        for suffix, scale in (*reversed(_BINARY.items()), *reversed(_DECIMAL.items())):
+            if value % scale == 0:
+                return f"{value // scale}{suffix}"
+    return str(value)
+
+
+def format_resources(resources: Mapping[str, int]) -> dict[str, str]:
+    return {resource: format_amount(resource, value) for resource, value in resources.items()}
+
+
+def add(total: Resources, more: Mapping[str, int], times: int = 1) -> None:
+    """Add `more` to `total` in place; `times=-1` subtracts."""
+    for resource, value in more.items():
+        total[resource] = total.get(resource, 0) + value * times
+
+
+def _is_cpu(resource: str) -> bool:
+    return resource in (CPU, "requests.cpu", "limits.cpu")

@@ -1,0 +1,82 @@
+"""What a pod asks of its node, by Kubernetes' rules."""
+
+from collections.abc import Callable
+
+from lahar.api.pod import Container, PodSpec, PodStatus, ResourceRequirements
+from lahar.api.quantity import CPU, MEMORY, Resources, add, parse_resources
+
+_NOTHING = ResourceRequirements()
+
+
+def pod_requests(
+    spec: PodSpec, status: PodStatus | None = None, unset: Resources | None = None
+) -> Resources:
+    """The effective request, without zeros and without the pod slot.
+
+    A limit with no request counts as the request, so a template gives the same answer as the
+    pod that the API server makes of it. With `status`, a container being resized counts at the
+    larger of its old and new size. `unset` stands in where a container names no amount.
+    """
+    statuses = (*status.container_statuses, *status.init_container_statuses) if status else ()
+    actual = {each.name: each.resources for each in statuses if each.resources}
+    resize = status.condition("PodResizePending") if status and actual else None
+    infeasible = resize is not None and resize.reason == "Infeasible"
+
+    def of(container: Container) -> Resources:
+        resources = container.resources or _NOTHING
+        wanted = parse_resources(resources.limits | resources.requests)
+        if container.name in actual:
+            held = parse_resources(actual[container.name].requests)
+            wanted = held if infeasible else _larger(wanted, held)
+        return (unset or {}) | wanted
+
+    total = _over_containers(spec, of)
+    if spec.resources:
+        # A pod-level limit is the request only where no container asks for that resource.
+        named = _over_containers(spec, _declared)
+        limits = {
+            resource: value
+            for resource, value in parse_resources(spec.resources.limits).items()
+            if resource not in named or resource not in (CPU, MEMORY)
+        }
+        total |= limits | parse_resources(spec.resources.requests)
+    add(total, parse_resources(spec.overhead or {}))
+    return {resource: value for resource, value in total.items() if value}
+
+
+def pod_limits(spec: PodSpec) -> Resources:
+    total = _over_containers(spec, container_limits)
+    if spec.resources:
+        total |= parse_resources(spec.resources.limits)
+    overhead = parse_resources(spec.overhead or {})
+    add(total, {resource: value for resource, value in overhead.items() if total.get(resource)})
+    return total
+
+
+def container_limits(container: Container) -> Resources:
+    return parse_resources((container.resources or _NOTHING).limits)
+
+
+def _declared(container: Container) -> Resources:
+    resources = container.resources or _NOTHING
+    return dict.fromkeys(resources.limits | resources.requests, 1)
+
+
+def _over_containers(spec: PodSpec, of: Callable[[Container], Resources]) -> Resources:
+    """The most that is in use at once: sidecars run beside everything that starts after them."""
+    running: Resources = {}
+    peak: Resources = {}
+    for container in spec.init_containers:
+        if container.restart_policy == "Always":
+            add(running, of(container))
+        else:
+            during = dict(running)
+            add(during, of(container))
+            peak = _larger(peak, during)
+    for container in spec.containers:
+        add(running, of(container))
+    return _larger(running, peak) if peak else running
+
+
+def _larger(one: Resources, other: Resources) -> Resources:
+    return {name: max(one.get(name, 0), other.get(name, 0)) for name in one | other}

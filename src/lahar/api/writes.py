@@ -1,0 +1,109 @@
+"""The contract between deciders (scheduler, controllers) and drivers (cluster, simulator).
+
+A driver shows a decider every object of the kinds it watches, then each change. It calls `step`
+after changes and at the time that the last step asked for, and carries out the writes returned.
+Writes to one object happen in order; writes to different objects may overlap. Every write but an
+Event is settled exactly once, before or after the watch shows its effect.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Literal, NamedTuple, Protocol
+
+from lahar.api.meta import Manifest, Object, Ref
+
+
+@dataclass(slots=True, eq=False)
+class Create:
+    target: Ref
+    manifest: Manifest
+
+
+@dataclass(slots=True, eq=False)
+class Patch:
+    """A JSON merge patch. A `metadata.resourceVersion` in it makes it conditional."""
+
+    target: Ref
+    patch: Manifest
+    status: bool = False
+    """It changes `status`, so it goes to that subresource if the kind has one."""
+    strategic: bool = False
+    """For pods only: `status.conditions` merges by type instead of being replaced."""
+    trailing: bool = False
+    """Nothing waits for it, so it yields to other writes, though it must still arrive."""
+
+
+@dataclass(slots=True, eq=False)
+class Delete:
+    target: Ref
+    propagation: Literal["Background", "Foreground"] = "Background"
+
+
+@dataclass(slots=True, eq=False)
+class Bind:
+    target: Ref
+    node: str
+    annotations: dict[str, str] = field(default_factory=dict)
+    cards: tuple[int, ...] = ()
+    """The GPUs that the annotations name, by index."""
+
+
+@dataclass(slots=True, eq=False)
+class Evict:
+    """Give a pod the DisruptionTarget condition, then delete it with its own grace period."""
+
+    target: Ref
+    message: str
+
+
+@dataclass(slots=True, eq=False)
+class Event:
+    """A Kubernetes Event about `target`. It trails, and is never settled."""
+
+    target: Ref
+    type: Literal["Normal", "Warning"]
+    reason: str
+    message: str
+
+
+Write = Create | Patch | Delete | Bind | Evict | Event
+
+
+class Failure(Enum):
+    NOT_FOUND = "not found"
+    ALREADY_EXISTS = "already exists"
+    CONFLICT = "conflict"
+    """A precondition failed: another uid or resource version, or a pod that is bound already."""
+    DENIED = "denied"
+    """Invalid, forbidden or over quota. Asking again at once would not help."""
+    UNKNOWN = "unknown"
+    """No clear answer came, so the write may have been applied."""
+
+
+class Refusal(NamedTuple):
+    failure: Failure
+    message: str
+
+
+class Step(NamedTuple):
+    writes: list[Write]
+    wake_at: float | None = None
+    """When to step again even if nothing changes. `now` means that work is left."""
+
+
+class Decider(Protocol):
+    """Does no I/O and reads no clock. Every `now` is Unix seconds."""
+
+    @property
+    def watches(self) -> tuple[type[Object], ...]: ...
+
+    def observe(self, obj: Object, now: float) -> None:
+        """`obj` was created or changed. It may repeat, or replace a namesake with another uid."""
+
+    def forget(self, obj: Object, now: float) -> None:
+        """`obj`, in its last known state, is gone."""
+
+    def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
+        """A write from an earlier step was accepted (None) or refused."""
+
+    def step(self, now: float) -> Step: ...

@@ -1,0 +1,1 @@
+"""The controllers that turn Jobs and plain pods into PodGroups and pods."""

@@ -1,0 +1,1 @@
+"""The driver for a real cluster: watches, writes and leader election."""

@@ -1,0 +1,1 @@
+"""The engine: objects and a time in, binds and evictions out."""

@@ -1,0 +1,1 @@
+"""What Lahar serves over HTTP."""
