@@ -1,0 +1,152 @@
+"""HTTP to the API server: authentication, throttling and errors."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from importlib.metadata import version
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from lahar.api.errors import InputError
+from lahar.kube.credentials import Credentials
+
+log = logging.getLogger(__name__)
+
+JSON = "application/json"
+Query = Mapping[str, str | int]
+REQUEST_SECONDS = 70  # just over the server's own limit, so that its answer comes first
+_CONNECT_SECONDS = 10
+_LONGEST_RETRY_AFTER = 30
+
+
+class ApiError(Exception):
+    """The API server refused a request, or, with `code` 0, did not answer."""
+
+    def __init__(
+        self, code: int, message: str, reason: str = "", retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.reason = reason
+        self.retry_after = retry_after
+
+    @property
+    def unclear(self) -> bool:
+        """The request may have taken effect."""
+        return self.code >= 500 or (self.code == 0 and not isinstance(self, UnreachableError))
+
+
+class UnreachableError(ApiError):
+    """No connection could be made, so nothing was sent."""
+
+
+class Status(msgspec.Struct):
+    code: int = 0
+    reason: str = ""
+    message: str = ""
+
+
+class Transport:
+    """A pool of connections. A refused credential is loaded afresh and tried once more."""
+
+    def __init__(
+        self, credentials: Credentials, reload: Callable[[], Awaitable[Credentials]]
+    ) -> None:
+        self.credentials = credentials
+        self.server = credentials.server
+        self._reload = reload
+        self._reloading = asyncio.Lock()
+        self._reload_after = 0.0
+        headers = {"User-Agent": f"lahar/{version('lahar')}", "Accept": JSON}
+        if URL(self.server).host in ("127.0.0.1", "::1", "localhost"):
+            headers["Accept-Encoding"] = "identity"  # gzip would only cost both sides time
+        self._session = aiohttp.ClientSession(
+            # Watches hold their connections, so the callers limit what is in flight, not the pool.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers=headers,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Query | None = None,
+        content_type: str = JSON,
+        seconds: float = REQUEST_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Make one request. Every failure, also while its answer is read, is an ApiError."""
+        url = URL(self.server + path, encoded=True)
+        if query:
+            url = url.with_query(query)
+        data = None if body is None else msgspec.json.encode(body)
+        if time.monotonic() > self.credentials.stale_at:
+            await self._renew(self.credentials)
+        try:
+            for may_renew in (True, False):
+                used = self.credentials
+                headers = {"Content-Type": content_type}
+                if used.authorization:
+                    headers["Authorization"] = used.authorization
+                async with self._session.request(
+                    method,
+                    url,
+                    data=data,
+                    headers=headers,
+                    ssl=used.tls,
+                    server_hostname=used.server_name,
+                    proxy=used.proxy,
+                    allow_redirects=False,
+                    timeout=aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_SECONDS),
+                ) as response:
+                    if response.status < 300:
+                        yield response
+                        return
+                    refusal = _refusal(response, await response.read())
+                unauthorized = refusal.code == HTTPStatus.UNAUTHORIZED
+                if not (unauthorized and may_renew and await self._renew(used)):
+                    raise refusal
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            cause = getattr(error, "os_error", None) or error
+            raise UnreachableError(0, f"cannot reach {self.server}: {cause}") from None
+        except TimeoutError:
+            raise ApiError(0, f"no answer from {self.server} in {seconds:.0f} s") from None
+        except (aiohttp.ClientError, OSError) as error:
+            # Not its text, which may hold the request's headers.
+            cause = type(error).__name__
+            raise ApiError(0, f"lost the connection to {self.server}: {cause}") from None
+
+    async def _renew(self, used: Credentials) -> bool:
+        """Whether there are newer credentials than `used` now."""
+        async with self._reloading:
+            if self.credentials is used and time.monotonic() >= self._reload_after:
+                try:
+                    self.credentials = await self._reload()
+                except InputError as error:
+                    log.warning("Cannot renew credentials: %s", error)
+                self._reload_after = time.monotonic() + 1  # an exec plugin may be costly
+        return self.credentials is not used
+
+
+def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
+    try:
+        status = msgspec.json.decode(body, type=Status)
+    except msgspec.DecodeError:  # a proxy's page, or the server's plain-text 404
+        status = Status()
+    message = status.message or f"{response.status} {response.reason}"
+    retry_after = None
+    if response.status == HTTPStatus.TOO_MANY_REQUESTS:
+        header = response.headers.get("Retry-After", "")
+        retry_after = min(int(header), _LONGEST_RETRY_AFTER) if header.isdecimal() else 1
+    return ApiError(response.status, message, status.reason, retry_after)

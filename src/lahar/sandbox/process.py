@@ -1,0 +1,70 @@
+"""Child processes that cannot outlive us."""
+
+import socket
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+LOOPBACK = "127.0.0.1"
+
+
+class Child:
+    """A program whose output goes to `log`. It is killed when this process ends, in any way."""
+
+    def __init__(self, command: Sequence[str | Path], log: Path, cwd: Path | None = None) -> None:
+        self.name = Path(command[0]).name
+        self.log = log
+        # In sessions of their own, so that Ctrl-C reaches only us and we stop them in order.
+        with log.open("ab") as output:
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=cwd,
+                start_new_session=True,
+            )
+        # Only we hold this pipe open, so the read ends when we do, even by SIGKILL.
+        self._reaper = subprocess.Popen(
+            ["/bin/sh", "-c", 'read _; kill -KILL "$0"', str(self.process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    @property
+    def running(self) -> bool:
+        if self.process.poll() is None:
+            return True
+        self._dismiss_reaper()
+        return False
+
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def last_words(self) -> str:
+        return "\n".join([f"The end of {self.log.name}:", *self.output().splitlines()[-10:]])
+
+    def stop(self, grace: float = 0) -> int:
+        """End it, with SIGTERM first if it is given `grace` seconds. Returns its exit status."""
+        if grace:
+            self.process.terminate()
+        try:
+            self.process.wait(grace)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+        self._dismiss_reaper()
+        return self.process.wait()
+
+    def _dismiss_reaper(self) -> None:
+        """Once the child is gone, its id may be given to a stranger."""
+        if self._reaper.returncode is None:
+            self._reaper.kill()
+            self._reaper.communicate()
+
+
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        port: int = probe.getsockname()[1]
+        return port

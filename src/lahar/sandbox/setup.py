@@ -1,0 +1,55 @@
+"""What an empty control plane lacks: CRDs and nodes."""
+
+import asyncio
+from collections.abc import Iterable
+
+from lahar.api.meta import Manifest
+from lahar.kube.client import Client
+
+_IN_FLIGHT = 16
+
+
+async def install_crds(client: Client, crds: list[Manifest]) -> None:
+    """Create or replace them, and wait until they are served."""
+    for crd in crds:
+        await client.apply(crd)
+    async with asyncio.timeout(60):
+        for spec in (crd["spec"] for crd in crds):
+            api_version = f"{spec['group']}/{spec['versions'][0]['name']}"
+            while not await client.served(api_version, spec["names"]["kind"]):
+                await asyncio.sleep(0.05)
+
+
+async def create_all(client: Client, manifests: Iterable[Manifest]) -> None:
+    remaining = iter(manifests)
+
+    async def work() -> None:
+        for manifest in remaining:
+            await client.create(manifest)
+
+    await asyncio.gather(*(work() for _ in range(_IN_FLIGHT)))
+
+
+def gpu_node(index: int, gpus: int = 8) -> Manifest:
+    """A ready node in one of three zones, whose cards can be asked for whole or by memory."""
+    name = f"node-{index}"
+    size = {"cpu": "64", "memory": "512Gi", "ephemeral-storage": "1Ti", "pods": "110"}
+    if gpus:
+        size |= {
+            "nvidia.com/gpu": str(gpus),
+            "volcano.sh/gpu-number": str(gpus),
+            "volcano.sh/gpu-memory": str(gpus * 81920),
+        }
+    labels = {
+        "kubernetes.io/hostname": name,
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": "amd64",
+        "topology.kubernetes.io/zone": f"zone-{'abc'[index % 3]}",
+    }
+    ready = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels},
+        "status": {"capacity": size, "allocatable": size, "conditions": [ready]},
+    }
