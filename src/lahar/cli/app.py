@@ -5,6 +5,7 @@ import sys
 import typer
 
 from lahar.api.errors import InputError
+from lahar.cli import crds
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -12,6 +13,9 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 @app.callback()
 def lahar() -> None:
     """A batch scheduler for Kubernetes that replaces Volcano, and its simulator."""
+
+
+app.command()(crds.crds)
 
 
 def main() -> None:

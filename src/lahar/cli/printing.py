@@ -1,0 +1,61 @@
+"""Prints objects and tables as plain text that scripts can cut."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+
+from lahar.api.meta import Manifest
+
+
+class Format(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+def print_yaml(*documents: object) -> None:
+    import yaml
+
+    class Dumper(yaml.CSafeDumper):
+        def ignore_aliases(self, data: object) -> bool:
+            return True
+
+    yaml.dump_all(documents, sys.stdout, Dumper, sort_keys=False)
+
+
+def print_data(data: object, output: Format) -> None:
+    if output is Format.YAML:
+        print_yaml(data)
+    else:
+        print(json.dumps(data, indent=2))
+
+
+def print_object(manifest: Manifest, output: Format) -> None:
+    print_data(_tidy(manifest), output)
+
+
+def print_objects(manifests: Iterable[Manifest], output: Format) -> None:
+    print_data({"apiVersion": "v1", "kind": "List", "items": list(map(_tidy, manifests))}, output)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [[plain(str(cell)) or "-" for cell in row] for row in rows]
+    if not lines:
+        print("No resources found")
+        return
+    lines.insert(0, list(header))
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("   ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def plain(text: str) -> str:
+    """`text` with control characters spelled out, so that no object can steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _tidy(manifest: Manifest) -> Manifest:
+    metadata = {key: value for key, value in manifest["metadata"].items() if key != "managedFields"}
+    return manifest | {"metadata": metadata}
