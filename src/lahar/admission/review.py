@@ -1,0 +1,154 @@
+"""Admission: the defaults and the verdict that the webhooks and the simulator share."""
+
+from dataclasses import dataclass
+
+from lahar.admission import fields, groups, jobs
+from lahar.admission import queues as queue_rules
+from lahar.admission.changes import first_change
+from lahar.admission.queues import Queues
+from lahar.api.batch import Job, JobSpec
+from lahar.api.cron import CronJob
+from lahar.api.flow import JobFlow, JobTemplate
+from lahar.api.meta import Manifest, Object, ObjectMeta
+from lahar.api.scheduling import HyperNode, PodGroup, Queue
+
+KINDS = (Job, Queue, PodGroup, HyperNode, CronJob, JobFlow, JobTemplate)
+"""The kinds that have rules."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    scheduler_name: str = "volcano"
+    max_queue_depth: int = 5
+    protect_root_queue: bool = True
+    delete_only_idle_queues: bool = False
+
+
+_USUAL = Settings()
+
+
+def admit(
+    kind: type[Object],
+    manifest: Manifest,
+    old: Manifest | None,
+    queues: Queues,
+    settings: Settings = _USUAL,
+) -> Manifest:
+    """`manifest` with its defaults, or InputError. `old` is what it replaces."""
+    if kind not in KINDS:
+        return manifest
+    manifest = with_defaults(kind, manifest, old, settings)
+    obj = fields.read("", manifest, kind)
+    if isinstance(obj, Queue):
+        before = None if old is None else fields.read("", old, Queue)
+        queue_rules.check_queue(
+            obj,
+            before,
+            queues,
+            max_depth=settings.max_queue_depth,
+            protect_root=settings.protect_root_queue,
+        )
+        return manifest
+    if old is None or _annotations(old) != obj.metadata.annotations:
+        fields.lahar_annotations("metadata", obj.metadata)
+    # An object that got in some other way must still be free to lose a finalizer or gain a label.
+    if old is None or first_change("spec", old.get("spec"), manifest.get("spec")):
+        _check_spec(obj, manifest, old, queues, settings)
+    return manifest
+
+
+def admit_deletion(
+    kind: type[Object], name: str, queues: Queues, settings: Settings = _USUAL
+) -> None:
+    if kind is Queue:
+        queue_rules.check_deletion(name, queues, only_idle=settings.delete_only_idle_queues)
+
+
+def with_defaults(
+    kind: type[Object], manifest: Manifest, old: Manifest | None, settings: Settings = _USUAL
+) -> Manifest:
+    """An update gets them too, because applying a Job's file again replaces its whole task list."""
+    if kind not in (Job, Queue) or (old is not None and old.get("spec") == manifest.get("spec")):
+        return manifest
+    if kind is Queue:
+        fields.read("", manifest, Queue)
+        return queue_rules.default_queue(manifest)
+    return manifest | {"spec": _job_spec("spec", manifest.get("spec", {}), settings)}
+
+
+def _check_spec(
+    obj: Object, manifest: Manifest, old: Manifest | None, queues: Queues, settings: Settings
+) -> None:
+    match obj:
+        case Job() if old is not None:
+            jobs.check_update(
+                obj, manifest["spec"], _job_spec("spec", old.get("spec", {}), settings)
+            )
+        case Job():
+            _check_job(obj, queues)
+        case PodGroup():
+            groups.check_pod_group(obj)
+            if old is None and obj.spec.queue:
+                queue_rules.check_open("spec.queue", obj.spec.queue, queues)
+        case HyperNode():
+            groups.check_hyper_node(obj)
+        case CronJob():
+            _check_cron_job(obj, settings)
+        case JobFlow():
+            _check_job_flow(obj)
+        case JobTemplate():
+            _check_held_spec("spec", obj.spec, settings)
+
+
+def _check_job(job: Job, queues: Queues) -> None:
+    # Only a simulation can begin with a Job that has a status: it was read from a live cluster,
+    # where it has had its claims named and may have outlasted its queue's opening.
+    underway = bool(job.status.state.phase)
+    jobs.check_spec("spec", job.spec, generated_claims=underway)
+    jobs.check_names("metadata.name", job.metadata.name, job.spec)
+    if not underway:
+        queue_rules.check_open("spec.queue", job.spec.queue, queues)
+        queue_rules.check_leaf("spec.queue", job.spec.queue, queues)
+
+
+def _check_cron_job(cron_job: CronJob, settings: Settings) -> None:
+    spec = cron_job.spec
+    fields.dns_name("metadata.name", cron_job.metadata.name, 52)
+    fields.one_of("spec.concurrencyPolicy", spec.concurrency_policy, ("Allow", "Forbid", "Replace"))
+    fields.within("spec.startingDeadlineSeconds", spec.starting_deadline_seconds, 0, 2**63 - 1)
+    fields.within("spec.successfulJobsHistoryLimit", spec.successful_jobs_history_limit)
+    fields.within("spec.failedJobsHistoryLimit", spec.failed_jobs_history_limit)
+    path = "spec.jobTemplate.metadata"
+    fields.lahar_annotations(path, fields.read(path, spec.job_template.metadata, ObjectMeta))
+    job_spec = _check_held_spec("spec.jobTemplate.spec", spec.job_template.spec, settings)
+    # Its Jobs are named after the minute, which has eight digits until the year 2160.
+    jobs.check_names("metadata.name", f"{cron_job.metadata.name}-00000000", job_spec)
+
+
+def _check_job_flow(job_flow: JobFlow) -> None:
+    spec = job_flow.spec
+    fields.one_of("spec.jobRetainPolicy", spec.job_retain_policy, ("retain", "delete", ""))
+    for index, flow in enumerate(spec.flows):
+        path = f"spec.flows[{index}].name"
+        fields.dns_name(path, flow.name)
+        fields.dns_name(f"{path}: its Job", f"{job_flow.metadata.name}-{flow.name}", 63)
+    fields.distinct("spec.flows", "flow", (flow.name for flow in spec.flows))
+    needs = {flow.name: flow.depends_on.targets if flow.depends_on else () for flow in spec.flows}
+    fields.acyclic("spec.flows", "flow", needs)
+
+
+def _check_held_spec(path: str, manifest: Manifest, settings: Settings) -> JobSpec:
+    """Say now what would otherwise be said of every Job made from it, to nobody."""
+    spec = fields.read(path, _job_spec(path, manifest, settings), JobSpec)
+    jobs.check_spec(path, spec)
+    return spec
+
+
+def _job_spec(path: str, manifest: Manifest, settings: Settings) -> Manifest:
+    return jobs.default_spec(
+        manifest, fields.read(path, manifest, JobSpec), settings.scheduler_name
+    )
+
+
+def _annotations(manifest: Manifest) -> object:
+    return manifest.get("metadata", {}).get("annotations", {})
