@@ -1,0 +1,85 @@
+"""Commands, lined up for the controller of their target.
+
+A Command is deleted after its effect is stored, so a crash loses none. A target takes its next
+Command only once the last is gone, so none is obeyed out of turn.
+"""
+
+from lahar.api.batch import Job
+from lahar.api.bus import Command
+from lahar.api.meta import Object, key_of, seconds
+from lahar.api.scheduling import Queue
+from lahar.api.writes import Delete
+from lahar.controllers.agenda import Agenda, Controller
+from lahar.controllers.objects import Index
+from lahar.controllers.store import Store
+
+TARGET_PATIENCE = 10.0
+"""How long a Command waits for a target that the watch has yet to show."""
+
+
+class Commands:
+    def __init__(self, store: Store, agenda: Agenda) -> None:
+        self._agenda = agenda
+        self._commands = store.watch(Command, self._on_command)
+        self._store = store
+        self._controllers: dict[type[Object], Controller] = {}
+        self._waiting: dict[type[Object], Index[Command]] = {Job: Index(), Queue: Index()}
+
+    def serve(self, kind: type[Object], controller: Controller) -> None:
+        self._controllers[kind] = controller
+
+    def next_for(self, kind: type[Object], key: str) -> Command | None:
+        waiting = self._waiting[kind][key]
+        return min(waiting.values(), key=_issued) if waiting else None
+
+    def finish(self, command: Command, ignored_because: str = "") -> None:
+        if self._agenda.send(Delete(command.ref), command.ref) and ignored_because:
+            self._agenda.warn(command.ref, "CommandIgnored", ignored_because)
+
+    def reconcile(self, key: str, now: float) -> None:
+        """Clear away a Command that no controller will take."""
+        command = self._commands.get(key)
+        if command is None or command.metadata.deletion_timestamp:
+            return
+        kind, target = _target(command)
+        if kind is None:
+            self.finish(command, "Its target must be a Volcano Job or Queue")
+            return
+        deadline = _issued(command) + TARGET_PATIENCE
+        if target in self._store.watch(kind):
+            self._agenda.wake_at(now + TARGET_PATIENCE)
+        elif now < deadline:
+            self._agenda.wake_at(deadline)
+        else:
+            self.finish(command, f"{kind.resource.kind} {target} does not exist")
+
+    def _on_command(self, old: Command | None, new: Command | None) -> None:
+        for command in filter(None, (old, new)):
+            self._agenda.mark(self, command.key)
+            kind, target = _target(command)
+            if kind is None:
+                continue
+            if command is new and not command.metadata.deletion_timestamp:
+                self._waiting[kind].put(target, command.key, command)
+            elif new is None or new.metadata.deletion_timestamp or new.target != command.target:
+                self._waiting[kind].drop(target, command.key)
+            self._agenda.mark(self._controllers[kind], target)
+
+
+def is_for_predecessor(command: Command, target: Object) -> bool:
+    """Whether it was meant for an earlier namesake. Hand-written ones often have any uid."""
+    named = command.target.uid not in ("", target.metadata.uid)
+    return named and _issued(command) < seconds(target.metadata.creation_timestamp)
+
+
+def _issued(command: Command) -> float:
+    return seconds(command.metadata.creation_timestamp)
+
+
+def _target(command: Command) -> tuple[type[Object] | None, str]:
+    target = command.target
+    for kind, namespace in ((Job, command.metadata.namespace), (Queue, "")):
+        resource = kind.resource
+        if target.kind == resource.kind and target.api_version in ("", resource.api_version):
+            return kind, key_of(namespace, target.name)
+    return None, ""

@@ -1,0 +1,108 @@
+"""Routes changes to the Job that they concern."""
+
+from lahar.api.batch import Job
+from lahar.api.core import PriorityClass
+from lahar.api.meta import key_of
+from lahar.api.pod import Pod
+from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
+from lahar.api.storage import PersistentVolumeClaim
+from lahar.controllers.agenda import Agenda
+from lahar.controllers.commands import Commands
+from lahar.controllers.jobs import phases
+from lahar.controllers.jobs.lifecycle import Lifecycle
+from lahar.controllers.jobs.pods import claim_names
+from lahar.controllers.jobs.supply import Context
+from lahar.controllers.objects import Index, owner_uid
+from lahar.controllers.store import Store
+
+Endings = dict[tuple[str, str], int]
+
+
+class JobController:
+    def __init__(
+        self, store: Store, agenda: Agenda, commands: Commands, default_scheduler: str
+    ) -> None:
+        self._agenda = agenda
+        self._jobs = store.watch(Job, self._on_job)
+        self._pods: Index[Pod] = Index()
+        """By the uid of their Job, which the watch may show later than them."""
+        self._lifecycles: dict[str, Lifecycle] = {}
+        """By uid."""
+        self._claim_users: Index[None] = Index()
+        self._endings: dict[str, Endings] = {phases.COMPLETED: {}, phases.FAILED: {}}
+        store.watch(Pod, self._on_pod)
+        self._context = Context(
+            agenda,
+            commands,
+            default_scheduler,
+            store.watch(PodGroup, self._on_group),
+            store.watch(PersistentVolumeClaim, self._on_claim),
+            store.watch(PriorityClass),
+        )
+        commands.serve(Job, self)
+
+    def endings(self) -> tuple[Endings, Endings]:
+        """The Jobs that have completed, and those that have failed."""
+        return dict(self._endings[phases.COMPLETED]), dict(self._endings[phases.FAILED])
+
+    def reconcile(self, key: str, now: float) -> None:
+        job = self._jobs.get(key)
+        if job is None or job.metadata.deletion_timestamp:
+            return
+        uid = job.metadata.uid
+        pods = self._pods[uid].values()
+        if uid not in self._lifecycles:
+            self._lifecycles[uid] = Lifecycle(self._context, job, pods, now)
+        self._lifecycles[uid].reconcile(job, pods, now)
+
+    def _on_job(self, old: Job | None, new: Job | None) -> None:
+        if old:
+            if old.status.state.phase in self._endings:
+                self._endings[old.status.state.phase].pop(_series(old), None)
+            if old.spec.volumes:
+                for claim in claim_names(old):
+                    self._claim_users.drop(key_of(old.metadata.namespace, claim), old.key)
+            if new is None:
+                self._lifecycles.pop(old.metadata.uid, None)
+                self._agenda.mark(self, old.key)  # drops its timer
+        if new:
+            if new.status.state.phase in self._endings:
+                self._endings[new.status.state.phase][_series(new)] = 1
+            if new.spec.volumes:
+                for claim in claim_names(new):
+                    self._claim_users.put(key_of(new.metadata.namespace, claim), new.key, None)
+            self._agenda.mark(self, new.key)
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        after = new and owner_uid(new, Job)
+        before = old and owner_uid(old, Job)
+        if old and before and before != after:
+            self._pods.drop(before, old.metadata.name)
+            if lifecycle := self._lifecycles.get(before):
+                lifecycle.roster.remove(old, self._agenda.now)
+                self._agenda.mark(self, lifecycle.key)
+        if new and after:
+            self._pods.put(after, new.metadata.name, new)
+            if lifecycle := self._lifecycles.get(after):
+                lifecycle.roster.put(new, self._agenda.now)
+                self._agenda.mark(self, lifecycle.key)
+
+    def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        group = new or old
+        assert group
+        if lifecycle := self._lifecycles.get(owner_uid(group, Job) or ""):
+            self._agenda.mark(self, lifecycle.key)
+        elif group.key in self._jobs:
+            self._agenda.mark(self, group.key)
+
+    def _on_claim(
+        self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
+    ) -> None:
+        claim = new or old
+        if claim and not (old and new):
+            for key in self._claim_users[claim.key]:
+                self._agenda.mark(self, key)
+
+
+def _series(job: Job) -> tuple[str, str]:
+    return job.key, job.spec.queue or DEFAULT_QUEUE

@@ -1,0 +1,117 @@
+"""The PodGroup of a Job."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from lahar.api import keys
+from lahar.api.batch import Job
+from lahar.api.errors import InputError
+from lahar.api.meta import Manifest, Ref
+from lahar.api.quantity import Resources, add, format_resources, parse_resources
+from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
+from lahar.api.templates import group_name, task_waits
+from lahar.api.writes import Create
+from lahar.controllers.jobs.plan import Plan, Task
+from lahar.controllers.objects import creation, difference, owned_by
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def group_spec(plan: Plan, excused: dict[str, int], priority: Callable[[str], int]) -> Manifest:
+    """`excused` counts, by task, the pods that succeeded and are gone.
+
+    The scheduler cannot see those, so a gang that still counted them would never be whole again.
+    """
+    job = plan.spec
+    tasks = [task for task in plan.tasks.values() if not task_waits(task.spec)]
+    minimums = {task.name: max(0, task.minimum - excused.get(task.name, 0)) for task in tasks}
+    size = max(0, plan.gang_size - sum(excused.get(task.name, 0) for task in tasks))
+    if len(tasks) > 1:
+        tasks.sort(key=lambda task: -priority(task.priority_class))
+    spec: Manifest = {
+        "minMember": size,
+        "minTaskMember": minimums,
+        "minResources": format_resources(_min_resources(tasks, minimums, excused, size)),
+        "queue": job.queue or DEFAULT_QUEUE,
+    }
+    if job.priority_class_name:
+        spec["priorityClassName"] = job.priority_class_name
+    if job.network_topology:
+        spec["networkTopology"] = _with_mode(job.network_topology)
+    partitioned = [task for task in plan.tasks.values() if task.spec.partition_policy]
+    if partitioned:
+        spec["subGroupPolicy"] = [_subgroups(task) for task in partitioned]
+    return spec
+
+
+def group_creation(job: Job, spec: Manifest) -> Create:
+    target = Ref(PodGroup, job.metadata.namespace, group_name(job))
+    return creation(target, _marks(job) | {"ownerReferences": owned_by(job)}, {"spec": spec})
+
+
+def group_patch(job: Job, group: PodGroup, spec: Manifest) -> Manifest:
+    """What has to change for `group` to follow its Job. Quantities compare by value."""
+    have = group.spec
+    old: Manifest = {
+        "minMember": have.min_member,
+        "minTaskMember": have.min_task_member,
+        "minResources": _canonical(have.min_resources or {}),
+        "priorityClassName": have.priority_class_name or None,
+    }
+    changes = difference(old, {key: spec.get(key) for key in old})
+    minimums = [each["minSubGroups"] for each in spec.get("subGroupPolicy", ())]
+    if minimums != [each.min_sub_groups for each in have.sub_group_policy]:
+        changes["subGroupPolicy"] = spec.get("subGroupPolicy")
+    patch = {"spec": changes} if changes else {}
+    for kind, marks in _marks(job).items():
+        if not marks.items() <= getattr(group.metadata, kind).items():
+            patch.setdefault("metadata", {})[kind] = marks
+    return patch
+
+
+def _min_resources(
+    tasks: list[Task], minimums: dict[str, int], excused: dict[str, int], size: int
+) -> Resources:
+    """Sums `size` pods: each task's minimum if they all fit, then further replicas in order."""
+    taken = minimums if size >= sum(minimums.values()) else dict.fromkeys(minimums, 0)
+    spare = size - sum(taken.values())
+    total: Resources = {}
+    for task in tasks:
+        more = min(spare, task.spec.replicas - excused.get(task.name, 0) - taken[task.name])
+        spare -= more
+        if pods := taken[task.name] + more:
+            add(total, task.usage or {}, pods)
+    return total
+
+
+def _subgroups(task: Task) -> Manifest:
+    partitions = task.spec.partition_policy
+    assert partitions
+    policy = {
+        "name": task.name,
+        "labelSelector": {"matchLabels": {keys.TASK_SPEC: task.name}},
+        "matchLabelKeys": [keys.PARTITION_ID],
+        "subGroupSize": partitions.partition_size,
+        "minSubGroups": 0 if task_waits(task.spec) else partitions.min_partitions,
+    }
+    if partitions.network_topology:
+        policy["networkTopology"] = _with_mode(partitions.network_topology)
+    return policy
+
+
+def _with_mode(topology: object) -> Manifest:
+    return {"mode": "hard", **msgspec.to_builtins(topology)}
+
+
+def _marks(job: Job) -> Manifest:
+    annotations = dict(job.metadata.annotations)
+    annotations.pop(_LAST_APPLIED, None)  # large, and may hold an ssh key
+    return {"labels": dict(job.metadata.labels), "annotations": annotations}
+
+
+def _canonical(quantities: Manifest) -> Manifest:
+    try:
+        return format_resources(parse_resources(quantities))
+    except InputError:
+        return quantities

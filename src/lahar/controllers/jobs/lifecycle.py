@@ -1,0 +1,310 @@
+"""One Job, from phase to phase.
+
+Every decision is stored before it is acted on. It goes into the status, on the condition that the
+Job has not changed, and pods are created and deleted only to match a status that the watch has
+shown. So a crash or a lost answer can delay an action, but can neither repeat nor halve it.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from lahar.api.batch import Job
+from lahar.api.meta import Manifest, seconds
+from lahar.api.pod import Pod
+from lahar.api.scheduling import PodGroup
+from lahar.api.writes import Delete
+from lahar.controllers.commands import is_for_predecessor
+from lahar.controllers.jobs import phases, status
+from lahar.controllers.jobs.fixtures import Fixtures, sizes_of
+from lahar.controllers.jobs.indexes import ascending, from_text, to_text
+from lahar.controllers.jobs.plan import Plan
+from lahar.controllers.jobs.pods import claim_names
+from lahar.controllers.jobs.progress import Counts, count, next_phase
+from lahar.controllers.jobs.record import RECORD, Alarm, Memory, Record, Restart, record_of
+from lahar.controllers.jobs.roster import Roster
+from lahar.controllers.jobs.supply import Context, Supply
+from lahar.controllers.objects import amend
+
+REPORT_DELAY = 1.0
+"""Changes to the counts and the record are gathered for this long, to go out in one write."""
+
+
+class Decision(NamedTuple):
+    path: list[str]
+    """The phases to pass through."""
+    action: str = ""
+    cause: str = ""
+    restart: Restart | None = None
+    command: str = ""
+
+
+class Lifecycle:
+    def __init__(self, context: Context, job: Job, pods: Collection[Pod], now: float) -> None:
+        self._context, self._agenda = context, context.agenda
+        self.key = job.key
+        self._job, self._record, self._plan = job, record_of(job), Plan(job)
+        self._supply = Supply(context, job)
+        self._fixtures = Fixtures(self._agenda, job, self._plan, self._record.sizes)
+        self._equipped: bool | None = None
+        """Whether the plugins' objects are in place; None while they are being changed."""
+        self._deciding = False
+        self._report_at: float | None = None
+        self._enlist(Memory.load(self._record), pods, now)
+
+    def reconcile(self, job: Job, pods: Collection[Pod], now: float) -> None:
+        if job is not self._job:
+            self._follow(job, pods, now)
+        busy = self._agenda.busy(job.ref)
+        if busy and self._deciding:
+            return
+        self._deciding = False
+        counts = count(self.roster)
+        decision = self._decide(counts, now)
+        if decision is None or not self._changes_course(decision):
+            self._act(now)
+        if self._agenda.busy(job.ref):
+            return
+        if decision:
+            self._store(decision, counts, now)
+        else:
+            self._report(counts, now)
+
+    def _enlist(self, memory: Memory, pods: Collection[Pod], now: float) -> None:
+        self.roster = Roster(self._job, self._plan, self._record, memory, self._supply.dismissed)
+        self.roster.fill(pods, now)
+
+    def _follow(self, job: Job, pods: Collection[Pod], now: float) -> None:
+        old, new, memory = self._job.status, job.status, self.roster.memory
+        self._job = job
+        if new.controlled_resources.get(RECORD) != old.controlled_resources.get(RECORD):
+            self._record = record_of(job)
+        changed = job.spec != self._plan.spec
+        if changed:
+            self._plan = Plan(job)
+        if new.version != old.version:
+            memory = _after_renewal(memory, self._record.renewal)
+        elif new.retry_count != old.retry_count:
+            memory = _after_restart(memory, self._record.restart)
+        elif not changed and (old.state.phase in phases.STOPPED) == (self._phase in phases.STOPPED):
+            return
+        self._enlist(memory, pods, now)
+
+    @property
+    def _phase(self) -> str:
+        return self._job.status.state.phase or phases.PENDING
+
+    def _changes_course(self, decision: Decision) -> bool:
+        """Between Pending and Running, there is no need to wait for the status to be stored."""
+        return self._phase not in phases.ACTIVE or decision.path[-1] not in phases.ACTIVE
+
+    def _decide(self, counts: Counts, now: float) -> Decision | None:
+        phase = self._phase
+        if decision := self._obey():
+            return decision
+        if phase in phases.ACTIVE:
+            return self._decide_active(counts, now)
+        if phase == phases.RESTARTING:
+            return self._decide_restarting()
+        if phase in phases.AFTER_STOPPING and not (self.roster.leaving or self._supply.creating):
+            return Decision([phases.AFTER_STOPPING[phase]])
+        return None
+
+    def _obey(self) -> Decision | None:
+        job, phase, commands = self._job, self._phase, self._context.commands
+        command = commands.next_for(Job, job.key)
+        if command is None or self._agenda.busy(command.ref):
+            return None
+        action, uid = command.action, command.metadata.uid
+        cause = ": ".join(filter(None, (f"Command {command.metadata.name}", command.message[:200])))
+        if uid == self._record.command:
+            self._agenda.tell(job.ref, "CommandIssued", f"{action} by {cause}")
+        elif is_for_predecessor(command, job):
+            self._agenda.warn(job.ref, "CommandIgnored", f"{cause} was for an earlier Job")
+        elif action in phases.STOPS and phase not in phases.STOPPED:
+            return Decision([phases.STOPS[action]], action, cause, command=uid)
+        elif (action == phases.RESTART_JOB and phase in phases.ACTIVE) or (
+            action == phases.RESUME_JOB and phase in (phases.ABORTING, phases.ABORTED)
+        ):
+            return Decision([phases.RESTARTING], action, cause, command=uid)
+        else:
+            message = f"Action {action[:60]!r} does not apply to a Job that is {phase}"
+            self._agenda.warn(job.ref, "CommandIgnored", message)
+        commands.finish(command)
+        return None
+
+    def _decide_active(self, counts: Counts, now: float) -> Decision | None:
+        roster, phase = self.roster, self._phase
+        path = [] if self._job.status.state.phase else [phase]
+        if self._supply.denial:
+            stop = phases.TERMINATE_JOB
+            return Decision([*path, phases.STOPS[stop]], stop, self._supply.denial)
+        if self._plan.fault:
+            return Decision(path) if path else None
+        if self._plan.rules:
+            group = self._supply.group(self._job)
+            roster.note_group(group.status.phase if group else "", now)
+        if roster.memory.alarms:
+            alarm = min(roster.memory.alarms)
+            if alarm.due <= now:
+                decision = self._answer(alarm)
+                return decision._replace(path=path + decision.path)
+            self._agenda.wake_at(alarm.due)
+        while phase in phases.ACTIVE and (after := next_phase(roster, phase, counts)) != phase:
+            path.append(phase := after)
+        return Decision(path) if path else None
+
+    def _answer(self, alarm: Alarm) -> Decision:
+        task = self._plan.tasks.get(alarm.task)
+        index = next(ascending(self.roster.memory.alarms[alarm]), 0)
+        origin = f"pod {self._job.metadata.name}-{alarm.task}-{index}" if task else "the PodGroup"
+        action, cause = alarm.action, f"{alarm.event} of {origin}"
+        if task is None or action not in phases.PARTIAL_RESTARTS:
+            return Decision([phases.STOPS.get(action, phases.RESTARTING)], action, cause)
+        pods = {
+            phases.RESTART_TASK: task.wanted,
+            phases.RESTART_PARTITION: task.partition_of(index),
+            phases.RESTART_POD: 1 << index,
+        }[action]
+        restart = Restart(task.name, to_text(pods), self._job.status.retry_count + 1)
+        return Decision([phases.RESTARTING], action, cause, restart)
+
+    def _decide_restarting(self) -> Decision | None:
+        plan, roster = self._plan, self.roster
+        if self._job.status.retry_count >= plan.max_retry:
+            return Decision([phases.FAILED], cause=f"maxRetry of {plan.max_retry} was reached")
+        if self._restarts_whole() and not self._supply.withdraw_group(self._job):
+            return None
+        if roster.doomed or plan.replicas - len(roster.leaving) < plan.min_available:
+            return None
+        return Decision([phases.PENDING])
+
+    def _restarts_whole(self) -> bool:
+        return bool(self._record.renewal) and self._record.restart is None
+
+    def _act(self, now: float) -> None:
+        """Bring what the Job owns into line with the phase that is stored."""
+        job, plan, supply, phase = self._job, self._plan, self._supply, self._phase
+        if self.roster.undeleted:
+            supply.delete_pods(job, self.roster)
+        if phase in phases.STOPPED:
+            supply.withdraw_group(job)
+            self._equipped = False if self._fixtures.withdraw(job) else None
+            if phase in phases.FINAL:
+                self._expire(now)
+        elif plan.fault:
+            self._agenda.warn(job.ref, "InvalidJob", plan.fault)
+        elif phase in phases.ACTIVE and (not job.spec.volumes or supply.provide_claims(job)):
+            group = supply.provide_group(job, self.roster)
+            self._equipped = self._equip() or None
+            if group is None or group.metadata.deletion_timestamp:
+                return
+            if group.status.phase in ("", "Pending"):
+                self._explain_wait(group)
+            elif self._equipped:
+                supply.create_pods(job, self.roster, group)
+
+    def _equip(self) -> bool:
+        for plugin in self._plan.plugins:
+            for problem in plugin.problems:
+                message = f"spec.plugins.{plugin.name}: {problem}; it is ignored"
+                self._agenda.warn(self._job.ref, "PluginError", message)
+        return self._fixtures.provide(self._job, self._plan)
+
+    def _explain_wait(self, group: PodGroup) -> None:
+        if self._agenda.narrate and group.status.conditions:
+            newest = max(group.status.conditions, key=lambda c: seconds(c.last_transition_time))
+            if newest.type == "Unschedulable" and newest.status == "True":
+                self._agenda.warn(self._job.ref, "PodGroupPending", newest.message, topic="")
+
+    def _expire(self, now: float) -> None:
+        job = self._job
+        if job.spec.ttl_seconds_after_finished is not None:
+            finished = job.status.state.last_transition_time or job.metadata.creation_timestamp
+            expiry = seconds(finished) + job.spec.ttl_seconds_after_finished
+            if now < expiry:
+                self._agenda.wake_at(expiry)
+            else:
+                self._agenda.send(Delete(job.ref, "Foreground"), job.ref)
+
+    def _store(self, decision: Decision, counts: Counts, now: float) -> None:
+        job, action, phase = self._job, decision.action, decision.path[-1]
+        record, memory = self._record, self.roster.memory
+        patch = status.counts_patch(job.status, self.roster, counts)
+        patch |= status.phase_patch(job, decision.path, now, action, decision.cause)
+        if phase == phases.RESTARTING:
+            patch["retryCount"] = job.status.retry_count + 1
+        spent = patch.get("retryCount", 0) >= self._plan.max_retry
+        if decision.restart and not spent:
+            record = replace(record, restart=decision.restart)
+            memory = _after_restart(memory, decision.restart)
+        elif action or (phase in phases.STOPPED and self._phase not in phases.STOPPED):
+            patch["version"] = job.status.version + 1
+            renewal = action if phase == phases.RESTARTING and not spent else ""
+            record = replace(record, renewal=renewal, restart=None)
+            memory = _after_renewal(memory, renewal)
+        record = replace(record, command=decision.command or record.command)
+        record = (
+            Record(command=record.command) if phase in phases.FINAL else memory.stored_in(record)
+        )
+        self._deciding = self._changes_course(decision)
+        self._write(patch, record)
+        if action:
+            self._agenda.tell(job.ref, "ExecuteAction", f"{action} because of {decision.cause}")
+
+    def _report(self, counts: Counts, now: float) -> None:
+        """Store the counts and the record, if they are due and differ from what is stored."""
+        job, roster, narrate = self._job, self.roster, self._agenda.narrate
+        final = self._phase in phases.FINAL
+        # Once a write has been shown, one more look finds nothing new and clears the flags.
+        news = roster.memory_changed and not final
+        if self._report_at is None:
+            recount = narrate and status.counts_patch(job.status, roster, counts)
+            if not (news or recount or self._resources_patch()):
+                return
+            self._report_at = now + REPORT_DELAY
+        if now < self._report_at and not (news and roster.lost_success):
+            self._agenda.wake_at(self._report_at)
+            return
+        patch = status.counts_patch(job.status, roster, counts)
+        if patch and not final:
+            patch |= status.duration_patch(job, now)
+        self._write(patch, self._record if final else roster.memory.stored_in(self._record))
+
+    def _resources_patch(self) -> Manifest:
+        """Changes to Volcano's marks for the plugins and claims that are set up."""
+        job, plan = self._job, self._plan
+        if self._equipped is None or not (plan.plugins or job.spec.volumes):
+            return {}
+        marks: Manifest = {
+            f"volume-pvc-{name}": name for name in claim_names(job) if self._equipped
+        }
+        for plugin in plan.plugins:
+            marks[f"plugin-{plugin.name}"] = plugin.name if self._equipped else None
+        stored = job.status.controlled_resources
+        return {key: value for key, value in marks.items() if stored.get(key) != value}
+
+    def _write(self, patch: Manifest, record: Record) -> None:
+        job, roster = self._job, self.roster
+        resources = self._resources_patch()
+        if self._plan.plugins:
+            record = replace(record, sizes=sizes_of(self._plan) if self._equipped else "")
+        if (text := record.encode()) != job.status.controlled_resources.get(RECORD):
+            resources[RECORD] = text
+        if resources:
+            patch["controlledResources"] = resources
+        self._report_at = None
+        if patch:
+            amend(self._agenda, job, {"status": patch})
+        else:
+            roster.memory_changed = roster.lost_success = False
+
+
+def _after_renewal(memory: Memory, renewal: str) -> Memory:
+    """What is remembered into a new version of the Job."""
+    return Memory({} if renewal == phases.RESTART_JOB else dict(memory.succeeded))
+
+
+def _after_restart(memory: Memory, restart: Restart | None) -> Memory:
+    return memory.without(restart.task, from_text(restart.pods)) if restart else memory

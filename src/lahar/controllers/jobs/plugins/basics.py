@@ -1,0 +1,138 @@
+"""The plugins that let a Job's pods know their place and reach each other."""
+
+from base64 import b64encode
+
+from lahar.api import keys
+from lahar.api.core import ConfigMap, NetworkPolicy, Secret, Service
+from lahar.api.meta import Manifest
+from lahar.api.plugins import JOB_PLUGINS
+from lahar.controllers.agenda import STEP_BUDGET
+from lahar.controllers.jobs.plugins.base import Draft, Fixture, Plugin, append
+
+
+class Env(Plugin):
+    name = "env"
+
+    def equip(self, pod: Draft) -> None:
+        pod.set_env({"VK_TASK_INDEX": pod.index, "VC_TASK_INDEX": pod.index}, pod.all_containers)
+
+
+class Svc(Plugin):
+    name = "svc"
+
+    def equip(self, pod: Draft) -> None:
+        pod.spec["hostname"] = pod.spec.get("hostname") or pod.name
+        pod.spec["subdomain"] = pod.spec.get("subdomain") or self.job
+        config_map = f"{self.job}-svc"
+        pod.add_volume({"name": config_map, "configMap": {"name": config_map}})
+        pod.mount({"name": config_map, "mountPath": "/etc/volcano"}, pod.all_containers)
+        if self.flags["inject-hosts-env"]:
+            names = [name for task in self.tasks for name in _variables(task)]
+            for container in pod.all_containers:
+                references = (
+                    {
+                        "name": name,
+                        "valueFrom": {"configMapKeyRef": {"name": config_map, "key": name}},
+                    }
+                    for name in names
+                )
+                append(container, "env", *references)
+
+    def fixtures(self) -> list[Fixture]:
+        fixtures = [
+            Fixture(ConfigMap, f"{self.job}-svc", self._hosts, self._hosts, follows_size=True),
+            Fixture(Service, self.job, self._service),
+        ]
+        if not self.flags["disable-network-policy"]:
+            fixtures.append(Fixture(NetworkPolicy, self.job, self._policy))
+        return fixtures
+
+    def _hosts(self) -> Manifest:
+        data = {}
+        for task in self.tasks:
+            hosts = self.hosts(task)
+            listing, number = _variables(task)
+            data[f"{task.replace('-', '_')}.host"] = "\n".join(hosts)
+            data[listing], data[number] = ",".join(hosts), str(len(hosts))
+        return {"data": data}
+
+    def _service(self) -> Manifest:
+        spec: Manifest = {"clusterIP": "None", "selector": job_selector(self)}
+        if self.flags["publish-not-ready-addresses"]:
+            spec["publishNotReadyAddresses"] = True
+        return {"spec": spec}
+
+    def _policy(self) -> Manifest:
+        spec = {
+            "podSelector": {"matchLabels": job_selector(self)},
+            "ingress": [{"from": [{"podSelector": {"matchLabels": job_selector(self)}}]}],
+            "policyTypes": ["Ingress"],
+        }
+        return {"spec": spec}
+
+
+class Ssh(Plugin):
+    name = "ssh"
+
+    def equip(self, pod: Draft) -> None:
+        secret, path = f"{self.job}-ssh", self.flags["ssh-key-file-path"]
+        files = ("id_rsa", "id_rsa.pub", "authorized_keys", "config")
+        source = {
+            "secretName": secret,
+            "items": [{"key": file, "path": f".ssh/{file}"} for file in files],
+            # The files belong to root, and another path means another user.
+            "defaultMode": 0o600 if path == JOB_PLUGINS["ssh"]["ssh-key-file-path"] else 0o644,
+        }
+        pod.add_volume({"name": secret, "secret": source})
+        pod.mount({"name": secret, "mountPath": path, "subPath": ".ssh"}, pod.all_containers)
+
+    def fixtures(self) -> list[Fixture]:
+        # A new key takes about as long as a full step, so a step makes at most one.
+        cost = 1 if self.flags["ssh-private-key"] else STEP_BUDGET
+        return [Fixture(Secret, f"{self.job}-ssh", self._secret, self._update, cost=cost)]
+
+    def _secret(self) -> Manifest:
+        given = self.flags["ssh-private-key"]
+        private, public = (given, self.flags["ssh-public-key"]) if given else _new_key()
+        files = {"id_rsa": private, "id_rsa.pub": public, "authorized_keys": public}
+        return _secret_data(files | {"config": self._config()})
+
+    def _update(self) -> Manifest:
+        """A generated key stays, as pods may hold it already."""
+        if self.flags["ssh-private-key"]:
+            return self._secret()
+        return _secret_data({"config": self._config()})
+
+    def _config(self) -> str:
+        entries = (
+            f"Host {host.partition('.')[0]}\n  HostName {host}\n  Port {self.flags['ssh-port']}\n"
+            for task in self.tasks
+            for host in self.hosts(task)
+        )
+        return "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n" + "".join(entries)
+
+
+def job_selector(plugin: Plugin) -> dict[str, str]:
+    return {keys.JOB_NAME: plugin.job, keys.JOB_NAMESPACE: plugin.namespace}
+
+
+def _variables(task: str) -> tuple[str, str]:
+    stem = task.replace("-", "_").upper()
+    return f"VC_{stem}_HOSTS", f"VC_{stem}_NUM"
+
+
+def _secret_data(files: dict[str, str]) -> Manifest:
+    return {"data": {name: b64encode(text.encode()).decode() for name, text in files.items()}}
+
+
+def _new_key() -> tuple[str, str]:
+    # Imported late: it is slow to load, and most runs never make a key.
+    from cryptography.hazmat.primitives import serialization as formats
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
+    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+    private = key.private_bytes(
+        formats.Encoding.PEM, formats.PrivateFormat.TraditionalOpenSSL, formats.NoEncryption()
+    )
+    public = key.public_key().public_bytes(formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH)
+    return private.decode(), public.decode() + "\n"

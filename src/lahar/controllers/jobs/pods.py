@@ -1,0 +1,53 @@
+"""The pods of a Job, and the claims that they mount."""
+
+import msgspec
+
+from lahar.api import keys
+from lahar.api.batch import Job
+from lahar.api.meta import Ref
+from lahar.api.pod import Pod
+from lahar.api.templates import pod_identity
+from lahar.api.writes import Create
+from lahar.controllers.jobs.plan import Plan, Task
+from lahar.controllers.jobs.plugins.base import Draft
+from lahar.controllers.objects import creation, owned_by, suffix
+
+
+def claim_names(job: Job) -> list[str]:
+    """One for each of `spec.volumes`."""
+    meta = job.metadata
+    return [
+        volume.volume_claim_name or f"{meta.name}-pvc-{suffix(f'{meta.uid}/{position}', 12)}"
+        for position, volume in enumerate(job.spec.volumes)
+    ]
+
+
+def pod_creation(
+    job: Job, plan: Plan, task: Task, index: int, group: str, default_scheduler: str
+) -> Create:
+    name, labels, annotations = pod_identity(job, task.position, index)
+    annotations[keys.GROUP_NAME] = group
+    spec = msgspec.json.decode(msgspec.json.encode(task.spec.template["spec"]))  # a deep copy
+    if not spec.get("schedulerName"):
+        spec["schedulerName"] = job.spec.scheduler_name or default_scheduler
+    if job.spec.priority_class_name and not spec.get("priorityClassName"):
+        spec["priorityClassName"] = job.spec.priority_class_name
+    if spec.get("hostNetwork") and not spec.get("dnsPolicy"):
+        spec["dnsPolicy"] = "ClusterFirstWithHostNet"
+    if job.spec.volumes or plan.plugins:
+        draft = Draft(name, task.name, index, spec, annotations)
+        _mount_claims(job, draft)
+        for plugin in plan.plugins:
+            plugin.equip(draft)
+    metadata = {"labels": labels, "annotations": annotations, "ownerReferences": owned_by(job)}
+    return creation(Ref(Pod, job.metadata.namespace, name), metadata, {"spec": spec})
+
+
+def _mount_claims(job: Job, draft: Draft) -> None:
+    claims = claim_names(job)
+    for position, (volume, claim) in enumerate(zip(job.spec.volumes, claims, strict=True)):
+        first = claims.index(claim)
+        name = f"job-volume-{first}"
+        if position == first:
+            draft.add_volume({"name": name, "persistentVolumeClaim": {"claimName": claim}})
+        draft.mount({"name": name, "mountPath": volume.mount_path}, draft.containers)

@@ -1,0 +1,114 @@
+"""What a Job's pods cannot tell a controller that has just started.
+
+It is kept as JSON under one key of `status.controlledResources`. Volcano's CRD accepts that,
+Volcano ignores it, and it changes in the same write as the phase. The format is stored in
+clusters, so fields may be added but never changed.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from lahar.api.batch import Job
+from lahar.api.meta import Model
+from lahar.controllers.jobs.indexes import Indexes, from_text, to_text
+
+RECORD = "lahar.dev/record"
+
+
+class Timer(Model, frozen=True):
+    task: str
+    event: str
+    action: str
+    due: float
+    pods: str
+
+
+class Restart(Model, frozen=True):
+    """These pods of one task must go if they were made before this retry."""
+
+    task: str
+    pods: str
+    retry: int
+
+
+class Record(Model, frozen=True):
+    succeeded: dict[str, str] = {}
+    seen: dict[str, str] = {}
+    timers: tuple[Timer, ...] = ()
+    renewal: str = ""
+    """RestartJob or ResumeJob, if that began this version. It decides what older pods may stay."""
+    restart: Restart | None = None
+    """The latest restart of less than the whole Job."""
+    command: str = ""
+    """The uid of the latest Command that was obeyed."""
+    sizes: str = ""
+    """The replica counts that the plugins' objects were written for."""
+
+    def encode(self) -> str | None:
+        text = msgspec.json.encode(self).decode()
+        return None if text == "{}" else text
+
+
+_BLANK = Record()
+
+
+def record_of(job: Job) -> Record:
+    text = job.status.controlled_resources.get(RECORD)
+    try:
+        return msgspec.json.decode(text, type=Record) if text else _BLANK
+    except msgspec.DecodeError:
+        return _BLANK  # edited by hand: carry on from what the pods show, as after a takeover
+
+
+class Alarm(NamedTuple):
+    """A policy has matched, and its action is due at this time unless it is cancelled first."""
+
+    due: float
+    task: str
+    event: str
+    action: str
+
+
+@dataclass(slots=True)
+class Memory:
+    """The part of the record that pods change, in the form that is quick to change."""
+
+    succeeded: dict[str, Indexes] = field(default_factory=dict)
+    """By task. They never run again, even when the pod objects go."""
+    seen: dict[str, Indexes] = field(default_factory=dict)
+    """By task, the pods whose disappearance would set off a policy."""
+    alarms: dict[Alarm, Indexes] = field(default_factory=dict)
+    """With the pods that set off each."""
+
+    @classmethod
+    def load(cls, record: Record) -> "Memory":
+        return cls(
+            {task: from_text(pods) for task, pods in record.succeeded.items()},
+            {task: from_text(pods) for task, pods in record.seen.items()},
+            {Alarm(t.due, t.task, t.event, t.action): from_text(t.pods) for t in record.timers},
+        )
+
+    def stored_in(self, record: Record) -> Record:
+        return msgspec.structs.replace(
+            record,
+            succeeded={task: to_text(pods) for task, pods in self.succeeded.items() if pods},
+            seen={task: to_text(pods) for task, pods in self.seen.items() if pods},
+            timers=tuple(
+                Timer(alarm.task, alarm.event, alarm.action, alarm.due, to_text(pods))
+                for alarm, pods in self.alarms.items()
+            ),
+        )
+
+    def without(self, task: str, pods: Indexes) -> "Memory":
+        """As if these pods had never run."""
+        return Memory(
+            self.succeeded | {task: self.succeeded.get(task, 0) & ~pods},
+            self.seen | {task: self.seen.get(task, 0) & ~pods},
+            {
+                alarm: left
+                for alarm, causes in self.alarms.items()
+                if (left := causes & ~pods if alarm.task == task else causes)
+            },
+        )

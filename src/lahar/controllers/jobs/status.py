@@ -1,0 +1,67 @@
+"""A Job's status, as merge patches."""
+
+import msgspec
+
+from lahar.api.batch import Job, JobStatus
+from lahar.api.meta import Manifest, seconds, timestamp
+from lahar.controllers.jobs import phases
+from lahar.controllers.jobs.progress import Counts
+from lahar.controllers.jobs.roster import Roster
+from lahar.controllers.objects import difference
+
+
+def phase_patch(job: Job, path: list[str], now: float, reason: str, message: str) -> Manifest:
+    """Takes the Job through the phases of `path`."""
+    moment = timestamp(now)
+    earlier = [each for each in job.status.conditions if each.status not in path]
+    patch = {
+        "state": {
+            "phase": path[-1],
+            "lastTransitionTime": moment,
+            "reason": reason or None,
+            "message": message or None,
+        },
+        "conditions": [
+            *msgspec.to_builtins(earlier),
+            *({"status": phase, "lastTransitionTime": moment} for phase in dict.fromkeys(path)),
+        ],
+    }
+    return patch | duration_patch(job, now)
+
+
+def duration_patch(job: Job, now: float) -> Manifest:
+    age = max(0, round(now - seconds(job.metadata.creation_timestamp, now)))
+    hours, minutes, rest = age // 3600, age // 60 % 60, age % 60
+    text = f"{hours}h{minutes}m{rest}s" if hours else f"{minutes}m{rest}s".removeprefix("0m")
+    return {"runningDuration": text}
+
+
+def counts_patch(status: JobStatus, roster: Roster, counts: Counts) -> Manifest:
+    """Empty if the status has these counts already."""
+    # A finished Job keeps its result when its pods are cleared away.
+    final = status.state.phase in phases.FINAL
+    patch: Manifest = {}
+    for name, value in zip(Counts._fields, counts, strict=True):
+        if value != getattr(status, name) and not (final and name in ("succeeded", "failed")):
+            patch[name] = value
+    if status.min_available != roster.plan.min_available and not (final or roster.plan.fault):
+        patch["minAvailable"] = roster.plan.min_available
+    old = {name: {"phase": each.phase} for name, each in status.task_status_count.items()}
+    new = {}
+    for name, tally in roster.tallies.items():
+        if final:
+            kept = old[name]["phase"] if name in old else {}
+            by_phase = {phase: kept.get(phase, 0) for phase in ("Succeeded", "Failed")}
+        else:
+            by_phase = {
+                "Pending": tally.pending.bit_count(),
+                "Running": tally.running.bit_count(),
+                "Succeeded": roster.succeeded(name).bit_count(),
+                "Failed": tally.failed.bit_count(),
+                "Unknown": tally.unknown.bit_count(),
+            }
+        if by_phase := {phase: number for phase, number in by_phase.items() if number}:
+            new[name] = {"phase": by_phase}
+    if old != new:
+        patch["taskStatusCount"] = difference(old, new)
+    return patch
