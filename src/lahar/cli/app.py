@@ -5,7 +5,7 @@ import sys
 import typer
 
 from lahar.api.errors import InputError
-from lahar.cli import crds
+from lahar.cli import crds, flow, job, pod, queue, simulate, traces, version
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -15,7 +15,15 @@ def lahar() -> None:
     """A batch scheduler for Kubernetes that replaces Volcano, and its simulator."""
 
 
+app.command()(simulate.simulate)
+app.add_typer(traces.app, name="import")
+app.add_typer(job.app, name="job")
+app.add_typer(queue.app, name="queue")
+app.add_typer(pod.app, name="pod")
+app.add_typer(flow.jobflow, name="jobflow")
+app.add_typer(flow.jobtemplate, name="jobtemplate")
 app.command()(crds.crds)
+app.command()(version.version)
 
 
 def main() -> None:

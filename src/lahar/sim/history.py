@@ -1,0 +1,100 @@
+"""What happened in a simulation, noted as cheaply as it can be; `report` makes sense of it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from lahar.api.batch import Job
+from lahar.api.core import Node
+from lahar.api.meta import Object, seconds
+from lahar.api.pod import Pod
+from lahar.api.quantity import Quantity
+from lahar.api.scheduling import PodGroup
+from lahar.sim.clock import Clock
+from lahar.sim.shapes import WORKLOADS
+from lahar.sim.store import Entry, Store
+
+Outcome = Literal["succeeded", "failed", "evicted", "deleted", "running"]
+
+FINAL_PHASES = ("Completed", "Failed", "Terminated", "Aborted")
+
+
+@dataclass(slots=True)
+class Stay:
+    """One pod's time on a node."""
+
+    pod: Entry[Pod]
+    start: float
+    end: float | None = None
+    outcome: Outcome = "running"
+    cause: str | None = None
+    """Why it was evicted."""
+
+
+@dataclass(slots=True)
+class Life:
+    """One object, from its creation to the time it finished or went."""
+
+    entry: Entry[Any]
+    end: float | None = None
+
+
+class History:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self.stays: dict[Entry[Pod], Stay] = {}
+        self.lives: dict[str, Life] = {}
+        """Every pod, PodGroup, Job and other workload that there has been, by uid."""
+        self.sizes: list[tuple[float, str, dict[str, Quantity]]] = []
+        """Each time that a node came, changed its size or went."""
+        self.last_change = clock.start
+        self._clock = clock
+        self._node_sizes: dict[str, dict[str, Quantity]] = {}
+        store.watch(Pod, self._pod_changed)
+        store.watch(Node, self._node_changed)
+        store.watch(Job, self._job_changed)
+        for kind in (PodGroup, *WORKLOADS):
+            store.watch(kind, self._changed)
+
+    def _note(self, entry: Entry[Any], *, over: bool) -> None:
+        obj: Object = entry.obj
+        life = self.lives.get(obj.metadata.uid)
+        if life is None:
+            life = self.lives[obj.metadata.uid] = Life(entry)
+        if not over:
+            life.end = None
+        elif life.end is None:
+            life.end = self.last_change = self._clock.now
+
+    def _changed(self, entry: Entry[Any]) -> None:
+        self._note(entry, over=entry.gone)
+
+    def _job_changed(self, entry: Entry[Job]) -> None:
+        self._note(entry, over=entry.gone or entry.obj.status.state.phase in FINAL_PHASES)
+
+    def _pod_changed(self, entry: Entry[Pod]) -> None:
+        pod, now = entry.obj, self._clock.now
+        over = entry.gone or pod.finished
+        self._note(entry, over=over)
+        stay = self.stays.get(entry)
+        if stay is None:
+            if over or not pod.spec.node_name:
+                return
+            stay = self.stays[entry] = Stay(entry, min(seconds(pod.status.start_time, now), now))
+            self.last_change = now
+        if stay.end is not None or not (over or pod.terminating):
+            return
+        disruption = pod.status.condition("DisruptionTarget")
+        if disruption is not None and disruption.status == "True" and not pod.finished:
+            stay.outcome, stay.cause = "evicted", disruption.message
+        elif pod.finished:
+            stay.outcome = "succeeded" if pod.status.phase == "Succeeded" else "failed"
+        else:
+            stay.outcome = "deleted"
+        if over:
+            stay.end = now
+
+    def _node_changed(self, entry: Entry[Node]) -> None:
+        name = entry.obj.metadata.name
+        size = {} if entry.gone else entry.obj.status.allocatable
+        if size != self._node_sizes.get(name):
+            self._node_sizes[name] = size
+            self.sizes.append((self._clock.now, name, size))

@@ -1,0 +1,52 @@
+"""The annotations that direct a simulation, and what they make a pod's containers do."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from lahar.api.duration import parse_duration
+from lahar.api.errors import InputError
+from lahar.api.meta import Manifest
+
+SUBMIT_AT = "lahar.dev/submit-at"
+DELETE_AT = "lahar.dev/delete-at"
+RUN_FOR = "lahar.dev/run-for"
+EXIT_CODE = "lahar.dev/exit-code"
+
+_SHELLS = ("sh", "bash", "ash", "dash", "zsh")
+_SLEEP = re.compile(
+    r"\s*(?:exec\s+)?(?:\S*/)?sleep\s+(\d{1,9}(?:\.\d{0,9})?|\.\d{1,9})([smhd]?)\s*;?\s*", re.ASCII
+)
+_SLEEP_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class Script(NamedTuple):
+    seconds: float
+    """How long the containers run; infinity if they never exit."""
+    exit_code: int
+
+
+def script_of(pod: Manifest) -> Script:
+    """What a pod, or a pod template, does once it is started."""
+    annotations = pod.get("metadata", {}).get("annotations", {})
+    if RUN_FOR in annotations:
+        seconds = parse_duration(annotations[RUN_FOR])
+    else:
+        seconds = max(map(_sleep_of, pod.get("spec", {}).get("containers", ())), default=math.inf)
+    return Script(seconds, parse_exit_code(annotations.get(EXIT_CODE, "0")))
+
+
+def parse_exit_code(text: str) -> int:
+    if not re.fullmatch(r"\d{1,3}", text.strip(), re.ASCII) or int(text) > 255:
+        raise InputError(f"{text[:60]!r} is not an exit code from 0 to 255")
+    return int(text)
+
+
+def _sleep_of(container: Mapping[str, list[str]]) -> float:
+    words = [*container.get("command", ()), *container.get("args", ())]
+    is_shell = len(words) >= 3 and words[0].rpartition("/")[2] in _SHELLS
+    if is_shell and words[1].startswith("-") and "c" in words[1]:
+        words = [words[2]]
+    sleep = _SLEEP.fullmatch(" ".join(words))
+    return float(sleep[1]) * _SLEEP_UNITS[sleep[2]] if sleep else math.inf

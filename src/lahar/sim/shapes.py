@@ -1,0 +1,91 @@
+"""What a manifest may hold, beyond the fields that `lahar.api` declares."""
+
+from typing import Any
+
+from lahar.api import batch, core, cron, flow, pod, scheduling
+from lahar.api.meta import Model, ObjectMeta
+from lahar.api.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
+
+
+class Strategy(Model, frozen=True):
+    type: str = ""
+
+
+class WorkloadSpec(Model, frozen=True):
+    """The spec of a Deployment, ReplicaSet, StatefulSet or batch/v1 Job."""
+
+    template: dict[str, Any] = {}
+    selector: LabelSelector | None = None
+    replicas: int = 1
+    volume_claim_templates: tuple[dict[str, Any], ...] = ()
+    pod_management_policy: str = "OrderedReady"
+    update_strategy: Strategy = Strategy()
+    parallelism: int = 1
+    completions: int | None = None
+    completion_mode: str = "NonIndexed"
+    backoff_limit: int = 6
+    active_deadline_seconds: int | None = None
+    suspend: bool = False
+
+
+WORKLOADS = (core.Deployment, core.ReplicaSet, core.StatefulSet, core.BatchJob)
+
+RETYPED: dict[type, dict[str, Any]] = {
+    ObjectMeta: {"generateName": str},
+    pod.Container: {"command": tuple[str, ...], "args": tuple[str, ...]},
+    batch.TaskSpec: {"template": pod.PodTemplate},
+    cron.JobTemplateSpec: {"metadata": ObjectMeta, "spec": batch.JobSpec},
+    flow.JobTemplate: {"spec": batch.JobSpec},
+    WorkloadSpec: {"template": pod.PodTemplate},
+    **{kind: {"spec": WorkloadSpec} for kind in WORKLOADS},
+}
+"""Fields that the simulator reads though the API types leave them loose or out."""
+
+_UNREAD = {
+    ObjectMeta: "selfLink deletionGracePeriodSeconds finalizers managedFields clusterName",
+    core.NodeSpec: "podCIDR podCIDRs providerID configSource externalID",
+    core.NodeStatus: """phase addresses daemonEndpoints nodeInfo volumesInUse volumesAttached config
+        runtimeHandlers features declaredFeatures""",
+    core.Taint: "timeAdded",
+    core.BudgetSpec: "unhealthyPodEvictionPolicy",
+    pod.PodSpec: """automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks
+        ephemeralContainers hostAliases hostIPC hostPID hostUsers hostname hostnameOverride
+        imagePullSecrets os readinessGates schedulingGroup securityContext serviceAccount
+        serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain workloadRef""",
+    pod.Container: """env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe
+        resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce
+        terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts
+        workingDir""",
+    pod.ContainerPort: "name",
+    pod.ResourceRequirements: "claims",
+    pod.Toleration: "tolerationSeconds",
+    scheduling.QueueSpec: "extendClusters type state",
+    WorkloadSpec: """strategy minReadySeconds revisionHistoryLimit paused progressDeadlineSeconds
+        serviceName persistentVolumeClaimRetentionPolicy ordinals podFailurePolicy successPolicy
+        backoffLimitPerIndex maxFailedIndexes manualSelector ttlSecondsAfterFinished
+        podReplacementPolicy managedBy""",
+    core.PriorityClass: "apiVersion kind description",
+    core.RuntimeClass: "apiVersion kind handler",
+}
+_WHOLE_KINDS = (
+    *(core.Node, core.PodDisruptionBudget, core.ResourceQuota, pod.Pod, *WORKLOADS),
+    *(batch.Job, cron.CronJob, flow.JobFlow, flow.JobTemplate),
+    *(scheduling.HyperNode, scheduling.PodGroup, scheduling.Queue),
+)
+_WHOLE_PARTS = (
+    *(LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, core.QuotaSpec),
+    *(pod.Affinity, pod.NodeAffinity, pod.PodAffinity, pod.PodAffinityTerm, pod.PodTemplate),
+    *(pod.PreferredNodes, pod.PreferredPods, pod.SpreadConstraint),
+    *(batch.DependsOn, batch.JobSpec, batch.JobVolume, batch.PartitionPolicy, batch.Policy),
+    *(batch.TaskSpec, cron.CronJobSpec, flow.Flow, flow.JobFlowSpec),
+    *(scheduling.Guarantee, scheduling.HyperNodeSpec, scheduling.Member, scheduling.MemberSelector),
+    *(scheduling.NetworkTopology, scheduling.NodeGroups, scheduling.PodGroupSpec),
+    *(scheduling.QueueAffinity, scheduling.SubGroupPolicy),
+)
+
+UNREAD: dict[type, frozenset[str]] = {
+    **dict.fromkeys(_WHOLE_KINDS, frozenset({"apiVersion", "kind", "status"})),
+    **dict.fromkeys(_WHOLE_PARTS, frozenset()),
+    **{model: frozenset(names.split()) for model, names in _UNREAD.items()},
+}
+"""The fields that exist but are not read. Any field may appear in a type that is not listed."""

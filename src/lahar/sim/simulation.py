@@ -1,0 +1,207 @@
+"""A simulated cluster: the real scheduler and controllers, a store, a kubelet and a clock."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from lahar.api.cron import CronJob
+from lahar.api.duration import format_duration
+from lahar.api.errors import InputError, at
+from lahar.api.meta import Object
+from lahar.api.pod import Pod
+from lahar.api.writes import Decider, Write
+from lahar.controllers.manager import Controllers
+from lahar.scheduler.config import DEFAULT_CONFIG, Config, parse_config
+from lahar.scheduler.engine import Scheduler
+from lahar.sim.budgets import Budgets
+from lahar.sim.clock import Clock
+from lahar.sim.files import Input, Inputs, Setting
+from lahar.sim.history import History
+from lahar.sim.kubelet import Kubelet
+from lahar.sim.link import Link
+from lahar.sim.server import ApiServer
+from lahar.sim.store import Entry, Store, describe
+from lahar.sim.timeline import Timeline, start_of
+from lahar.sim.workloads import Workloads
+
+PATIENCE = 24 * 3600.0
+"""How long a run with no set end goes on while nothing happens but what recurs for ever."""
+
+_ATTEMPTS_AWAITED = 100
+
+
+class LivelockError(InputError):
+    """The scheduler and the controllers keep each other busy while no time passes."""
+
+
+class Simulation:
+    """`config` takes the place of every scheduler configuration in the input."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        config: Setting | None = None,
+        *,
+        scheduler_names: Sequence[str] = ("volcano",),
+        narrate: bool = False,
+        validate: bool = False,
+        link: Callable[[Decider, Store, ApiServer], Link] = Link,
+    ) -> None:
+        self.scheduler_names = tuple(scheduler_names)
+        self.warnings = list(inputs.warnings)
+        self.clock = Clock(start_of(inputs.objects))
+        self.store = Store(self.clock)
+        self.server = ApiServer(self.store, self.clock)
+        self.history = History(self.store, self.clock)
+        self.end = self.clock.start
+        """Where the last run was told to stop, or else the last time that anything came of it."""
+        self.cut_short = False
+        """Whether a run with no set end was stopped although something was still recurring."""
+        self._kubelet = Kubelet(self.store, self.clock)
+        self._timeline = Timeline(self.store, self.server, self.clock)
+        self._awaited = self.clock.start
+        self._attempts: Counter[str] = Counter()
+        self._running: set[Entry[Pod]] = set()
+        Workloads(self.store, self.server, self.clock)
+        Budgets(self.store, self.clock)
+        self.store.watch(Pod, self._await_end)
+
+        first, *later = _configs([config] if config else inputs.scheduler_confs, self.warnings)
+        names = self.scheduler_names
+        scheduler = Scheduler(first[1], scheduler_names=names, narrate=narrate, validate=validate)
+        controllers = Controllers(scheduler_names=names, narrate=narrate)
+        self.links = [link(each, self.store, self.server) for each in (controllers, scheduler)]
+        for offset, parsed in later:
+            self._at(offset, partial(self._configure_scheduler, parsed))
+        for setting in inputs.controller_confs:
+            self._at(setting.at, partial(self._configure_controllers, setting))
+        self.submit(inputs.objects)
+        self.clock.soon(self.server.ensure_queues)
+
+    @property
+    def controllers(self) -> Controllers:
+        decider = self.links[0].decider
+        assert isinstance(decider, Controllers)
+        return decider
+
+    @property
+    def scheduler(self) -> Scheduler:
+        decider = self.links[1].decider
+        assert isinstance(decider, Scheduler)
+        return decider
+
+    @property
+    def horizon(self) -> float:
+        """The last thing known to lie ahead, in seconds from the start. It grows as pods start."""
+        return max(self._awaited, self._timeline.last) - self.clock.start
+
+    def submit(self, objects: Sequence[Input]) -> None:
+        self._timeline.schedule(objects)
+
+    def run(self, until: float | None = None, tick: Callable[[], None] | None = None) -> None:
+        """Run to `until`, in seconds from the start, or else until nothing more will come of it.
+
+        `tick` is called after each instant.
+        """
+        clock = self.clock
+        while True:
+            self._settle()
+            if tick is not None:
+                tick()
+            coming = min(clock.next_time(), *(link.wake_at for link in self.links))
+            if coming > clock.start + (self.horizon + PATIENCE if until is None else until):
+                break
+            clock.advance(coming)
+        if until is not None:
+            clock.advance(max(clock.start + until, clock.now))
+        self.end = (
+            max(self.history.last_change, self._timeline.last) if until is None else clock.now
+        )
+        self.cut_short = until is None and coming < math.inf
+
+    def _settle(self) -> None:
+        """Finish this instant. The scheduler steps only while everything else is quiet."""
+        now, rounds = self.clock.now, 0
+        writes: list[Write] = []
+        while True:
+            if not self.clock.fire_due():
+                for link in self.links:
+                    if link.is_due(now):
+                        writes = link.turn(now) or writes
+                        break
+                else:
+                    return
+            rounds += 1
+            if rounds > 1000 and rounds > 1000 + 20 * len(self.store):
+                recent = ", ".join(f"{type(w).__name__} {describe(w.target)}" for w in writes[:3])
+                raise LivelockError(
+                    f"the simulation is stuck at {format_duration(self.clock.elapsed)}: "
+                    f"{rounds:,} rounds did not settle (last writes: {recent or 'none'})"
+                )
+
+    def _await_end(self, entry: Entry[Pod]) -> None:
+        """Make a run with no set end wait for this pod, unless its like will come for ever."""
+        pod = entry.obj
+        if entry.gone or pod.status.phase != "Running" or not pod.spec.node_name:
+            self._running.discard(entry)
+        elif entry not in self._running:
+            self._running.add(entry)
+            self._attempts[pod.key] += 1
+            end = self._kubelet.end_of(pod)
+            if self._awaited < end < math.inf and not self._recurs(entry):
+                self._awaited = end
+
+    def _recurs(self, entry: Entry[Any]) -> bool:
+        job = self.store.controller_of(entry.obj)
+        parent = job and self.store.controller_of(job.obj)
+        by_cron = parent is not None and isinstance(parent.obj, CronJob)
+        return by_cron or self._attempts[entry.obj.key] > _ATTEMPTS_AWAITED
+
+    def _at(self, offset: float, action: Callable[[], None]) -> None:
+        self.clock.at(self.clock.start + offset, action)
+        self._awaited = max(self._awaited, self.clock.start + offset)
+
+    def _configure_scheduler(self, config: Config) -> None:
+        self.scheduler.configure(config)
+        self.links[1].wake_at = self.clock.now
+
+    def _configure_controllers(self, setting: Setting) -> None:
+        with at(setting.place):
+            self.controllers.configure(setting.text)
+        self.links[0].wake_at = self.clock.now
+
+
+class Standing(NamedTuple):
+    objects: list[Object]
+    config: Config
+    now: float
+    warnings: list[str]
+
+
+def as_they_stand(inputs: Inputs, config: Setting | None = None) -> Standing:
+    """The input as an API server would hold it, in file order, with nothing run.
+
+    Times are ignored: every object is applied, so the last version of each stands.
+    """
+    clock = Clock(start_of(inputs.objects))
+    store = Store(clock)
+    Timeline(store, ApiServer(store, clock), clock).apply(inputs.objects)
+    warnings = list(inputs.warnings)
+    _, latest = _configs([config] if config else inputs.scheduler_confs, warnings)[-1]
+    entries = sorted(store.entries(), key=lambda entry: entry.rank)
+    return Standing([entry.obj for entry in entries], latest, clock.now, warnings)
+
+
+def _configs(settings: Sequence[Setting], warnings: list[str]) -> list[tuple[float, Config]]:
+    """Each configuration with the time it takes effect, from 0 on. At one time, the last wins."""
+    by_time = {0.0: Setting(DEFAULT_CONFIG, "the default configuration")}
+    by_time |= {setting.at: setting for setting in settings}
+    configs = []
+    for offset, setting in sorted(by_time.items()):
+        with at(setting.place):
+            config = parse_config(setting.text)
+        warnings += (f"{setting.place}: {warning}" for warning in config.warnings)
+        configs.append((offset, config))
+    return configs
