@@ -64,9 +64,13 @@ class Inputs:
     objects: list[Input] = field(default_factory=list)
     scheduler_confs: list[Setting] = field(default_factory=list)
     controller_confs: list[Setting] = field(default_factory=list)
-    ignored: Counter[str] = field(default_factory=Counter)
-    """How many objects there were of each kind that plays no part in scheduling."""
-    warnings: list[str] = field(default_factory=list)
+    _doubts: list[str] = field(default_factory=list)
+    _skipped: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def warnings(self) -> list[str]:
+        kinds = ", ".join(f"{count} {kind}" for kind, count in self._skipped.most_common(20))
+        return [f"not simulated, so skipped: {kinds}"] * bool(kinds) + self._doubts
 
     def add_text(self, text: str, name: str) -> None:
         with at(name):
@@ -100,14 +104,15 @@ class Inputs:
 
     def _add_object(self, manifest: Manifest, source: str) -> None:
         kind = _kind_of(manifest)
+        if kind is None:
+            self._skipped[f"{manifest['kind'][:80]} ({manifest['apiVersion'][:80]})"] += 1
         if kind is None or kind is Secret:
-            self.ignored[manifest["kind"][:80]] += 1
             return
         warnings = check_fields(kind, manifest, strict=not _is_dumped(manifest))
         manifest = manifest | {"metadata": _metadata(kind, manifest)}
         warnings += check_rules(kind, manifest)
         entry = Input(kind, manifest, source)
-        self.warnings += (f"{entry.place}: {warning}" for warning in warnings)
+        self._doubts += (f"{entry.place}: {warning}" for warning in warnings)
         annotations = manifest["metadata"].get("annotations", {})
         if SUBMIT_AT in annotations:
             entry.submit_at = parse_duration(annotations[SUBMIT_AT])
@@ -161,7 +166,7 @@ def read_text(path: str | Path) -> str:
 def read_setting(path: str | Path) -> Setting:
     """A scheduler configuration, either bare or inside its ConfigMap."""
     text = read_text(path)
-    if not re.search(r"""^\W*kind["']?:\s*["']?ConfigMap\b""", text, re.MULTILINE):
+    if not re.search(r"""\bkind["']?:\s*["']?ConfigMap\b""", text):
         return Setting(text, str(path))
     inputs = Inputs()
     inputs.add_text(text, name_of(path))

@@ -1,6 +1,7 @@
 """What happened in a simulation, noted as cheaply as it can be; `report` makes sense of it."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 from lahar.api.batch import Job
@@ -54,11 +55,13 @@ class History:
         for kind in (PodGroup, *WORKLOADS):
             store.watch(kind, self._changed)
 
-    def _note(self, entry: Entry[Any], *, over: bool) -> None:
+    def _note(self, entry: Entry[Any], *, over: bool, since: datetime | None = None) -> None:
+        """`since` dates the end of an object that is over when first seen, as in a dump."""
         obj: Object = entry.obj
         life = self.lives.get(obj.metadata.uid)
         if life is None:
             life = self.lives[obj.metadata.uid] = Life(entry)
+            life.end = None if since is None else min(since.timestamp(), self._clock.now)
         if not over:
             life.end = None
         elif life.end is None:
@@ -68,12 +71,14 @@ class History:
         self._note(entry, over=entry.gone)
 
     def _job_changed(self, entry: Entry[Job]) -> None:
-        self._note(entry, over=entry.gone or entry.obj.status.state.phase in FINAL_PHASES)
+        state = entry.obj.status.state
+        over = entry.gone or state.phase in FINAL_PHASES
+        self._note(entry, over=over, since=state.last_transition_time)
 
     def _pod_changed(self, entry: Entry[Pod]) -> None:
         pod, now = entry.obj, self._clock.now
         over = entry.gone or pod.finished
-        self._note(entry, over=over)
+        self._note(entry, over=over, since=_finished_at(pod) if over else None)
         stay = self.stays.get(entry)
         if stay is None:
             if over or not pod.spec.node_name:
@@ -98,3 +103,8 @@ class History:
         if size != self._node_sizes.get(name):
             self._node_sizes[name] = size
             self.sizes.append((self._clock.now, name, size))
+
+
+def _finished_at(pod: Pod) -> datetime | None:
+    exits = (each.state.terminated for each in pod.status.container_statuses)
+    return max((each.finished_at for each in exits if each and each.finished_at), default=None)

@@ -131,6 +131,8 @@ def _job(cells: list[str], delimiter: str) -> TraceJob:
     submitted, duration, gpus = numbers
     if not gpus.is_integer() or not 1 <= gpus <= MAX_REPLICAS * NODE_GPUS:
         raise InputError(f"num_gpu: {cells[3]} is not a count from 1 to {MAX_REPLICAS * NODE_GPUS}")
+    if gpus > NODE_GPUS and gpus % NODE_GPUS:
+        raise InputError(f"num_gpu: {cells[3]} does not fill whole nodes of {NODE_GPUS} GPUs")
     return TraceJob(name, submitted, duration, int(gpus))
 
 
