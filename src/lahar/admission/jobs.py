@@ -7,6 +7,7 @@ from lahar.admission.pods import check_template
 from lahar.admission.policies import check_policies
 from lahar.api.batch import Job, JobSpec, JobVolume, TaskSpec
 from lahar.api.meta import Manifest
+from lahar.api.plugins import JOB_PLUGINS, read_flags, with_implied
 from lahar.api.pod import PodSpec
 from lahar.api.quantity import CPU, amount
 from lahar.api.scheduling import DEFAULT_QUEUE
@@ -15,13 +16,8 @@ from lahar.api.templates import MAX_REPLICAS, task_minimum
 MAX_TASKS = 2000
 _MAX_RETRY = 3
 _NUMA_POLICIES = ("", "none", "best-effort", "restricted", "single-numa-node")
-_PLUGINS = ("env", "hcclrank", "mpi", "pytorch", "ray", "ssh", "svc", "tensorflow")
-_IMPLIED_PLUGINS = {
-    "tensorflow": ["svc"],
-    "pytorch": ["svc"],
-    "ray": ["svc"],
-    "mpi": ["svc", "ssh"],
-}
+_LEADERS = {"mpi": "master", "ray": "head"}
+"""The plugins that cannot work without a certain task, and the flag that names it."""
 
 
 def default_spec(manifest: Manifest, spec: JobSpec, scheduler_name: str) -> Manifest:
@@ -37,8 +33,10 @@ def default_spec(manifest: Manifest, spec: JobSpec, scheduler_name: str) -> Mani
         "minAvailable": spec.min_available or sum(task["minAvailable"] for task in tasks),
         "tasks": tasks,
     }
-    if implied := [each for name in spec.plugins for each in _IMPLIED_PLUGINS.get(name, ())]:
-        filled["plugins"] = {name: [] for name in implied} | manifest["plugins"]
+    if spec.plugins:
+        filled["plugins"] = {
+            name: list(flags) for name, flags in with_implied(spec.plugins).items()
+        }
     return filled
 
 
@@ -108,6 +106,8 @@ def _fixed_part(spec: Manifest) -> Manifest:
     return spec | {
         "minAvailable": None,
         "priorityClassName": None,
+        # A plugin with no flags is not the same as no plugin.
+        "plugins": str(sorted(spec.get("plugins", {}).items())),
         "tasks": [task | {"replicas": None, "minAvailable": None} for task in spec["tasks"]],
         "volumes": [
             volume | {"volumeClaimName": None} if "volumeClaim" in volume else volume
@@ -173,8 +173,12 @@ def _check_whole_cpus(path: str, pod: PodSpec) -> None:
 
 
 def _check_plugins(path: str, spec: JobSpec) -> None:
-    for name in spec.plugins:
-        fields.one_of(path, name, _PLUGINS)
+    for name, arguments in spec.plugins.items():
+        fields.one_of(path, name, JOB_PLUGINS)
+        if flag := _LEADERS.get(name):
+            leader = read_flags(name, arguments)[0][flag]
+            if all(task.name != leader for task in spec.tasks):
+                deny(f"{path}.{name}", f"there is no task {quoted(leader)}; name one with --{flag}")
 
 
 def _check_volumes(path: str, volumes: tuple[JobVolume, ...], generated_claims: bool) -> None:

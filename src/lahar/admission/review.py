@@ -4,16 +4,18 @@ from dataclasses import dataclass
 
 from lahar.admission import fields, groups, jobs
 from lahar.admission import queues as queue_rules
-from lahar.admission.changes import first_change
 from lahar.admission.queues import Queues
 from lahar.api.batch import Job, JobSpec
 from lahar.api.cron import CronJob
+from lahar.api.errors import at
 from lahar.api.flow import JobFlow, JobTemplate
 from lahar.api.meta import Manifest, Object, ObjectMeta
+from lahar.api.schedule import parse_schedule
 from lahar.api.scheduling import HyperNode, PodGroup, Queue
 
 KINDS = (Job, Queue, PodGroup, HyperNode, CronJob, JobFlow, JobTemplate)
 """The kinds that have rules."""
+DEFAULTED_KINDS = (Job, Queue)
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def admit(
     if old is None or _annotations(old) != obj.metadata.annotations:
         fields.lahar_annotations("metadata", obj.metadata)
     # An object that got in some other way must still be free to lose a finalizer or gain a label.
-    if old is None or first_change("spec", old.get("spec"), manifest.get("spec")):
+    if old is None or old.get("spec") != manifest.get("spec"):
         _check_spec(obj, manifest, old, queues, settings)
     return manifest
 
@@ -68,7 +70,7 @@ def with_defaults(
     kind: type[Object], manifest: Manifest, old: Manifest | None, settings: Settings = _USUAL
 ) -> Manifest:
     """An update gets them too, because applying a Job's file again replaces its whole task list."""
-    if kind not in (Job, Queue) or (old is not None and old.get("spec") == manifest.get("spec")):
+    if kind not in DEFAULTED_KINDS or (old is not None and old.get("spec") == manifest.get("spec")):
         return manifest
     if kind is Queue:
         fields.read("", manifest, Queue)
@@ -114,6 +116,8 @@ def _check_job(job: Job, queues: Queues) -> None:
 def _check_cron_job(cron_job: CronJob, settings: Settings) -> None:
     spec = cron_job.spec
     fields.dns_name("metadata.name", cron_job.metadata.name, 52)
+    with at("spec"):
+        parse_schedule(spec.schedule, spec.time_zone)
     fields.one_of("spec.concurrencyPolicy", spec.concurrency_policy, ("Allow", "Forbid", "Replace"))
     fields.within("spec.startingDeadlineSeconds", spec.starting_deadline_seconds, 0, 2**63 - 1)
     fields.within("spec.successfulJobsHistoryLimit", spec.successful_jobs_history_limit)
