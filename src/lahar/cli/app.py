@@ -5,7 +5,8 @@ import sys
 import typer
 
 from lahar.api.errors import InputError
-from lahar.cli import crds, flow, job, pod, queue, simulate, traces, version
+from lahar.cli import crds, flow, job, pod, queue, run, sandbox, simulate, traces, version
+from lahar.cli.volcano_flags import VolcanoCommand
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -15,6 +16,8 @@ def lahar() -> None:
     """A batch scheduler for Kubernetes that replaces Volcano, and its simulator."""
 
 
+app.command(cls=VolcanoCommand)(run.run)
+app.command()(sandbox.sandbox)
 app.command()(simulate.simulate)
 app.add_typer(traces.app, name="import")
 app.add_typer(job.app, name="job")

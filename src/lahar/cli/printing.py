@@ -2,10 +2,13 @@
 
 import json
 import sys
+import time
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from enum import StrEnum
 
-from lahar.api.meta import Manifest
+from lahar.api.duration import format_duration
+from lahar.api.meta import Manifest, seconds
 
 
 class Format(StrEnum):
@@ -47,6 +50,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("   ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def age(moment: datetime | None) -> str:
+    now = time.time()
+    return format_duration(max(now - seconds(moment, now), 0))
 
 
 def plain(text: str) -> str:

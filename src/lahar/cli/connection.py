@@ -1,0 +1,114 @@
+"""What the commands that talk to a cluster share: its flags, and the way to its client."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from lahar.api.bus import Command
+from lahar.api.errors import InputError
+from lahar.api.meta import Manifest, Object
+from lahar.cli.printing import Format
+
+if TYPE_CHECKING:
+    from lahar.kube.client import Client
+
+T = TypeVar("T")
+_COMPLETION_SECONDS = 2
+_PANEL = "Connection"
+
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option("--kubeconfig", "-k", help="Default: as kubectl.", rich_help_panel=_PANEL),
+]
+Context = Annotated[
+    str | None, typer.Option("--context", help="A kubeconfig context.", rich_help_panel=_PANEL)
+]
+Master = Annotated[
+    str | None, typer.Option("--master", "-s", help="The API server's URL.", rich_help_panel=_PANEL)
+]
+Namespace = Annotated[str, typer.Option("--namespace", "-n")]
+FileNamespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="Default: the file's, else default.")
+]
+AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A")]
+Output = Annotated[Format | None, typer.Option("--output", "-o", help="Default: a table.")]
+
+_CONNECTION = [
+    inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    for name, annotation in (("kubeconfig", Kubeconfig), ("context", Context), ("master", Master))
+]
+
+
+def with_client(
+    work: Callable[["Client"], Awaitable[T]],
+    kubeconfig: Path | None,
+    context: str | None,
+    master: str | None,
+    seconds: float | None = None,
+) -> T:
+    import asyncio
+
+    from lahar.kube.client import connect
+
+    async def connected() -> T:
+        async with asyncio.timeout(seconds), connect(kubeconfig, context, server=master) as client:
+            return await work(client)
+
+    return asyncio.run(connected())
+
+
+def on_cluster(work: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
+    """Make a command of `work`, with the connection's flags in place of its first parameter."""
+
+    def command(**options: Any) -> None:
+        connection = [options.pop(each.name) for each in _CONNECTION]
+        with_client(lambda client: work(client, **options), *connection)
+
+    parameters = [*list(inspect.signature(work).parameters.values())[1:], *_CONNECTION]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    command.__name__, command.__doc__ = work.__name__, work.__doc__
+    return command
+
+
+def names_of(kind: type[Object]) -> Callable[[typer.Context, str], list[str]]:
+    """Shell completion from the cluster. It offers nothing rather than hang or complain."""
+
+    def complete(ctx: typer.Context, incomplete: str) -> list[str]:
+        namespace = ctx.params.get("namespace") or "default"
+        kubeconfig, context, master = (ctx.params.get(each.name) for each in _CONNECTION)
+        with suppress(InputError, TimeoutError):
+            found = with_client(
+                lambda client: client.items(kind.resource, namespace),
+                kubeconfig,
+                context,
+                master,
+                _COMPLETION_SECONDS,
+            )
+            names = (each["metadata"]["name"] for each in found)
+            return [name for name in names if name.startswith(incomplete)]
+        return []
+
+    return complete
+
+
+async def issue_command(client: "Client", action: str, target: Manifest) -> None:
+    metadata = target["metadata"]
+    reference = {key: target[key] for key in ("apiVersion", "kind")}
+    reference |= {key: metadata[key] for key in ("name", "uid")}
+    command = {
+        "apiVersion": Command.resource.api_version,
+        "kind": Command.resource.kind,
+        "metadata": {
+            "generateName": f"{metadata['name']}-{action.lower()}-",
+            "namespace": metadata.get("namespace", "default"),
+            "ownerReferences": [reference],
+        },
+        "action": action,
+        "target": reference,
+    }
+    await client.create(command)

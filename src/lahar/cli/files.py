@@ -1,0 +1,63 @@
+"""Manifests from the files that commands are given, and their way into a cluster."""
+
+import json
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from lahar.api.errors import InputError, at
+from lahar.api.kinds import decode_as
+from lahar.api.meta import Manifest, Object
+from lahar.cli.printing import plain
+
+if TYPE_CHECKING:
+    from lahar.kube.client import Client
+
+
+def documents_in(text: str) -> Iterator[Manifest]:
+    """Each document, and each item of a List as kubectl prints one."""
+    from lahar.sim.documents import parse_documents
+
+    for line, document in parse_documents(text):
+        listed = isinstance(document, dict) and str(document.get("kind")).endswith("List")
+        items = document.get("items", []) if listed else [document]
+        if not isinstance(items, list) or not all(isinstance(each, dict) for each in items):
+            raise InputError(f"line {line}: this is not a manifest")
+        yield from items
+
+
+def read_objects(path: str, kind: type[Object], namespace: str | None) -> list[Manifest]:
+    """All that is in the file, which must be of one kind, each with its namespace set."""
+    from lahar.sim.files import name_of, read_text
+
+    resource, text, found = kind.resource, read_text(path), []
+    with at(name_of(path)):
+        for manifest in documents_in(text):
+            given = manifest.get("apiVersion"), manifest.get("kind")
+            if given != (resource.api_version, resource.kind):
+                raise InputError(
+                    f"expected only {resource.kind} of {resource.api_version}, "
+                    f"but found {given[1]!r} of {given[0]!r}"
+                )
+            own = decode_as(kind, manifest).metadata.namespace
+            if own and namespace and own != namespace:
+                raise InputError(f"its namespace is {own!r}, but --namespace is {namespace!r}")
+            place = {"namespace": own or namespace or "default"}
+            found.append(manifest | {"metadata": manifest.get("metadata", {}) | place})
+        if not found:
+            raise InputError(f"there is no {resource.kind} in it")
+    return found
+
+
+async def submit(client: "Client", kind: type[Object], manifest: Manifest) -> Manifest:
+    """Create it as kubectl would, refusing a field that the server does not know."""
+    from lahar.admission.support import unsupported
+    from lahar.kube.client import path_of
+
+    warnings = list(unsupported(kind, manifest))
+    path = path_of(kind.resource, manifest["metadata"].get("namespace", ""))
+    answer = await client.request("POST", path, manifest, query={"fieldValidation": "Strict"})
+    for warning in warnings:
+        print(f"Warning: {plain(warning)}", file=sys.stderr)
+    created: Manifest = json.loads(answer)
+    return created

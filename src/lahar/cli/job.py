@@ -1,0 +1,235 @@
+"""`lahar job`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lahar.api.batch import Job
+from lahar.api.errors import InputError, at
+from lahar.api.kinds import decode_as
+from lahar.api.meta import Manifest, Resource, seconds
+from lahar.api.quantity import amount
+from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, Queue
+from lahar.api.templates import group_name, min_available, task_minimum, task_names
+from lahar.cli.connection import (
+    AllNamespaces,
+    FileNamespace,
+    Namespace,
+    Output,
+    issue_command,
+    names_of,
+    on_cluster,
+)
+from lahar.cli.files import read_objects, submit
+from lahar.cli.printing import age, plain, print_object, print_objects, print_table
+
+if TYPE_CHECKING:
+    from lahar.kube.client import Client
+
+app = typer.Typer(no_args_is_help=True, help="Run, list and steer Volcano Jobs.")
+
+Name = Annotated[str, typer.Option("--name", "-N", autocompletion=names_of(Job))]
+_SMALL = "cpu=1000m,memory=100Mi"
+_EVENTS = Resource("v1", "Event", "events")
+_POD_PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
+
+
+@app.command()
+@on_cluster
+async def run(
+    client: "Client",
+    filename: Annotated[
+        str,
+        typer.Option("--filename", "-f", metavar="FILE", help="Jobs to run as they are written."),
+    ] = "",
+    name: Annotated[str, typer.Option("--name", "-N")] = "",
+    namespace: FileNamespace = None,
+    image: Annotated[str, typer.Option("--image", "-i")] = "busybox",
+    minimum: Annotated[int, typer.Option("--min", "-m", min=0, help="The gang's size.")] = 1,
+    replicas: Annotated[int, typer.Option("--replicas", "-r", min=0)] = 1,
+    requests: Annotated[str, typer.Option("--requests", "-R")] = _SMALL,
+    limits: Annotated[str, typer.Option("--limits", "-L")] = _SMALL,
+    scheduler: Annotated[str, typer.Option("--scheduler", "-S")] = "volcano",
+    output: Output = None,
+) -> None:
+    """Submit the Jobs in a file, or one made from the flags."""
+    if filename:
+        manifests = read_objects(filename, Job, namespace)
+    elif name:
+        resources = {
+            "requests": _resources("--requests", requests),
+            "limits": _resources("--limits", limits),
+        }
+        container = {"name": name, "image": image, "imagePullPolicy": "IfNotPresent"}
+        pod = {"restartPolicy": "Never", "containers": [container | {"resources": resources}]}
+        template = {"metadata": {"labels": {"job.volcano.sh": name}}, "spec": pod}
+        tasks = [{"replicas": replicas, "template": template}]
+        manifests = [
+            {
+                "apiVersion": Job.resource.api_version,
+                "kind": Job.resource.kind,
+                "metadata": {"name": name, "namespace": namespace or "default"},
+                "spec": {"minAvailable": minimum, "schedulerName": scheduler, "tasks": tasks},
+            }
+        ]
+    else:
+        raise InputError("give a file with --filename, or a name with --name")
+    created = []
+    for manifest in manifests:
+        created.append(await submit(client, Job, manifest))
+        if not output:
+            print(f"Submitted job {created[-1]['metadata']['name']}")
+    if output and len(created) == 1:
+        print_object(created[0], output)
+    elif output:
+        print_objects(created, output)
+
+
+@app.command("list")
+@on_cluster
+async def list_jobs(
+    client: "Client",
+    namespace: Namespace = "default",
+    all_namespaces: AllNamespaces = False,
+    queue: Annotated[str, typer.Option("--queue", "-q", autocompletion=names_of(Queue))] = "",
+    scheduler: Annotated[str, typer.Option("--scheduler", "-S")] = "",
+    selector: Annotated[str, typer.Option(help="Part of the name.")] = "",
+    output: Output = None,
+) -> None:
+    """List Jobs, with their pods counted by phase."""
+    found = [
+        manifest
+        for manifest in await client.items(Job.resource, "" if all_namespaces else namespace)
+        if selector in manifest["metadata"]["name"]
+        and queue in ("", manifest.get("spec", {}).get("queue") or DEFAULT_QUEUE)
+        and scheduler in ("", manifest.get("spec", {}).get("schedulerName"))
+    ]
+    if output:
+        print_objects(found, output)
+        return
+    header = ["Namespace", "Name", "Creation", "Phase", "JobType", "Replicas", "Min"]
+    header += [*_POD_PHASES, "RetryCount"]
+    first = 0 if all_namespaces else 1
+    print_table(header[first:], (_row(decode_as(Job, each))[first:] for each in found))
+
+
+@app.command()
+@on_cluster
+async def view(
+    client: "Client", name: Name, namespace: Namespace = "default", output: Output = None
+) -> None:
+    """Show a Job's state, why it waits, its tasks and its events."""
+    manifest = await client.get(Job.resource, namespace, name)
+    if output:
+        print_object(manifest, output)
+        return
+    job = decode_as(Job, manifest)
+    facts = {
+        "Name": name,
+        "Namespace": namespace,
+        "Queue": job.spec.queue or DEFAULT_QUEUE,
+        "Scheduler": job.spec.scheduler_name,
+        "Priority class": job.spec.priority_class_name,
+        "Plugins": ", ".join(job.spec.plugins),
+        "Age": age(job.metadata.creation_timestamp),
+        "Phase": job.status.state.phase,
+        "Message": job.status.state.message,
+        "Waiting": await _why_waiting(client, job),
+        "Min available": str(min_available(job)),
+        "Retries": str(job.status.retry_count),
+    }
+    for label, value in facts.items():
+        if value:
+            print(f"{label + ':':16}{plain(value)}")
+    print()
+    counts = {task: each.phase for task, each in job.status.task_status_count.items()}
+    print_table(
+        ["Task", "Replicas", "Min", *_POD_PHASES],
+        (
+            [task_name, task.replicas, task_minimum(task)]
+            + [counts.get(task_name, {}).get(phase, 0) for phase in _POD_PHASES]
+            for task_name, task in zip(task_names(job), job.spec.tasks, strict=True)
+        ),
+    )
+    about = f"involvedObject.uid={job.metadata.uid}"
+    if events := await client.items(_EVENTS, namespace, fields=about):
+        rows = [
+            [each.get("lastTimestamp") or each["metadata"]["creationTimestamp"]]
+            + [each.get(key, "") for key in ("type", "reason", "message")]
+            for each in events
+        ]
+        print()
+        print_table(["Time", "Type", "Reason", "Message"], sorted(rows, key=lambda row: row[0]))
+
+
+@app.command()
+@on_cluster
+async def delete(client: "Client", name: Name, namespace: Namespace = "default") -> None:
+    """Delete a Job and its pods."""
+    await client.delete(Job.resource, namespace, name)
+    print(f"Deleted job {name}")
+
+
+@app.command()
+@on_cluster
+async def suspend(client: "Client", name: Name, namespace: Namespace = "default") -> None:
+    """Stop a Job's pods until it is resumed."""
+    await _steer(client, "AbortJob", namespace, name)
+    print(f"Suspending job {name}")
+
+
+@app.command()
+@on_cluster
+async def resume(client: "Client", name: Name, namespace: Namespace = "default") -> None:
+    """Queue a suspended Job again. This counts as one of its retries."""
+    await _steer(client, "ResumeJob", namespace, name)
+    print(f"Resuming job {name}")
+
+
+async def _steer(client: "Client", action: str, namespace: str, name: str) -> None:
+    manifest = await client.get(Job.resource, namespace, name)
+    phase = decode_as(Job, manifest).status.state.phase
+    if phase in ("Completed", "Failed", "Terminated"):
+        raise InputError(f"job {name} is {phase}, which is final")
+    await issue_command(client, action, manifest)
+
+
+async def _why_waiting(client: "Client", job: Job) -> str:
+    if job.status.state.phase != "Pending":
+        return ""
+    for name in (group_name(job), job.metadata.name):
+        if manifest := await client.find(PodGroup.resource, job.metadata.namespace, name):
+            conditions = reversed(decode_as(PodGroup, manifest).status.conditions)
+            newest = max(
+                conditions, key=lambda each: seconds(each.last_transition_time), default=None
+            )
+            waits = newest and newest.type == "Unschedulable" and newest.status == "True"
+            return newest.message if newest and waits else ""
+    return ""
+
+
+def _row(job: Job) -> list[object]:
+    meta, status = job.metadata, job.status
+    return [
+        meta.namespace,
+        meta.name,
+        f"{meta.creation_timestamp:%Y-%m-%d}",
+        status.state.phase,
+        meta.labels.get("volcano.sh/job-type", "Batch"),
+        sum(task.replicas for task in job.spec.tasks),
+        min_available(job),
+        *(status.pending, status.running, status.succeeded, status.failed, status.unknown),
+        status.retry_count,
+    ]
+
+
+def _resources(flag: str, text: str) -> Manifest:
+    found = {}
+    with at(flag):
+        for pair in filter(str.strip, text.split(",")):
+            name, equals, quantity = map(str.strip, pair.partition("="))
+            if not (name and equals):
+                raise InputError(f"{pair!r} is not NAME=QUANTITY, such as cpu=2")
+            amount(name, quantity)
+            found[name] = quantity
+    return found

@@ -1,0 +1,81 @@
+"""`lahar pod`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lahar.api import keys
+from lahar.api.batch import Job
+from lahar.api.kinds import decode_as
+from lahar.api.meta import Manifest, key_of
+from lahar.api.pod import Pod
+from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, Queue
+from lahar.cli.connection import AllNamespaces, Namespace, Output, names_of, on_cluster
+from lahar.cli.printing import age, print_objects, print_table
+
+if TYPE_CHECKING:
+    from lahar.kube.client import Client
+
+app = typer.Typer(no_args_is_help=True, help="List the pods of Jobs and queues.")
+
+
+@app.command("list")
+@on_cluster
+async def list_pods(
+    client: "Client",
+    namespace: Namespace = "default",
+    all_namespaces: AllNamespaces = False,
+    queue: Annotated[str, typer.Option("--queue", "-q", autocompletion=names_of(Queue))] = "",
+    job: Annotated[str, typer.Option("--job", "-j", autocompletion=names_of(Job))] = "",
+    output: Output = None,
+) -> None:
+    """List the pods of Volcano Jobs or, with --queue, of any workload in that queue."""
+    namespace = "" if all_namespaces else namespace
+    labels = keys.JOB_NAME if job or not queue else ""
+    found = await client.items(Pod.resource, namespace, labels=labels)
+    pods = [(decode_as(Pod, each), each) for each in found]
+    if job:
+        pods = [pair for pair in pods if pair[0].metadata.labels[keys.JOB_NAME] == job]
+    if queue:
+        groups = [
+            decode_as(PodGroup, each) for each in await client.items(PodGroup.resource, namespace)
+        ]
+        queues = {group.key: group.spec.queue or DEFAULT_QUEUE for group in groups}
+        pods = [pair for pair in pods if _queue_of(pair[0], queues) == queue]
+    if output:
+        print_objects((manifest for _, manifest in pods), output)
+        return
+    header = ["Namespace", "Name", "Ready", "Status", "Restart", "Age"]
+    first = 0 if all_namespaces else 1
+    print_table(header[first:], (_row(*pair)[first:] for pair in pods))
+
+
+def _queue_of(pod: Pod, queues: dict[str, str]) -> str | None:
+    """Its group's. A finished Job has no group any more, but its pods keep their marks."""
+    meta = pod.metadata
+    group = key_of(meta.namespace, meta.annotations.get(keys.GROUP_NAME, ""))
+    return queues.get(group) or meta.labels.get(keys.QUEUE_NAME) or meta.setting(keys.POD_QUEUE)
+
+
+def _row(pod: Pod, manifest: Manifest) -> list[object]:
+    containers = pod.status.container_statuses
+    return [
+        pod.metadata.namespace,
+        pod.metadata.name,
+        f"{sum(each.ready for each in containers)}/{len(pod.spec.containers)}",
+        _status(pod, manifest.get("status", {})),
+        sum(each.restart_count for each in containers),
+        age(pod.metadata.creation_timestamp),
+    ]
+
+
+def _status(pod: Pod, status: Manifest) -> str:
+    """The phase, unless a container has something more telling, such as ImagePullBackOff."""
+    if pod.terminating and not pod.finished:
+        return "Terminating"
+    for prefix, key in (("Init:", "initContainerStatuses"), ("", "containerStatuses")):
+        for container in status.get(key, ()):
+            for state in container.get("state", {}).values():
+                if state.get("reason") not in (None, "Completed", "PodInitializing"):
+                    return f"{prefix}{state['reason']}"
+    return pod.status.reason or pod.status.phase.replace("Succeeded", "Completed")
