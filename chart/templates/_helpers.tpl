@@ -1,0 +1,44 @@
+{{/* Nothing here shares a name with Volcano's objects, even if the release is called volcano. */}}
+{{- define "lahar.name" -}}
+{{- if contains "lahar" .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name | trunc 47 | trimSuffix "-" }}-lahar{{ end -}}
+{{- end }}
+
+{{- define "lahar.selector" -}}
+app.kubernetes.io/name: lahar
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "lahar.labels" -}}
+{{ include "lahar.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Takes the root context, a resource, its API group and version, a verb and operations. */}}
+{{- define "lahar.webhook" -}}
+{{- $root := index . 0 }}
+{{- $resource := index . 1 }}
+{{- $api := splitList "/" (index . 2) }}
+{{- $verb := index . 3 -}}
+- name: {{ $verb }}-{{ $resource }}.lahar.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: {{ $root.Values.webhook.failurePolicy }}
+  timeoutSeconds: 10
+  # Lahar fills in caBundle, and keeps it current.
+  clientConfig:
+    service:
+      name: {{ include "lahar.name" $root }}-webhook
+      namespace: {{ $root.Release.Namespace | quote }}
+      path: /{{ $resource }}/{{ $verb }}
+  {{- with $root.Values.webhook.exemptNamespaces }}
+  namespaceSelector:
+    matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson . }}}
+  {{- end }}
+  rules:
+    - apiGroups: [{{ first $api }}]
+      apiVersions: [{{ last $api }}]
+      resources: [{{ $resource }}]
+      operations: [{{ index . 4 }}]
+{{- end }}

@@ -1,0 +1,117 @@
+{{- $name := include "lahar.name" . }}
+{{- $namespace := .Release.Namespace }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace | quote }}
+  labels: {{- include "lahar.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "lahar.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "lahar.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      serviceAccountName: {{ $name }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      enableServiceLinks: false
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      {{- if .Values.affinity }}
+      affinity: {{ toJson .Values.affinity }}
+      {{- else }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "lahar.selector" . | nindent 20 }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: lahar
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --listen-address=:8080
+            - --healthz-address=:11251
+            - --leader-elect=true
+            - --leader-elect-resource-namespace={{ $namespace }}
+            - --leader-elect-resource-name={{ $name }}
+            {{- range .Values.schedulerNames }}
+            - {{ print "--scheduler-name=" . | quote }}
+            {{- end }}
+            - --scheduler={{ .Values.scheduler.enabled }}
+            {{- if .Values.scheduler.enabled }}
+            - {{ print "--scheduler-configmap=" $namespace "/" .Values.scheduler.configMap | quote }}
+            - {{ print "--default-queue=" .Values.scheduler.defaultQueue | quote }}
+            {{- end }}
+            - --controllers={{ .Values.controllers.enabled }}
+            {{- if .Values.controllers.enabled }}
+            - {{ print "--controller-configmap=" $namespace "/" .Values.controllers.configMap | quote }}
+            {{- end }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-address=:8443
+            - --webhook-name={{ $namespace }}/{{ $name }}-webhook
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: health, containerPort: 11251}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: 8443}
+            {{- end }}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          {{- if .Values.webhook.enabled }}
+          # The API server goes on calling a pod for a moment after it has left the Service.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "5"]}
+          {{- end }}
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace | quote }}
+  labels: {{- include "lahar.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "lahar.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,118 @@
+{{- $name := include "lahar.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lahar.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "lahar.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  {{- if .Values.scheduler.enabled }}
+
+  # The scheduler. It reads a pod to learn the fate of a binding that got no answer.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - apiGroups: [""]
+    resources: [nodes, persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch, patch]
+  - {apiGroups: [""], resources: [namespaces, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
+    verbs: [list, watch]
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch, patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  {{- end }}
+  {{- if .Values.controllers.enabled }}
+
+  # The controllers.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, create]}
+  - {apiGroups: [""], resources: [configmaps, secrets, services], verbs: [create, patch, delete]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, patch, delete]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [batch.volcano.sh], resources: [cronjobs], verbs: [list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs/status, cronjobs/status], verbs: [patch]}
+  - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list, watch, delete]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows, jobtemplates], verbs: [list, watch]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows/status, jobtemplates/status], verbs: [patch]}
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch, create, patch, delete]
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch, create, patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [list, watch, create, patch, delete]
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes/status], verbs: [patch]}
+  # Some clusters ask for these before an owner reference may set blockOwnerDeletion.
+  - {apiGroups: [batch.volcano.sh], resources: [jobs/finalizers, cronjobs/finalizers], verbs: [update]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows/finalizers], verbs: [update]}
+  {{- end }}
+  {{- if .Values.webhook.enabled }}
+
+  # The webhooks.
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [{{ $name }}-webhook]
+    verbs: [get, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lahar.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, update]
+  {{- range list .Values.scheduler .Values.controllers }}
+  {{- if .enabled }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ quote .configMap }}]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- end }}
+  {{- if .Values.webhook.enabled }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ $name }}-webhook]
+    verbs: [get, update]
+  # Only ever a dry run, to have the API server judge a Job's pod templates.
+  - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
+  {{- end }}
+{{- range $kind := list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "lahar.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}

@@ -1,0 +1,48 @@
+{{- if .Values.webhook.enabled }}
+{{- $name := printf "%s-webhook" (include "lahar.name" .) }}
+{{- $batch := "batch.volcano.sh/v1alpha1" }}
+{{- $scheduling := "scheduling.volcano.sh/v1beta1" }}
+{{- $flow := "flow.volcano.sh/v1alpha1" }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lahar.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "lahar.selector" . | nindent 4 }}
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+---
+# Lahar puts the certificate here. It is declared so that it goes when the release does.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lahar.labels" . | nindent 4 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels: {{- include "lahar.labels" . | nindent 4 }}
+webhooks:
+{{ include "lahar.webhook" (list . "jobs" $batch "mutate" "CREATE, UPDATE") }}
+{{ include "lahar.webhook" (list . "queues" $scheduling "mutate" "CREATE") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels: {{- include "lahar.labels" . | nindent 4 }}
+webhooks:
+{{ include "lahar.webhook" (list . "jobs" $batch "validate" "CREATE, UPDATE") }}
+{{ include "lahar.webhook" (list . "cronjobs" $batch "validate" "CREATE, UPDATE") }}
+{{ include "lahar.webhook" (list . "queues" $scheduling "validate" "CREATE, UPDATE, DELETE") }}
+{{- /* A PodGroup's status is written by updating it, which must not wait on a webhook. */}}
+{{ include "lahar.webhook" (list . "podgroups" $scheduling "validate" "CREATE") }}
+{{ include "lahar.webhook" (list . "hypernodes" "topology.volcano.sh/v1alpha1" "validate" "CREATE, UPDATE") }}
+{{ include "lahar.webhook" (list . "jobflows" $flow "validate" "CREATE, UPDATE") }}
+{{ include "lahar.webhook" (list . "jobtemplates" $flow "validate" "CREATE, UPDATE") }}
+{{- end }}

@@ -1,0 +1,50 @@
+image:
+  # No image is published: build the Dockerfile and name your own registry here.
+  repository: lahar
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# One leads and the others stand by. All of them serve the webhooks.
+replicas: 2
+
+# The values of a pod's schedulerName that are Lahar's. The first is the default for Jobs.
+schedulerNames: [volcano]
+
+scheduler:
+  enabled: true
+  defaultQueue: default
+  # In the release's namespace. Edits to it take effect at once.
+  configMap: volcano-scheduler-configmap
+  # The text of volcano-scheduler.conf. If it is empty, a ConfigMap that exists is left alone.
+  config: ""
+
+controllers:
+  enabled: true
+  # The same for volcano-controller.conf, which turns on HyperNode discovery.
+  configMap: volcano-controller-configmap
+  config: ""
+
+# `helm template` cannot see that the ConfigMaps exist: set this to false there, to keep them.
+createConfigMaps: true
+
+webhook:
+  enabled: true
+  failurePolicy: Fail
+  exemptNamespaces: [kube-system, volcano-system]
+
+# More flags for `lahar run`.
+extraArgs: []
+
+resources:
+  requests:
+    cpu: "1"
+    memory: 1Gi
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations: []
+# Empty means that replicas prefer different nodes.
+affinity: {}
+podLabels: {}
+podAnnotations: {}

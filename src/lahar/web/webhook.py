@@ -1,0 +1,122 @@
+"""The admission webhooks, on Volcano's paths."""
+
+from functools import partial
+from itertools import islice
+from typing import Protocol
+
+import msgspec
+from aiohttp import web
+
+from lahar.admission import review
+from lahar.admission.queues import Queues
+from lahar.admission.support import unsupported
+from lahar.api.batch import Job
+from lahar.api.errors import InputError, at
+from lahar.api.meta import Manifest, Object
+from lahar.api.scheduling import Queue
+
+MAX_BODY = 8 << 20  # an update brings two objects, and the API server takes 3 MiB of each
+_MOST_WARNINGS = 10
+_MOST_DRY_RUNS = 20  # each is a round trip, and the API server waits only so long for us
+
+
+class ClusterView(Protocol):
+    """What the verdicts need from the cluster."""
+
+    @property
+    def queues(self) -> Queues:
+        """As last seen, which may be a moment ago."""
+
+    async def current_queues(self) -> Queues: ...
+
+    async def try_template(self, template: Manifest) -> None:
+        """Have the API server apply all of Kubernetes' rules to it. Raises InputError."""
+
+
+class _Kind(msgspec.Struct):
+    kind: str
+
+
+class _Request(msgspec.Struct, rename="camel"):
+    uid: str
+    kind: _Kind
+    operation: str
+    name: str = ""
+    object: Manifest | None = None
+    old_object: Manifest | None = None
+
+
+class _Review(msgspec.Struct):
+    request: _Request
+
+
+class Webhooks:
+    def __init__(self, cluster: ClusterView, settings: review.Settings) -> None:
+        self._cluster = cluster
+        self._settings = settings
+
+    def application(self) -> web.Application:
+        app = web.Application(client_max_size=MAX_BODY)
+        for kind in review.KINDS:
+            app.router.add_post(
+                f"/{kind.resource.plural}/validate", partial(self._serve, kind, False)
+            )
+        for kind in review.DEFAULTED_KINDS:
+            app.router.add_post(f"/{kind.resource.plural}/mutate", partial(self._serve, kind, True))
+        return app
+
+    async def _serve(self, kind: type[Object], mutate: bool, http: web.Request) -> web.Response:
+        try:
+            request = msgspec.json.decode(await http.read(), type=_Review).request
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise web.HTTPBadRequest(text=f"this is not an AdmissionReview: {error}") from None
+        try:
+            if request.kind.kind != kind.resource.kind:
+                raise InputError(f"{http.path} judges only the kind {kind.resource.kind}")
+            more = self._mutate(kind, request) if mutate else await self._validate(kind, request)
+            verdict = {"allowed": True, **more}
+        except (InputError, RecursionError) as error:
+            cause = str(error) if isinstance(error, InputError) else "it is nested too deeply"
+            verdict = {"allowed": False, "status": {"code": 400, "message": cause}}
+        answer = {
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "response": {"uid": request.uid, **verdict},
+        }
+        return web.Response(body=msgspec.json.encode(answer), content_type="application/json")
+
+    def _mutate(self, kind: type[Object], request: _Request) -> Manifest:
+        if request.object is None:
+            return {}
+        filled = review.with_defaults(kind, request.object, request.old_object, self._settings)
+        patch = [
+            {"op": "add", "path": f"/{key}", "value": value}
+            for key, value in filled.items()
+            if value != request.object.get(key)
+        ]
+        # Bytes are encoded as base64, which is what the API server wants of a patch.
+        return {"patchType": "JSONPatch", "patch": msgspec.json.encode(patch)} if patch else {}
+
+    async def _validate(self, kind: type[Object], request: _Request) -> Manifest:
+        def judge(queues: Queues) -> None:
+            if request.object is None:
+                review.admit_deletion(kind, request.name, queues, self._settings)
+            else:
+                review.admit(kind, request.object, request.old_object, queues, self._settings)
+
+        # One `kubectl apply` makes a queue and uses it sooner than any watch can tell us. So the
+        # remembered queues may admit work, but never deny it, nor judge a change to their own tree.
+        if kind is Queue:
+            judge(await self._cluster.current_queues())
+        else:
+            try:
+                judge(self._cluster.queues)
+            except InputError:
+                judge(await self._cluster.current_queues())
+        if request.object is None or request.old_object is not None:
+            return {}
+        if kind is Job:
+            for index, task in enumerate(request.object["spec"]["tasks"][:_MOST_DRY_RUNS]):
+                with at(f"spec.tasks[{index}]"):
+                    await self._cluster.try_template(task["template"])
+        return {"warnings": list(islice(unsupported(kind, request.object), _MOST_WARNINGS))}
