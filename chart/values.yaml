@@ -26,7 +26,8 @@ controllers:
   configMap: volcano-controller-configmap
   config: ""
 
-# `helm template` cannot see that the ConfigMaps exist: set this to false there, to keep them.
+# Those that exist already are left alone. `helm template` cannot see them: set false there.
+createCrds: true
 createConfigMaps: true
 
 webhook:

@@ -64,9 +64,18 @@ def test_list_counts_pods_and_filters(cluster, lahar):
     (row,) = lahar.table("job list --all-namespaces --selector rai")
     del row["Creation"]
     assert row == {
-        "Namespace": "default", "Name": "train", "Phase": "Running", "JobType": "Batch",
-        "Replicas": "5", "Min": "5", "Pending": "0", "Running": "4", "Succeeded": "0",
-        "Failed": "1", "Unknown": "0", "RetryCount": "2",
+        "Namespace": "default",
+        "Name": "train",
+        "Phase": "Running",
+        "JobType": "Batch",
+        "Replicas": "5",
+        "Min": "5",
+        "Pending": "0",
+        "Running": "4",
+        "Succeeded": "0",
+        "Failed": "1",
+        "Unknown": "0",
+        "RetryCount": "2",
     }
     assert [row["Name"] for row in lahar.table("job list -q lab")] == ["tune"]
     listed = yaml.safe_load(lahar("job list -S other -o yaml"))["items"]
