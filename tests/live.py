@@ -12,11 +12,14 @@ from pathlib import Path
 
 import pytest
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from lahar.api.meta import Resource
+from lahar.api.pod import Pod
 from lahar.kube.client import connect, path_of
 from lahar.kube.transport import ApiError
 from lahar.sandbox.binaries import binary
+from lahar.sandbox.kubelet import Kubelet
 from lahar.sandbox.process import Child, free_port
 from lahar.sandbox.setup import create_all, install_crds
 
@@ -75,6 +78,16 @@ class Lahar(Child):
         assert self.running, self.output()
         return self
 
+    def metric(self, name, **labels):
+        """The sum of the matching series, or None if there is none."""
+        values = [
+            sample.value
+            for family in text_string_to_metric_families(self.fetch("/metrics"))
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        ]
+        return sum(values) if values else None
+
     def wait_for_log(self, text, seconds=30):
         eventually(lambda: text in self.output(), seconds)
 
@@ -118,6 +131,18 @@ class Cluster:
         """Create them quickly, in any order."""
         self.call(create_all(self.client, manifests))
 
+    def configure(self, text):
+        """Put a scheduler configuration where Volcano keeps it."""
+        metadata = {"name": "volcano-scheduler-configmap", "namespace": "volcano-system"}
+        namespace = {"kind": "Namespace", "metadata": {"name": "volcano-system"}}
+        config = {
+            "kind": "ConfigMap",
+            "metadata": metadata,
+            "data": {"volcano-scheduler.conf": text},
+        }
+        for each in (namespace, config):
+            self.call(self.client.apply({"apiVersion": "v1"} | each))
+
     def get(self, kind, name, namespace="default"):
         """The object, or None."""
         return self.call(self.client.find(_resource(kind), namespace, name))
@@ -151,6 +176,23 @@ class Cluster:
             self.call(install_crds(self.client, crds))
             self._crds = crds
 
+    def remove_crd(self, name):
+        self._crds = None
+        self.kubectl("delete", "crd", name)
+
+    def placements(self, prefix=""):
+        """The node of each bound pod whose name starts with `prefix`."""
+        pods = {each["metadata"]["name"]: each["spec"].get("nodeName") for each in self.list(Pod)}
+        return {name: node for name, node in pods.items() if node and name.startswith(prefix)}
+
+    def wait_until_bound(self, prefix, count=1, seconds=30):
+        eventually(lambda: len(self.placements(prefix)) == count, seconds)
+        return self.placements(prefix)
+
+    def phase(self, kind, name):
+        status = (self.get(kind, name) or {}).get("status", {})
+        return status.get("phase") or status.get("state", {}).get("phase")
+
     def token_for(self, namespace, account):
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
         answer = self.call(self.client.request("POST", path, {"spec": {}}))
@@ -170,8 +212,6 @@ class Cluster:
         return lahar.wait_until_ready() if wait else lahar
 
     def start_kubelet(self):
-        from lahar.sandbox.kubelet import Kubelet
-
         self.spawn(Kubelet(self.client).run())
 
     def start_controller_manager(self):

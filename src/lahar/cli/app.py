@@ -5,7 +5,7 @@ import sys
 import typer
 
 from lahar.api.errors import InputError
-from lahar.cli import crds, flow, job, pod, queue, run, sandbox, simulate, traces, version
+from lahar.cli import check, crds, flow, job, pod, queue, run, sandbox, simulate, traces, version
 from lahar.cli.volcano_flags import VolcanoCommand
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -25,6 +25,7 @@ app.add_typer(queue.app, name="queue")
 app.add_typer(pod.app, name="pod")
 app.add_typer(flow.jobflow, name="jobflow")
 app.add_typer(flow.jobtemplate, name="jobtemplate")
+app.command()(check.check)
 app.command()(crds.crds)
 app.command()(version.version)
 

@@ -43,6 +43,11 @@ def path_of(resource: Resource, namespace: str = "", name: str = "", subresource
     return f"{path}/{subresource}" if subresource else path
 
 
+def qualified(resource: Resource) -> str:
+    """The name that kubectl, RBAC and CRDs know it by, such as `queues.scheduling.volcano.sh`."""
+    return f"{resource.plural}.{resource.api_version.rpartition('/')[0]}".rstrip(".")
+
+
 def _group_path(api_version: str) -> str:
     return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"
 
@@ -163,6 +168,11 @@ class Client:
                     return resource
         return None
 
+    def has_status(self, resource: Resource) -> bool:
+        """Whether the kind has a status subresource, which Volcano's releases differ on."""
+        seen = self._served.get(resource.api_version, ())
+        return next((r for r in seen if r.kind == resource.kind), resource).status_subresource
+
     async def resources(self, api_version: str) -> list[Resource]:
         try:
             listed = (await self._manifest("GET", _group_path(api_version)))["resources"]
@@ -198,10 +208,10 @@ def _named(resource: Resource, namespace: str, name: str, subresource: str = "")
 
 @asynccontextmanager
 async def connect(
-    kubeconfig: Path | None = None, context: str | None = None
+    kubeconfig: Path | None = None, context: str | None = None, server: str | None = None
 ) -> AsyncIterator[Client]:
     """A client for the block. An ApiError that the block leaves unhandled becomes an InputError."""
-    load = partial(load_credentials, kubeconfig, context)
+    load = partial(load_credentials, kubeconfig, context, server)
     transport = Transport(await load(), load)
     try:
         yield Client(transport)

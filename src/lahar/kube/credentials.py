@@ -4,7 +4,7 @@ import math
 import os
 import ssl
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import yaml
@@ -28,12 +28,20 @@ class Credentials:
     """When, on the monotonic clock, to load them again without waiting for a refusal."""
 
 
-async def load_credentials(kubeconfig: Path | None, context: str | None = None) -> Credentials:
-    """From `kubeconfig`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config."""
+async def load_credentials(
+    kubeconfig: Path | None, context: str | None = None, server: str | None = None
+) -> Credentials:
+    """From `kubeconfig`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config.
+
+    `server` replaces the address found there.
+    """
     paths = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
     if not paths and "KUBERNETES_SERVICE_HOST" in os.environ:
-        return _in_cluster()
-    return await _from_kubeconfig(paths or "~/.kube/config", context)
+        found = _in_cluster()
+    else:
+        found = await _from_kubeconfig(paths or "~/.kube/config", context)
+    server = (server or found.server).rstrip("/")
+    return replace(found, server=server if "://" in server else f"https://{server}")
 
 
 def _in_cluster() -> Credentials:

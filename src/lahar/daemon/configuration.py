@@ -1,0 +1,163 @@
+"""A configuration that is read from a file or a ConfigMap, and again when that changes."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from fnmatch import fnmatch
+from http import HTTPStatus
+from pathlib import Path
+
+from lahar.api.core import ConfigMap
+from lahar.api.errors import InputError, at
+from lahar.api.meta import Object, Ref
+from lahar.api.writes import Event
+from lahar.kube.access import Right, lacking, require
+from lahar.kube.client import Client
+from lahar.kube.informer import Informer
+from lahar.kube.transport import ApiError
+from lahar.sim.documents import decode_text
+
+log = logging.getLogger(__name__)
+
+_MAX_BYTES = 1 << 20  # all that a ConfigMap can hold
+_POLL_SECONDS = 0.5
+
+
+class Configuration:
+    """`check` raises InputError for a bad text. `text` is always the last good one."""
+
+    def __init__(
+        self,
+        client: Client,
+        component: str,
+        place: Path | str | None,
+        default: str,
+        check: Callable[[str], object],
+    ) -> None:
+        self.component = component
+        self.text = default
+        self.accepted = True
+        """Whether the latest text is the one in use."""
+        self._client = client
+        self._optional = place is None
+        self._place = place or f"volcano-system/volcano-{component}-configmap"
+        self._check = check
+        self._follow = True
+        self._source: Ref | None = None
+
+    async def load(self) -> None:
+        """The first reading. There is no last good text to fall back on, so a bad one raises."""
+        with at(self._name):
+            if isinstance(self._place, Path):
+                text: str | None = _read(self._place)
+            else:
+                text = await self._first_from_configmap(self._place)
+            if text is None:
+                log.info("Using the default %s configuration", self.component)
+            else:
+                self._check(text)
+                self.text = text
+                log.info("Using the %s configuration in %s", self.component, self._name)
+
+    async def changes(self, report: Callable[[Event], None]) -> AsyncIterator[None]:
+        """Yields each time that `text` has changed."""
+        if not self._follow:
+            return
+        place = self._place
+        async for text in _poll(place) if isinstance(place, Path) else self._watch(place):
+            try:
+                if isinstance(text, InputError):
+                    raise text
+                if text != self.text:
+                    self._check(text)
+            except InputError as error:
+                self.accepted = False
+                message = f"{error}. The last good configuration stays in use"
+                log.error("%s: %s", self._name, message)
+                if self._source:
+                    report(Event(self._source, "Warning", "InvalidConfiguration", message))
+                continue
+            self.accepted = True
+            if text != self.text:
+                self.text = text
+                yield
+                log.info("Reloaded the %s configuration from %s", self.component, self._name)
+
+    async def _first_from_configmap(self, place: str) -> str | None:
+        namespace, _, name = place.partition("/")
+        verbs = ("get", "list", "watch")
+        rights = [Right(verb, ConfigMap.resource, "", namespace, name) for verb in verbs]
+        if not self._optional:
+            await require(self._client, rights)
+        elif await lacking(self._client, rights):
+            log.warning("Not following %s, which this identity may not read", self._name)
+            self._follow = False
+            return None
+        try:
+            found = await self._client.get(ConfigMap.resource, namespace, name)
+        except ApiError as error:
+            if self._optional and error.code == HTTPStatus.NOT_FOUND:
+                return None
+            raise InputError(str(error)) from None
+        return self._text_in(found.get("data", {}))
+
+    async def _watch(self, place: str) -> AsyncIterator[str | InputError]:
+        namespace, _, name = place.partition("/")
+        news: asyncio.Queue[tuple[Object, bool]] = asyncio.Queue()
+        informer = Informer(
+            self._client,
+            ConfigMap,
+            lambda obj, gone: news.put_nowait((obj, gone)),
+            namespace=namespace,
+            fields=f"metadata.name={name}",
+        )
+        watching = asyncio.create_task(informer.run())
+        try:
+            while True:
+                obj, gone = await news.get()
+                assert isinstance(obj, ConfigMap)
+                self._source = None if gone else obj.ref
+                try:
+                    yield InputError("it was deleted") if gone else self._text_in(obj.data)
+                except InputError as error:
+                    yield error
+        finally:
+            watching.cancel()
+
+    def _text_in(self, data: dict[str, str]) -> str:
+        usual = f"volcano-{self.component}.conf"
+        keys = sorted(key for key in data if fnmatch(key, f"volcano-{self.component}*.conf"))
+        if not keys and self.component == "scheduler":
+            raise InputError(f"it has no key {usual}")
+        return data.get(usual, data[keys[0]]) if keys else ""
+
+    @property
+    def _name(self) -> str:
+        return str(self._place) if isinstance(self._place, Path) else f"ConfigMap {self._place}"
+
+
+async def _poll(path: Path) -> AsyncIterator[str | InputError]:
+    """Compares contents, as a mounted ConfigMap changes by a swap of links, not by a write."""
+    previous = told = None
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        try:
+            reading: str | InputError = await asyncio.to_thread(_read, path)
+        except InputError as error:
+            reading = error
+        # Two equal readings, so as not to catch an editor halfway through saving.
+        if str(reading) == previous != told:
+            told = previous
+            yield reading
+        previous = str(reading)
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(error.strerror or "it cannot be read") from None
+    if len(data) > _MAX_BYTES:
+        raise InputError("it is larger than the limit of 1 MiB")
+    return decode_text(data)

@@ -1,0 +1,156 @@
+"""Starts everything that `lahar run` consists of, and stops it in order."""
+
+import asyncio
+import logging
+import time
+from contextlib import AsyncExitStack
+from functools import partial
+
+from lahar.api.errors import InputError
+from lahar.api.writes import Event
+from lahar.controllers.manager import Controllers
+from lahar.daemon.configuration import Configuration
+from lahar.daemon.preflight import preflight
+from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, Settings
+from lahar.daemon.telemetry import Telemetry
+from lahar.daemon.term import Deciders, Term
+from lahar.daemon.webhook import WebhookServer
+from lahar.kube.cache import Cache
+from lahar.kube.client import Client, qualified
+from lahar.kube.election import Election
+from lahar.kube.sender import Pace, Sender
+from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
+from lahar.web.server import Check, application, serving
+
+log = logging.getLogger(__name__)
+
+_STUCK_SECONDS = 300
+
+
+class Daemon:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self._client = client
+        self._settings = settings
+        self._configurations: list[Configuration] = []
+        if settings.scheduler:
+            place = settings.scheduler_conf
+            self._configurations.append(
+                Configuration(client, "scheduler", place, DEFAULT_CONFIG, _check_scheduler_conf)
+            )
+        if settings.controllers:
+            self._configurations.append(
+                Configuration(
+                    client, "controller", settings.controller_conf, "", _check_controllers
+                )
+            )
+        deciding = settings.scheduler or settings.controllers
+        terms = settings.election if deciding else None
+        self._election = Election(client, terms) if terms else None
+        self._pace = (
+            Pace(settings.write_rate, settings.write_burst) if settings.write_rate else None
+        )
+        self._telemetry = Telemetry(self._configurations)
+        self._term: Term | None = None
+        self._readiness: list[Check] = [self._unread] if deciding else []
+        self._webhook = WebhookServer(client, settings.webhook) if settings.webhook else None
+        if self._webhook:
+            self._readiness.append(self._webhook.unready)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Work until `stop` is set."""
+        async with AsyncExitStack() as servers:
+            await self._serve_http(servers)
+            async with asyncio.TaskGroup() as tasks:
+                working = []
+                if self._configurations:
+                    working.append(tasks.create_task(self._decide()))
+                if self._webhook:
+                    working.append(tasks.create_task(self._webhook.run()))
+                await stop.wait()
+                log.info("Stopping")
+                if self._term:
+                    await self._term.wind_down()
+                for task in working:
+                    task.cancel()
+            if self._election:
+                await self._election.release()
+
+    async def _decide(self) -> None:
+        for configuration in self._configurations:
+            await configuration.load()
+        deciders = self._new_deciders()
+        kinds = dict.fromkeys(kind for each in deciders.all for kind in each.watches)
+        await preflight(self._client, self._settings, kinds)
+        cache = Cache(self._client, kinds, self._settings.watch_seconds)
+        sender = Sender(self._client, self._permit, cache.replaced)
+        self._telemetry.cache, self._telemetry.sender = cache, sender
+        component = self._settings.scheduler_names[0]
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(cache.run())
+            for configuration in self._configurations:
+                tasks.create_task(self._follow(configuration))
+            while True:
+                self._term = Term(deciders, sender, component, self._telemetry.stepped)
+                self._telemetry.term = self._term
+                await self._term.run(cache, self._election)
+                deciders = self._new_deciders()
+
+    def _new_deciders(self) -> Deciders:
+        texts = {each.component: each.text for each in self._configurations}
+        return Deciders(self._settings, texts)
+
+    async def _follow(self, configuration: Configuration) -> None:
+        async for _ in configuration.changes(self._report):
+            if term := self._term:
+                change = partial(term.deciders.configure, configuration.component)
+                await term.runner.reconfigure(partial(change, configuration.text))
+
+    def _report(self, event: Event) -> None:
+        if self._term:
+            self._term.runner.report(event)
+
+    async def _permit(self) -> None:
+        if self._pace:
+            await self._pace.wait()
+        if self._election:
+            await self._election.permit()
+
+    async def _serve_http(self, servers: AsyncExitStack) -> None:
+        settings = self._settings
+        for address in dict.fromkeys((settings.metrics_address, settings.health_address)):
+            if address is None:
+                continue
+            metrics = self._telemetry.render if address == settings.metrics_address else None
+            try:
+                app = application(self._unhealthy, self._unready, metrics)
+                await servers.enter_async_context(serving(app, address))
+            except InputError as error:
+                # Nobody asked for a default port, and a second Lahar on one machine finds it taken.
+                if address is not METRICS_ADDRESS and address is not HEALTH_ADDRESS:
+                    raise
+                log.warning("Carrying on, but %s", error)
+
+    def _unhealthy(self) -> str | None:
+        since = self._term.runner.busy_since if self._term else None
+        if since and time.monotonic() - since > _STUCK_SECONDS:
+            return f"one step has been running for over {_STUCK_SECONDS} s"
+        return None
+
+    def _unready(self) -> str | None:
+        return "; ".join(filter(None, (check() for check in self._readiness))) or None
+
+    def _unread(self) -> str | None:
+        if self._term and self._term.warm:
+            return None
+        informers = self._telemetry.cache.informers if self._telemetry.cache else {}
+        waiting = [kind for kind, each in informers.items() if not each.synced.is_set()]
+        return f"reading {', '.join(qualified(kind.resource) for kind in waiting) or 'the cluster'}"
+
+
+def _check_scheduler_conf(text: str) -> None:
+    for warning in parse_config(text).warnings:
+        log.warning("Scheduler configuration: %s", warning)
+
+
+def _check_controllers(text: str) -> None:
+    Controllers().configure(text)

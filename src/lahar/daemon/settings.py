@@ -1,0 +1,46 @@
+"""What `lahar run` can be told."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lahar.admission import review
+from lahar.kube.election import Terms
+from lahar.kube.informer import WATCH_SECONDS
+from lahar.web.server import Address
+
+METRICS_ADDRESS = Address("127.0.0.1", 8080)
+HEALTH_ADDRESS = Address("127.0.0.1", 11251)
+
+
+@dataclass(frozen=True)
+class WebhookSettings:
+    address: Address
+    namespace: str
+    name: str
+    """Of the certificate's Secret, and of the two webhook configurations."""
+    rules: review.Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    scheduler: bool = True
+    controllers: bool = True
+    scheduler_names: tuple[str, ...] = ("volcano",)
+    default_queue: str = "default"
+    node_selector: tuple[tuple[str, str], ...] = ()
+    inherit_owner_annotations: bool = True
+    validate: bool = False
+
+    scheduler_conf: Path | str | None = None
+    """A file, or a ConfigMap as `namespace/name`. None means Volcano's, if it can be read."""
+    controller_conf: Path | str | None = None
+
+    election: Terms | None = None
+    write_rate: float = 0
+    """Requests a second; 0 leaves the limit to the API server."""
+    write_burst: int = 2000
+    watch_seconds: int = WATCH_SECONDS
+
+    metrics_address: Address | None = None
+    health_address: Address | None = None
+    webhook: WebhookSettings | None = None

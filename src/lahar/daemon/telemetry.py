@@ -1,0 +1,82 @@
+"""The metrics of the running process, and the way to the deciders' own."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from lahar.api.writes import Decider
+from lahar.daemon.configuration import Configuration
+from lahar.daemon.term import Term
+from lahar.kube.cache import Cache
+from lahar.kube.client import qualified
+from lahar.kube.sender import Sender
+from lahar.scheduler.engine import Scheduler
+from lahar.web.metrics import Snapshot, controller_metrics, family
+
+
+class Telemetry:
+    """Series are made afresh for each scrape, so those of a deleted object go with it."""
+
+    def __init__(self, configurations: Sequence[Configuration]) -> None:
+        self.cache: Cache | None = None
+        self.sender: Sender | None = None
+        self.term: Term | None = None
+        self._configurations = configurations
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        self._cycles = Histogram(
+            "volcano_e2e_scheduling_latency_milliseconds",
+            "How long a scheduling cycle takes.",
+            buckets=[5 * 2.0**power for power in range(-3, 15)],
+            registry=self._registry,
+        )
+
+    def stepped(self, decider: Decider, seconds: float) -> None:
+        if isinstance(decider, Scheduler):
+            self._cycles.observe(seconds * 1000)
+
+    async def render(self) -> bytes:
+        parts = [self._registry.collect(), list(self._own())]
+        # Dashboards sum over replicas, so only the leader tells of queues and jobs.
+        term = self.term
+        if term and term.leading and (controllers := term.deciders.controllers):
+            parts.append(controller_metrics(await term.runner.call(controllers.stats)))
+        return await asyncio.to_thread(generate_latest, Snapshot(parts))
+
+    def _own(self) -> Iterator[Metric]:
+        term = self.term
+        yield GaugeMetricFamily(
+            "lahar_leader", "1 while this replica decides.", bool(term and term.leading)
+        )
+        yield family(
+            "lahar_configuration_accepted",
+            "0 while the latest configuration is bad and an earlier one is in use.",
+            ["component"],
+            (([each.component], each.accepted) for each in self._configurations),
+        )
+        if term:
+            waiting = [(["urgent"], term.writer.urgent), (["trailing"], term.writer.trailing)]
+            yield family("lahar_writes_waiting", "Writes not yet answered.", ["class"], waiting)
+        if self.sender:
+            yield family(
+                "lahar_writes_total",
+                "Writes, by how they ended.",
+                ["verb", "outcome"],
+                self.sender.outcomes.items(),
+                CounterMetricFamily,
+            )
+        if self.cache:
+            yield from _watch_metrics(self.cache)
+
+
+def _watch_metrics(cache: Cache) -> Iterator[Metric]:
+    informers = [([qualified(kind.resource)], each) for kind, each in cache.informers.items()]
+    labels = ["resource"]
+    objects = ((name, len(each.objects)) for name, each in informers)
+    yield family("lahar_objects", "Objects known.", labels, objects)
+    failing = ((name, each.failing) for name, each in informers)
+    yield family("lahar_watch_failing", "1 while changes cannot be seen.", labels, failing)
+    lists = ((name, each.lists) for name, each in informers)
+    yield family("lahar_lists_total", "Full lists made.", labels, lists, CounterMetricFamily)

@@ -1,0 +1,143 @@
+"""The deciders and their writer, from standing by until leadership is lost or given up."""
+
+import asyncio
+import gc
+import logging
+import time
+from collections.abc import Callable
+
+from lahar.api.writes import Decider
+from lahar.controllers.manager import Controllers
+from lahar.daemon.settings import Settings
+from lahar.kube.cache import Cache
+from lahar.kube.election import Election
+from lahar.kube.runner import Runner
+from lahar.kube.sender import Sender
+from lahar.kube.writer import Writer
+from lahar.scheduler.config import parse_config
+from lahar.scheduler.engine import Scheduler
+
+log = logging.getLogger(__name__)
+
+# Together they stay inside the 30 s that Kubernetes gives a pod to stop.
+_URGENT_SECONDS = 15
+_TRAILING_SECONDS = 3
+
+
+class Deciders:
+    """Those that are switched on."""
+
+    def __init__(self, settings: Settings, texts: dict[str, str]) -> None:
+        self.scheduler: Scheduler | None = None
+        self.controllers: Controllers | None = None
+        if settings.scheduler:
+            self.scheduler = Scheduler(
+                parse_config(texts["scheduler"]),
+                scheduler_names=settings.scheduler_names,
+                default_queue=settings.default_queue,
+                node_selector=settings.node_selector,
+                validate=settings.validate,
+            )
+        if settings.controllers:
+            self.controllers = Controllers(
+                scheduler_names=settings.scheduler_names,
+                inherit_owner_annotations=settings.inherit_owner_annotations,
+            )
+            self.controllers.configure(texts["controller"])
+        self.all: list[Decider] = [each for each in (self.scheduler, self.controllers) if each]
+
+    def configure(self, component: str, text: str) -> None:
+        if component == "scheduler" and self.scheduler:
+            self.scheduler.configure(parse_config(text))
+        elif component == "controller" and self.controllers:
+            self.controllers.configure(text)
+
+
+class Term:
+    """Deciders count on their unsettled writes, so they cannot outlive the leadership that made
+    them. The next term gets new ones, fed from the same cache."""
+
+    def __init__(
+        self,
+        deciders: Deciders,
+        sender: Sender,
+        component: str,
+        stepped: Callable[[Decider, float], None],
+    ) -> None:
+        self.deciders = deciders
+        self.writer = Writer(sender, component)
+        self.runner = Runner(deciders.all, self.writer, stepped)
+        self.warm = False
+        self._in_office = False
+        self._election: Election | None = None
+
+    @property
+    def leading(self) -> bool:
+        return self._in_office and (self._election is None or self._election.valid)
+
+    async def run(self, cache: Cache, election: Election | None) -> None:
+        """Return if leadership is lost."""
+        started = time.monotonic()
+        self._election = election
+        cache.listen(self.runner)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                working = [
+                    tasks.create_task(self.runner.run()),
+                    tasks.create_task(self._watchdog()),
+                ]
+                await self._warm_up(cache)
+                count = sum(len(informer.objects) for informer in cache.informers.values())
+                log.info("Read %d objects in %.1f s", count, time.monotonic() - started)
+                if election:
+                    await election.acquire()
+                    working.append(tasks.create_task(self._take_over(cache)))
+                    await election.hold()
+                    log.warning("Lost the Lease; standing by")
+                    for task in working:
+                        task.cancel()
+                else:
+                    self._lead()
+        finally:
+            self._in_office = False
+            self.writer.stop()
+
+    async def wind_down(self) -> None:
+        """Plan no more, and send what is planned: a gang should not be left half bound."""
+        self.runner.stop_stepping()
+        if self.writer.urgent:
+            log.info("Finishing %d writes", self.writer.urgent)
+        await _until(lambda: not self.writer.urgent, _URGENT_SECONDS)
+        await _until(lambda: not self.writer.trailing, _TRAILING_SECONDS)
+        if self.writer.urgent or self.writer.trailing:
+            log.warning("Leaving %d writes unsent", self.writer.urgent + self.writer.trailing)
+
+    async def _warm_up(self, cache: Cache) -> None:
+        # What is read now is long-lived, and the collector would walk it again and again.
+        gc.unfreeze()
+        gc.collect()
+        gc.disable()
+        try:
+            await cache.until_synced()
+            await self.runner.until_informed()
+            gc.freeze()
+        finally:
+            gc.enable()
+        self.warm = True
+
+    async def _take_over(self, cache: Cache) -> None:
+        await cache.catch_up()  # or we might give out room that the last leader has just filled
+        self._lead()
+
+    def _lead(self) -> None:
+        self._in_office = True
+        self.runner.start_stepping()
+
+    async def _watchdog(self) -> None:
+        await self.writer.failure
+
+
+async def _until(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)

@@ -1,0 +1,229 @@
+"""A copy of all objects of one kind, kept current by a list and then a watch."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from http import HTTPStatus
+
+import msgspec
+
+from lahar.api.meta import Model, Object, Ref, key_of
+from lahar.kube.backoff import back_off
+from lahar.kube.client import Client, path_of, qualified
+from lahar.kube.transport import ApiError, Status
+
+log = logging.getLogger(__name__)
+
+WATCH_SECONDS = 30
+_ABSENT_SECONDS = 10  # between looks for a kind that the cluster does not serve
+_STEADY_SECONDS = 5
+_CAUGHT_UP = 1000  # a watch that ends after fewer events than this was not cut short of any
+
+
+class _Change(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class _Identity(Model, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+class _Identified(Model, frozen=True):
+    """What can be read of any object, however odd the rest of it is."""
+
+    metadata: _Identity
+
+
+_decode_changes = msgspec.json.Decoder(_Change).decode_lines
+_identify = msgspec.json.Decoder(_Identified).decode
+
+
+class Informer:
+    """Calls `changed(obj, gone)` for each change, and `malformed` for what cannot be decoded.
+
+    An object that turns malformed keeps its last good state.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        kind: type[Object],
+        changed: Callable[[Object, bool], None],
+        malformed: Callable[[Ref, str], None] = lambda ref, cause: None,
+        *,
+        namespace: str = "",
+        fields: str = "",
+        watch_seconds: int = WATCH_SECONDS,
+    ) -> None:
+        self.kind = kind
+        self.objects: dict[str, Object] = {}
+        self.synced = asyncio.Event()
+        self.lists = 0
+        self.failing = False
+        self._client = client
+        self._changed = changed
+        self._malformed = malformed
+        self._namespace = namespace
+        self._query = {"fieldSelector": fields} if fields else {}
+        self._watch_seconds = watch_seconds
+        self._decode = msgspec.json.Decoder(kind).decode
+        self._version = ""
+        self._absent = False
+        self._interrupt: asyncio.Timeout | None = None
+        self._caught_up = asyncio.Event()
+        self._caught_up.set()
+
+    async def run(self) -> None:
+        in_a_row = 0
+        while True:
+            started = time.monotonic()
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+                in_a_row = 0
+            except ApiError as error:
+                # Time alone proves nothing, as a connection may take long to fail.
+                lasted = not self.failing and time.monotonic() - started > _STEADY_SECONDS
+                in_a_row = 1 if lasted else in_a_row + 1
+                await self._recover(error, in_a_row)
+
+    async def catch_up(self) -> None:
+        """Return once every change made before this call has been seen. It takes a second.
+
+        Resource versions cannot tell, as a quiet watch looks just like a stalled one. A new
+        watch that the server itself ends has delivered all that there was.
+        """
+        if self._absent:
+            return
+        self._caught_up.clear()
+        if self._interrupt and not self._interrupt.expired():
+            self._interrupt.reschedule(0)
+        await self._caught_up.wait()
+
+    async def _list(self) -> None:
+        unseen = set(self.objects)
+        async for page in self._client.pages(self.kind.resource, self._namespace, self._query):
+            for item in page.items or ():
+                unseen.discard(self._store(item)[0])
+        for key in unseen:
+            self._changed(self.objects.pop(key), True)
+        self._version = page.metadata.resource_version
+        self._absent = False
+        self.lists += 1
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        catching_up = not self._caught_up.is_set()
+        started, count = time.monotonic(), 0
+        try:
+            async with asyncio.timeout(None) as self._interrupt:
+                async for changes in self._stream(1 if catching_up else self._watch_seconds):
+                    count += len(changes)
+                    for change in changes:
+                        self._apply(change)
+        except TimeoutError:
+            return
+        finally:
+            self._interrupt = None
+        if time.monotonic() - started < 0.5:
+            raise ApiError(0, "the watch ended at once")
+        if catching_up and count < _CAUGHT_UP:
+            self._caught_up.set()
+
+    async def _stream(self, seconds: int) -> AsyncIterator[list[_Change]]:
+        query = self._query | {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(seconds),
+        }
+        path = path_of(self.kind.resource, self._namespace)
+        # The server ends the watch on time, so one that outlasts it has stalled.
+        limit = seconds + max(2, seconds / 6)
+        async with self._client.transport.open("GET", path, query=query, seconds=limit) as response:
+            self.failing = False
+            partial = b""
+            async for chunk in response.content.iter_any():
+                lines, _, partial = (partial + chunk).rpartition(b"\n")
+                try:
+                    changes = _decode_changes(lines)
+                except msgspec.DecodeError:
+                    raise ApiError(0, "the answer is not a watch stream") from None
+                yield changes
+
+    def _apply(self, change: _Change) -> None:
+        if change.type in ("ADDED", "MODIFIED"):
+            _, self._version = self._store(change.object)
+        elif change.type == "ERROR":
+            status = msgspec.json.decode(change.object, type=Status)
+            raise ApiError(status.code, status.message, status.reason)
+        else:
+            identity = _identify(change.object).metadata
+            self._version = identity.resource_version
+            if change.type == "DELETED":
+                self._remove(key_of(identity.namespace, identity.name), change.object)
+
+    def _store(self, raw: msgspec.Raw) -> tuple[str, str]:
+        """Returns the object's key and resource version."""
+        try:
+            obj = self._decode(raw)
+        except msgspec.ValidationError as error:
+            return self._reject(_identify(raw).metadata, str(error))
+        key, version = obj.key, obj.metadata.resource_version
+        known = self.objects.get(key)
+        if known is None or known.metadata.resource_version != version:
+            self.objects[key] = obj
+            self._changed(obj, False)
+        return key, version
+
+    def _reject(self, identity: _Identity, cause: str) -> tuple[str, str]:
+        ref = Ref(self.kind, identity.namespace, identity.name, identity.uid)
+        known = self.objects.get(ref.key)
+        if known and known.metadata.uid != ref.uid:
+            self._changed(self.objects.pop(ref.key), True)
+        self._malformed(ref, cause)
+        return ref.key, identity.resource_version
+
+    def _remove(self, key: str, raw: msgspec.Raw) -> None:
+        if known := self.objects.pop(key, None):
+            try:
+                last = self._decode(raw)
+            except msgspec.ValidationError:
+                last = known
+            self._changed(last, True)
+
+    async def _recover(self, error: ApiError, in_a_row: int) -> None:
+        if error.code == HTTPStatus.NOT_FOUND:
+            self._treat_as_empty()
+            await asyncio.sleep(_ABSENT_SECONDS)
+            return
+        # The server has dropped the history we need, or was restored to an earlier state.
+        if error.code == HTTPStatus.GONE or "Too large resource version" in str(error):
+            log.info("Listing %s again: %s", self._name, error)
+            self._version = ""
+        elif in_a_row & (in_a_row - 1) == 0:  # ever more rarely
+            log.warning("Cannot watch %s: %s", self._name, error)
+        self.failing = True
+        await back_off(in_a_row, error)
+
+    def _treat_as_empty(self) -> None:
+        """A restarting server also answers 404 for a moment, so nothing known is forgotten.
+
+        If the CRD was really deleted, the watch has reported the deletion of each object.
+        """
+        if not self._absent:
+            log.warning("The cluster does not serve %s; carrying on without", self._name)
+        self._absent, self.failing = True, False
+        self._version = ""
+        self.synced.set()
+        self._caught_up.set()
+
+    @property
+    def _name(self) -> str:
+        return qualified(self.kind.resource)

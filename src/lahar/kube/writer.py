@@ -1,0 +1,200 @@
+"""Decides which writes are in flight.
+
+Writes to one object go in order. Urgent writes go first, from each source in turn, so that a
+controller creating ten thousand pods does not hold up binds. Trailing writes and Events use the
+quiet moments, and get a share of a busy stretch once it has gone on for a while.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any
+
+from lahar.api.meta import Object
+from lahar.api.writes import Event, Patch, Refusal, Write
+from lahar.kube.events import EventQueue
+from lahar.kube.sender import Sender, Settled
+
+URGENT_SLOTS = 32
+_TRAILING_SLOTS = 16
+_TRAILING_SLOTS_WHEN_BUSY = 4
+_PATIENCE_SECONDS = 10
+
+_Address = tuple[type[Object], str, str]
+
+
+@dataclass(eq=False)
+class Source:
+    """One origin of writes."""
+
+    settled: Callable[[Write, Refusal | None], None]
+    backlog: int = 0
+    """Its urgent writes that are not settled yet."""
+    ready: "deque[_Entry]" = field(default_factory=deque)
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    source: Source
+    write: Settled
+    superseded: tuple[Settled, ...] = ()
+    """Earlier writes that this one has made needless. They share its outcome."""
+    started: bool = False
+
+
+class Writer:
+    def __init__(self, sender: Sender, component: str) -> None:
+        self.sender = sender
+        self._events = EventQueue(sender, component)
+        self._chains: dict[_Address, list[_Entry]] = {}
+        """The unsettled writes to each object. Only the first may be in a queue or in flight."""
+        self._turns: deque[Source] = deque()
+        self._trailing: deque[_Entry] = deque()
+        self._urgent_tasks: set[asyncio.Task[None]] = set()
+        self._trailing_tasks: set[asyncio.Task[None]] = set()
+        self._urgent_waiting = 0
+        self._quiet_at = time.monotonic()
+        self._events_turn = False
+        self._stopped = False
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        """Gets the exception if sending meets a bug."""
+
+    @property
+    def urgent(self) -> int:
+        return self._urgent_waiting
+
+    @property
+    def trailing(self) -> int:
+        return len(self._trailing) + len(self._events) + len(self._trailing_tasks)
+
+    def submit(self, source: Source, writes: list[Write]) -> None:
+        if not self._urgent_tasks:
+            self._quiet_at = time.monotonic()
+        for write in writes:
+            if isinstance(write, Event):
+                self._events.add(write)
+            else:
+                self._add(_Entry(source, write))
+        self._fill_slots()
+
+    def report(self, event: Event) -> None:
+        self._events.add(event)
+        self._fill_slots()
+
+    def stop(self) -> None:
+        """Abandon every write, sent or not."""
+        self._stopped = True
+        for task in self._urgent_tasks | self._trailing_tasks:
+            task.cancel()
+
+    def _add(self, entry: _Entry) -> None:
+        chain = self._chains.setdefault(_address(entry.write), [])
+        last = chain[-1] if chain else None
+        waiting = last and not last.started and last.source is entry.source
+        if last and waiting and _supersedes(entry.write, last.write):
+            last.superseded += (last.write,)
+            last.write = entry.write
+            return
+        chain.append(entry)
+        urgent = not _trails(entry.write)
+        entry.source.backlog += urgent
+        self._urgent_waiting += urgent
+        # An urgent write takes along the trailing ones that are ahead of it.
+        if len(chain) == 1 or (urgent and not chain[0].started):
+            self._enqueue(chain[0], urgent)
+
+    def _enqueue(self, entry: _Entry, urgent: bool) -> None:
+        if not urgent:
+            self._trailing.append(entry)
+            return
+        if not entry.source.ready:
+            self._turns.append(entry.source)
+        entry.source.ready.append(entry)
+
+    def _fill_slots(self) -> None:
+        if self._stopped:
+            return
+        while self._turns and len(self._urgent_tasks) < URGENT_SLOTS:
+            source = self._turns.popleft()
+            self._start(source.ready.popleft(), self._urgent_tasks)
+            if source.ready:
+                self._turns.append(source)
+        slots = self._trailing_slots()
+        while len(self._trailing_tasks) < slots and (self._trailing or self._events):
+            self._events_turn = not self._events_turn
+            if self._events and (self._events_turn or not self._trailing):
+                self._spawn(self._events.send(*self._events.take()), self._trailing_tasks)
+            else:
+                self._start(self._trailing.popleft(), self._trailing_tasks)
+
+    def _trailing_slots(self) -> int:
+        if not self._urgent_tasks:
+            return _TRAILING_SLOTS
+        overdue = time.monotonic() - self._quiet_at > _PATIENCE_SECONDS
+        # One slow write, held up by some webhook, is no reason to hold back the rest.
+        return _TRAILING_SLOTS_WHEN_BUSY if overdue or not self._turns else 0
+
+    def _start(self, entry: _Entry, tasks: set[asyncio.Task[None]]) -> None:
+        if not entry.started:  # one that was taken along is in two queues
+            entry.started = True
+            self._spawn(self._send(entry), tasks)
+
+    def _spawn(self, work: Coroutine[Any, Any, None], tasks: set[asyncio.Task[None]]) -> None:
+        task = asyncio.create_task(work)
+        tasks.add(task)
+        task.add_done_callback(self._finished)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._urgent_tasks.discard(task)
+        self._trailing_tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not self.failure.done():
+            self.failure.set_exception(error)
+        self._fill_slots()
+
+    async def _send(self, entry: _Entry) -> None:
+        refusal = await self.sender.send(entry.write)
+        address = _address(entry.write)
+        chain = self._chains[address]
+        del chain[0]
+        if chain:
+            self._enqueue(chain[0], not all(_trails(each.write) for each in chain))
+        else:
+            del self._chains[address]
+        urgent = not _trails(entry.write)
+        entry.source.backlog -= urgent
+        self._urgent_waiting -= urgent
+        for write in (*entry.superseded, entry.write):
+            entry.source.settled(write, refusal)
+
+
+def _address(write: Settled) -> _Address:
+    return write.target[:3]
+
+
+def _trails(write: Settled) -> bool:
+    return isinstance(write, Patch) and write.trailing
+
+
+def _supersedes(new: Settled, old: Settled) -> bool:
+    """Whether sending only `new` leaves the object as sending both would."""
+    return (
+        isinstance(new, Patch)
+        and isinstance(old, Patch)
+        and new.trailing
+        and old.trailing
+        and (new.target, new.status, new.strategic) == (old.target, old.status, old.strategic)
+        and _covers(new.patch, old.patch, new.strategic)
+    )
+
+
+def _covers(new: object, old: object, strategic: bool) -> bool:
+    if isinstance(new, dict):
+        return isinstance(old, dict) and all(
+            key in new and _covers(new[key], value, strategic) for key, value in old.items()
+        )
+    if strategic and isinstance(new, list) and isinstance(old, list):
+        # Conditions merge by type.
+        return _covers({c["type"]: c for c in new}, {c["type"]: c for c in old}, False)
+    return True
