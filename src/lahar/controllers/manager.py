@@ -6,7 +6,12 @@ from lahar.api.meta import Object
 from lahar.api.writes import Refusal, Step, Write
 from lahar.controllers.agenda import Agenda
 from lahar.controllers.commands import Commands
+from lahar.controllers.config import parse_discovery
+from lahar.controllers.cronjobs import CronJobController
+from lahar.controllers.discovery import Discovery
+from lahar.controllers.flows import FlowController, TemplateController
 from lahar.controllers.groups import GroupController
+from lahar.controllers.hypernodes import HyperNodeController
 from lahar.controllers.jobs.controller import JobController
 from lahar.controllers.queues import QueueController
 from lahar.controllers.stats import Stats
@@ -30,6 +35,15 @@ class Controllers:
         self._queues = QueueController(store, agenda, commands)
         self._jobs = JobController(store, agenda, commands, names[0])
         GroupController(store, agenda, names, inherit=inherit_owner_annotations)
+        CronJobController(store, agenda)
+        FlowController(store, agenda)
+        TemplateController(store, agenda)
+        self._discovery = Discovery(store, agenda)
+        HyperNodeController(store, agenda)
+
+    def configure(self, text: str) -> None:
+        """Take the text of volcano-controller.conf. A bad one raises InputError, to no effect."""
+        self._discovery.configure(parse_discovery(text))
 
     @property
     def watches(self) -> tuple[type[Object], ...]:

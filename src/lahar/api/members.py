@@ -1,0 +1,32 @@
+"""Which nodes or HyperNodes a HyperNode's member selector takes in."""
+
+from collections.abc import Callable, Mapping
+
+import re2
+
+from lahar.api.errors import InputError, at
+from lahar.api.scheduling import MemberSelector
+from lahar.api.selectors import matches
+
+Matcher = Callable[[str, Mapping[str, str]], bool]
+"""Takes a name and labels."""
+
+
+def member_matcher(selector: MemberSelector) -> Matcher:
+    """As in Go, a pattern may match anywhere in the name, and takes time linear in it."""
+    if exact := selector.exact_match:
+        return lambda name, labels: name == exact.name
+    if selector.regex_match:
+        options = re2.Options()
+        options.log_errors = False
+        pattern = selector.regex_match.pattern
+        try:
+            search = re2.compile(pattern, options).search
+        except re2.error:
+            raise InputError(f"regexMatch: {pattern[:60]!r} is not a regular expression") from None
+        return lambda name, labels: search(name) is not None
+    if selector.label_match:
+        with at("labelMatch"):
+            requirements = selector.label_match.compile()
+        return lambda name, labels: matches(requirements, labels)
+    raise InputError("a member needs exactMatch, regexMatch or labelMatch")
