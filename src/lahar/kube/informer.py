@@ -207,7 +207,8 @@ class Informer:
         if error.code == HTTPStatus.GONE or "Too large resource version" in str(error):
             log.info("Listing %s again: %s", self._name, error)
             self._version = ""
-        elif in_a_row & (in_a_row - 1) == 0:  # ever more rarely
+        elif in_a_row.bit_count() == 1 and (in_a_row > 1 or error.retry_after is None):
+            # Ever more rarely; and a server throttles briefly whenever it warms a cache.
             log.warning("Cannot watch %s: %s", self._name, error)
         self.failing = True
         await back_off(in_a_row, error)
