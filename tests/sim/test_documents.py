@@ -71,6 +71,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
     [
         pytest.param("kind: A\nkind: B", "line 2: kind is given twice", id="a forgotten ---"),
         pytest.param("a:\n\tb: 1", "line 2: bad YAML: a tab", id="tabs"),
+        pytest.param("a:\xa01\nb: 1", "non-breaking space", id="pasted from a page"),
         pytest.param("a: {{ .Values.a }}", "line 1: .* template", id="a Helm template"),
         pytest.param('{"a": 1\n"b": 2}', "line 2: bad JSON", id="a missing comma"),
         pytest.param("a: &a [*a]", "line 1: no anchor &a", id="a value inside itself"),

@@ -118,6 +118,11 @@ def test_what_is_allowed_but_surely_not_meant_gets_a_warning(doubtful, message):
     assert message in warning
 
 
+def test_the_pods_of_the_whole_input_are_limited():
+    with pytest.raises(InputError, match="Job j10: it takes the input past the limit"):
+        inputs_of([job(f"j{number}", pods=100_000) for number in range(20)])
+
+
 def test_missing_empty_and_oversized_files_are_refused(tmp_path):
     file = tmp_path / "in.yaml"
     with pytest.raises(InputError, match=r"in\.yaml: No such file"):

@@ -37,6 +37,7 @@ def test_a_trace_saved_by_a_spreadsheet_reads_the_same(text):
         (HEADER + "a,5,810,1,1", "line 2: it has 5 cells"),
         (HEADER.replace(",", ";") + "a;5.810;1;1", "line 2: submission_time: '5.810'"),
         (HEADER + "a,1,1,1\n\nb,1,-1,1", "line 4: duration: '-1'"),
+        (HEADER + "a,1,1,1\nTotal,1,1,1", "line 3: .* a row of totals"),
         (HEADER + "a,1,1,0.5", "num_gpu: 0.5 is not a count"),
         (HEADER + "a,1,1,12", "num_gpu: 12 does not fill whole nodes"),
         (HEADER + "a,1,1,1\nA,1,1,1", "line 3: job_id: a is given twice"),

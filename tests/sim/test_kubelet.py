@@ -63,3 +63,19 @@ def test_pods_go_with_their_node_and_a_job_replaces_them():
     sim = simulate(node("n1", delete_at=30), node("n2", at=50), job("j", cpu=1, run_for=100))
     runs = [(run.node, run.start, run.end, run.outcome) for run in sim.runs("j")]
     assert runs == [("n1", 0, 30, "deleted"), ("n2", 50, 150, "succeeded")]
+
+
+@pytest.mark.parametrize(
+    ("taint", "toleration", "end"),
+    [
+        pytest.param("a=b:NoExecute", {"key": "other"}, 40, id="not tolerated"),
+        pytest.param("a=b:NoExecute", {"operator": "Exists"}, NEVER, id="tolerated"),
+        pytest.param("a:NoExecute", {"key": "a", "tolerationSeconds": 5}, 45, id="for a while"),
+        pytest.param("a:NoExecute", {"key": "a", "tolerationSeconds": 999}, NEVER, id="outlasted"),
+        pytest.param("node.kubernetes.io/unreachable:NoExecute", {"key": "a"}, 340, id="an outage"),
+        pytest.param("a=b:NoSchedule", {"key": "other"}, NEVER, id="NoSchedule expels no one"),
+    ],
+)
+def test_a_new_taint(taint, toleration, end):
+    versions = node("n1"), node("n1", taints=[taint], at=10), node("n1", at=500)
+    assert simulate(versions, pod("p", node="n1", tolerations=[toleration])).finished("p") == end

@@ -71,16 +71,17 @@ def test_deciders_that_never_settle_are_an_error():
         simulate(node("n1"), link=Restless)
 
 
-def dump(sim):
+def dump(sim, without):
     """What `kubectl get -o json` would print."""
     items = [entry.manifest for entry in sim.simulation.store.entries()]
-    items = copy.deepcopy(items[::-1])
+    items = copy.deepcopy([item for item in reversed(items) if item["kind"] != without])
     for item in items:
         item["metadata"].get("annotations", {}).pop("lahar.dev/submit-at", None)
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
-def test_a_dump_carries_on_where_the_cluster_was():
+@pytest.mark.parametrize("without", [None, "ReplicaSet"])
+def test_a_dump_carries_on_where_the_cluster_was(without):
     live = simulate(
         nodes(2, gpus=8),
         job("running", pods=2, gpus=8, run_for=1000),
@@ -91,7 +92,7 @@ def test_a_dump_carries_on_where_the_cluster_was():
         job("newer", pods=2, gpus=8, run_for=100, at=300),
         until=300,
     )
-    again = simulate(dump(live))
+    again = simulate(dump(live, without))
 
     def ahead(sim, shift):
         runs = [run for run in sim.runs() if run.end is None or run.end > shift]

@@ -22,10 +22,9 @@ def test_replicas_are_kept_scaled_and_removed(kind):
     assert (row.owner, len(sim.runs())) == (f"{kind}/w", 4)
 
 
-def test_a_new_template_replaces_the_pods_of_a_deployment():
-    sim = simulate(
-        node("n1"), workload("Deployment", "w"), workload("Deployment", "w", cpu=2, at=9)
-    )
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_new_template_replaces_the_pods(kind):
+    sim = simulate(node("n1"), workload(kind, "w"), workload(kind, "w", cpu=2, at=9))
     assert [(run.end, run.requests) for run in sim.runs()] == [(39, {}), (None, {"cpu": 2000})]
 
 
@@ -83,6 +82,12 @@ def test_a_job_over_quota_waits_and_says_so():
     )
     assert "exceeded quota q" in sim.reason("b")
     assert 60 <= sim.run().started("b") < 400
+
+
+def test_a_bare_pod_over_quota_is_refused_and_the_rest_goes_on():
+    sim = simulate(node("n1"), quota({"cpu": "2"}), pod("a", cpu=3), pod("b", cpu=2))
+    assert sim.names(Pod) == ["b"]
+    assert "Pod default/a: refused: exceeded quota q" in sim.report.warnings[0]
 
 
 def test_a_scoped_quota_counts_only_its_pods():

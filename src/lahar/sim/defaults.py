@@ -44,8 +44,8 @@ def pod_defaults(manifest: Manifest, store: Store, *, admitted: bool = False) ->
 def _container(container: Manifest, host_network: bool) -> Manifest:
     resources = container.get("resources") or {}
     if limits := resources.get("limits"):
-        requests = limits | resources.get("requests", {})
-        container = container | {"resources": resources | {"requests": requests}}
+        resources = resources | {"requests": limits | resources.get("requests", {})}
+    container = container | {"resources": resources}
     if host_network and "ports" in container:
         ports = [
             port | {"hostPort": port.get("hostPort") or port.get("containerPort", 0)}

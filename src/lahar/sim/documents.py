@@ -13,7 +13,7 @@ import yaml
 from lahar.api.errors import InputError
 
 MAX_DEPTH = 100
-MAX_ALIASED_VALUES = 10_000_000
+MAX_ALIASED_VALUES = 1_000_000
 """Aliases may add this many values to a file, and ten more for each character of it."""
 
 _SPACE = re.compile(r"\s*")
@@ -25,6 +25,11 @@ _WORDS: dict[str, bool | None] = {
 } | {"": None}
 _INTEGER = re.compile(r"[-+]?(0b[01]+|0o?[0-7]+|0x[\da-f]+|0|[1-9]\d*)", re.ASCII | re.IGNORECASE)
 _FLOAT = re.compile(r"[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?", re.ASCII)
+_SLIPS = {
+    r"^ *\t": "a tab is used to indent; YAML needs spaces",
+    "\N{NO-BREAK SPACE}": "there is a non-breaking space here or just above; retype it",
+    "^```": "remove the ``` lines of Markdown",
+}
 _NO_KEY, _MERGE = object(), object()
 
 
@@ -131,8 +136,11 @@ def _yaml_documents(text: str) -> Iterator[tuple[int, Any]]:
         mark = error.problem_mark
         cause = " ".join(filter(None, (error.problem, error.context)))
         line = mark.line + 1 if mark else 1
-        if _tabbed(text, line - 1):
-            cause = "a tab is used to indent; YAML needs spaces"
+        # The parser may notice the slip only on the line after it.
+        nearby = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
+        for pattern, slip in _SLIPS.items():
+            if re.search(pattern, nearby, re.MULTILINE):
+                cause = slip
         raise InputError(f"line {line}: bad YAML: {cause}") from None
     except yaml.YAMLError as error:
         raise InputError(f"bad YAML: {str(error).splitlines()[0]}") from None
@@ -148,7 +156,7 @@ def _build(events: Iterator[Any], allowance: int) -> Iterator[tuple[int, Any]]:
         if kind is yaml.ScalarEvent:
             is_key = bool(stack) and type(stack[-1].value) is dict and stack[-1].key is _NO_KEY
             value = _MERGE if is_key and event.value == "<<" else _scalar(event)
-            size, height, anchor = 1, 0, event.anchor
+            size, height, anchor = 1 + len(event.value) // 64, 0, event.anchor
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(stack) >= MAX_DEPTH:
                 raise _too_deep(line)
@@ -164,9 +172,7 @@ def _build(events: Iterator[Any], allowance: int) -> Iterator[tuple[int, Any]]:
             (value, size, height), anchor = anchors[event.anchor], None
             allowance -= size
             if allowance < 0:
-                raise InputError(
-                    f"line {line}: aliases expand past the limit of ten million values"
-                )
+                raise InputError(f"line {line}: aliases expand past the limit of a million values")
             if len(stack) + height > MAX_DEPTH:
                 raise _too_deep(line)
         else:
@@ -211,10 +217,6 @@ def _key(value: Any, line: int) -> str:
     if value is None or isinstance(value, dict | list):
         raise InputError(f"line {line}: a key must be text; is this a template, not yet rendered?")
     return value if isinstance(value, str) else json.dumps(value)
-
-
-def _tabbed(text: str, line: int) -> bool:
-    return any(row.lstrip(" ").startswith("\t") for row in text.split("\n", line + 1)[line:][:1])
 
 
 def _too_deep(line: int) -> InputError:

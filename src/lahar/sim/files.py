@@ -17,11 +17,12 @@ from lahar.api.kinds import KINDS, find_kind, group_of
 from lahar.api.meta import Manifest, Object, Ref, key_of
 from lahar.sim.checks import check_fields
 from lahar.sim.documents import decode_text, parse_documents
-from lahar.sim.rules import check_rules
+from lahar.sim.rules import check_rules, pods_asked
 from lahar.sim.script import DELETE_AT, SUBMIT_AT
 from lahar.sim.server import from_cluster
 
 MAX_BYTES = 1 << 30
+MAX_PODS = 1_000_000
 SCHEDULER_CONF = "volcano-scheduler*.conf"
 CONTROLLER_CONF = "volcano-controller.conf"
 
@@ -64,6 +65,7 @@ class Inputs:
     objects: list[Input] = field(default_factory=list)
     scheduler_confs: list[Setting] = field(default_factory=list)
     controller_confs: list[Setting] = field(default_factory=list)
+    _pods: int = 0
     _doubts: list[str] = field(default_factory=list)
     _skipped: Counter[str] = field(default_factory=Counter)
 
@@ -111,11 +113,15 @@ class Inputs:
         warnings = check_fields(kind, manifest, strict=not _is_dumped(manifest))
         manifest = manifest | {"metadata": _metadata(kind, manifest)}
         warnings += check_rules(kind, manifest)
+        self._pods += pods_asked(kind, manifest)
+        if self._pods > MAX_PODS:
+            raise InputError(f"it takes the input past the limit of {MAX_PODS:,} pods")
         entry = Input(kind, manifest, source)
         self._doubts += (f"{entry.place}: {warning}" for warning in warnings)
         annotations = manifest["metadata"].get("annotations", {})
         if SUBMIT_AT in annotations:
             entry.submit_at = parse_duration(annotations[SUBMIT_AT])
+            manifest["metadata"].pop("creationTimestamp", None)
         if DELETE_AT in annotations:
             entry.delete_at = parse_duration(annotations[DELETE_AT])
             if entry.delete_at < entry.submit_at:
@@ -141,7 +147,7 @@ def read_objects(paths: Iterable[str | Path]) -> Inputs:
     inputs = Inputs()
     paths = list(paths)
     for path in paths:
-        for file in _files(path):
+        for file in files_in(path):
             inputs.add_text(read_text(file), name_of(file))
     if not inputs.objects:
         names = ", ".join(map(name_of, paths))
@@ -189,7 +195,7 @@ def _read_within_limit(file: BinaryIO) -> bytes:
     return b"".join(chunks)
 
 
-def _files(path: str | Path) -> Iterator[str | Path]:
+def files_in(path: str | Path) -> Iterator[str | Path]:
     if path == "-" or not Path(path).is_dir():
         yield path
         return

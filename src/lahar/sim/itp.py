@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -121,7 +122,10 @@ def _manifest(job: TraceJob, limit_factor: float | None) -> Manifest:
 
 
 def _job(cells: list[str], delimiter: str) -> TraceJob:
-    name = re.sub("[^a-z0-9]+", "-", cells[0].lower())[:50].strip("-")
+    letters = unicodedata.normalize("NFKC", cells[0]).lower()
+    name = re.sub("[^a-z0-9]+", "-", letters)[:50].strip("-")
+    if name in ("total", "totals", "grand-total", "sum"):
+        raise InputError(f"job_id: {cells[0]!r} looks like a row of totals, not a job; remove it")
     if not name:
         raise InputError("job_id: it needs at least one letter or digit from a-z and 0-9")
     numbers = []

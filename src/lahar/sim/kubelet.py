@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from lahar.api.core import Node
 from lahar.api.meta import Manifest, seconds, timestamp
 from lahar.api.pod import Pod
 from lahar.sim.clock import Clock, Timer
@@ -35,7 +34,6 @@ class Kubelet:
         self._clock = clock
         self._pods: dict[str, _Running] = {}
         store.watch(Pod, self._pod_changed)
-        store.watch(Node, self._node_changed)
 
     def end_of(self, pod: Pod) -> float:
         """When a running pod will be over if it is left alone; infinity if never."""
@@ -128,16 +126,6 @@ class Kubelet:
         if reason:
             status["reason"] = reason
         self._store.update(entry, entry.manifest | {"status": status})
-
-    def _node_changed(self, node: Entry[Node]) -> None:
-        if node.gone:
-            self._clock.soon(lambda: self._lose(node.obj.metadata.name))
-
-    def _lose(self, node: str) -> None:
-        """The pods of a deleted node go with it: nothing is left to wait out their grace."""
-        for entry in list(self._store.table(Pod).values()):
-            if entry.obj.spec.node_name == node:
-                self._store.remove(entry)
 
 
 def _restarts(pod: Pod, script: Script) -> bool:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+import msgspec
+
 from lahar.api.core import ResourceQuota
 from lahar.api.errors import InputError
 from lahar.api.pod import Pod
@@ -10,7 +12,12 @@ from lahar.api.quantity import Resources, add, format_amount, format_resources, 
 from lahar.api.requests import pod_limits, pod_requests
 from lahar.api.selectors import Requirement
 from lahar.sim.clock import Clock
+from lahar.sim.shapes import ScopeRequirement, ScopeSelector
 from lahar.sim.store import Entry, Store
+
+
+class OverQuotaError(InputError):
+    pass
 
 
 @dataclass(slots=True)
@@ -42,7 +49,7 @@ class Quotas:
         return bool(self._ledgers.get(namespace))
 
     def admit(self, pod: Pod) -> None:
-        """Raise InputError if a quota of the pod's namespace has no room for it."""
+        """Raise OverQuotaError if a quota of the pod's namespace has no room for it."""
         wanted = _usage(pod)
         for name, ledger in self._ledgers[pod.metadata.namespace].items():
             if not _in_scope(ledger.entry.obj, pod):
@@ -51,7 +58,7 @@ class Quotas:
                 more, used = wanted.get(resource, 0), ledger.total(resource)
                 if more and used + more > limit:
                     asked, taken, most = (format_amount(resource, n) for n in (more, used, limit))
-                    raise InputError(
+                    raise OverQuotaError(
                         f"exceeded quota {name}: it asks for {asked} {resource}, "
                         f"and {taken} of {most} is used"
                     )
@@ -117,24 +124,19 @@ def _usage(pod: Pod) -> Resources:
 
 
 def _in_scope(quota: ResourceQuota, pod: Pod) -> bool:
-    expressions = (quota.spec.scope_selector or {}).get("matchExpressions", ())
-    return all(
-        _scope_matches(each, pod)
-        for each in (*expressions, *({"scopeName": scope} for scope in quota.spec.scopes))
-    )
+    selector = msgspec.convert(quota.spec.scope_selector or {}, ScopeSelector)
+    scopes = (*selector.match_expressions, *map(ScopeRequirement, quota.spec.scopes))
+    return all(_matches(scope, pod) for scope in scopes)
 
 
-def _scope_matches(expression: dict[str, str], pod: Pod) -> bool:
-    match scope := expression.get("scopeName"):
+def _matches(scope: ScopeRequirement, pod: Pod) -> bool:
+    match name := scope.scope_name:
         case "Terminating" | "NotTerminating":
-            return (pod.spec.active_deadline_seconds is not None) == (scope == "Terminating")
+            return (pod.spec.active_deadline_seconds is not None) == (name == "Terminating")
         case "BestEffort" | "NotBestEffort":
             asks = not pod_requests(pod.spec).keys().isdisjoint(("cpu", "memory"))
-            return asks == (scope == "NotBestEffort")
-        case "PriorityClass":
-            operator, values = expression.get("operator", "Exists"), expression.get("values", ())
-            rule = Requirement(scope, operator, tuple(values))
-            return operator in ("In", "NotIn", "Exists", "DoesNotExist") and rule.accepts(
-                pod.spec.priority_class_name or None
-            )
+            return asks == (name == "NotBestEffort")
+        case "PriorityClass" if scope.operator in ("In", "NotIn", "Exists", "DoesNotExist"):
+            rule = Requirement(name, scope.operator, scope.values)
+            return rule.accepts(pod.spec.priority_class_name or None)
     return False

@@ -21,6 +21,10 @@ from lahar.sim.server import from_cluster
 from lahar.sim.shapes import WORKLOADS
 
 _ANNOTATIONS = (SUBMIT_AT, DELETE_AT, RUN_FOR, EXIT_CODE, TIME_LIMIT)
+_UNSIMULATED = (
+    *("volumeClaimTemplates", "ordinals", "paused"),
+    *("podFailurePolicy", "successPolicy", "backoffLimitPerIndex"),
+)
 
 
 def check_rules(kind: type[Object], manifest: Manifest) -> list[str]:
@@ -44,8 +48,10 @@ def check_rules(kind: type[Object], manifest: Manifest) -> list[str]:
                 raise InputError(str(error).lstrip(".")) from None
     if kind in WORKLOADS:
         _check_workload(kind, spec)
+        if not from_cluster(manifest):
+            warnings += (f"spec.{name}: not simulated" for name in _UNSIMULATED if name in spec)
     elif kind is Job:
-        replicas = sum(task.get("replicas", 0) for task in spec.get("tasks", ()))
+        replicas = pods_asked(kind, manifest)
         if replicas > MAX_REPLICAS:
             fields.deny(
                 "spec.tasks", f"{replicas:,} replicas are over the limit of {MAX_REPLICAS:,}"
@@ -61,6 +67,15 @@ def check_rules(kind: type[Object], manifest: Manifest) -> list[str]:
     elif kind is DaemonSet and not from_cluster(manifest):
         warnings.append("DaemonSets are not expanded; list their pods, or make the nodes smaller")
     return warnings
+
+
+def pods_asked(kind: type[Object], manifest: Manifest) -> int:
+    spec = manifest.get("spec", {})
+    if kind is Job:
+        return sum(max(task.get("replicas", 0), 0) for task in spec.get("tasks", ()))
+    if kind in WORKLOADS:
+        return int(max(spec.get(size, 0) for size in ("replicas", "parallelism", "completions")))
+    return kind is Pod
 
 
 def _templates(kind: type[Object], manifest: Manifest) -> Iterator[tuple[str, Manifest]]:

@@ -137,7 +137,7 @@ class ApiServer:
             manifest = merged(manifest, {"metadata": {"labels": label}})
         if kind is Pod:
             manifest = pod_defaults(manifest, self._store, admitted=admitted)
-            if not admitted and self._quotas.covers(namespace):
+            if not (admitted or "nodeName" in manifest["spec"]) and self._quotas.covers(namespace):
                 self._quotas.admit(decode_as(Pod, manifest))
         elif not admitted:
             manifest = admit(kind, manifest, None, self._queues)

@@ -1,14 +1,11 @@
 """What a manifest may hold, beyond the fields that `lahar.api` declares."""
 
+from datetime import datetime
 from typing import Any
 
 from lahar.api import batch, core, cron, flow, pod, scheduling
 from lahar.api.meta import Model, ObjectMeta
 from lahar.api.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
-
-
-class Strategy(Model, frozen=True):
-    type: str = ""
 
 
 class WorkloadSpec(Model, frozen=True):
@@ -17,9 +14,7 @@ class WorkloadSpec(Model, frozen=True):
     template: dict[str, Any] = {}
     selector: LabelSelector | None = None
     replicas: int = 1
-    volume_claim_templates: tuple[dict[str, Any], ...] = ()
     pod_management_policy: str = "OrderedReady"
-    update_strategy: Strategy = Strategy()
     parallelism: int = 1
     completions: int | None = None
     completion_mode: str = "NonIndexed"
@@ -28,16 +23,36 @@ class WorkloadSpec(Model, frozen=True):
     suspend: bool = False
 
 
+class BatchJobStatus(Model, frozen=True):
+    start_time: datetime | None = None
+    succeeded: int = 0
+    failed: int = 0
+    conditions: tuple[core.NodeCondition, ...] = ()
+
+
+class ScopeRequirement(Model, frozen=True):
+    scope_name: str
+    operator: str = "Exists"
+    values: tuple[str, ...] = ()
+
+
+class ScopeSelector(Model, frozen=True):
+    match_expressions: tuple[ScopeRequirement, ...] = ()
+
+
 WORKLOADS = (core.Deployment, core.ReplicaSet, core.StatefulSet, core.BatchJob)
 
 RETYPED: dict[type, dict[str, Any]] = {
     ObjectMeta: {"generateName": str},
     pod.Container: {"command": tuple[str, ...], "args": tuple[str, ...]},
+    pod.Toleration: {"tolerationSeconds": int},
+    core.QuotaSpec: {"scopeSelector": ScopeSelector},
+    core.BatchJob: {"spec": WorkloadSpec, "status": BatchJobStatus},
     batch.TaskSpec: {"template": pod.PodTemplate},
     cron.JobTemplateSpec: {"metadata": ObjectMeta, "spec": batch.JobSpec},
     flow.JobTemplate: {"spec": batch.JobSpec},
     WorkloadSpec: {"template": pod.PodTemplate},
-    **{kind: {"spec": WorkloadSpec} for kind in WORKLOADS},
+    **{kind: {"spec": WorkloadSpec} for kind in WORKLOADS if kind is not core.BatchJob},
 }
 """Fields that the simulator reads though the API types leave them loose or out."""
 
@@ -58,12 +73,11 @@ _UNREAD = {
         workingDir""",
     pod.ContainerPort: "name",
     pod.ResourceRequirements: "claims",
-    pod.Toleration: "tolerationSeconds",
     scheduling.QueueSpec: "extendClusters type state",
     WorkloadSpec: """strategy minReadySeconds revisionHistoryLimit paused progressDeadlineSeconds
         serviceName persistentVolumeClaimRetentionPolicy ordinals podFailurePolicy successPolicy
         backoffLimitPerIndex maxFailedIndexes manualSelector ttlSecondsAfterFinished
-        podReplacementPolicy managedBy""",
+        podReplacementPolicy managedBy volumeClaimTemplates updateStrategy""",
     core.PriorityClass: "apiVersion kind description",
     core.RuntimeClass: "apiVersion kind handler",
 }
@@ -75,7 +89,7 @@ _WHOLE_KINDS = (
 _WHOLE_PARTS = (
     *(LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, core.QuotaSpec),
     *(pod.Affinity, pod.NodeAffinity, pod.PodAffinity, pod.PodAffinityTerm, pod.PodTemplate),
-    *(pod.PreferredNodes, pod.PreferredPods, pod.SpreadConstraint),
+    *(pod.Toleration, pod.PreferredNodes, pod.PreferredPods, pod.SpreadConstraint),
     *(batch.DependsOn, batch.JobSpec, batch.JobVolume, batch.PartitionPolicy, batch.Policy),
     *(batch.TaskSpec, cron.CronJobSpec, flow.Flow, flow.JobFlowSpec),
     *(scheduling.Guarantee, scheduling.HyperNodeSpec, scheduling.Member, scheduling.MemberSelector),

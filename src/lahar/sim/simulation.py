@@ -21,6 +21,7 @@ from lahar.sim.files import Input, Inputs, Setting
 from lahar.sim.history import History
 from lahar.sim.kubelet import Kubelet
 from lahar.sim.link import Link
+from lahar.sim.outages import Outages
 from lahar.sim.server import ApiServer
 from lahar.sim.store import Entry, Store, describe
 from lahar.sim.timeline import Timeline, start_of
@@ -60,11 +61,12 @@ class Simulation:
         self.cut_short = False
         """Whether a run with no set end was stopped although something was still recurring."""
         self._kubelet = Kubelet(self.store, self.clock)
-        self._timeline = Timeline(self.store, self.server, self.clock)
+        self._timeline = Timeline(self.store, self.server, self.clock, self.warnings)
         self._awaited = self.clock.start
         self._attempts: Counter[str] = Counter()
         self._running: set[Entry[Pod]] = set()
         Workloads(self.store, self.server, self.clock)
+        Outages(self.store, self.clock)
         Budgets(self.store, self.clock)
         self.store.watch(Pod, self._await_end)
 
@@ -187,8 +189,8 @@ def as_they_stand(inputs: Inputs, config: Setting | None = None) -> Standing:
     """
     clock = Clock(start_of(inputs.objects))
     store = Store(clock)
-    Timeline(store, ApiServer(store, clock), clock).apply(inputs.objects)
     warnings = list(inputs.warnings)
+    Timeline(store, ApiServer(store, clock), clock, warnings).apply(inputs.objects)
     _, latest = _configs([config] if config else inputs.scheduler_confs, warnings)[-1]
     entries = sorted(store.entries(), key=lambda entry: entry.rank)
     return Standing([entry.obj for entry in entries], latest, clock.now, warnings)

@@ -8,11 +8,12 @@ from functools import partial
 import msgspec
 
 from lahar.api.core import Namespace, PriorityClass, RuntimeClass
-from lahar.api.errors import at
+from lahar.api.errors import InputError, at
 from lahar.api.meta import Manifest, Ref
 from lahar.api.scheduling import Queue
 from lahar.sim.clock import Clock
 from lahar.sim.files import Input
+from lahar.sim.quotas import OverQuotaError
 from lahar.sim.server import ApiServer
 from lahar.sim.store import Store
 
@@ -51,12 +52,13 @@ def _stamps(manifest: Manifest) -> Iterator[str]:
 class Timeline:
     """Plays the user's part."""
 
-    def __init__(self, store: Store, server: ApiServer, clock: Clock) -> None:
+    def __init__(self, store: Store, server: ApiServer, clock: Clock, warnings: list[str]) -> None:
         self.last = clock.start
         """When the last input is due."""
         self._store = store
         self._server = server
         self._clock = clock
+        self._warnings = warnings
 
     def schedule(self, inputs: Sequence[Input]) -> None:
         """An input that is due already is applied in this instant."""
@@ -87,8 +89,14 @@ class Timeline:
                 self._apply(rank, each)
 
     def _apply(self, rank: int, each: Input) -> None:
-        with at(each.place):
+        try:
             entry = self._server.apply(each.kind, each.manifest, rank)
+        except OverQuotaError as error:
+            # The pod is valid, and whether it gets in may be the very question asked.
+            self._warnings.append(f"{each.place}: refused: {error}")
+            return
+        except InputError as error:
+            raise InputError(f"{each.place}: {error}") from None
         if each.delete_at is not None:
             when = self._clock.start + each.delete_at
             self._clock.at(when, partial(self._delete, entry.obj.ref, each), early=True)

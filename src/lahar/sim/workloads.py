@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from lahar.api.core import BatchJob, Deployment, ReplicaSet, StatefulSet
-from lahar.api.meta import Manifest, Object, Ref, seconds
+from lahar.api.meta import Manifest, Object, OwnerReference, Ref, key_of, seconds
 from lahar.api.pod import Pod
 from lahar.sim.clock import Clock
 from lahar.sim.patches import merged
 from lahar.sim.server import ApiServer
-from lahar.sim.shapes import WORKLOADS, WorkloadSpec
+from lahar.sim.shapes import WORKLOADS, BatchJobStatus, WorkloadSpec
 from lahar.sim.store import Entry, RefusedError, Store
 
 _HASH = "pod-template-hash"
@@ -30,6 +30,7 @@ class _Progress:
     counted: set[Entry[Pod]] = field(default_factory=set)
     phases: Counter[str] = field(default_factory=Counter)
     done_indexes: set[str] = field(default_factory=set)
+    template: Manifest | None = None
     started: float | None = None
     retry_at: float = 0.0
 
@@ -42,6 +43,8 @@ class Workloads:
         self._stale: dict[Entry[Any], None] = {}
         self._progress: dict[str, _Progress] = {}
         store.watch(Pod, self._pod_changed)
+        self._lost_sets: dict[str, OwnerReference] = {}
+        """By the key of its Deployment, a ReplicaSet that pods name and that is not here."""
         for kind in WORKLOADS:
             store.watch(kind, self._touch)
 
@@ -62,6 +65,9 @@ class Workloads:
         workload = self._store.controller_of(pod)
         if workload is not None and type(workload.obj) in WORKLOADS:
             self._touch(workload)
+        elif owner.kind == "ReplicaSet" and entry in progress.live:
+            deployment = key_of(pod.metadata.namespace, owner.name.rpartition("-")[0])
+            self._lost_sets[deployment] = owner
 
     def _touch(self, entry: Entry[Any]) -> None:
         if not self._stale:
@@ -82,7 +88,7 @@ class Workloads:
                     case ReplicaSet():
                         self._scale(entry, spec.template, progress, spec.replicas)
                     case StatefulSet():
-                        self._sync_stateful_set(entry, spec)
+                        self._sync_stateful_set(entry, spec, progress)
                     case BatchJob():
                         self._sync_job(entry, spec, progress)
             except RefusedError:
@@ -96,8 +102,10 @@ class Workloads:
     def _sync_deployment(self, entry: Entry[Deployment], spec: WorkloadSpec) -> None:
         """A new template replaces all pods at once: rolling updates are not simulated."""
         current, wanted = None, _unhashed(spec.template)
-        for child in self._store.dependents(entry.obj, ReplicaSet):
-            if current is None and _unhashed(child.manifest["spec"]["template"]) == wanted:
+        children = self._store.dependents(entry.obj, ReplicaSet)
+        for child in children:
+            own = child.manifest.get("spec", {}).get("template", {})
+            if current is None and _unhashed(own) == wanted:
                 current = child
             else:
                 self._store.patch(child, {"spec": {"replicas": 0}})
@@ -109,13 +117,23 @@ class Workloads:
             return
         digest = hashlib.sha256(json.dumps(wanted, sort_keys=True).encode()).hexdigest()[:8]
         template = merged(spec.template, {"metadata": {"labels": {_HASH: digest}}})
-        manifest = {
+        manifest: Manifest = {
             "apiVersion": "apps/v1",
             "kind": "ReplicaSet",
             "metadata": {"annotations": meta.annotations, "ownerReferences": [_owner(entry.obj)]},
             "spec": {"replicas": spec.replicas, "template": template},
         }
-        self._server.create(Ref(ReplicaSet, meta.namespace, f"{meta.name}-{digest}"), manifest)
+        lost = self._lost_sets.pop(entry.obj.key, None)
+        if lost is None or children:
+            self._server.create(Ref(ReplicaSet, meta.namespace, f"{meta.name}-{digest}"), manifest)
+        else:
+            # A dump of Deployments and pods: the link between them is made again, not the pods.
+            manifest["metadata"] |= {
+                "namespace": meta.namespace,
+                "name": lost.name,
+                "uid": lost.uid,
+            }
+            self._store.add(ReplicaSet, manifest)
 
     def _scale(self, entry: Entry[Any], template: Manifest, progress: _Progress, size: int) -> None:
         for _ in range(size - len(progress.live)):
@@ -126,8 +144,14 @@ class Workloads:
             for pod in kept_first[size:]:
                 self._store.delete(pod)
 
-    def _sync_stateful_set(self, entry: Entry[StatefulSet], spec: WorkloadSpec) -> None:
+    def _sync_stateful_set(
+        self, entry: Entry[StatefulSet], spec: WorkloadSpec, progress: _Progress
+    ) -> None:
         pods = {pod.obj.metadata.name: pod for pod in self._store.dependents(entry.obj, Pod)}
+        if progress.template not in (None, spec.template):
+            for outdated in pods.values():
+                self._store.delete(outdated)
+        progress.template = spec.template
         ordered = spec.pod_management_policy != "Parallel"
         for index in range(spec.replicas):
             name = f"{entry.obj.metadata.name}-{index}"
@@ -148,19 +172,17 @@ class Workloads:
             self._store.delete(pods[name])
 
     def _sync_job(self, entry: Entry[BatchJob], spec: WorkloadSpec, progress: _Progress) -> None:
-        status, now = entry.manifest.get("status", {}), self._clock.now
-        if any(_is_final(condition) for condition in status.get("conditions", ())):
+        status = msgspec.convert(entry.manifest.get("status", {}), BatchJobStatus)
+        now, ends = self._clock.now, ("Complete", "Failed")
+        if any(each.type in ends and each.status == "True" for each in status.conditions):
             return
         if spec.suspend:
             progress.started = None
             self._scale(entry, spec.template, progress, 0)
             return
         if progress.started is None:
-            progress.started = now
-            if "startTime" in status:
-                progress.started = seconds(entry.obj.metadata.creation_timestamp, now)
-            for phase in ("Succeeded", "Failed"):
-                progress.phases[phase] = max(progress.phases[phase], status.get(phase.lower(), 0))
+            progress.started = seconds(status.start_time, now)
+            progress.phases |= Counter(Succeeded=status.succeeded, Failed=status.failed)
             if spec.active_deadline_seconds is not None:
                 self._touch_at(progress.started + spec.active_deadline_seconds, entry)
         succeeded = progress.phases["Succeeded"]
@@ -205,7 +227,7 @@ class Workloads:
 
     def _create(self, owner: Object, name: str, template: Manifest) -> Entry[Pod]:
         meta = template.get("metadata", {}) | {"ownerReferences": [_owner(owner)]}
-        manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": template["spec"]}
+        manifest = template | {"apiVersion": "v1", "kind": "Pod", "metadata": meta}
         return self._server.create(Ref(Pod, owner.metadata.namespace, name), manifest)
 
 
@@ -222,7 +244,3 @@ def _owner(obj: Object) -> Manifest:
 
 def _unhashed(template: Manifest) -> Manifest:
     return merged(template, {"metadata": {"labels": {_HASH: None}}})
-
-
-def _is_final(condition: Manifest) -> bool:
-    return condition.get("type") in ("Complete", "Failed") and condition.get("status") == "True"
