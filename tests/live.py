@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -22,6 +23,7 @@ from lahar.sandbox.binaries import binary
 from lahar.sandbox.kubelet import Kubelet
 from lahar.sandbox.process import Child, free_port
 from lahar.sandbox.setup import create_all, install_crds
+from tests.chart import NAMESPACE, rendered
 
 VOLCANO = Path(__file__).resolve().parents[2] / "shared" / "volcano"
 EVENTS = Resource("v1", "Event", "events")
@@ -105,6 +107,8 @@ class Cluster:
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         self._closing = AsyncExitStack()
         self.client = self.call(self._closing.enter_async_context(connect(self.kubeconfig)))
+        self.lahar_user = {"token": self._create_account()}
+        """What Lahar runs as: a ServiceAccount with the chart's rights and no others."""
         self._built_in = {each["metadata"]["uid"] for _, each in self.call(self._everything())}
 
     def call(self, coroutine):
@@ -208,7 +212,11 @@ class Cluster:
         log = self.plane.directory / f"lahar-{len(self.children)}.log"
         log.unlink(missing_ok=True)
         flags = ("--validate", f"--leader-elect={str(elect).lower()}", *flags)
-        self.children.append(lahar := Lahar(kubeconfig or self.kubeconfig, log, flags))
+        flags = (f"--leader-elect-resource-namespace={NAMESPACE}", *flags)
+        kubeconfig = kubeconfig or self.plane.write_kubeconfig(
+            self.plane.directory / f"lahar-{len(self.children)}.kubeconfig", self.lahar_user
+        )
+        self.children.append(lahar := Lahar(kubeconfig, log, flags))
         return lahar.wait_until_ready() if wait else lahar
 
     def start_kubelet(self):
@@ -233,10 +241,18 @@ class Cluster:
         finally:
             self.call(self._remove_leftovers())
         assert not any("Traceback" in log for log in logs), "\n".join(logs)
+        denied = re.findall(r".*serviceaccount:.* cannot .*", "\n".join(logs))
+        assert not denied, f"chart/templates/rbac.yaml lacks a right: {denied}"
 
     def close(self):
         self.call(self._closing.aclose())
         self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _create_account(self):
+        self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
+        objects = rendered("webhook.enabled=false", release="tested")
+        self.create([each for each in objects if re.search("Role|ServiceAccount", each["kind"])])
+        return self.token_for(NAMESPACE, "tested-lahar")
 
     async def _stop_tasks(self):
         tasks, self._tasks = self._tasks, []

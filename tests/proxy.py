@@ -32,7 +32,7 @@ class Proxy:
         plane = cluster.plane
         self.server = f"http://{LOOPBACK}:{self._port}"
         self.kubeconfig = plane.write_kubeconfig(
-            plane.directory / f"proxy-{self._port}.kubeconfig", server=self.server
+            plane.directory / f"proxy-{self._port}.kubeconfig", cluster.lahar_user, self.server
         )
         self._upstream = ssl.create_default_context(cafile=plane.certificate)
         listening = asyncio.Event()

@@ -3,6 +3,11 @@
 {{- if contains "lahar" .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name | trunc 47 | trimSuffix "-" }}-lahar{{ end -}}
 {{- end }}
 
+{{/* Volcano's own names, so that Lahar stands by for as long as a Volcano holds the Lease. */}}
+{{- define "lahar.lease" -}}
+{{- ternary (first .Values.schedulerNames) "vc-controller-manager" .Values.scheduler.enabled -}}
+{{- end }}
+
 {{- define "lahar.selector" -}}
 app.kubernetes.io/name: lahar
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

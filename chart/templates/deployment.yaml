@@ -48,7 +48,7 @@ spec:
             - --healthz-address=:11251
             - --leader-elect=true
             - --leader-elect-resource-namespace={{ $namespace }}
-            - --leader-elect-resource-name={{ $name }}
+            - --leader-elect-resource-name={{ include "lahar.lease" . }}
             {{- range .Values.schedulerNames }}
             - {{ print "--scheduler-name=" . | quote }}
             {{- end }}

@@ -84,7 +84,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ $name }}]
+    resourceNames: [{{ include "lahar.lease" . | quote }}]
     verbs: [get, update]
   {{- range list .Values.scheduler .Values.controllers }}
   {{- if .enabled }}

@@ -17,7 +17,6 @@ class Release:
             for hook in each.get("webhooks", ()):
                 path = hook["clientConfig"]["service"]["path"]
                 hook["clientConfig"] = {"url": f"https://127.0.0.1:{self.port}{path}"}
-        cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
         cluster.create(self.objects)
         self.kubeconfig = cluster.kubeconfig_for(NAMESPACE, "lahar")
 

@@ -9,7 +9,7 @@ from lahar.api.batch import Job, JobSpec
 from lahar.api.cron import CronJob
 from lahar.api.errors import at
 from lahar.api.flow import JobFlow, JobTemplate
-from lahar.api.meta import Manifest, Object
+from lahar.api.meta import Manifest, Object, ObjectMeta
 from lahar.api.schedule import parse_schedule
 from lahar.api.scheduling import HyperNode, PodGroup, Queue
 
@@ -122,7 +122,8 @@ def _check_cron_job(cron_job: CronJob, settings: Settings) -> None:
     fields.within("spec.startingDeadlineSeconds", spec.starting_deadline_seconds, 0, 2**63 - 1)
     fields.within("spec.successfulJobsHistoryLimit", spec.successful_jobs_history_limit)
     fields.within("spec.failedJobsHistoryLimit", spec.failed_jobs_history_limit)
-    fields.lahar_annotations("spec.jobTemplate.metadata", spec.job_template.metadata)
+    path = "spec.jobTemplate.metadata"
+    fields.lahar_annotations(path, fields.read(path, spec.job_template.metadata, ObjectMeta))
     job_spec = _check_held_spec("spec.jobTemplate.spec", spec.job_template.spec, settings)
     # Its Jobs are named after the minute, which has eight digits until the year 2160.
     jobs.check_names("metadata.name", f"{cron_job.metadata.name}-00000000", job_spec)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lahar.api import batch, cron, flow, scheduling
 from lahar.api.bus import Command
-from lahar.api.meta import Manifest, Object
+from lahar.api.meta import Manifest, Object, ObjectMeta
 from lahar.api.pod import PodTemplate
 from lahar.api.quantity import Quantity
 from lahar.api.schema import Amendments, schema_of
@@ -92,7 +92,7 @@ def _amendments() -> Amendments:
     }
     # These are held as plain data, to be copied into Jobs, and are typed here as what they become.
     job_spec = schema_of(batch.JobSpec, amendments)
-    amendments[cron.JobTemplateSpec] = {"spec": job_spec}
+    amendments[cron.JobTemplateSpec] = {"metadata": schema_of(ObjectMeta, {}), "spec": job_spec}
     amendments[flow.JobTemplate] = {"spec": job_spec}
     return amendments
 
