@@ -24,6 +24,7 @@ def sandbox(
 
     from lahar.daemon.process import run_until_signalled, start_logging
     from lahar.sandbox.binaries import binary
+    from lahar.sandbox.control_plane import ControlPlane
     from lahar.sandbox.session import run_sandbox
 
     kubectl = binary("kubectl")
@@ -34,7 +35,5 @@ def sandbox(
         print(f"  {shlex.quote(str(kubectl))} get nodes,queues\n", flush=True)
 
     start_logging()
-    with TemporaryDirectory(prefix="lahar-sandbox-") as directory:
-        run_until_signalled(
-            partial(run_sandbox, Path(directory), nodes, gpus, scheduler_conf, announce)
-        )
+    with TemporaryDirectory(prefix="lahar-sandbox-") as files, ControlPlane(Path(files)) as plane:
+        run_until_signalled(partial(run_sandbox, plane, nodes, gpus, scheduler_conf, announce))

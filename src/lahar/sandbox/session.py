@@ -4,44 +4,53 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
+from lahar.admission import review
 from lahar.api.crds import crds
 from lahar.api.errors import InputError
 from lahar.api.scheduling import DEFAULT_QUEUE, Queue
 from lahar.daemon.main import Daemon
-from lahar.daemon.settings import METRICS_ADDRESS, Settings
+from lahar.daemon.settings import METRICS_ADDRESS, Settings, WebhookSettings
 from lahar.kube.client import connect
 from lahar.sandbox.control_plane import ControlPlane
 from lahar.sandbox.kubelet import Kubelet
-from lahar.sandbox.setup import create_all, gpu_node, install_crds
+from lahar.sandbox.process import LOOPBACK, free_port
+from lahar.sandbox.setup import create_all, gpu_node, install_crds, webhook_configurations
+from lahar.web.server import Address
 
-_NAMESPACE = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "volcano-system"}}
+_NAMESPACE = "volcano-system"
+_WEBHOOK = "lahar-webhook"
 
 
 async def run_sandbox(
-    directory: Path,
+    plane: ControlPlane,
     nodes: int,
     gpus: int,
     scheduler_conf: Path | None,
     announce: Callable[[Path], None],
     stop: asyncio.Event,
 ) -> None:
-    with ControlPlane(directory) as plane:
-        async with connect(plane.kubeconfig) as client, asyncio.TaskGroup() as tasks:
-            await install_crds(client, crds())
-            # Only now, or its garbage collector would not learn of the CRDs for half a minute.
-            plane.start_controller_manager()
-            await client.create(_NAMESPACE)
-            await create_all(client, (gpu_node(index, gpus) for index in range(nodes)))
-            helpers = [tasks.create_task(Kubelet(client).run()), tasks.create_task(_guard(plane))]
-            settings = Settings(scheduler_conf=scheduler_conf, metrics_address=METRICS_ADDRESS)
-            lahar = tasks.create_task(Daemon(client, settings).run(stop))
-            while not (stop.is_set() or await client.find(Queue.resource, "", DEFAULT_QUEUE)):
-                await asyncio.sleep(0.1)
-            if not stop.is_set():
-                announce(plane.kubeconfig)
-            await lahar
-            for task in helpers:
-                task.cancel()
+    async with connect(plane.kubeconfig) as client, asyncio.TaskGroup() as tasks:
+        await install_crds(client, crds())
+        # Only now, or its garbage collector would not learn of the CRDs for half a minute.
+        plane.start_controller_manager()
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": _NAMESPACE}}
+        address = Address(LOOPBACK, free_port())
+        await create_all(client, [namespace, *webhook_configurations(_WEBHOOK, address)])
+        await create_all(client, (gpu_node(index, gpus) for index in range(nodes)))
+        helpers = [tasks.create_task(Kubelet(client).run()), tasks.create_task(_guard(plane))]
+        settings = Settings(
+            scheduler_conf=scheduler_conf,
+            metrics_address=METRICS_ADDRESS,
+            webhook=WebhookSettings(address, _NAMESPACE, _WEBHOOK, review.Settings()),
+        )
+        lahar = tasks.create_task(Daemon(client, settings).run(stop))
+        while not (stop.is_set() or await client.find(Queue.resource, "", DEFAULT_QUEUE)):
+            await asyncio.sleep(0.1)
+        if not stop.is_set():
+            announce(plane.kubeconfig)
+        await lahar
+        for task in helpers:
+            task.cancel()
 
 
 async def _guard(plane: ControlPlane) -> None:

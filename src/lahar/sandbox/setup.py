@@ -1,10 +1,13 @@
-"""What an empty control plane lacks: CRDs and nodes."""
+"""What an empty control plane lacks: CRDs, webhooks and nodes."""
 
 import asyncio
 from collections.abc import Iterable
 
-from lahar.api.meta import Manifest
+from lahar.admission import review
+from lahar.api.meta import Manifest, Object
+from lahar.api.scheduling import PodGroup, Queue
 from lahar.kube.client import Client
+from lahar.web.server import Address
 
 _IN_FLIGHT = 16
 
@@ -28,6 +31,38 @@ async def create_all(client: Client, manifests: Iterable[Manifest]) -> None:
             await client.create(manifest)
 
     await asyncio.gather(*(work() for _ in range(_IN_FLIGHT)))
+
+
+def webhook_configurations(name: str, address: Address) -> list[Manifest]:
+    """The chart's, but with a URL, as no Service can be reached here."""
+
+    def hook(kind: type[Object], verb: str) -> Manifest:
+        plural = kind.resource.plural
+        group, version = kind.resource.api_version.split("/")
+        operations = ["CREATE"] if kind is PodGroup else ["CREATE", "UPDATE"]
+        if kind is Queue:
+            operations = [*operations, "DELETE"] if verb == "validate" else ["CREATE"]
+        rule = {"apiGroups": [group], "apiVersions": [version], "resources": [plural]}
+        return {
+            "name": f"{verb}-{plural}.lahar.dev",
+            "clientConfig": {"url": f"https://{address}/{plural}/{verb}"},
+            "rules": [rule | {"operations": operations}],
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+        }
+
+    return [
+        {
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": f"{stage}WebhookConfiguration",
+            "metadata": {"name": name},
+            "webhooks": [hook(kind, verb) for kind in kinds],
+        }
+        for stage, verb, kinds in (
+            ("Mutating", "mutate", review.DEFAULTED_KINDS),
+            ("Validating", "validate", review.KINDS),
+        )
+    ]
 
 
 def gpu_node(index: int, gpus: int = 8) -> Manifest:
