@@ -48,6 +48,9 @@ class _Cron:
 
     def around(self, since: float, now: float) -> tuple[float | None, float | None]:
         latest = self._seek(math.floor(now) + 1, reverse=True)
+        # Going back by the wall clock skips runs from the first pass of a repeated hour.
+        while latest and (later := self._seek(latest, reverse=False)) and later <= now:
+            latest = later
         due = latest is not None and since < latest <= now
         return latest if due else None, self._seek(max(since, now), reverse=False)
 

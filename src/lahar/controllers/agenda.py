@@ -21,6 +21,8 @@ ECHO_TIMEOUT = 120.0
 """How long to wait for the watch to show an accepted write. After a relist it may never."""
 LONGEST_PAUSE = 60.0
 REPEAT_WARNING_AFTER = 600.0
+_NAMESAKE_PATIENCE = 9
+"""Tries, about two minutes' worth, before an object in the way is not just slow to leave."""
 
 
 class Controller(Protocol):
@@ -162,7 +164,8 @@ class Agenda:
             return
         ticket.refusals += 1
         ticket.denials = ticket.denials + 1 if refusal.failure is Failure.DENIED else 0
-        if ticket.denials:
+        taken = refusal.failure is Failure.ALREADY_EXISTS and ticket.refusals >= _NAMESAKE_PATIENCE
+        if ticket.denials or taken:
             self._report(ticket, refusal)
         answered = refusal.failure in (Failure.ALREADY_EXISTS, Failure.NOT_FOUND)
         if answered and not watched and ticket.refusals == 1:

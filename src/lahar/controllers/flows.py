@@ -7,7 +7,7 @@ import msgspec
 from lahar.api.batch import Job
 from lahar.api.errors import InputError
 from lahar.api.flow import Flow, JobFlow, JobTemplate
-from lahar.api.meta import Manifest, Ref, key_of, seconds, timestamp
+from lahar.api.meta import Manifest, Model, Ref, key_of, seconds, timestamp
 from lahar.api.writes import Delete
 from lahar.controllers.agenda import Agenda
 from lahar.controllers.dependents import Dependents
@@ -30,6 +30,20 @@ _UNLISTED = ("Completing", "Terminating")
 _HISTORY_LENGTH = 100
 
 
+class _ProgressShape(Model, frozen=True):
+    name: str = ""
+    phase: str = ""
+    running_histories: list[Manifest] = []
+
+
+class _StatusShape(Model, frozen=True):
+    """What is read back from a status. In a file, no CRD has checked it."""
+
+    state: _ProgressShape = _ProgressShape()
+    conditions: dict[str, _ProgressShape] = {}
+    job_status_list: list[_ProgressShape] = []
+
+
 class FlowController:
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._agenda = agenda
@@ -42,6 +56,11 @@ class FlowController:
     def reconcile(self, key: str, now: float) -> None:
         flow = self._flows.get(key)
         if flow is None or flow.metadata.deletion_timestamp or self._agenda.busy(flow.ref):
+            return
+        try:
+            msgspec.convert(flow.status, _StatusShape)
+        except msgspec.ValidationError as error:
+            self._agenda.warn(flow.ref, "InvalidJobFlow", f"status: {error}")
             return
         jobs = self._jobs.of(flow)
         status = _status(flow, jobs, self._jobs.departed(flow))

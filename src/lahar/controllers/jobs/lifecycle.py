@@ -18,7 +18,7 @@ from lahar.api.writes import Delete
 from lahar.controllers.commands import is_for_predecessor
 from lahar.controllers.jobs import phases, status
 from lahar.controllers.jobs.fixtures import Fixtures, sizes_of
-from lahar.controllers.jobs.indexes import ascending, from_text, to_text
+from lahar.controllers.jobs.indexes import ascending, to_text
 from lahar.controllers.jobs.plan import Plan
 from lahar.controllers.jobs.pods import claim_names
 from lahar.controllers.jobs.progress import Counts, count, next_phase
@@ -84,9 +84,9 @@ class Lifecycle:
         if changed:
             self._plan = Plan(job)
         if new.version != old.version:
-            memory = _after_renewal(memory, self._record.renewal)
+            memory = memory.after_renewal(self._record.renewal)
         elif new.retry_count != old.retry_count:
-            memory = _after_restart(memory, self._record.restart)
+            memory = memory.after_restart(self._record.restart)
         elif not changed and (old.state.phase in phases.STOPPED) == (self._phase in phases.STOPPED):
             return
         self._enlist(memory, pods, now)
@@ -232,18 +232,21 @@ class Lifecycle:
         job, action, phase = self._job, decision.action, decision.path[-1]
         record, memory = self._record, self.roster.memory
         patch = status.counts_patch(job.status, self.roster, counts)
-        patch |= status.phase_patch(job, decision.path, now, action, decision.cause)
+        why = action, decision.cause
+        if not action and self._phase in phases.AFTER_STOPPING:
+            why = job.status.state.reason, job.status.state.message
+        patch |= status.phase_patch(job, decision.path, now, *why)
         if phase == phases.RESTARTING:
             patch["retryCount"] = job.status.retry_count + 1
         spent = patch.get("retryCount", 0) >= self._plan.max_retry
         if decision.restart and not spent:
             record = replace(record, restart=decision.restart)
-            memory = _after_restart(memory, decision.restart)
+            memory = memory.after_restart(decision.restart)
         elif action or (phase in phases.STOPPED and self._phase not in phases.STOPPED):
             patch["version"] = job.status.version + 1
             renewal = action if phase == phases.RESTARTING and not spent else ""
             record = replace(record, renewal=renewal, restart=None)
-            memory = _after_renewal(memory, renewal)
+            memory = memory.after_renewal(renewal)
         record = replace(record, command=decision.command or record.command)
         record = (
             Record(command=record.command) if phase in phases.FINAL else memory.stored_in(record)
@@ -299,12 +302,3 @@ class Lifecycle:
             amend(self._agenda, job, {"status": patch})
         else:
             roster.memory_changed = roster.lost_success = False
-
-
-def _after_renewal(memory: Memory, renewal: str) -> Memory:
-    """What is remembered into a new version of the Job."""
-    return Memory({} if renewal == phases.RESTART_JOB else dict(memory.succeeded))
-
-
-def _after_restart(memory: Memory, restart: Restart | None) -> Memory:
-    return memory.without(restart.task, from_text(restart.pods)) if restart else memory

@@ -5,6 +5,7 @@ Volcano ignores it, and it changes in the same write as the phase. The format is
 clusters, so fields may be added but never changed.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import msgspec
 from lahar.api.batch import Job
 from lahar.api.meta import Model
 from lahar.controllers.jobs.indexes import Indexes, from_text, to_text
+from lahar.controllers.jobs.phases import RESTART_JOB
 
 RECORD = "lahar.dev/record"
 
@@ -101,14 +103,24 @@ class Memory:
             ),
         )
 
-    def without(self, task: str, pods: Indexes) -> "Memory":
-        """As if these pods had never run."""
+    def within(self, kept: Callable[[str], Indexes]) -> "Memory":
+        """As if each task had only ever run the pods that `kept` gives for its name."""
         return Memory(
-            self.succeeded | {task: self.succeeded.get(task, 0) & ~pods},
-            self.seen | {task: self.seen.get(task, 0) & ~pods},
+            {task: pods & kept(task) for task, pods in self.succeeded.items()},
+            {task: pods & kept(task) for task, pods in self.seen.items()},
             {
                 alarm: left
-                for alarm, causes in self.alarms.items()
-                if (left := causes & ~pods if alarm.task == task else causes)
+                for alarm, pods in self.alarms.items()
+                if (left := pods & kept(alarm.task) if alarm.task else pods)
             },
         )
+
+    def after_restart(self, restart: Restart | None) -> "Memory":
+        if restart is None:
+            return self
+        others = ~from_text(restart.pods)
+        return self.within(lambda task: others if task == restart.task else ~0)
+
+    def after_renewal(self, renewal: str) -> "Memory":
+        """What is remembered into a new version of the Job."""
+        return Memory({} if renewal == RESTART_JOB else dict(self.succeeded))

@@ -31,7 +31,7 @@ OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
 
 @dataclass(slots=True)
 class Tally:
-    """One task's pods. `present` also has those that are leaving; no other field does."""
+    """One task's pods. Those that are leaving are only in `present`."""
 
     present: Indexes = 0
     pending: Indexes = 0
@@ -82,11 +82,12 @@ class Roster:
         self._restarted = from_text(record.restart.pods) if record.restart else 0
 
     def fill(self, pods: Iterable[Pod], now: float) -> None:
-        memory = self.memory
         if not self.plan.fault:  # forget the pods that were scaled away
-            for name in {*memory.succeeded, *memory.seen, *(a.task for a in memory.alarms)} - {""}:
-                task = self.plan.tasks.get(name)
-                memory = self.memory = memory.without(name, ~task.wanted if task else -1)
+            tasks = self.plan.tasks
+            self.memory = self.memory.within(
+                lambda name: tasks[name].wanted if name in tasks else 0
+            )
+        memory = self.memory
         for pod in pods:
             self.put(pod, now)
         for name, task in self.plan.tasks.items():
@@ -113,7 +114,7 @@ class Roster:
         tally.present |= 1 << index
         if doomed or OUT_OF_SYNC in pod.metadata.annotations:
             self._set(self.memory.seen, task, 1 << index, False)
-        if not (doomed or pod.terminating):
+        if not doomed and (not pod.terminating or _succeeded_undisturbed(pod)):
             self._count(pod, task, tally, index)
             if task.rules and not self._frozen:
                 self._judge(pod, task, tally, index, now)
@@ -249,6 +250,16 @@ class Roster:
                 if not alarms[alarm]:
                     del alarms[alarm]
                 self.memory_changed = True
+
+
+def _succeeded_undisturbed(pod: Pod) -> bool:
+    """Whether a terminating pod had succeeded already. Many exit cleanly when told to stop."""
+    meta, statuses = pod.metadata, pod.status.container_statuses
+    if pod.status.phase != "Succeeded" or not statuses:
+        return False
+    deleted = seconds(meta.deletion_timestamp) - meta.deletion_grace_period_seconds
+    endings = (each.state.terminated for each in statuses)
+    return all(ending and seconds(ending.finished_at, math.inf) < deleted for ending in endings)
 
 
 def _exit_code(pod: Pod) -> int:

@@ -75,7 +75,7 @@ class Supply:
     def provide_group(self, job: Job, roster: Roster) -> PodGroup | None:
         """The PodGroup, once it exists and has the gang's size."""
         group = self.group(job)
-        if self._agenda.busy(group.ref if group else self._group):
+        if group is None and self._agenda.busy(self._group):
             return None
         excused = {
             name: gone.bit_count()
@@ -91,7 +91,7 @@ class Supply:
             return None
         if patch := gang.group_patch(job, group, spec):
             amend(self._agenda, group, patch, conditional=False)
-            return None
+            return group if group.spec.min_member == spec["minMember"] else None
         self._group_follows = (*inputs, group.spec)
         return group
 

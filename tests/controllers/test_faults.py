@@ -1,0 +1,155 @@
+"""The controllers reach the same end through lost writes, late watches, relists and crashes."""
+
+import math
+import random
+from collections import deque
+
+import pytest
+
+from lahar.api.batch import Job
+from lahar.api.bus import Command
+from lahar.api.core import ConfigMap, Secret, Service
+from lahar.api.flow import JobFlow
+from lahar.api.pod import Pod
+from lahar.api.scheduling import PodGroup, Queue
+from lahar.api.writes import Event, Failure, Refusal
+from lahar.controllers.manager import Controllers
+from lahar.sim.link import Link
+from tests.builders import cluster, job, node, pod, queue, task
+from tests.controllers.support import attempts, command, flow, job_template, phase, policy, status
+
+
+class Flaky(Link):
+    """Each kind's watch lags by its own amount, and answers come late or not at all."""
+
+    def __init__(self, decider, store, server, rng):
+        self.rng = rng
+        super().__init__(decider, store, server)
+
+    def connect(self, decider):
+        super().connect(decider)
+        self.watches = {kind: deque() for kind in decider.watches}
+        self.answers = []
+        self.listed = False
+
+    def turn(self, now):
+        if self.rng.random() < 0.02:
+            self.connect(Controllers())
+        writes = super().turn(now)
+        late = [events[0][0] for events in self.watches.values() if events]
+        self.wake_at = min([self.wake_at, *late, *(answer[0] for answer in self.answers)])
+        return writes
+
+    def deliver(self, now):
+        for entry in sorted(self._changed, key=lambda entry: not entry.gone):
+            lag = self.rng.choice([0, 0, 0.3, 3]) if self.listed else 0
+            self.watches[type(entry.obj)].append((now + lag, entry.obj, entry.gone))
+        self._changed.clear()
+        self.listed = True
+        for events in self.rng.sample(list(self.watches.values()), len(self.watches)):
+            while events and events[0][0] <= now:
+                _, obj, gone = events.popleft()
+                uid = obj.metadata.uid
+                if self.rng.random() < 0.3 and any(e[1].metadata.uid == uid for e in events):
+                    continue  # a relist shows only the latest state
+                for _ in range(self.rng.choice([1, 1, 2])):
+                    self.decider.observe(obj, now)
+                if gone:
+                    self.decider.forget(obj, now)
+        for _, write, refusal in [each for each in self.answers if each[0] <= now]:
+            self.decider.settle(write, refusal, now)
+        self.answers = [each for each in self.answers if each[0] > now]
+
+    def carry_out(self, write, now):
+        if isinstance(write, Event):
+            return
+        fate = self.rng.choices(["fine", "unanswered", "lost", "denied"], [7, 1, 1, 1])[0]
+        refusal = self._server.write(write) if fate in ("fine", "unanswered") else None
+        if fate != "fine":
+            refusal = Refusal(Failure.DENIED if fate == "denied" else Failure.UNKNOWN, fate)
+        self.answers.append((now + self.rng.choice([0, 0, 2]), write, refusal))
+
+
+def shaky(seed, *objects):
+    def link(decider, store, server):
+        if isinstance(decider, Controllers):
+            return Flaky(decider, store, server, random.Random(seed))
+        return Link(decider, store, server)
+
+    return cluster(node("n1"), *objects, link=link)
+
+
+def settle(sim):
+    sim.run()
+    assert sim.simulation.links[0].wake_at == math.inf, "the controllers never come to rest"
+    return sim
+
+
+seeds = pytest.mark.parametrize("seed", range(8))
+
+
+@seeds
+def test_every_pod_runs_exactly_once_and_nothing_is_left(seed):
+    plugins = {"svc": [], "ssh": ["--ssh-private-key=k"]}
+    staged = task("x", 3, run_for=20), task("y", 2, run_for=50, depends_on=["x"])
+    sim = settle(
+        shaky(
+            seed,
+            job("a", *staged, spec={"plugins": plugins}),
+            job("b", pods=2, run_for=5, spec={"ttlSecondsAfterFinished": 10}),
+            pod("p", run_for=5, delete_at=500),
+        )
+    )
+    assert (phase(sim), status(sim).succeeded, sim.names(Job)) == ("Completed", 5, ["a"])
+    assert [run.outcome for run in sim.runs()] == ["succeeded"] * 8
+    assert not any(sim.all(kind) for kind in (PodGroup, ConfigMap, Secret, Service))
+
+
+@seeds
+@pytest.mark.parametrize("action", ["RestartJob", "RestartTask", "RestartPod"])
+def test_each_failure_costs_exactly_one_retry(seed, action):
+    tasks = task("bad", run_for=100, exit_code=1), task("good", 2)
+    policies = [policy("PodFailed", action), policy("PodEvicted", "TerminateJob")]
+    sim = settle(shaky(seed, job("a", *tasks, policies=policies)))
+    assert (phase(sim), status(sim).retry_count, sim.running("a")) == ("Failed", 3, 0)
+    assert attempts(sim, "a-bad-0", "a-good-1") == [3, 3 if action == "RestartJob" else 1]
+
+
+@seeds
+def test_an_eviction_restarts_the_job_once_and_a_success_stands(seed):
+    restarting = job("a", pods=3, policies=[policy("PodEvicted", "RestartJob")])
+    sim = shaky(seed, restarting, job("b", task("x", run_for=5), task("y"))).run(300)
+    settle(sim.delete(Pod, "a-w-1").delete(Pod, "b-x-0").delete(Pod, "b-y-0"))
+    assert (status(sim).retry_count, sim.running("a"), sim.attempts("a")) == (1, 3, 6)
+    assert attempts(sim, "b-x-0", "b-y-0") == [1, 2]
+
+
+@seeds
+def test_each_command_is_obeyed_once(seed):
+    sim = shaky(
+        seed,
+        [queue("top"), queue("leaf", parent="top"), job("a", pods=2, spec={"maxRetry": 9})],
+        [command("AbortJob", at=200), command("ResumeJob", at=201), command("RestartJob", at=600)],
+        [command("CloseQueue", "top", "Queue", at=5), command("OpenQueue", "top", "Queue", at=20)],
+    )
+    settle(sim)
+    assert (status(sim).retry_count, sim.attempts("a"), sim.running("a")) == (2, 6, 2)
+    assert ({each.status.state for each in sim.all(Queue)}, sim.all(Command)) == ({"Open"}, [])
+
+
+@seeds
+def test_a_namesake_starts_afresh(seed):
+    made = job("a", pods=2, policies=[policy("*", "TerminateJob")], spec={"plugins": {"svc": []}})
+    sim = settle(shaky(seed, made).run(seed * 2).delete(Job, "a").submit(made))
+    owned = [*sim.all(Pod), *sim.all(PodGroup), *sim.all(ConfigMap)]
+    assert [each.metadata.controller.uid for each in owned] == [sim.get(Job, "a").metadata.uid] * 4
+    assert (phase(sim), status(sim).running) == ("Running", 2)
+
+
+@seeds
+def test_a_flow_runs_each_job_once(seed):
+    templates = [job_template(name, run_for=10) for name in "xyz"]
+    needs = {"x": [], "y": ["x"], "z": ["x", "y"]}
+    sim = settle(shaky(seed, templates, flow(needs, jobRetainPolicy="delete")))
+    assert [run.job for run in sim.runs()] == ["default/f-x", "default/f-y", "default/f-z"]
+    assert (sim.get(JobFlow, "f").phase, sim.all(Job)) == ("Succeed", [])
