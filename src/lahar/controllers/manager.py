@@ -19,7 +19,7 @@ from lahar.controllers.store import Store
 
 
 class Controllers:
-    """`narrate=False` leaves out routine Events and writes that change only counts."""
+    """`narrate=False` leaves out routine Events and writes that only inform."""
 
     def __init__(
         self,

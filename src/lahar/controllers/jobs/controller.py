@@ -11,6 +11,7 @@ from lahar.controllers.commands import Commands
 from lahar.controllers.jobs import phases
 from lahar.controllers.jobs.lifecycle import Lifecycle
 from lahar.controllers.jobs.pods import claim_names
+from lahar.controllers.jobs.roster import OUT_OF_SYNC
 from lahar.controllers.jobs.supply import Context
 from lahar.controllers.objects import Index, owner_uid
 from lahar.controllers.store import Store
@@ -83,7 +84,8 @@ class JobController:
                 self._agenda.mark(self, lifecycle.key)
         if new and after:
             self._pods.put(after, new.metadata.name, new)
-            if lifecycle := self._lifecycles.get(after):
+            unchanged = old and before == after and _standing(old) == _standing(new)
+            if not unchanged and (lifecycle := self._lifecycles.get(after)):
                 lifecycle.roster.put(new, self._agenda.now)
                 self._agenda.mark(self, lifecycle.key)
 
@@ -102,6 +104,13 @@ class JobController:
         if claim and not (old and new):
             for key in self._claim_users[claim.key]:
                 self._agenda.mark(self, key)
+
+
+def _standing(pod: Pod) -> object:
+    """All that may change in a pod and matter to its Job. Being bound, for one, does not."""
+    meta, status = pod.metadata, pod.status
+    containers = status.container_statuses, status.init_container_statuses
+    return status.phase, containers, meta.deletion_timestamp, OUT_OF_SYNC in meta.annotations
 
 
 def _series(job: Job) -> tuple[str, str]:

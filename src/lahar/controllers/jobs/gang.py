@@ -53,10 +53,11 @@ def group_creation(job: Job, spec: Manifest) -> Create:
 def group_patch(job: Job, group: PodGroup, spec: Manifest) -> Manifest:
     """What has to change for `group` to follow its Job. Quantities compare by value."""
     have = group.spec
+    resources = have.min_resources or {}
     old: Manifest = {
         "minMember": have.min_member,
         "minTaskMember": have.min_task_member,
-        "minResources": _canonical(have.min_resources or {}),
+        "minResources": resources if resources == spec["minResources"] else _canonical(resources),
         "priorityClassName": have.priority_class_name or None,
     }
     changes = difference(old, {key: spec.get(key) for key in old})

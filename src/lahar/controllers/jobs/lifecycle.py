@@ -43,8 +43,9 @@ class Decision(NamedTuple):
 class Lifecycle:
     def __init__(self, context: Context, job: Job, pods: Collection[Pod], now: float) -> None:
         self._context, self._agenda = context, context.agenda
-        self.key = job.key
+        self.key, self._ref = job.key, job.ref
         self._job, self._record, self._plan = job, record_of(job), Plan(job)
+        self._phase = job.status.state.phase or phases.PENDING
         self._supply = Supply(context, job)
         self._fixtures = Fixtures(self._agenda, job, self._plan, self._record.sizes)
         self._equipped: bool | None = None
@@ -56,7 +57,7 @@ class Lifecycle:
     def reconcile(self, job: Job, pods: Collection[Pod], now: float) -> None:
         if job is not self._job:
             self._follow(job, pods, now)
-        busy = self._agenda.busy(job.ref)
+        busy = self._agenda.busy(self._ref)
         if busy and self._deciding:
             return
         self._deciding = False
@@ -64,7 +65,7 @@ class Lifecycle:
         decision = self._decide(counts, now)
         if decision is None or not self._changes_course(decision):
             self._act(now)
-        if self._agenda.busy(job.ref):
+        if self._agenda.busy(self._ref):
             return
         if decision:
             self._store(decision, counts, now)
@@ -77,10 +78,10 @@ class Lifecycle:
 
     def _follow(self, job: Job, pods: Collection[Pod], now: float) -> None:
         old, new, memory = self._job.status, job.status, self.roster.memory
-        self._job = job
+        self._job, self._phase = job, new.state.phase or phases.PENDING
         if new.controlled_resources.get(RECORD) != old.controlled_resources.get(RECORD):
             self._record = record_of(job)
-        changed = job.spec != self._plan.spec
+        changed = job.spec is not self._plan.spec and job.spec != self._plan.spec
         if changed:
             self._plan = Plan(job)
         if new.version != old.version:
@@ -90,10 +91,6 @@ class Lifecycle:
         elif not changed and (old.state.phase in phases.STOPPED) == (self._phase in phases.STOPPED):
             return
         self._enlist(memory, pods, now)
-
-    @property
-    def _phase(self) -> str:
-        return self._job.status.state.phase or phases.PENDING
 
     def _changes_course(self, decision: Decision) -> bool:
         """Between Pending and Running, there is no need to wait for the status to be stored."""
@@ -113,7 +110,7 @@ class Lifecycle:
 
     def _obey(self) -> Decision | None:
         job, phase, commands = self._job, self._phase, self._context.commands
-        command = commands.next_for(Job, job.key)
+        command = commands.next_for(Job, self.key)
         if command is None or self._agenda.busy(command.ref):
             return None
         action, uid = command.action, command.metadata.uid
@@ -153,7 +150,9 @@ class Lifecycle:
             self._agenda.wake_at(alarm.due)
         while phase in phases.ACTIVE and (after := next_phase(roster, phase, counts)) != phase:
             path.append(phase := after)
-        return Decision(path) if path else None
+        # No phase at all reads as Pending, so saying so only informs.
+        idle = path == [self._phase] and not self._agenda.narrate
+        return Decision(path) if path and not idle else None
 
     def _answer(self, alarm: Alarm) -> Decision:
         task = self._plan.tasks.get(alarm.task)
@@ -231,7 +230,8 @@ class Lifecycle:
     def _store(self, decision: Decision, counts: Counts, now: float) -> None:
         job, action, phase = self._job, decision.action, decision.path[-1]
         record, memory = self._record, self.roster.memory
-        patch = status.counts_patch(job.status, self.roster, counts)
+        counted = self._agenda.narrate or phase in phases.STOPPED
+        patch = status.counts_patch(job.status, self.roster, counts) if counted else {}
         why = action, decision.cause
         if not action and self._phase in phases.AFTER_STOPPING:
             why = job.status.state.reason, job.status.state.message

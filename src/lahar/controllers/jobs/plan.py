@@ -1,6 +1,7 @@
 """A Job's spec, read once: defaults applied, and faults found that the webhook may have missed."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from lahar.api import templates
 from lahar.api.batch import Job, Policy, TaskSpec
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
-from lahar.api.pod import PodTemplate
+from lahar.api.meta import ObjectMeta
+from lahar.api.pod import PodSpec
 from lahar.api.quantity import Resources
 from lahar.controllers.jobs.indexes import Indexes, span
 from lahar.controllers.jobs.phases import POLICY_ACTIONS
@@ -54,6 +56,8 @@ class Task:
     wanted: Indexes
     rules: tuple[Rule, ...] = ()
     """Its own policies, then the Job's."""
+    pod_spec: bytes = b""
+    """As JSON, from which each pod gets a copy of its own."""
     usage: Resources | None = None
     priority_class: str = ""
 
@@ -123,12 +127,11 @@ class Plan:
             raise InputError("partitionPolicy.partitionSize: must be at least 1")
         task.rules = (*map(_rule, spec.policies), *self.rules)
         try:
-            pod = msgspec.convert(without_nulls(spec.template), PodTemplate).spec
+            msgspec.convert(_without_nulls(spec.template.get("metadata") or {}), ObjectMeta)
         except msgspec.ValidationError as error:
-            raise InputError(f"template: {error}") from None
-        if not pod.containers:
-            raise InputError("template: a pod needs at least one container")
-        task.usage, task.priority_class = quota_usage(pod), pod.priority_class_name
+            raise InputError(f"template.metadata: {error}") from None
+        task.pod_spec = msgspec.json.encode(spec.template.get("spec") or {})
+        task.usage, task.priority_class = _read_pod(task.pod_spec)
 
     def _check_dependencies(self) -> None:
         needs = {
@@ -147,12 +150,24 @@ class Plan:
             raise InputError(f"dependsOn has a cycle: {', '.join(error.args[1])}") from None
 
 
-def without_nulls(value: object) -> object:
+@lru_cache(maxsize=256)
+def _read_pod(spec: bytes) -> tuple[Resources, str]:
+    """Its usage and its priority class. Jobs come in series that share a template."""
+    try:
+        pod = msgspec.convert(_without_nulls(msgspec.json.decode(spec)), PodSpec)
+    except msgspec.ValidationError as error:
+        raise InputError(f"template.spec: {error}") from None
+    if not pod.containers:
+        raise InputError("template.spec: a pod needs at least one container")
+    return quota_usage(pod), pod.priority_class_name
+
+
+def _without_nulls(value: object) -> object:
     """The API server reads a null in a template as absent."""
     if isinstance(value, dict):
-        return {key: without_nulls(each) for key, each in value.items() if each is not None}
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
     if isinstance(value, list):
-        return [without_nulls(each) for each in value]
+        return [_without_nulls(each) for each in value]
     return value
 
 

@@ -27,7 +27,7 @@ def pod_creation(
 ) -> Create:
     name, labels, annotations = pod_identity(job, task.position, index)
     annotations[keys.GROUP_NAME] = group
-    spec = msgspec.json.decode(msgspec.json.encode(task.spec.template["spec"]))  # a deep copy
+    spec = msgspec.json.decode(task.pod_spec)
     if not spec.get("schedulerName"):
         spec["schedulerName"] = job.spec.scheduler_name or default_scheduler
     if job.spec.priority_class_name and not spec.get("priorityClassName"):

@@ -9,8 +9,8 @@ import msgspec
 
 from lahar.api.batch import Job
 from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass
-from lahar.api.meta import Ref, key_of
-from lahar.api.scheduling import PodGroup
+from lahar.api.meta import Manifest, Ref, key_of
+from lahar.api.scheduling import PodGroup, PodGroupSpec
 from lahar.api.storage import PersistentVolumeClaim
 from lahar.api.templates import group_name
 from lahar.api.writes import Delete
@@ -49,8 +49,10 @@ class Supply:
         self._context, self._agenda = context, context.agenda
         self._group = Ref(PodGroup, job.metadata.namespace, group_name(job))
         self._group_keys = self._group.key, job.key
-        self._group_follows: tuple[object, ...] = ()
-        """All that the PodGroup's spec depends on, as of when it was last found right."""
+        self._group_spec: Manifest = {}
+        self._group_inputs: tuple[object, ...] = ()
+        self._checked: PodGroupSpec | None = None
+        """The spec that was last found to be right for those inputs."""
         self.creating: dict[str, Indexes] = {}
         """By task, the pods whose creation is under way."""
         self._windows: dict[str, int] = {}
@@ -83,16 +85,18 @@ class Supply:
             if (gone := roster.succeeded(name) & ~tally.present)
         }
         inputs = (roster.plan, excused, job.metadata.labels, job.metadata.annotations)
-        if group and self._group_follows == (*inputs, group.spec):
-            return group
-        spec = gang.group_spec(roster.plan, excused, self._context.priority)
+        if inputs != self._group_inputs:
+            self._group_inputs, self._checked = inputs, None
+            self._group_spec = gang.group_spec(roster.plan, excused, self._context.priority)
+        spec = self._group_spec
         if group is None:
             self._agenda.send(gang.group_creation(job, spec), job.ref, reason="PodGroupError")
             return None
-        if patch := gang.group_patch(job, group, spec):
-            amend(self._agenda, group, patch, conditional=False)
-            return group if group.spec.min_member == spec["minMember"] else None
-        self._group_follows = (*inputs, group.spec)
+        if group.spec != self._checked:
+            if patch := gang.group_patch(job, group, spec):
+                amend(self._agenda, group, patch, conditional=False)
+                return group if group.spec.min_member == spec["minMember"] else None
+            self._checked = group.spec
         return group
 
     def withdraw_group(self, job: Job) -> bool:
