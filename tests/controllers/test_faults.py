@@ -63,6 +63,9 @@ class Flaky(Link):
     def carry_out(self, write, now):
         if isinstance(write, Event):
             return
+        entry = self._store.table(Job).get(write.target.key) if write.target.kind is Job else None
+        if entry and self.rng.random() < 0.3:  # another client gets there first
+            self._store.patch(entry, {"metadata": {"labels": {"edit": f"{self.rng.random():.9f}"}}})
         fate = self.rng.choices(["fine", "unanswered", "lost", "denied"], [7, 1, 1, 1])[0]
         refusal = self._server.write(write) if fate in ("fine", "unanswered") else None
         if fate != "fine":

@@ -164,3 +164,10 @@ def test_a_job_whose_pods_are_denied_for_good_gives_up_its_place():
     sim.submit(job("a")).run()
     assert (phase(sim), sim.all(PodGroup)) == ("Terminated", [])
     assert "exceeded quota" in status(sim).state.message
+
+
+def test_a_running_job_is_not_stopped_for_a_pod_that_is_denied():
+    sim = running(job("a", minimum=1))
+    tap(sim).refuse = deny_pods
+    sim.submit(job("a", pods=2, minimum=1)).run("1h")
+    assert (phase(sim), sim.running("a")) == ("Running", 1)

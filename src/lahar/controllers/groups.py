@@ -14,7 +14,7 @@ from lahar.api.quantity import format_resources, parse_resources
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.api.templates import INHERITED_ANNOTATIONS, INHERITED_LABELS, MAX_REPLICAS
 from lahar.api.writes import Delete
-from lahar.controllers.agenda import Agenda
+from lahar.controllers.agenda import Agenda, Ticket
 from lahar.controllers.objects import Index, amend, creation, difference, owned_by
 from lahar.controllers.quota import quota_usage
 from lahar.controllers.store import Store
@@ -22,7 +22,7 @@ from lahar.controllers.store import Store
 MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
 TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
-OWNER_PATIENCE = 5.0
+OWNER_PATIENCE = 2.0
 """How long a pod waits for the watch to show its owner, who may set the size of its gang."""
 
 _PREFIX = "podgroup-"
@@ -122,16 +122,17 @@ class GroupController:
         return 1
 
     def _annotate(self, key: str) -> None:
+        def recheck(ticket: Ticket) -> None:
+            self._note_unmarked(key, self._members[key].get(ticket.target.name))
+
         patch = {"metadata": {"annotations": {keys.GROUP_NAME: key.rpartition("/")[2]}}}
         for name, pod in list(self._unmarked[key].items()):
+            if self._agenda.busy(pod.ref):
+                continue
             if not self._agenda.afford():
                 return
-
-            def recheck(_: object, name: str = name) -> None:
-                self._note_unmarked(key, self._members[key].get(name))
-
-            if amend(self._agenda, pod, patch, conditional=False, then=recheck):
-                self._unmarked.drop(key, name)
+            amend(self._agenda, pod, patch, conditional=False, then=recheck)
+            self._unmarked.drop(key, name)
 
     def _note_unmarked(self, key: str, pod: Pod | None) -> None:
         if pod and keys.GROUP_NAME not in pod.metadata.annotations:

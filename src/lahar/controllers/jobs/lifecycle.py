@@ -134,14 +134,17 @@ class Lifecycle:
     def _decide_active(self, counts: Counts, now: float) -> Decision | None:
         roster, phase = self.roster, self._phase
         path = [] if self._job.status.state.phase else [phase]
-        if self._supply.denial:
+        if counts.running:
+            self._supply.denial = ""  # work is being done, so there is something to lose
+        elif self._supply.denial:
             stop = phases.TERMINATE_JOB
             return Decision([*path, phases.STOPS[stop]], stop, self._supply.denial)
         if self._plan.fault:
             return Decision(path) if path else None
         if self._plan.rules:
             group = self._supply.group(self._job)
-            roster.note_group(group.status.phase if group else "", now)
+            # The pods that make it Unknown may be those of an earlier run, on their way out.
+            roster.note_group(group.status.phase if group and counts.running else "", now)
         if roster.memory.alarms:
             alarm = min(roster.memory.alarms)
             if alarm.due <= now:

@@ -25,7 +25,7 @@ from lahar.controllers.jobs.roster import Roster
 from lahar.controllers.objects import amend, creation, owned_by, owner_uid
 
 MAX_DENIALS = 15
-"""A Job is terminated when the API server has denied one of its pods more often in a row."""
+"""A Job with nothing running is terminated when one of its pods is denied more often in a row."""
 
 
 @dataclass(slots=True)
@@ -167,7 +167,8 @@ class Supply:
             # Its siblings would be denied too: try one at a time, and more as they get through.
             self._windows[task] = 1
             if ticket.denials > MAX_DENIALS:
-                self.denial = f"Cannot create Pod {ticket.target.name}: {ticket.refusal.message}"
+                message = ticket.refusal.message[:1000]
+                self.denial = f"Cannot create Pod {ticket.target.name}: {message}"
         elif task in self._windows and not ticket.refusal:
             self._windows[task] += 1
 
@@ -177,8 +178,10 @@ class Supply:
                 roster.undeleted[ticket.target.name] = pod
 
         for name, pod in list(islice(roster.undeleted.items(), STEP_BUDGET + 1)):
+            if self._agenda.busy(pod.ref):
+                continue
             if not self._agenda.afford():
                 return
-            if self._agenda.send(Delete(pod.ref), job.ref, then=answered):
-                self.dismissed.add(pod.metadata.uid)
-                del roster.undeleted[name]
+            self._agenda.send(Delete(pod.ref), job.ref, then=answered)
+            self.dismissed.add(pod.metadata.uid)
+            del roster.undeleted[name]
