@@ -113,6 +113,9 @@ spec:
                             deletionTimestamp:
                               type: string
                               format: date-time
+                            deletionGracePeriodSeconds:
+                              type: integer
+                              format: int64
                             labels:
                               type: object
                               additionalProperties:
@@ -1072,6 +1075,9 @@ spec:
                       deletionTimestamp:
                         type: string
                         format: date-time
+                      deletionGracePeriodSeconds:
+                        type: integer
+                        format: int64
                       labels:
                         type: object
                         additionalProperties:
@@ -1166,6 +1172,9 @@ spec:
                                     deletionTimestamp:
                                       type: string
                                       format: date-time
+                                    deletionGracePeriodSeconds:
+                                      type: integer
+                                      format: int64
                                     labels:
                                       type: object
                                       additionalProperties:
@@ -2749,6 +2758,9 @@ spec:
                             deletionTimestamp:
                               type: string
                               format: date-time
+                            deletionGracePeriodSeconds:
+                              type: integer
+                              format: int64
                             labels:
                               type: object
                               additionalProperties:
