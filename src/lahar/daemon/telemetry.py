@@ -13,7 +13,7 @@ from lahar.kube.cache import Cache
 from lahar.kube.client import qualified
 from lahar.kube.sender import Sender
 from lahar.scheduler.engine import Scheduler
-from lahar.web.metrics import Snapshot, controller_metrics, family
+from lahar.web.metrics import Snapshot, controller_metrics, family, scheduler_metrics
 
 
 class Telemetry:
@@ -40,9 +40,11 @@ class Telemetry:
     async def render(self) -> bytes:
         parts = [self._registry.collect(), list(self._own())]
         # Dashboards sum over replicas, so only the leader tells of queues and jobs.
-        term = self.term
-        if term and term.leading and (controllers := term.deciders.controllers):
-            parts.append(controller_metrics(await term.runner.call(controllers.stats)))
+        if (term := self.term) and term.leading:
+            if scheduler := term.deciders.scheduler:
+                parts.append(scheduler_metrics(await term.runner.call(scheduler.stats)))
+            if controllers := term.deciders.controllers:
+                parts.append(controller_metrics(await term.runner.call(controllers.stats)))
         return await asyncio.to_thread(generate_latest, Snapshot(parts))
 
     def _own(self) -> Iterator[Metric]:
