@@ -43,7 +43,7 @@ def test_the_table_shows_users_text_as_text():
         "1m30s",
         "-",
     ]
-    assert "[red]b: its schedulerName is \\x1b[2J:smile:, not volcano" in out
+    assert "[red]b: Its schedulerName is \\x1b[2J:smile:, not volcano" in out
 
 
 def test_bad_input_exits_with_one_line(tmp_path):

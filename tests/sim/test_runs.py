@@ -9,6 +9,7 @@ from lahar.sim.link import Link
 from lahar.sim.simulation import LivelockError
 from tests.builders import (
     GPU,
+    NEVER,
     config,
     gang,
     job,
@@ -34,14 +35,19 @@ def test_file_order_breaks_ties_in_age(make):
 
 
 def test_a_later_configuration_takes_effect_at_its_time():
-    def settings(actions, at):
+    def settings(plugins, at):
         return manifest(
-            "v1", "ConfigMap", "c", at=at, data={"volcano-scheduler.conf": config(actions)}
+            "v1",
+            "ConfigMap",
+            "c",
+            at=at,
+            data={"volcano-scheduler.conf": config("allocate", plugins)},
         )
 
-    objects = node("n1"), job("j", cpu=1), settings("enqueue", 0), settings("enqueue, allocate", 50)
+    tainted = node("n1", taints=["a:NoSchedule"])
+    objects = tainted, job("j", cpu=1), settings("predicates", 0), settings("gang", 50)
     assert simulate(objects).started("j") == 50
-    assert simulate(objects, config=config()).started("j") == 0
+    assert simulate(objects, config=config()).started("j") == NEVER
 
 
 def test_a_run_with_no_set_end_stops_at_the_last_change():

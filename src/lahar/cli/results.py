@@ -96,15 +96,15 @@ def _waits_table(summary: Summary) -> "Table":
 def _totals(summary: Summary) -> list[str]:
     phases = ", ".join(f"{count:,} {phase}" for phase, count in summary.phases.items())
     nodes = f"{summary.nodes:,} node{'' if summary.nodes == 1 else 's'}"
-    lines = [f"Simulated    {_time(summary.end)} on {nodes}: {phases or 'no jobs'}"]
+    lines = [f"Simulated     {_time(summary.end)} on {nodes}: {phases or 'no jobs'}"]
     for title, shares in (
         ("Utilisation", summary.utilisation),
-        (" with a wait", summary.utilisation_while_waiting),
+        ("While queued", summary.utilisation_while_waiting),
     ):
         if used := [f"{resource} {share:.1%}" for resource, share in shares.items() if share]:
-            lines.append(f"{title:12} {', '.join(used)}")
+            lines.append(f"{title:13} {', '.join(used)}")
     lost = f", losing {summary.gpu_hours_lost:,.1f} GPU-hours" if summary.gpu_hours_lost else ""
-    return [*lines, f"Evictions    {summary.evictions:,}{lost}"]
+    return [*lines, f"Evictions     {summary.evictions:,}{lost}"]
 
 
 def _name(job: JobRow) -> str:

@@ -17,6 +17,7 @@ MAX_ALIASED_VALUES = 1_000_000
 """Aliases may add this many values to a file, and ten more for each character of it."""
 
 _SPACE = re.compile(r"\s*")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _WORDS: dict[str, bool | None] = {
     spelling: value
     for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "null ~"))
@@ -66,7 +67,11 @@ def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
         try:
             document, position = decoder.raw_decode(text, position)
             if isinstance(document, dict | list):
-                drop_nulls(document)
+                _drop_nulls(document)
+            if _SURROGATE.search(text, counted, position):
+                json.dumps(document, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise InputError(f"line {line}: a \\u escape stands for half a character") from None
         except RecursionError:
             raise _too_deep(line) from None
         except json.JSONDecodeError:
@@ -77,7 +82,7 @@ def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
             yield line, document
 
 
-def drop_nulls(value: dict[str, Any] | list[Any], depth: int = 1) -> None:
+def _drop_nulls(value: dict[str, Any] | list[Any], depth: int = 1) -> None:
     """Remove nulls in place: to the API server, a null field is an absent one."""
     if depth > MAX_DEPTH:
         raise RecursionError
@@ -86,7 +91,7 @@ def drop_nulls(value: dict[str, Any] | list[Any], depth: int = 1) -> None:
         if child is None:
             nulls = True
         elif type(child) is dict or type(child) is list:
-            drop_nulls(child, depth + 1)
+            _drop_nulls(child, depth + 1)
     if nulls and isinstance(value, dict):
         for key in [key for key, child in value.items() if child is None]:
             del value[key]

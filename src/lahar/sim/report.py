@@ -190,10 +190,13 @@ class _Reporter:
         sim, head = self._sim, job.head.entry.obj
         live = [life.entry.obj for life in job.pods if life.end is None]
         unbound = [pod for pod in live if not pod.spec.node_name]
-        for pod in unbound:
-            if pod.spec.scheduler_name not in sim.scheduler_names:
-                served = " or ".join(sim.scheduler_names)
-                return f"its schedulerName is {pod.spec.scheduler_name}, not {served}"
+        wanted = [pod.spec.scheduler_name for pod in unbound]
+        if type(head) is Job and not job.pods:
+            specs = (task.template.get("spec", {}) for task in head.spec.tasks)
+            wanted = [spec.get("schedulerName") or head.spec.scheduler_name for spec in specs]
+        for name in wanted:
+            if name and name not in sim.scheduler_names:
+                return f"Its schedulerName is {name}, not {' or '.join(sim.scheduler_names)}."
         owners = [head.metadata.uid, *(owner.uid for owner in head.metadata.owner_references)]
         for uid in owners:
             if uid in sim.server.refusals:
@@ -206,10 +209,10 @@ class _Reporter:
         if warning := sim.server.warnings.get(head.metadata.uid):
             return warning
         if group is None and keys.GROUP_NAME in head.metadata.annotations:
-            return f"there is no PodGroup {head.metadata.annotations[keys.GROUP_NAME]}"
+            return f"There is no PodGroup {head.metadata.annotations[keys.GROUP_NAME]}."
         if unbound:
-            return "its pods are waiting for nodes"
-        return None if live else "it has no pods to schedule"
+            return "Its pods are waiting for nodes."
+        return None if live else "It has no pods to schedule."
 
     def _workload(self, head: Object) -> str | None:
         reference = head.metadata.controller

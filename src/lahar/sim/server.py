@@ -9,7 +9,7 @@ from lahar.admission.review import admit, admit_deletion
 from lahar.api.core import Namespace, Node
 from lahar.api.errors import InputError
 from lahar.api.kinds import KINDS, decode_as
-from lahar.api.meta import Manifest, Object, Ref
+from lahar.api.meta import Manifest, Object, Ref, key_of
 from lahar.api.pod import Pod
 from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE, Queue
 from lahar.api.writes import Bind, Create, Delete, Event, Evict, Failure, Patch, Refusal, Write
@@ -85,13 +85,13 @@ class ApiServer:
     def apply(self, kind: type[Object], manifest: Manifest, rank: int) -> Entry[Any]:
         """Create or update an object of the input, status and all. Raises InputError."""
         meta = manifest["metadata"]
+        namespace = meta.get("namespace", "")
         if "name" not in meta:
-            meta = meta | {"name": self.generate_name(meta["generateName"])}
+            meta = meta | {"name": self.generate_name(kind, namespace, meta["generateName"])}
             manifest = manifest | {"metadata": meta}
         if kind is Node:
             manifest = node_defaults(manifest)
-        key = Ref(kind, meta.get("namespace", ""), meta["name"]).key
-        entry = self._store.table(kind).get(key)
+        entry = self._store.table(kind).get(key_of(namespace, meta["name"]))
         if entry is None:
             whole = manifest
             if kind is Queue:
@@ -123,8 +123,11 @@ class ApiServer:
                 body = {"spec": {"weight": 1, "reclaimable": True, **spec}}
                 self._store.add(Queue, _manifest(Queue, name, status={"state": "Open"}, **body))
 
-    def generate_name(self, prefix: str) -> str:
-        return f"{prefix[:58]}{next(self._suffixes):05x}"
+    def generate_name(self, kind: type[Object], namespace: str, prefix: str) -> str:
+        names = (f"{prefix[:58]}{suffix:05x}" for suffix in self._suffixes)
+        return next(
+            name for name in names if key_of(namespace, name) not in self._store.table(kind)
+        )
 
     def _add(
         self, kind: type[Object], manifest: Manifest, *, admitted: bool, rank: int | None

@@ -137,7 +137,7 @@ class Workloads:
 
     def _scale(self, entry: Entry[Any], template: Manifest, progress: _Progress, size: int) -> None:
         for _ in range(size - len(progress.live)):
-            self._create(entry.obj, self._server.generate_name(f"{entry.obj.ref.name}-"), template)
+            self._create(entry.obj, self._name(entry.obj, ""), template)
         if len(progress.live) > size:
             # Pods that wait go before pods that run, and new ones before old ones.
             kept_first = sorted(progress.live, key=lambda pod: not pod.obj.spec.node_name)
@@ -222,8 +222,11 @@ class Workloads:
                 return
             if index not in busy and index not in progress.done_indexes:
                 marks = {"metadata": {"labels": {_INDEX: index}, "annotations": {_INDEX: index}}}
-                pod_name = self._server.generate_name(f"{name}-{index}-")
-                self._create(entry.obj, pod_name, merged(template, marks))
+                self._create(entry.obj, self._name(entry.obj, f"{index}-"), merged(template, marks))
+
+    def _name(self, owner: Object, infix: str) -> str:
+        meta = owner.metadata
+        return self._server.generate_name(Pod, meta.namespace, f"{meta.name}-{infix}")
 
     def _create(self, owner: Object, name: str, template: Manifest) -> Entry[Pod]:
         meta = template.get("metadata", {}) | {"ownerReferences": [_owner(owner)]}
