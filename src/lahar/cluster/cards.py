@@ -1,0 +1,206 @@
+"""GPUs card by card, for Volcano's `gpu-memory`, `gpu-number` and vGPU requests."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from lahar.api import keys
+from lahar.api.core import Node
+from lahar.api.errors import InputError, at
+from lahar.api.pod import PodSpec
+from lahar.api.quantity import parse_resources
+from lahar.api.requests import container_limits
+from lahar.cluster.arrays import LARGEST, Amounts, Mask, resized
+
+GPU_MEMORY = "volcano.sh/gpu-memory"
+GPU_NUMBER = "volcano.sh/gpu-number"
+VGPU_NUMBER = "volcano.sh/vgpu-number"
+VGPU_MEMORY = "volcano.sh/vgpu-memory"
+VGPU_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
+VGPU_CORES = "volcano.sh/vgpu-cores"
+VGPU_REGISTER = "volcano.sh/node-vgpu-register"
+VGPU_IDS = "volcano.sh/vgpu-ids-new"
+UNHEALTHY_IDS = "volcano.sh/gpu-unhealthy-ids"
+
+MOST_CARDS = 128
+ALL_CORES = 100
+Sharing = Literal["gpu-memory", "gpu-number", "vgpu"]
+
+
+class Card(NamedTuple):
+    memory: int
+    healthy: bool = True
+    slots: int = LARGEST
+    uuid: str = ""
+    """Only vGPU cards have one."""
+    model: str = ""
+    mode: str = ""
+
+
+class Ask(NamedTuple):
+    """What one container wants: `cards` distinct cards that each supply this much."""
+
+    cards: int
+    memory: int = 0
+    percent: int = 0
+    """Of the card's memory; it wins over `memory`."""
+    cores: int = 0
+
+
+class CardRequest(NamedTuple):
+    sharing: Sharing
+    asks: tuple[Ask, ...]
+
+
+class Grant(NamedTuple):
+    """A share of one card that one container has."""
+
+    ask: int
+    card: int
+    memory: int
+    cores: int
+
+
+Grants = tuple[Grant, ...]
+
+
+class CardTable:
+    """Arrays of node row by card index."""
+
+    def __init__(self) -> None:
+        self.cards: dict[int, tuple[Card, ...]] = {}
+        nothing: Amounts = np.zeros((0, 0), dtype=np.int64)
+        self.memory = self.slots = self.used_memory = self.used_cores = self.users = nothing
+
+    def set(self, row: int, cards: tuple[Card, ...], rows: int) -> None:
+        self.grow(rows, len(cards))
+        self.cards[row] = cards
+        self.memory[row] = self.slots[row] = 0
+        for index, card in enumerate(cards):
+            self.memory[row, index] = card.memory
+            self.slots[row, index] = card.slots if card.healthy else 0
+
+    def grow(self, rows: int, width: int = 0) -> None:
+        shape = (rows, max(width, self.memory.shape[1]))
+        if shape != self.memory.shape:
+            arrays = (self.memory, self.slots, self.used_memory, self.used_cores, self.users)
+            self.memory, self.slots, self.used_memory, self.used_cores, self.users = (
+                resized(array, *shape) for array in arrays
+            )
+
+    def count(self, row: int, grants: Grants, sign: int) -> None:
+        for grant in grants:
+            self.used_memory[row, grant.card] += sign * grant.memory
+            self.used_cores[row, grant.card] += sign * grant.cores
+            self.users[row, grant.card] += sign
+
+    def needed(self, ask: Ask, rows: int | slice = slice(None)) -> Amounts | int:
+        """The memory that `ask` takes from each card."""
+        return self.memory[rows] * ask.percent // 100 if ask.percent else ask.memory
+
+    def takers(self, ask: Ask, rows: int | slice = slice(None)) -> Mask:
+        """The cards that have room for `ask`."""
+        users, cores = self.users[rows], self.used_cores[rows]
+        room: Mask = users < self.slots[rows]
+        room &= self.used_memory[rows] + self.needed(ask, rows) <= self.memory[rows]
+        room &= users == 0 if ask.cores >= ALL_CORES else cores + max(ask.cores, 1) <= ALL_CORES
+        return room
+
+    def read_grants(self, row: int, request: CardRequest, marks: Mapping[str, str]) -> Grants:
+        """The cards that a bound pod's annotations name."""
+        cards = self.cards.get(row, ())
+        if not cards:
+            return ()
+        if request.sharing == "vgpu":
+            with at(VGPU_IDS):
+                return _read_vgpu_ids(marks.get(VGPU_IDS, ""), cards)
+        with at(keys.GPU_INDEX):
+            indexes = _read_indexes(marks.get(keys.GPU_INDEX, ""))
+            if any(index >= len(cards) for index in indexes):
+                raise InputError(f"the node has only {len(cards)} cards")
+        ask = request.asks[0]
+        return tuple(
+            Grant(0, index, cards[index].memory if ask.percent else ask.memory, ask.cores)
+            for index in indexes
+        )
+
+
+def card_request(spec: PodSpec) -> CardRequest | None:
+    limits = [container_limits(container) for container in spec.containers]
+    virtual = tuple(
+        Ask(
+            cards=each.get(VGPU_NUMBER) or 1,
+            memory=min(each.get(VGPU_MEMORY, 0), LARGEST),
+            percent=min(each.get(VGPU_PERCENTAGE) or (0 if each.get(VGPU_MEMORY) else 100), 101),
+            cores=min(each.get(VGPU_CORES, 0), ALL_CORES),
+        )
+        for each in limits
+        if each.get(VGPU_NUMBER) or each.get(VGPU_MEMORY) or each.get(VGPU_PERCENTAGE)
+    )
+    if virtual:
+        return CardRequest("vgpu", virtual)
+
+    def most(resource: str) -> int:
+        at_start = (container_limits(each).get(resource, 0) for each in spec.init_containers)
+        return min(max((sum(each.get(resource, 0) for each in limits), *at_start)), LARGEST)
+
+    if memory := most(GPU_MEMORY):
+        return CardRequest("gpu-memory", (Ask(1, memory=memory),))
+    if number := most(GPU_NUMBER):
+        return CardRequest("gpu-number", (Ask(number, percent=100, cores=ALL_CORES),))
+    return None
+
+
+def cards_of(node: Node) -> tuple[Card, ...]:
+    annotations = node.metadata.annotations
+    if annotations.get(VGPU_REGISTER):
+        with at(VGPU_REGISTER):
+            entries = [entry for entry in annotations[VGPU_REGISTER].split(":") if entry.strip()]
+            _check_count(len(entries))
+            return tuple(map(_read_registered, entries))
+    size = parse_resources(node.status.allocatable | node.status.capacity)
+    count = size.get(GPU_NUMBER, 0)
+    if not count:
+        return ()
+    _check_count(count)
+    with at(UNHEALTHY_IDS):
+        unhealthy = _read_indexes(annotations.get(UNHEALTHY_IDS, ""))
+    memory = min(size.get(GPU_MEMORY, 0) // count, LARGEST)
+    return tuple(Card(memory, healthy=index not in unhealthy) for index in range(count))
+
+
+def _check_count(count: int) -> None:
+    if count > MOST_CARDS:
+        raise InputError(f"{count} cards are more than the limit of {MOST_CARDS} a node")
+
+
+def _read_registered(entry: str) -> Card:
+    fields = [field.strip() for field in entry.split(",")]
+    if len(fields) != 6 or not fields[0]:
+        raise InputError(f"{entry[:80]!r} is not uuid,slots,memory,type,healthy,mode")
+    uuid, slots, memory, model, healthy, mode = fields
+    mode = "mig" if mode == "mig" else "hami-core"
+    return Card(_whole(memory), healthy.lower() == "true", _whole(slots), uuid, model, mode)
+
+
+def _read_vgpu_ids(text: str, cards: tuple[Card, ...]) -> Grants:
+    index_of = {card.uuid: index for index, card in enumerate(cards)}
+    grants = []
+    for ask, container in enumerate(text.split(";")):
+        for entry in filter(None, container.split(":")):
+            fields = entry.split(",")
+            if len(fields) != 4 or fields[0] not in index_of:
+                raise InputError(f"{entry[:80]!r} is not uuid,type,memory,cores for a known card")
+            grants.append(Grant(ask, index_of[fields[0]], _whole(fields[2]), _whole(fields[3])))
+    return tuple(grants)
+
+
+def _read_indexes(text: str) -> list[int]:
+    return [_whole(part.strip()) for part in text.split(",") if part.strip()]
+
+
+def _whole(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 15):
+        raise InputError(f"{text[:40]!r} is not a whole number")
+    return int(text)

@@ -1,0 +1,280 @@
+"""Keeps the cluster's state in step with the API objects."""
+
+import itertools
+from collections.abc import Collection
+
+from lahar.api import batch, keys, scheduling
+from lahar.api.core import SYSTEM_PRIORITIES, Namespace, Node, PriorityClass
+from lahar.api.duration import parse_duration
+from lahar.api.errors import InputError, at
+from lahar.api.meta import Object, key_of, seconds
+from lahar.api.pod import Pod
+from lahar.api.quantity import PODS, Quantity, Resources, parse_resources
+from lahar.api.scheduling import PodGroup, PodGroupSpec
+from lahar.cluster.cards import Card, cards_of
+from lahar.cluster.job import Job
+from lahar.cluster.pod_intake import PodIntake
+from lahar.cluster.state import Cluster
+from lahar.cluster.task import FOREVER
+from lahar.cluster.templates import creating
+
+_WAITING_TIME_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
+
+
+class Intake:
+    def __init__(
+        self,
+        cluster: Cluster,
+        scheduler_names: Collection[str],
+        default_queue: str,
+        node_selector: Collection[tuple[str, str]],
+    ) -> None:
+        self.pods = PodIntake(cluster, scheduler_names)
+        self._cluster = cluster
+        self._scheduler_names = scheduler_names
+        self._default_queue = default_queue
+        self._node_selector = node_selector
+        self._arrivals = itertools.count()
+        self._owned: dict[str, dict[Job, None]] = {}
+        """Jobs by the key of the Volcano Job that their group names as its owner."""
+
+    def observe(self, obj: Object, now: float) -> None:
+        if type(obj) is Pod:
+            self.pods.observe(obj, now)
+        else:
+            self._set(obj, now, exists=True)
+
+    def forget(self, obj: Object, now: float) -> None:
+        if type(obj) is Pod:
+            self.pods.forget(obj)
+        else:
+            self._set(obj, now, exists=False)
+
+    def is_ours(self, job: Job) -> bool:
+        """A group with no pod yet is ours if its Job names us, or if we stand in for Volcano."""
+        named = job.owner.spec.scheduler_name if job.owner else ""
+        return bool(job.tasks) or (named or "volcano") in self._scheduler_names
+
+    def discard_if_gone(self, job: Job) -> None:
+        if job.group is None and not job.tasks and self._cluster.jobs.get(job.key) is job:
+            del self._cluster.jobs[job.key]
+
+    def _set(self, obj: Object, now: float, *, exists: bool) -> None:
+        cluster = self._cluster
+        if isinstance(obj, PodGroup):
+            job = self.pods.job(obj.key)
+            if exists or job.uid in (obj.metadata.uid, ""):
+                self._set_group(job, obj if exists else None, now)
+        elif isinstance(obj, Node):
+            self._set_node(obj.metadata.name, obj if exists and self._selects(obj) else None, now)
+        elif isinstance(obj, scheduling.Queue):
+            self._set_queue(obj.metadata.name, obj if exists else None)
+        elif isinstance(obj, Namespace):
+            if cluster.peers.label_namespace(obj.key, obj.metadata.labels if exists else None):
+                cluster.changes.kinds.add(Namespace)
+        else:
+            self._store(obj, exists=exists)
+
+    def _store(self, obj: Object, *, exists: bool) -> None:
+        cluster, kind = self._cluster, type(obj)
+        if exists:
+            cluster.stored(kind)[obj.key] = obj
+        else:
+            cluster.stored(kind).pop(obj.key, None)
+        cluster.revisions[kind] += 1
+        cluster.changes.kinds.add(kind)
+        if kind is batch.Job:
+            for job in self._owned.get(obj.key, ()):
+                self._read_owner(job)
+        elif kind is PriorityClass:
+            for job in cluster.jobs.values():
+                self._read_priority(job)
+
+    def _selects(self, node: Node) -> bool:
+        labels = node.metadata.labels
+        return not self._node_selector or any(labels.get(k) == v for k, v in self._node_selector)
+
+    def _set_node(self, name: str, node: Node | None, now: float) -> None:
+        cluster, nodes = self._cluster, self._cluster.nodes
+        if node is None and name not in nodes.row_of:
+            return
+        row = nodes.row(name)
+        cards: tuple[Card, ...] = ()
+        if node:
+            try:
+                parse_resources(node.status.capacity | node.status.allocatable)
+            except InputError as error:
+                cluster.changes.faults.append((node.ref, f"{error}; the node is not used"))
+                node = None
+        if node:
+            try:
+                cards = cards_of(node)
+            except InputError as error:
+                cluster.changes.faults.append((node.ref, f"{error}; its cards are not used"))
+        old = nodes.objects[row]
+        new_cards = cards != cluster.cards.cards.get(row, ())
+        if old and node and not new_cards and _same_node(old, node):
+            if old.status.images == node.status.images:
+                nodes.objects[row] = node
+            else:
+                nodes.set(row, node)
+            return
+        nodes.set(row, node)
+        if new_cards:
+            users = [t for t in cluster.tasks_on[row] if t.shape.cards and t.confirmed]
+            with self.pods.counted_out(users, now):
+                cluster.cards.set(row, cards, nodes.size)
+        if node is None:
+            cluster.recycle_rows({row})
+        cluster.changes.kinds.add(Node)
+
+    def _set_queue(self, name: str, source: scheduling.Queue | None) -> None:
+        queues = self._cluster.queues
+        queue = queues.get(name)
+        old = queue.object
+        if old and source and _same_queue(old, source):
+            queue.object = source
+            return
+        queues.set(queue, source)
+        if source and queue.spec_fault:
+            self._cluster.changes.faults.append((source.ref, queue.spec_fault))
+        self._cluster.changes.kinds.add(scheduling.Queue)
+
+    def _set_group(self, job: Job, group: PodGroup | None, now: float) -> None:
+        old = job.group
+        self._cluster.changes.jobs[job] = None
+        if old and group and _same_group(old, group):
+            job.group = group
+            return
+        for task in list(job.expected.values()):
+            self.pods.withdraw(task)
+        if owner := _owner_key(old):
+            del self._owned[owner][job]
+            if not self._owned[owner]:
+                del self._owned[owner]
+        if owner := _owner_key(group):
+            self._owned.setdefault(owner, {})[job] = None
+        if group and (old is None or old.metadata.uid != group.metadata.uid):
+            job.created = seconds(group.metadata.creation_timestamp, now)
+            job.arrival = next(self._arrivals)
+            job.phase = group.status.phase or "Pending"
+        job.group = group
+        job.version += 1
+        job.owner_version += 1
+        self._read_spec(job, now)
+        self._read_priority(job)
+        self._read_owner(job)
+
+    def _read_spec(self, job: Job, now: float) -> None:
+        group, spec = job.group, job.group.spec if job.group else PodGroupSpec()
+        job.fault, job.min_resources = "", {}
+        try:
+            with at("minResources"):
+                job.min_resources = _requested(spec.min_resources or {})
+            for policy in spec.sub_group_policy:
+                with at("subGroupPolicy"):
+                    if policy.label_selector:
+                        policy.label_selector.compile()
+        except InputError as error:
+            assert group is not None
+            job.fault = f"its PodGroup is invalid: {error}"
+            self._cluster.changes.faults.append((group.ref, str(error)))
+            spec = PodGroupSpec(queue=spec.queue)
+        marks = group.metadata.annotations if group else {}
+        key = next((key for key in _WAITING_TIME_KEYS if key in marks), "")
+        job.waiting_time = self._duration(job, key, marks.get(key))
+
+        queue = self._cluster.queues.get(spec.queue or self._default_queue) if group else None
+        regrouped = queue is not job.queue or spec.sub_group_policy != job.spec.sub_group_policy
+        with self.pods.counted_out(job.tasks.values() if regrouped else (), now):
+            if job.queue:
+                del job.queue.jobs[job]
+            job.spec, job.queue = spec, queue
+            if queue:
+                queue.jobs[job] = None
+
+    def _read_priority(self, job: Job) -> None:
+        classes = self._cluster.stored(PriorityClass)
+        name = job.spec.priority_class_name
+        if name in classes:
+            priority = classes[name].value
+        else:
+            default = min((c.value for c in classes.values() if c.global_default), default=0)
+            priority = SYSTEM_PRIORITIES.get(name, default)
+        if priority != job.priority:
+            job.priority = priority
+            self._cluster.changes.jobs[job] = None
+
+    def _read_owner(self, job: Job) -> None:
+        old = job.owner
+        owner = self._cluster.stored(batch.Job).get(_owner_key(job.group))
+        named = job.group.metadata.controller if job.group else None
+        job.owner = owner if owner and named and named.uid == owner.metadata.uid else None
+        if not (old and job.owner and _creates_alike(old, job.owner)):
+            job.owner_version += 1
+        marks = job.group.metadata.annotations if job.group else {}
+        limit = self._duration(job, keys.TIME_LIMIT, marks.get(keys.TIME_LIMIT))
+        if limit is None and job.owner:
+            limit = self._duration(job, "runningEstimate", job.owner.spec.running_estimate)
+        job.declared_limit = limit or FOREVER
+        self._cluster.timed |= bool(limit)
+        if not job.ready:
+            self._cluster.changes.jobs[job] = None
+
+    def _duration(self, job: Job, key: str, text: str | None) -> float | None:
+        try:
+            return parse_duration(text) if text else None
+        except InputError as error:
+            assert job.group is not None
+            self._cluster.changes.faults.append((job.group.ref, f"{key}: {error}; it is not used"))
+            return None
+
+
+def _requested(quota: dict[str, Quantity]) -> Resources:
+    """The requests in a list that is written as for a ResourceQuota."""
+    amounts = {
+        name.removeprefix("requests."): value for name, value in parse_resources(quota).items()
+    }
+    return {
+        name: value
+        for name, value in amounts.items()
+        if value and name != PODS and not name.startswith(("limits.", "count/"))
+    }
+
+
+def _owner_key(group: PodGroup | None) -> str:
+    owner = group.metadata.controller if group else None
+    if group and owner and (owner.api_version, owner.kind) == batch.Job.resource[:2]:
+        return key_of(group.metadata.namespace, owner.name)
+    return ""
+
+
+def _creates_alike(old: batch.Job, new: batch.Job) -> bool:
+    return creating(old) == creating(new) and (old.spec is new.spec or old.spec == new.spec)
+
+
+def _same_node(old: Node, new: Node) -> bool:
+    return (
+        old.metadata.labels == new.metadata.labels
+        and old.spec == new.spec
+        and old.status.allocatable == new.status.allocatable
+        and old.status.capacity == new.status.capacity
+        and old.status.conditions == new.status.conditions
+    )
+
+
+def _same_queue(old: scheduling.Queue, new: scheduling.Queue) -> bool:
+    return (
+        old.spec == new.spec
+        and old.metadata.annotations == new.metadata.annotations
+        and (old.status.state or "Open") == (new.status.state or "Open")
+    )
+
+
+def _same_group(old: PodGroup, new: PodGroup) -> bool:
+    return (
+        old.metadata.uid == new.metadata.uid
+        and old.spec == new.spec
+        and old.metadata.annotations == new.metadata.annotations
+        and old.metadata.owner_references == new.metadata.owner_references
+    )

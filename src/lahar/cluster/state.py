@@ -1,0 +1,212 @@
+"""The cluster's state, and the few operations that change what is where."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol, TypeVar, cast
+
+from lahar.api.meta import Object, Ref
+from lahar.api.quantity import Resources
+from lahar.cluster.cards import CardTable, Grants
+from lahar.cluster.job import Job
+from lahar.cluster.nodes import NodeTable
+from lahar.cluster.peers import ByRow, Peers, PodSet, bump
+from lahar.cluster.queues import Queue, Queues
+from lahar.cluster.task import NOWHERE, Spot, State, Task
+
+AnyObject = TypeVar("AnyObject", bound=Object)
+
+
+class Ledger(Protocol):
+    """A plugin's own count of what is on nodes. Transactions undo it along with the rest."""
+
+    def count(self, task: Task, row: int, sign: int) -> None:
+        """`task` took (1) or left (-1) room on `row`, or room there is kept for it."""
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    """Room kept for a task that is not on its node yet."""
+
+    spot: Spot
+    amounts: Resources
+    book: Literal["reserved", "claimed", "held"]
+    """Reserved room is idle now. Claimed and held room is first taken from leaving pods, and
+    held room is charged to no queue."""
+
+
+class Freed(NamedTuple):
+    task: Task
+    row: int
+    endless: bool
+
+
+@dataclass(slots=True)
+class Changes:
+    """What happened since the scheduler last looked."""
+
+    jobs: dict[Job, None] = field(default_factory=dict)
+    freed: list[Freed] = field(default_factory=list)
+    """Tasks that left, or whose end came nearer."""
+    arrived: list[Task] = field(default_factory=list)
+    """Tasks that the API server newly shows on a node."""
+    kinds: set[type[Object]] = field(default_factory=set)
+    faults: list[tuple[Ref, str]] = field(default_factory=list)
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.nodes = NodeTable()
+        self.cards = CardTable()
+        self.queues = Queues()
+        self.peers = Peers(self.all_tasks, self._regroup)
+        self.jobs: dict[str, Job] = {}
+        self.tasks: dict[str, Task] = {}
+        self.expected: dict[Task, None] = {}
+        self.tasks_on: dict[int, dict[Task, None]] = defaultdict(dict)
+        self.leaving: dict[Task, None] = {}
+        self.timed = False
+        """Whether any job or pod has declared a time limit."""
+        self.overrun: dict[Task, None] = {}
+        """Tasks in borrowed room whose time limit has passed."""
+        self.ports: dict[tuple[str, int], dict[str, ByRow]] = {}
+        """Protocol and host port to address to the rows that use it."""
+        self.ledgers: list[Ledger] = []
+        self.changes = Changes()
+        self.revisions: dict[type[Object], int] = defaultdict(int)
+        """Rises with each change to a kind in `stored`."""
+        self._stored: dict[type[Object], dict[str, Object]] = defaultdict(dict)
+        self._claims: dict[Task, dict[Claim, Queue | None]] = {}
+
+    def stored(self, kind: type[AnyObject]) -> dict[str, AnyObject]:
+        """Objects that are kept as they come, by key: budgets, volumes and the like."""
+        return cast("dict[str, AnyObject]", self._stored[kind])
+
+    def all_tasks(self) -> Iterator[Task]:
+        yield from self.tasks.values()
+        yield from self.expected
+
+    def add_ledger(self, ledger: Ledger) -> None:
+        self.ledgers.append(ledger)
+        self.replay(ledger)
+
+    def replay(self, ledger: Ledger) -> None:
+        """Count everything that is on nodes into an empty ledger."""
+        for row, tasks in self.tasks_on.items():
+            for task in tasks:
+                ledger.count(task, row, 1)
+        for task, claims in self._claims.items():
+            for claim in claims:
+                ledger.count(task, claim.spot.row, 1)
+
+    def attach(self, task: Task, row: int, cards: Grants) -> None:
+        task.row, task.cards = row, cards
+        self.tasks_on[row][task] = None
+        if task.state is State.LEAVING:
+            self.leaving[task] = None
+        self._count(task, 1)
+
+    def detach(self, task: Task) -> None:
+        self._count(task, -1)
+        del self.tasks_on[task.row][task]
+        if task.state is State.LEAVING:
+            del self.leaving[task]
+        task.row = NOWHERE
+
+    def restate(self, task: Task, state: State) -> None:
+        """Move a task between pending, placed and leaving, outside any transaction."""
+        row = task.row
+        if row != NOWHERE:
+            self.detach(task)
+        if task.job:
+            task.job.count_state(task, -1)
+            self.changes.jobs[task.job] = None
+        task.state = state
+        if task.job:
+            task.job.count_state(task, 1)
+        if row != NOWHERE and state is not State.PENDING:
+            self.attach(task, row, task.cards)
+
+    def claim(self, claim: Claim) -> None:
+        task = claim.spot.task
+        queue = task.job.queue if task.job else None
+        self._claims.setdefault(task, {})[claim] = queue
+        self._count_claim(claim, queue, 1)
+
+    def release(self, claim: Claim) -> None:
+        """Undo `claim`, unless that happened when its task changed or went."""
+        task = claim.spot.task
+        if claim in self._claims.get(task, ()):
+            queue = self._claims[task].pop(claim)
+            if not self._claims[task]:
+                del self._claims[task]
+            self._count_claim(claim, queue, -1)
+
+    def release_all(self, task: Task) -> None:
+        for claim in list(self._claims.get(task, ())):
+            self.release(claim)
+
+    def is_kept(self, claim: Claim) -> bool:
+        return claim in self._claims.get(claim.spot.task, ())
+
+    def recycle_rows(self, rows: set[int]) -> None:
+        """Give up those of `rows` that have no node, no pod and no claim."""
+        nodes = self.nodes
+        rows = {row for row in rows if not nodes.present[row] and not self.tasks_on.get(row)}
+        if rows:
+            rows -= {claim.spot.row for claims in self._claims.values() for claim in claims}
+        for row in sorted(rows):
+            if nodes.row_of.get(nodes.names[row]) == row:
+                nodes.recycle(row)
+
+    def _count(self, task: Task, sign: int) -> None:
+        shape, row, job = task.shape, task.row, task.job
+        leaving = task.state is State.LEAVING
+        self.nodes.use(row, shape.footprint, sign)
+        for resource, value in shape.padding.items():
+            self.nodes.padding[resource][row] += sign * value
+        if leaving:
+            self.nodes.expect_back(row, shape.footprint, sign)
+        self._count_extras(Spot(task, row, task.cards), sign, claim=False)
+        if job:
+            if not leaving:
+                job.count_ready(task, sign)
+            if job.queue:
+                self.queues.touched[job.queue] = None
+                job.queue.count("allocated", shape.footprint, sign)
+                if leaving:
+                    job.queue.count("leaving", shape.footprint, sign)
+
+    def _count_claim(self, claim: Claim, queue: Queue | None, sign: int) -> None:
+        keep = self.nodes.withhold if claim.book == "reserved" else self.nodes.claim
+        keep(claim.spot.row, claim.amounts, sign)
+        self._count_extras(claim.spot, sign, claim=True)
+        if queue and claim.book != "held":
+            queue.count(claim.book, claim.amounts, sign)
+
+    def _count_extras(self, spot: Spot, sign: int, *, claim: bool) -> None:
+        task, row, cards = spot
+        if cards:
+            self.cards.count(row, cards, sign)
+        for protocol, port, address in task.shape.ports:
+            by_address = self.ports.setdefault((protocol, port), {})
+            bump(by_address.setdefault(address, {}), row, sign)
+            if not any(by_address.values()):
+                del self.ports[protocol, port]
+        if task.peers or task.shape.pod_rules:
+            self.peers.count(task, row, sign, claim=claim)
+        for ledger in self.ledgers:
+            ledger.count(task, row, sign)
+
+    def _regroup(self, task: Task, peers: tuple[PodSet, ...]) -> None:
+        for claim in self._claims.get(task, ()):
+            for sign, sets in ((-1, task.peers), (1, peers)):
+                for each in sets:
+                    each.count(task, claim.spot.row, sign, claim=True)
+        job = task.job if task.state is State.PENDING else None
+        if job:
+            job.remove_pending(task)
+        task.peers = peers
+        if job:
+            job.add_pending(task)
+            self.changes.jobs[job] = None

@@ -1,0 +1,107 @@
+"""A task is a pod as the scheduler sees it."""
+
+from __future__ import annotations
+
+import math
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+from lahar.api.pod import Pod
+from lahar.cluster.cards import Grants
+from lahar.cluster.shape import Shape
+
+if TYPE_CHECKING:
+    from lahar.cluster.job import Job, Subgroup
+    from lahar.cluster.peers import PodSet
+
+NOWHERE = -1
+FOREVER = math.inf
+
+
+class State(Enum):
+    PENDING = "pending"
+    GATED = "gated"
+    """Pending, but held back by a scheduling gate or a fault of its own."""
+    PLACED = "placed"
+    """On a node: planned, being bound or running."""
+    LEAVING = "leaving"
+    """Still on its node, but evicted or being deleted."""
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+
+
+class Task:
+    __slots__ = (
+        "cards", "declared_limit", "expected", "gone_by", "job", "key", "lenders", "order",
+        "peers", "planned", "pod", "preemptable", "priority", "role", "row", "shape",
+        "shielded_until", "started", "state", "subgroup",
+    )  # fmt: skip
+
+    def __init__(self, pod: Pod, shape: Shape, *, expected: bool = False) -> None:
+        self.key = pod.key
+        self.pod = pod
+        self.shape = shape
+        self.expected = expected
+        """It stands in for a pod that its Job has yet to create."""
+        self.job: Job | None = None
+        self.role = ""
+        self.subgroup: Subgroup | None = None
+        self.priority = 1
+        self.preemptable = True
+        self.order: tuple[int, str] = (0, "")
+        self.peers: tuple[PodSet, ...] = ()
+        """The sets of pods that it belongs to, among those that some pod's rules name."""
+
+        self.state = State.PENDING
+        self.row = NOWHERE
+        self.cards: Grants = ()
+        self.planned = False
+        """This process chose its node."""
+        self.started = 0.0
+        self.declared_limit: float | None = None
+        self.gone_by = FOREVER
+        """When a leaving task's grace period ends."""
+        self.shielded_until = 0.0
+        """After a refused eviction it is no candidate until then."""
+        self.lenders: tuple[str, ...] = ()
+        """Uids of the groups whose held room it borrowed."""
+
+    def __repr__(self) -> str:
+        return f"<Task {self.key} {self.state.value}>"
+
+    @property
+    def confirmed(self) -> bool:
+        """The API server shows it bound."""
+        return bool(self.pod.spec.node_name)
+
+    @property
+    def deadline(self) -> float:
+        """The run time after which the kubelet stops it."""
+        return self.pod.spec.active_deadline_seconds or FOREVER
+
+    @property
+    def limit(self) -> float:
+        """The longest that it is said to run."""
+        declared = self.declared_limit
+        if declared is None:
+            declared = self.job.declared_limit if self.job else FOREVER
+        return min(declared, self.deadline)
+
+    @property
+    def endless(self) -> bool:
+        """It is a service, not batch work."""
+        serves = self.pod.spec.restart_policy == "Always"
+        return serves and self.state is not State.LEAVING and self.limit == FOREVER
+
+    def end(self, now: float) -> float:
+        """When its room is expected back; FOREVER if that is unknown or overdue."""
+        end = self.gone_by if self.state is State.LEAVING else self.started + self.limit
+        return end if end >= now else FOREVER
+
+
+class Spot(NamedTuple):
+    """Where a task is to go."""
+
+    task: Task
+    row: int
+    cards: Grants = ()

@@ -1,0 +1,75 @@
+"""The `arguments` of a plugin or action, read with their types checked."""
+
+import difflib
+import math
+from collections.abc import Collection, Mapping
+
+from lahar.api.duration import parse_duration
+from lahar.api.errors import InputError, at
+
+
+class Arguments:
+    """Remembers what was asked for, so that whatever was not can be reported."""
+
+    def __init__(self, values: Mapping[str, object]) -> None:
+        self._values = values
+        self._known: set[str] = set()
+
+    def get(self, key: str) -> object:
+        self._known.add(key)
+        return self._values.get(key)
+
+    def number(self, key: str, default: float) -> float:
+        """A number that is not negative. Quotes around it are forgiven."""
+        value = self.get(key)
+        if value is None:
+            return default
+        try:
+            number = float(str(value))
+        except ValueError:
+            number = math.nan
+        if not 0 <= number <= 1e9:
+            raise InputError(f"{key}: {value!r} is not a number from 0 to 1e9")
+        return number
+
+    def flag(self, key: str, default: bool) -> bool:
+        value = self.get(key)
+        with at(key):
+            return default if value is None else boolean(value)
+
+    def text(self, key: str, default: str = "") -> str:
+        value = self.get(key)
+        if isinstance(value, dict | list):
+            raise InputError(f"{key}: expected a string")
+        return default if value is None else str(value)
+
+    def names(self, key: str) -> list[str]:
+        """A comma-separated list."""
+        return [name.strip() for name in self.text(key).split(",") if name.strip()]
+
+    def duration(self, key: str) -> float | None:
+        text = self.text(key)
+        with at(key):
+            return parse_duration(text) if text else None
+
+    def accept(self, *keys: str) -> None:
+        """Take keys that tune something Lahar has no need of."""
+        self._known.update(keys)
+
+    def refuse(self, key: str, feature: str) -> None:
+        if self.get(key) not in (None, False, "false", "", []):
+            raise InputError(f"{key}: {feature} is not supported")
+
+    def warnings(self) -> list[str]:
+        return [unknown("argument", k, self._known) for k in self._values if k not in self._known]
+
+
+def boolean(value: object) -> bool:
+    if str(value).lower() not in ("true", "false"):
+        raise InputError(f"{value!r} is neither true nor false")
+    return str(value).lower() == "true"
+
+
+def unknown(what: str, name: object, known: Collection[str]) -> str:
+    nearest = difflib.get_close_matches(str(name), sorted(known), n=1)
+    return f"unknown {what} {name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")

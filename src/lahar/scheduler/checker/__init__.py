@@ -1,0 +1,5 @@
+"""An independent check of the scheduler's state and promises."""
+
+
+class ViolationError(AssertionError):
+    """The scheduler broke a promise, or its state differs from a recount."""

@@ -1,0 +1,335 @@
+"""A cycle: take in what changed, then give turns until no job has one."""
+
+from collections.abc import Hashable
+from functools import partial
+
+from lahar.api import batch, scheduling
+from lahar.api.core import (
+    Namespace,
+    Node,
+    PodDisruptionBudget,
+    PriorityClass,
+    ResourceQuota,
+    RuntimeClass,
+)
+from lahar.api.meta import Object
+from lahar.cluster.intake import Intake
+from lahar.cluster.job import Job
+from lahar.cluster.state import Changes
+from lahar.cluster.task import FOREVER, NOWHERE, State, Task
+from lahar.cluster.templates import expected_pods
+from lahar.scheduler.dispatch import Dispatcher
+from lahar.scheduler.enqueue import Enqueue
+from lahar.scheduler.holds import Holds
+from lahar.scheduler.line import Lane, Line
+from lahar.scheduler.reservations import Awaiting, Reservations
+from lahar.scheduler.session import Session
+from lahar.scheduler.status import Reporter, phase_of
+from lahar.scheduler.timers import Timers
+from lahar.scheduler.turn import POD_CREATION_TIME, Blocked, Next, Turns
+from lahar.scheduler.wait import Cause, Trigger
+
+GANG_COMPLETION_TIME = 120.0
+"""How long a gang may stay partly bound before its bound pods are released."""
+_WRITES_PER_STEP = 400
+_TURNS_PER_STEP = 2000
+
+_RESHAPING: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
+_TRIGGERS: dict[type[Object], Trigger] = {
+    Namespace: Trigger.ROOM,
+    PodDisruptionBudget: Trigger.VICTIMS,
+    PriorityClass: Trigger.VICTIMS,
+    ResourceQuota: Trigger.ADMISSION,
+    RuntimeClass: Trigger.NONE,
+    batch.Job: Trigger.NONE,
+}
+
+
+class Cycle:
+    def __init__(
+        self,
+        session: Session,
+        intake: Intake,
+        timers: Timers,
+        reservations: Reservations,
+        dispatcher: Dispatcher,
+        reporter: Reporter,
+    ) -> None:
+        self.session = session
+        self.line = Line(session.policy)
+        self.holds = Holds(session, self.line)
+        self.enqueue = Enqueue(session)
+        self.turns = Turns(session, self.holds, self.enqueue, reservations, dispatcher)
+        self._cluster = session.cluster
+        self._intake = intake
+        self._timers = timers
+        self._reservations = reservations
+        self._dispatcher = dispatcher
+        self._reporter = reporter
+        self._expected_when: dict[Job, Hashable] = {}
+        self._pods_seen: dict[Job, int] = {}
+
+    def close(self) -> None:
+        """Take this configuration's counts out of the cluster."""
+        self.holds.reset()
+        self.enqueue.clear()
+
+    def run(self, now: float) -> bool:
+        """Returns whether turns are left: a long cycle is cut so that watches are served."""
+        self._timers.fire(now)
+        self._take_in(now, first=True)
+        for _ in range(_TURNS_PER_STEP):
+            due = self.line.next()
+            if due is None or len(self._dispatcher.writes) >= _WRITES_PER_STEP:
+                break
+            job, lent = due
+            lane = self.line.places[job][0]
+            self._follow(job, lane, self.turns.take(job, lane, now, lent=lent), now, lent=lent)
+            self._take_in(now)
+        self.holds.enforce()
+        return self.line.next() is not None
+
+    def _follow(
+        self, job: Job, lane: Lane, outcome: Next | Blocked, now: float, *, lent: bool
+    ) -> None:
+        if outcome is Next.PROGRESS:
+            self._cluster.changes.jobs[job] = None
+            self.line.wake_lane(lane)
+        elif isinstance(outcome, Next):
+            self._set_may_hold(lane, not self.session.policy.started(job))
+            self.line.defer(job)
+        else:
+            self._block(job, lane, outcome, now, lent=lent)
+
+    def _block(self, job: Job, lane: Lane, blocked: Blocked, now: float, *, lent: bool) -> None:
+        before, lane.wait = lane.wait, blocked.wait
+        self._set_may_hold(lane, blocked.may_hold)
+        if Trigger.PLACEMENT in blocked.triggers or Trigger.VOLUMES in blocked.triggers:
+            self.holds.hope(lane)
+        if before is None or (before.cause is Cause.NEVER) != (blocked.wait.cause is Cause.NEVER):
+            for each in lane.jobs:
+                self._charge(each, lane)
+        if before is None or before.summary != blocked.wait.summary:
+            self._reporter.note(*lane.jobs)
+        if blocked.until < FOREVER:
+            self._timers.set(("turn", job), blocked.until, partial(self.line.wake_job, job))
+        if gap := blocked.shorter_than:
+            # Later jobs of the lane differ only in their limits.
+            if self.line.pass_on(job, lambda other: _limit(other) <= gap, lent=lent):
+                return
+        self.line.sleep(lane, blocked.triggers)
+
+    def _set_may_hold(self, lane: Lane, may_hold: bool) -> None:
+        if lane.may_hold != may_hold:
+            lane.may_hold = may_hold
+            for job in lane.jobs:
+                (self.holds.line_up if may_hold else self.holds.withdraw)(job)
+
+    def _take_in(self, now: float, *, first: bool = False) -> None:
+        cluster, turns = self._cluster, self.turns
+        changes = cluster.changes
+        if changes.kinds or changes.freed or changes.arrived:
+            turns.happened |= self._take_in_events(changes, now)
+        nominated = []
+        while changes.jobs:
+            jobs, changes.jobs = changes.jobs, {}
+            for job in jobs:
+                self._refresh(job, now)
+                changes.jobs.pop(job, None)
+                if first and job.nominated:
+                    job.nominated = False
+                    nominated.append(job)
+        if first:
+            if self.session.policy.refresh(now):
+                self.holds.reset()
+                turns.happened |= Trigger.VICTIMS | Trigger.HOLDS
+            self.line.reorder_queues()
+            for job in sorted(nominated, key=self.session.policy.job_key):
+                if job in self.line.places and job not in self._reservations.by_job:
+                    turns.recover(job, now)
+                    self._refresh(job, now)
+        if turns.happened is not Trigger.NONE:
+            self.line.wake(turns.happened)
+            turns.happened = Trigger.NONE
+
+    def _take_in_events(self, changes: Changes, now: float) -> Trigger:
+        cluster, happened = self._cluster, Trigger.NONE
+        kinds, freed, arrived = changes.kinds, changes.freed, changes.arrived
+        changes.kinds, changes.freed, changes.arrived = set(), [], []
+        if not kinds.isdisjoint(_RESHAPING):
+            self._reshape(resized=Node in kinds)
+        for kind in kinds - _RESHAPING:
+            happened |= _TRIGGERS.get(kind, Trigger.VOLUMES)
+        if freed:
+            happened |= Trigger.ROOM
+            self.holds.note_freed(freed, now)
+            cluster.recycle_rows({each.row for each in freed})
+            self.line.reorder_queues()
+        if arrived:
+            happened |= Trigger.PLACEMENT | Trigger.VICTIMS
+            self.holds.note_placed({task.row for task in arrived if not task.planned}, None)
+            for task in arrived:
+                self._watch(task, now)
+        return happened
+
+    def _reshape(self, *, resized: bool) -> None:
+        """Nodes, queues or topology changed, so nothing that was known of a waiting job stands."""
+        cluster = self._cluster
+        self.holds.reset()
+        cluster.queues.replant()
+        cluster.nodes.epoch += 1
+        for lane in self.line.lanes.values():
+            lane.possible = None
+            self.line.wake_lane(lane)
+        for job in self.line.places:
+            if resized and job.ready:
+                cluster.changes.jobs[job] = None
+
+    def _watch(self, task: Task, now: float) -> None:
+        """Set the times at which a running task becomes evictable."""
+        if task.lenders and task.row != NOWHERE and task.limit < FOREVER:
+            self._timers.set(
+                ("overrun", task.key), task.started + task.limit, partial(self._overrun, task)
+            )
+        if (
+            self.turns.evictions.rules
+            and (until := self.session.policy.protected_until(task)) > now
+        ):
+            self._timers.set(
+                ("cooldown", task.key), until, partial(self.line.wake, Trigger.VICTIMS)
+            )
+
+    def _overrun(self, task: Task) -> None:
+        if task.row != NOWHERE:
+            self._cluster.overrun[task] = None
+            self.line.wake(Trigger.ROOM)
+
+    def _refresh(self, job: Job, now: float) -> None:
+        """Put a job that changed where it now belongs."""
+        if job.group is None or not self._intake.is_ours(job):
+            self._forget(job)
+            return
+        job.phase = phase_of(job)
+        self._expect_pods(job, now)
+        self._reporter.note(job)
+        started = self.session.policy.started(job)
+        torn = self._watch_torn(job, now, started)
+        reserved = job in self._reservations.by_job
+        if job.pending or reserved or (not started and job.phase != "Completed"):
+            before = self.line.places.get(job)
+            lane = self.line.enter(
+                job, self._signature(job, torn or reserved), urgent=torn or reserved
+            )
+            hold = self.holds.plans.get(job)
+            stale = hold is not None and job.version != hold.version
+            if stale or not before or before[0] is not lane or self.holds.reranked(job):
+                self.holds.withdraw(job)
+            if lane.may_hold:
+                self.holds.line_up(job)
+            self._charge(job, lane)
+        else:
+            self.holds.withdraw(job)
+            self.line.leave(job)
+            self._timers.cancel(("turn", job))
+            self._charge(job, None)
+
+    def _forget(self, job: Job) -> None:
+        self.turns.cancel(job)
+        self.holds.withdraw(job)
+        self.line.leave(job)
+        if self.enqueue.charge(job, possible=False, blocked=False, reserved=False):
+            self.turns.happened |= Trigger.ADMISSION
+        for timer in ("turn", "torn"):
+            self._timers.cancel((timer, job))
+        for book in (self._expected_when, self._pods_seen, self._dispatcher.refusals):
+            book.pop(job, None)
+        self._reporter.forget(job)
+        self._intake.discard_if_gone(job)
+
+    def _charge(self, job: Job, lane: Lane | None) -> None:
+        wait = lane.wait if lane else None
+        possible = wait is None or wait.cause not in (Cause.NEVER, Cause.INVALID)
+        blocked = wait is not None and wait.cause not in (
+            Cause.PODS,
+            Cause.STARTING,
+            Cause.EVICTING,
+        )
+        if self.enqueue.charge(
+            job,
+            possible=possible,
+            blocked=blocked or job.stalled_at is not None,
+            reserved=job in self._reservations.by_job,
+        ):
+            self.turns.happened |= Trigger.ADMISSION
+
+    def _expect_pods(self, job: Job, now: float) -> None:
+        """Stand in for a Job's gang while it has too few pods to be judged by."""
+        if job.owner is None and not job.expected:
+            return
+        pods, session = self._intake.pods, self.session
+        reservation = self._reservations.by_job.get(job)
+        if reservation and reservation.awaiting is Awaiting.PODS and job.expected:
+            if self._pods_seen.get(job) != len(job.tasks):
+                reservation.until = now + POD_CREATION_TIME
+            self._pods_seen[job] = len(job.tasks)
+        if job.stalled_at != len(job.tasks):
+            job.stalled_at = None
+        needed = not (
+            job.stalled_at is not None
+            or session.policy.started(job)
+            or (job.states[State.PENDING] and session.selector.has_gang(job))
+        )
+        others = len(job.tasks) - job.states[State.PENDING]
+        circumstances = (needed, job.ready, others, job.owner_version)
+        if self._expected_when.get(job) == circumstances:
+            return
+        self._expected_when[job] = circumstances
+        for task in list(job.expected.values()):
+            pods.withdraw(task)
+        if needed:
+            if reservation:
+                self.turns.cancel(job)
+            for pod in expected_pods(self._cluster, job):
+                pods.enter(Task(pod, pods.shapes.of(pod), expected=True), job, now)
+
+    def _watch_torn(self, job: Job, now: float, started: bool) -> bool:
+        """A gang that was only partly bound is completed before all else, or released."""
+        torn = not started and job.phase == "Inqueue" and job.states[State.PLACED] > 0
+        torn = torn and not job.states[State.SUCCEEDED] and job.states[State.PENDING] > 0
+        if not torn:
+            self._timers.cancel(("torn", job))
+        elif ("torn", job) not in self._timers:
+            release_at = now + GANG_COMPLETION_TIME
+            self._timers.set(("torn", job), release_at, partial(self._release, job, release_at))
+        return torn
+
+    def _release(self, job: Job, now: float) -> None:
+        self.turns.cancel(job)
+        message = (
+            f"Pod is evicted, because the rest of its gang could not be bound within "
+            f"{GANG_COMPLETION_TIME:.0f} seconds"
+        )
+        self._dispatcher.evict([task for task in job.placed() if task.confirmed], message, now)
+        self._cluster.changes.jobs[job] = None
+
+    def _signature(self, job: Job, urgent: bool) -> Hashable:
+        """Jobs with equal signatures fare alike in a turn, their time limits aside."""
+        kinds = tuple(
+            (kind, len(tasks), tasks[0].pod.spec.preemption_policy)
+            for kind, tasks in job.pending.items()
+            if kind.expected == bool(job.expected)
+        )
+        alone = urgent or job.ready or job.fault or job in self._dispatcher.refusals or not kinds
+        spec = job.spec
+        return (
+            alone and (job, urgent, job.ready, job.fault, job.version),
+            (job.queue, job.priority, spec.priority_class_name, job.admitted, job.waiting_time),
+            (spec.min_member, tuple(spec.min_task_member.items()), spec.network_topology),
+            (tuple(job.min_resources.items()), job.key.partition("/")[0], job.was_evicted),
+            len(spec.sub_group_policy) and job.version,
+            kinds,
+        )
+
+
+def _limit(job: Job) -> float:
+    return min((tasks[0].limit for tasks in job.pending.values()), default=FOREVER)

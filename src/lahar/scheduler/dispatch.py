@@ -1,0 +1,194 @@
+"""Turns decisions into writes, and follows each bind and eviction until it has happened."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from lahar.api.writes import Bind, Event, Evict, Failure, Patch, Refusal, Write
+from lahar.cluster.job import Job
+from lahar.cluster.pod_intake import BORROWED_FROM
+from lahar.cluster.state import Cluster, Freed
+from lahar.cluster.task import NOWHERE, Spot, State, Task
+from lahar.scheduler.plugin import Devices
+from lahar.scheduler.reservations import Awaiting, Reservations
+from lahar.scheduler.timers import Timers
+
+_LONGEST_BACKOFF = 60.0
+_SHIELD_AFTER_REFUSAL = 300.0
+
+
+@dataclass(slots=True)
+class _Attempt:
+    task: Task
+    tries: int = 0
+    in_doubt: bool = False
+    """An earlier try may have been applied."""
+
+
+class Dispatcher:
+    def __init__(
+        self, cluster: Cluster, timers: Timers, reservations: Reservations, *, narrate: bool
+    ) -> None:
+        self._cluster = cluster
+        self._timers = timers
+        self._reservations = reservations
+        self._narrate = narrate
+        self._attempts: dict[Write, _Attempt] = {}
+        self.writes: list[Write] = []
+        self.counts: Counter[str] = Counter()
+        self.last_victims = 0
+        self.refusals: dict[Job, tuple[int, float, str]] = {}
+        """For jobs whose binds were refused: how often, when to try again, and the answer."""
+        self.nominated: dict[Job, dict[str, Task]] = {}
+
+    def bind(
+        self, spots: list[Spot], devices: list[Devices], lenders: tuple[str, ...], now: float
+    ) -> None:
+        for spot in spots:
+            task = spot.task
+            bind = Bind(task.pod.ref, self._cluster.nodes.names[spot.row])
+            if spot.cards:
+                bind.cards = tuple(dict.fromkeys(grant.card for grant in spot.cards))
+                for each in devices:
+                    bind.annotations |= each.annotations(spot, now)
+            if lenders:
+                bind.annotations[BORROWED_FROM] = ",".join(lenders)
+                task.lenders = lenders
+            self._send(bind, _Attempt(task))
+            if task.job in self.nominated:
+                self.nominated[task.job].pop(task.key, None)
+
+    def evict(self, victims: list[Task], message: str, now: float) -> None:
+        for task in victims:
+            assert task.job is not None
+            task.job.was_evicted = True
+            task.gone_by = now + task.pod.spec.termination_grace_period_seconds
+            self._cluster.changes.freed.append(Freed(task, task.row, task.endless))
+            self._cluster.restate(task, State.LEAVING)
+            self._send(Evict(task.pod.ref, message), _Attempt(task))
+        if victims:
+            self.counts["eviction transactions"] += 1
+            self.last_victims = len(victims)
+
+    def nominate(self, job: Job, spots: list[Spot]) -> None:
+        """Record on the pods where they are to go, so that a restart keeps their room."""
+        names = self._cluster.nodes.names
+        kept = {spot.task.key: spot.task for spot in spots}
+        for key, task in self.nominated.pop(job, {}).items():
+            if key not in kept and job.tasks.get(key) is task and task.row == NOWHERE:
+                self._set_nomination(task, None)
+        for task, row, _ in spots:
+            self._set_nomination(task, names[row])
+        if kept:
+            self.nominated[job] = kept
+
+    def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
+        attempt = self._attempts.pop(write, None)
+        if attempt is None:
+            return
+        if refusal is None:
+            self._accepted(write, attempt.task)
+        elif not self._still_wanted(write, attempt.task):
+            return
+        elif refusal.failure is Failure.DENIED and not attempt.in_doubt:
+            undo = self._unbind if isinstance(write, Bind) else self._reinstate
+            undo(attempt.task, refusal, now)
+        else:
+            # It may have happened, or the watch will show why not. Until then the room stays as
+            # planned, and asking again is harmless.
+            attempt.in_doubt |= refusal.failure is Failure.UNKNOWN
+            attempt.tries += 1
+            self._timers.set(
+                write, now + _backoff(attempt.tries), partial(self._resend, write, attempt)
+            )
+
+    def _send(self, write: Write, attempt: _Attempt) -> None:
+        self._attempts[write] = attempt
+        self.writes.append(write)
+
+    def _resend(self, write: Write, attempt: _Attempt) -> None:
+        if self._still_wanted(write, attempt.task):
+            self._send(write, attempt)
+
+    def _still_wanted(self, write: Write, task: Task) -> bool:
+        if self._cluster.tasks.get(task.key) is not task or task.row == NOWHERE:
+            return False
+        if isinstance(write, Bind):
+            return not task.confirmed and not task.pod.terminating
+        return not task.pod.terminating
+
+    def _accepted(self, write: Write, task: Task) -> None:
+        if isinstance(write, Bind):
+            self.counts["binds"] += 1
+            if task.job in self.refusals and not task.job.pending:
+                del self.refusals[task.job]
+            self._tell(
+                Event(
+                    write.target,
+                    "Normal",
+                    "Scheduled",
+                    f"Successfully assigned {task.key} to {write.node}",
+                )
+            )
+        elif isinstance(write, Evict):
+            self.counts["evictions"] += 1
+            self._tell(Event(write.target, "Warning", "Evict", write.message))
+
+    def _unbind(self, task: Task, refusal: Refusal, now: float) -> None:
+        """The job tries again after a pause. A gang keeps the refused member's room meanwhile."""
+        cluster, job = self._cluster, task.job
+        spot = Spot(task, task.row, task.cards)
+        cluster.changes.freed.append(Freed(task, task.row, task.endless))
+        task.lenders = ()
+        cluster.restate(task, State.PENDING)
+        self.counts["refused binds"] += 1
+        self._tell(
+            Event(
+                task.pod.ref, "Warning", "FailedScheduling", f"Binding rejected: {refusal.message}"
+            )
+        )
+        if job is None:
+            return
+        tries, retry_at, _ = self.refusals.get(job, (0, 0.0, ""))
+        if retry_at <= now:
+            tries, retry_at = tries + 1, now + _backoff(tries + 1)
+        self.refusals[job] = (tries, retry_at, refusal.message)
+        earlier = self._reservations.cancel(job)
+        if job.ready and not job.whole:
+            kept = [claim.spot for claim in earlier.claims] if earlier else []
+            spots = [
+                each for each in kept if each.task.job is job and each.task.state is State.PENDING
+            ]
+            self._reservations.make(job, [*spots, spot], Awaiting.RETRY, retry_at)
+
+    def _reinstate(self, task: Task, refusal: Refusal, now: float) -> None:
+        """The pod stays, and the claimant's next turn finds its plan void."""
+        task.shielded_until = now + _SHIELD_AFTER_REFUSAL
+        self._cluster.restate(task, State.PLACED)
+        self._cluster.changes.arrived.append(task)
+        self._cluster.changes.freed.append(Freed(task, task.row, False))
+        self._timers.set(("shield", task), task.shielded_until, partial(self._unshield, task))
+        self.counts["refused evictions"] += 1
+        self._tell(
+            Event(
+                task.pod.ref, "Warning", "FailedEviction", f"Eviction rejected: {refusal.message}"
+            )
+        )
+
+    def _unshield(self, task: Task) -> None:
+        if task.row != NOWHERE:
+            self._cluster.changes.arrived.append(task)
+
+    def _set_nomination(self, task: Task, node: str | None) -> None:
+        if node is None or task.pod.status.nominated_node_name != node:
+            self.writes.append(
+                Patch(task.pod.ref, {"status": {"nominatedNodeName": node}}, status=True)
+            )
+
+    def _tell(self, event: Event) -> None:
+        if self._narrate:
+            self.writes.append(event)
+
+
+def _backoff(tries: int) -> float:
+    return min(2.0 ** min(tries - 1, 16), _LONGEST_BACKOFF)

@@ -1,0 +1,54 @@
+"""Running pods as candidates for a hold: they leave by themselves, and their price is the wait."""
+
+from lahar.api.quantity import Resources
+from lahar.cluster.state import Cluster
+from lahar.cluster.task import NOWHERE, Spot, Task
+from lahar.scheduler.demand import Demand
+from lahar.scheduler.offers import Candidates, Offer, Price
+from lahar.scheduler.room import Plan
+from lahar.scheduler.session import Session
+
+_REMEMBERED_SHAPES = 64
+
+
+class Ends(Candidates):
+    thorough = False
+    heeds_share = True
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.now = 0.0
+        self._epoch = -1
+
+    def advance(self, now: float) -> None:
+        self.now = now
+        if self._epoch != self.cluster.nodes.epoch or len(self.offers) > _REMEMBERED_SHAPES:
+            self._epoch = self.cluster.nodes.epoch
+            self.offers.clear()
+
+    def includes(self, task: Task) -> bool:
+        return not task.endless
+
+    def price(self, task: Task) -> Price:
+        """Among pods with no known end, the fewer are awaited the better."""
+        return Price((task.end(self.now),), 1, work=-task.started)
+
+    def outdated(self, offer: Offer) -> bool:
+        return bool(offer.victims) and offer.cost.top[0] < self.now
+
+    def quota(self, demand: Demand) -> Resources:
+        return demand.quota
+
+    def start(self, plan: Plan) -> float:
+        return plan.cost.top[0] if plan.victims else self.now
+
+
+def play_out(session: Session, awaited: list[Task], spots: list[Spot], start: float) -> None:
+    """In the transaction, let `awaited` end and start the gang, so that it can be awaited too."""
+    txn = session.txn
+    for task in awaited:
+        if task.row != NOWHERE:
+            txn.remove(task)
+    for spot in spots:
+        txn.assign(spot.task, "started", start)
+        txn.place(spot)

@@ -1,0 +1,104 @@
+"""The scheduler as drivers see it: objects and a time in, writes and a wake-up time out."""
+
+from collections.abc import Collection
+
+from lahar.api import batch, core, scheduling, storage
+from lahar.api.meta import Object
+from lahar.api.pod import Pod
+from lahar.api.writes import Refusal, Step, Write
+from lahar.cluster.intake import Intake
+from lahar.cluster.state import Cluster
+from lahar.scheduler.config import Config
+from lahar.scheduler.cycle import Cycle
+from lahar.scheduler.diagnosis import Diagnoses
+from lahar.scheduler.dispatch import Dispatcher
+from lahar.scheduler.figures import gather
+from lahar.scheduler.policy import Policy
+from lahar.scheduler.reservations import Reservations
+from lahar.scheduler.session import Session
+from lahar.scheduler.stats import Stats
+from lahar.scheduler.status import Reporter
+from lahar.scheduler.timers import Timers
+
+
+class Scheduler:
+    watches: tuple[type[Object], ...] = (
+        core.Namespace,
+        core.PriorityClass,
+        core.RuntimeClass,
+        core.ResourceQuota,
+        core.PodDisruptionBudget,
+        core.Node,
+        storage.PersistentVolumeClaim,
+        scheduling.HyperNode,
+        scheduling.Queue,
+        batch.Job,
+        scheduling.PodGroup,
+        Pod,
+    )
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        scheduler_names: Collection[str] = ("volcano",),
+        default_queue: str = scheduling.DEFAULT_QUEUE,
+        node_selector: Collection[tuple[str, str]] = (),
+        narrate: bool = True,
+        validate: bool = False,
+    ) -> None:
+        """Without `narrate`, writes that only inform are left out; decisions are the same."""
+        self.cluster = Cluster()
+        self._intake = Intake(self.cluster, scheduler_names, default_queue, node_selector)
+        self._timers = Timers()
+        self.reservations = Reservations(self.cluster)
+        self._dispatcher = Dispatcher(
+            self.cluster, self._timers, self.reservations, narrate=narrate
+        )
+        self._reporter = Reporter(self.cluster, self._timers, narrate=narrate)
+        self._adopt(config)
+
+    def configure(self, config: Config) -> None:
+        """Switch to another configuration. What is bound or being evicted carries on."""
+        self.cycle.close()
+        self._adopt(config)
+
+    def observe(self, obj: Object, now: float) -> None:
+        self._intake.observe(obj, now)
+
+    def forget(self, obj: Object, now: float) -> None:
+        self._intake.forget(obj, now)
+
+    def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
+        self._dispatcher.settle(write, refusal, now)
+        self._reporter.settle(write, refusal, now)
+
+    def step(self, now: float) -> Step:
+        unfinished = self.cycle.run(now)
+        writes, self._dispatcher.writes = self._dispatcher.writes, []
+        writes += self._reporter.report(Diagnoses(self.cycle, now).story, now)
+        return Step(writes, now if unfinished else self._timers.next())
+
+    def reason(self, key: str, now: float) -> str | None:
+        """Why the PodGroup `namespace/name` has pods waiting, if it has."""
+        job = self.cluster.jobs.get(key)
+        diagnosis = Diagnoses(self.cycle, now).of(job) if job else None
+        return diagnosis.message if diagnosis else None
+
+    def stats(self) -> Stats:
+        return gather(self.cycle, self._dispatcher)
+
+    def _adopt(self, config: Config) -> None:
+        cluster = self.cluster
+        policy = Policy(config, cluster)
+        cluster.queues.nested = policy.nests_queues
+        cluster.changes.kinds.add(scheduling.Queue)
+        cluster.changes.jobs |= dict.fromkeys(cluster.jobs.values())
+        self.cycle = Cycle(
+            Session(cluster, policy),
+            self._intake,
+            self._timers,
+            self.reservations,
+            self._dispatcher,
+            self._reporter,
+        )

@@ -1,0 +1,160 @@
+"""The enqueue action: which jobs may have pods, and what admitted jobs are charged meanwhile."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lahar.api.quantity import Resources, add
+from lahar.cluster.job import Job
+from lahar.cluster.queues import Book, Queue
+from lahar.cluster.task import State
+from lahar.scheduler.demand import Demand
+from lahar.scheduler.plugin import Admission, Vote
+from lahar.scheduler.session import Session
+
+_ANYWHERE = -1  # every bit set
+
+
+class _Charge(NamedTuple):
+    queue: Queue
+    pool: int
+    books: dict[Book, Resources]
+
+
+class Enqueue:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._actions = session.policy.config.actions
+        self._charges: dict[Job, _Charge] = {}
+        self._by_pool: dict[tuple[int, Book], Resources] = {}
+
+    def vote(self, job: Job, demand: Demand | None, now: float, *, must_wait: bool) -> Vote:
+        """`demand` is None for a group that has no pods and no templates."""
+        if job.admitted or job.ready or "enqueue" not in self._actions or not job.min_resources:
+            return Vote(admit=True)
+        assert job.queue is not None
+        session = self._session
+        nodes, pool = session.cluster.nodes.present, _ANYWHERE
+        # Pods that are declared but not seen may be meant for any node.
+        if demand and not self.opaque(job, demand):
+            nodes = np.logical_or.reduce([session.fit.possible(run[0]) for run in demand.runs])
+            pool = session.pool(demand)
+        admission = Admission(job, job.queue, now, nodes, self._rivals(pool, must_wait), must_wait)
+        vote = session.policy.admit(admission)
+        if not vote.admit and vote.holds and self.opaque(job, demand):
+            admission.yielding = self._yielding(job, demand, now)
+            if admission.yielding:
+                admission.must_wait, admission.rivals = True, self._rivals(pool, must_wait=True)
+                return session.policy.admit(admission)
+        return vote
+
+    def vote_impossible(self, job: Job, now: float) -> Vote:
+        """A job that no node can take is charged to no one, so it is judged as if alone. Its
+        pods then tell an autoscaler what to buy."""
+        if job.admitted or "enqueue" not in self._actions or not job.min_resources:
+            return Vote(admit=True)
+        assert job.queue is not None
+        cluster = self._session.cluster
+        everything = {queue: queue.allocated for queue in job.queue.path}
+        admission = Admission(job, job.queue, now, cluster.nodes.present, {}, False, everything)
+        return self._session.policy.admit(admission)
+
+    @staticmethod
+    def opaque(job: Job, demand: Demand | None) -> bool:
+        """Whether it declares more than the pods that can be seen, so no dry run can judge it."""
+        seen = demand.amounts if demand else {}
+        return any(value > seen.get(name, 0) for name, value in job.min_resources.items())
+
+    def charge(self, job: Job, *, possible: bool, blocked: bool, reserved: bool) -> bool:
+        """Bring the job's charges up to date. Returns whether that may let another job in."""
+        old = self._charges.pop(job, None)
+        if old:
+            self._count(old, -1)
+        books = self._books(job, blocked, reserved) if job.queue and possible else {}
+        if books:
+            assert job.queue is not None
+            pool = _ANYWHERE
+            if "backlog" in books and job.pending:
+                pool = 0
+                for tasks in job.pending.values():
+                    pool |= self._session.fit.pool(tasks[0])
+            self._charges[job] = _Charge(job.queue, pool, books)
+            self._count(self._charges[job], 1)
+        before = old.books if old else {}
+        return any(
+            before.get(book, {}).get(name, 0) > books.get(book, {}).get(name, 0)
+            for book in ("declared", "backlog")
+            for name in before.get(book, ())
+        )
+
+    def clear(self) -> None:
+        for charge in self._charges.values():
+            self._count(charge, -1)
+        self._charges.clear()
+
+    def _books(self, job: Job, blocked: bool, reserved: bool) -> dict[Book, Resources]:
+        wanted: Resources = {}
+        if not reserved:
+            for kind, tasks in job.pending.items():
+                if kind.expected == bool(job.expected):
+                    add(wanted, kind.shape.request, len(tasks))
+        books: dict[Book, Resources] = {"wanted": wanted}
+        placed = job.states[State.PLACED]
+        if placed and job.min_resources != job.allocated:
+            books["elastic"] = _beyond(job.allocated, job.min_resources)
+        if job.phase == "Inqueue" or (job.admitted and placed >= max(job.spec.min_member, 1)):
+            outstanding = _beyond(job.min_resources, job.allocated)
+            if blocked and not placed:
+                books["backlog"] = outstanding
+            else:
+                # Pods that are here will be placed or turned away in this very cycle.
+                for kind, tasks in job.pending.items():
+                    if kind.expected == bool(job.expected):
+                        add(outstanding, kind.shape.request, -len(tasks))
+                books["declared"] = _beyond(outstanding, {})
+        return {book: amounts for book, amounts in books.items() if amounts}
+
+    def _count(self, charge: _Charge, sign: int) -> None:
+        for book, amounts in charge.books.items():
+            charge.queue.count(book, amounts, sign)
+            if book in ("declared", "backlog"):
+                total = self._by_pool.setdefault((charge.pool, book), {})
+                add(total, amounts, sign)
+                if not any(total.values()):
+                    del self._by_pool[charge.pool, book]
+
+    def _rivals(self, pool: int, must_wait: bool) -> Resources:
+        rivals: Resources = {}
+        for (other, book), amounts in self._by_pool.items():
+            if (must_wait or book == "declared") and other & pool:
+                add(rivals, amounts)
+        return rivals
+
+    def _yielding(self, job: Job, demand: Demand | None, now: float) -> dict[Queue, Resources]:
+        """What an opaque group may count as free: it can evict or hold only once it has pods."""
+        assert job.queue is not None
+        policy, queues = self._session.policy, self._session.cluster.queues
+        if policy.config.holds and now >= job.created + policy.waiting_time(job):
+            return {queue: queue.allocated for queue in job.queue.path}
+        yielding: dict[Queue, Resources] = {}
+
+        def count(queue: Queue, amounts: Resources) -> None:
+            for each in queue.path:
+                add(yielding.setdefault(each, {}), amounts)
+
+        evicts = {action.removeprefix("gang") for action in self._actions}
+        if "preempt" in evicts or (demand is None and policy.config.holds):
+            for other in job.queue.jobs:
+                if other.ready and other.priority < job.priority:
+                    count(job.queue, other.allocated)
+        if "reclaim" in evicts and policy.shares:
+            if all(each.may_reclaim(job, job.min_resources) for each in policy.shares):
+                for queue in queues.by_name.values():
+                    if queue is not job.queue and queue.jobs and queue.spec.reclaimable:
+                        if all(each.borrows(queue) for each in policy.shares):
+                            count(queue, queue.allocated)
+        return yielding
+
+
+def _beyond(amounts: Resources, base: Resources) -> Resources:
+    return {name: n - base.get(name, 0) for name, n in amounts.items() if n > base.get(name, 0)}

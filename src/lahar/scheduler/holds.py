@@ -1,0 +1,330 @@
+"""Holds: a waiting job keeps the room that it needs from the jobs that it outranks.
+
+A hold is planned only once some outranked job could otherwise take room, and then stands until a
+change could move it. It is enforced, as claims on nodes and on its queue, only during the turns of
+the jobs that it binds.
+"""
+
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from lahar.api.quantity import Resources, add
+from lahar.cluster.job import Job
+from lahar.cluster.queues import Queue
+from lahar.cluster.state import Claim, Freed
+from lahar.cluster.task import FOREVER, Spot, State, Task
+from lahar.scheduler.demand import Demand
+from lahar.scheduler.ends import Ends, play_out
+from lahar.scheduler.line import Lane, Line
+from lahar.scheduler.offers import cost_of, offer_on
+from lahar.scheduler.session import Session
+from lahar.scheduler.wait import Trigger
+
+MOST_HOLDS = 64
+_MOST_CHANGES_FOLLOWED = 32
+
+Rank = tuple[int, float, int]
+"""Higher priority, then the earlier end of the waiting time."""
+
+
+@dataclass(slots=True, eq=False)
+class Hold:
+    demand: Demand
+    spots: list[Spot]
+    awaited: dict[Task, tuple[int, float]]
+    """The pods that must end first, with their rows and expected ends."""
+    start: float
+    keeps_quota: bool
+    entitled: bool
+    """It will be within its queue's share."""
+    rows: set[int]
+    version: int
+    claims: list[Claim] = field(default_factory=list)
+    quota: Resources = field(default_factory=dict)
+
+    @property
+    def job(self) -> Job:
+        return self.demand.job
+
+    def stake_out(self) -> None:
+        """Claim what it needs, less what awaited pods will hand over in known time.
+
+        Where the wait is open-ended it claims all, so that it starts as soon as any pods end.
+        """
+        coming: dict[int, Resources] = {}
+        self.quota = dict(self.demand.quota) if self.keeps_quota else {}
+        for task, (row, end) in self.awaited.items():
+            if end < FOREVER and task.state is not State.LEAVING:
+                add(coming.setdefault(row, {}), task.shape.footprint)
+            if self.quota and task.job and task.job.queue is self.demand.queue:
+                _take(self.quota, dict(task.shape.request))
+        self.claims = []
+        for spot in self.spots:
+            amounts = dict(spot.task.shape.footprint)
+            _take(amounts, coming.get(spot.row, {}))
+            self.claims.append(Claim(spot, amounts, "held"))
+
+
+def _take(wanted: Resources, supply: Resources) -> None:
+    for resource in wanted.keys() & supply.keys():
+        part = min(wanted[resource], supply[resource])
+        wanted[resource] -= part
+        supply[resource] -= part
+
+
+class Holds:
+    def __init__(self, session: Session, line: Line) -> None:
+        self._session = session
+        self._line = line
+        self._ends = Ends(session.cluster)
+        self.ranks: dict[Job, Rank] = {}
+        self._waiting: list[tuple[Rank, Job]] = []
+        self.plans: dict[Job, Hold] = {}
+        self._hopeless: set[Lane] = set()
+        """Lanes that would not fit even when all batch work has ended."""
+        self._enforced: dict[Hold, None] = {}
+        # The holds of the first `_scanned` waiting jobs, in order.
+        self._standing: list[Hold] = []
+        self._scanned = 0
+        self._full: set[Lane] = set()
+        self._per_pool: Counter[tuple[Queue, int]] = Counter()
+
+    def rank(self, job: Job) -> Rank:
+        policy = self._session.policy
+        due = FOREVER if policy.started(job) else job.created + policy.waiting_time(job)
+        return -job.priority, due, job.arrival
+
+    def reranked(self, job: Job) -> bool:
+        return job in self.ranks and self.ranks[job] != self.rank(job)
+
+    def line_up(self, job: Job) -> None:
+        """Note a job that was turned away, and so may hold."""
+        if job not in self.ranks and self._session.policy.config.holds:
+            rank = self.ranks[job] = self.rank(job)
+            if bisect_left(self._waiting, (rank,)) < self._scanned:
+                self._rescan()
+            insort(self._waiting, (rank, job))
+
+    def withdraw(self, job: Job) -> None:
+        if job in self.ranks:
+            index = bisect_left(self._waiting, (self.ranks.pop(job),))
+            del self._waiting[index]
+            if job in self.plans:
+                self._drop(self.plans[job])
+            elif index < self._scanned:
+                self._rescan()
+
+    def binding(self, demand: Demand, now: float, *, lent: bool) -> tuple[list[Hold], list[Hold]]:
+        """The holds that a demand must respect, and those that it should if it can.
+
+        No hold keeps another queue from its own share, and every hold within its queue's share
+        keeps out a job that asks for a loan.
+        """
+        job, policy = demand.job, self._session.policy
+        if not self._waiting:
+            return [], []
+        rank = self.ranks.get(job) or self.rank(job)
+
+        def outranks(holder: Rank) -> bool:
+            return holder[0] < rank[0] or (holder < rank and holder[1] <= now)
+
+        self._ends.advance(now)
+        while self._scanned < len(self._waiting) and len(self._standing) < MOST_HOLDS:
+            next_rank, holder = self._waiting[self._scanned]
+            if not lent and not outranks(next_rank):
+                break
+            self._consider(holder, now)
+        must: list[Hold] = []
+        should: list[Hold] = []
+        within_share: bool | None = None
+        for hold in self._standing:
+            holder_rank = self.ranks[hold.job]
+            ahead = outranks(holder_rank)
+            if hold.demand.queue is demand.queue or not policy.shares:
+                if ahead:
+                    must.append(hold)
+            elif (hold.entitled and (ahead or lent)) or (ahead and holder_rank[1] <= now):
+                if within_share is None:
+                    within_share = not lent and policy.within_share(demand.queue, demand.amounts)
+                (should if within_share else must).append(hold)
+        return must, should
+
+    def enforce(self, holds: Sequence[Hold] = ()) -> None:
+        """Make exactly these holds count in the cluster's state."""
+        if not holds and not self._enforced:
+            return
+        for hold in [hold for hold in self._enforced if hold not in holds]:
+            self._lift(hold)
+        for hold in holds:
+            if hold not in self._enforced:
+                self._enforced[hold] = None
+                hold.demand.queue.count("held", hold.quota, 1)
+                for claim in hold.claims:
+                    self._session.cluster.claim(claim)
+
+    def lenders(self, holds: Iterable[Hold], demand: Demand, spots: list[Spot]) -> list[Hold]:
+        """Those of `holds` whose room or quota the demand would use at `spots`."""
+        rows = {spot.row for spot in spots}
+        return [
+            hold
+            for hold in holds
+            if not rows.isdisjoint(hold.rows) or (hold.quota and hold.demand.queue is demand.queue)
+        ]
+
+    def note_placed(self, rows: set[int], queue: Queue | None, heeded: Sequence[Hold] = ()) -> None:
+        """Holds that were not `heeded` must be planned again if their room was taken."""
+        for hold in list(self.plans.values()):
+            taken = not rows.isdisjoint(hold.rows) or (
+                hold.keeps_quota and hold.demand.queue is queue
+            )
+            if taken and hold not in heeded:
+                self._drop(hold)
+
+    def note_freed(self, freed: list[Freed], now: float) -> None:
+        for row in {each.row for each in freed}:
+            # A change of expected end alone must outdate the node's offers too.
+            self._session.cluster.nodes.withhold(row, {}, 1)
+        if any(each.endless for each in freed):
+            self.hope()
+        if not self.plans:
+            return
+        if len(freed) > _MOST_CHANGES_FOLLOWED:
+            self.reset()
+            return
+        self.enforce()
+        self._ends.advance(now)
+        for hold in list(self.plans.values()):
+            if hold.job in self.plans and not self._follow(hold, freed, now):
+                self._drop(hold)
+
+    def hope(self, lane: Lane | None = None) -> None:
+        """Let a lane that could not hold, or all such lanes, try again."""
+        if self._hopeless and (lane is None or lane in self._hopeless):
+            self._hopeless = self._hopeless - {lane} if lane else set()
+            self._rescan()
+
+    def reset(self) -> None:
+        for hold in list(self.plans.values()):
+            self._drop(hold)
+        self._hopeless.clear()
+        self._rescan()
+
+    def in_order(self) -> Iterator[Job]:
+        return (job for _, job in self._waiting)
+
+    def _follow(self, hold: Hold, freed: list[Freed], now: float) -> bool:
+        """Update a hold for pods that left; False if a better place may have appeared."""
+        elsewhere = []
+        for task, row, _ in freed:
+            if task in hold.awaited and task.row != row:
+                del hold.awaited[task]
+            elif row in hold.rows or (hold.keeps_quota and task.job is not None):
+                return False
+            else:
+                elsewhere.append(row)
+        if len(elsewhere) < len(freed):
+            hold.start = max((end for _, end in hold.awaited.values()), default=now)
+            hold.stake_out()
+        if not elsewhere or not hold.awaited:
+            return True
+        by_row: dict[int, list[Task]] = {}
+        for task, (row, _) in hold.awaited.items():
+            by_row.setdefault(row, []).append(task)
+        worst = ((hold.start,), max(cost_of(self._ends, each).weight for each in by_row.values()))
+        fit, nodes = self._session.fit, self._session.cluster.nodes
+        return not any(
+            (offer := offer_on(nodes, self._ends, run[0].shape, row)) and offer.cost[:2] < worst
+            for run in hold.demand.runs
+            for row in elsewhere
+            if fit.possible(run[0])[row]
+        )
+
+    def _consider(self, job: Job, now: float) -> None:
+        lane = self._line.places[job][0]
+        hold = self.plans.get(job)
+        if hold and hold.awaited and hold.start < now:
+            self._drop(hold)  # a pod has overrun its limit
+            return
+        self._scanned += 1
+        if hold is None and (lane in self._full or lane in self._hopeless):
+            return
+        for demand in [hold.demand] if hold else self._session.demands(job):
+            pool = (demand.queue, self._session.pool(demand))
+            if self._per_pool[pool] >= self._session.policy.config.max_holds:
+                self._full.add(lane)
+                if hold:
+                    self._drop(hold)
+                return
+            if hold := hold or self._plan(demand):
+                self._per_pool[pool] += 1
+                self.plans[job] = hold
+                self._standing.append(hold)
+                return
+        self._hopeless.add(lane)
+
+    def _plan(self, demand: Demand) -> Hold | None:
+        session, ends = self._session, self._ends
+        self.enforce()
+        lacking = session.policy.shortfall(demand.queue, demand.quota)
+        if lacking and lacking.wanted > lacking.limit:
+            return None
+        with session.txn.dry_run():
+            for earlier in self._standing:
+                play_out(session, list(earlier.awaited), earlier.spots, earlier.start)
+            lacking = lacking or session.policy.shortfall(demand.queue, demand.quota)
+            plan = session.find_room(demand, ends)
+            if plan is None:
+                return None
+            awaited = {task: (task.row, task.end(ends.now)) for task in plan.victims}
+            entitled = True
+            if len(session.cluster.queues.by_name) > 2 and session.policy.shares:
+                play_out(session, plan.victims, [], 0)
+                entitled = session.policy.within_share(demand.queue, demand.amounts)
+        start = ends.start(plan)
+        # A start that is promised must not be lost to the queue's limit either.
+        keeps_quota = lacking is not None or (demand.queue.limited and start < FOREVER)
+        rows = {spot.row for spot in plan.spots}
+        hold = Hold(
+            demand, plan.spots, awaited, start, keeps_quota, entitled, rows, demand.job.version
+        )
+        hold.stake_out()
+        # Later plans were made without this one.
+        for later in list(self.plans.values()):
+            if later not in self._standing and _overlap(hold, later):
+                self._drop(later, rescan=False)
+        return hold
+
+    def _drop(self, hold: Hold, *, rescan: bool = True) -> None:
+        if self.plans.get(hold.job) is not hold:
+            return
+        del self.plans[hold.job]
+        self._lift(hold)
+        own = set(hold.demand.tasks)
+        for later in list(self.plans.values()):
+            if not own.isdisjoint(later.awaited):
+                self._drop(later, rescan=rescan)
+        if rescan:
+            if any(run[0].endless for run in hold.demand.runs):
+                self._hopeless.clear()
+            self._rescan()
+            self._line.wake(Trigger.HOLDS)
+
+    def _lift(self, hold: Hold) -> None:
+        if hold in self._enforced:
+            del self._enforced[hold]
+            hold.demand.queue.count("held", hold.quota, -1)
+            for claim in hold.claims:
+                self._session.cluster.release(claim)
+
+    def _rescan(self) -> None:
+        self._standing, self._scanned = [], 0
+        self._full.clear()
+        self._per_pool.clear()
+        self._hopeless = {lane for lane in self._hopeless if lane.jobs}
+
+
+def _overlap(one: Hold, other: Hold) -> bool:
+    same_quota = one.keeps_quota and one.demand.queue is other.demand.queue
+    return same_quota or not one.rows.isdisjoint(other.rows)

@@ -1,0 +1,39 @@
+"""How full nodes would be with a pod added."""
+
+import numpy as np
+
+from lahar.cluster.arrays import Amounts, Rows, Scores
+from lahar.cluster.nodes import NodeTable
+from lahar.cluster.shape import Shape
+
+
+class Load:
+    """Some of the nodes, each with `copies` more pods of one shape. A row may repeat."""
+
+    def __init__(self, nodes: NodeTable, shape: Shape, rows: Rows, copies: Amounts | int) -> None:
+        self.shape = shape
+        self.rows = rows
+        self._nodes = nodes
+        self._copies = copies
+        self._fractions: dict[str, Scores] = {}
+
+    def allocatable(self, resource: str) -> Amounts:
+        return self._nodes.allocatable[resource][self.rows]
+
+    def fraction(self, resource: str) -> Scores:
+        """The part of each node's `resource` that would be requested, from 0 to 1."""
+        if resource not in self._fractions:
+            left = self._nodes.free[resource][self.rows]
+            left -= self.shape.request.get(resource, 0) * self._copies
+            size = np.maximum(self.allocatable(resource), 1)
+            self._fractions[resource] = 1 - np.maximum(left, 0) / size
+        return self._fractions[resource]
+
+    def nominal_fraction(self, resource: str) -> Scores:
+        """As `fraction`, with a nominal amount for each container that requests none."""
+        if resource not in self._nodes.padding and resource not in self.shape.padding:
+            return self.fraction(resource)
+        padding = self._nodes.padding[resource][self.rows]
+        padding += self.shape.padding.get(resource, 0) * self._copies
+        size = np.maximum(self.allocatable(resource), 1)
+        return np.minimum(self.fraction(resource) + padding / size, 1)

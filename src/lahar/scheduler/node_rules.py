@@ -1,0 +1,53 @@
+"""A pod's rules about labels and taints, judged against every node."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from lahar.api.core import Taint
+from lahar.api.pod import Toleration
+from lahar.cluster.arrays import Amounts, Mask
+from lahar.cluster.nodes import NodeTable
+from lahar.cluster.shape import NodeRules
+
+HARD_EFFECTS = ("NoSchedule", "NoExecute")
+
+
+def tolerates(tolerations: Collection[Toleration], taint: Taint) -> bool:
+    return any(
+        each.effect in ("", taint.effect)
+        and each.key in ("", taint.key)
+        and (
+            each.operator == "Exists"
+            or (each.operator in ("", "Equal") and each.value == taint.value)
+        )
+        for each in tolerations
+    )
+
+
+def untolerated(nodes: NodeTable, rules: NodeRules, effects: Collection[str]) -> list[list[Taint]]:
+    """For each distinct set of taints, by its code, those that the pod does not tolerate."""
+    return [
+        [
+            each
+            for each in taints or ()
+            if each.effect in effects and not tolerates(rules.tolerations, each)
+        ]
+        for taints in nodes.taints.code_of
+    ]
+
+
+def count_untolerated(nodes: NodeTable, rules: NodeRules, effects: Collection[str]) -> Amounts:
+    counts: Amounts = np.array([len(each) for each in untolerated(nodes, rules, effects)])
+    return counts[nodes.taints.codes]
+
+
+def selected(nodes: NodeTable, rules: NodeRules) -> Mask:
+    """The nodes that match the node selector and the required node affinity."""
+    matched = nodes.matching(rules.selector)
+    if rules.required is not None:
+        any_term = np.zeros(nodes.size, dtype=bool)
+        for term in rules.required.node_selector_terms:
+            any_term |= nodes.matching_term(term)
+        matched &= any_term
+    return matched

@@ -1,0 +1,31 @@
+"""Prefers the nodes that would be fullest, in the resources that the pod requests."""
+
+from lahar.api.quantity import CPU, MEMORY
+from lahar.cluster.arrays import Scores
+from lahar.scheduler.arguments import Arguments
+from lahar.scheduler.load import Load
+from lahar.scheduler.plugin import Plugin
+
+
+def resource_weights(arguments: Arguments, prefix: str) -> dict[str, float]:
+    weights = {name: arguments.number(f"{prefix}.{name}", 1) for name in (CPU, MEMORY)}
+    for name in arguments.names(f"{prefix}.resources"):
+        weights[name] = arguments.number(f"{prefix}.resources.{name}", 1)
+    return weights
+
+
+class Binpack(Plugin):
+    def configure(self, arguments: Arguments) -> None:
+        self._weight = arguments.number("binpack.weight", 1)
+        self._weights = resource_weights(arguments, "binpack")
+
+    def score_load(self, load: Load) -> Scores | None:
+        weights = {name: w for name, w in self._weights.items() if w and name in load.shape.request}
+        if not weights:
+            return None
+        scale = 100 * self._weight / sum(weights.values())
+        first, *rest = (load.fraction(name) * (weight * scale) for name, weight in weights.items())
+        return sum(rest, first)
+
+
+PLUGIN = Binpack

@@ -1,0 +1,86 @@
+"""Each queue deserves set amounts, may borrow up to its capability, and takes back its own."""
+
+from lahar.api.quantity import PODS, Resources
+from lahar.cluster.job import Job
+from lahar.cluster.queues import Queue
+from lahar.cluster.task import Task
+from lahar.scheduler.arguments import Arguments
+from lahar.scheduler.plugin import Eviction
+from lahar.scheduler.quota import QueuePlugin
+
+
+class Capacity(QueuePlugin):
+    def configure(self, arguments: Arguments) -> None:
+        self._levels = int(arguments.number("ancestorReclaimLevel", 0)) if self.hierarchy else 0
+        arguments.accept("ancestorReclaimLevel")
+        for key in ("DynamicResourceAllocationEnable", "DRAConsumableCapacityEnable"):
+            arguments.refuse(f"capacity.{key}", "quota for dynamic resource allocation")
+
+    def deserved(self, queue: Queue) -> dict[str, float]:
+        deserved: dict[str, float] = {}
+        for name in queue.deserved | queue.guarantee:
+            wanted = queue.deserved.get(name, 0)
+            wanted = min(wanted, queue.capability.get(name) or wanted)
+            if name != PODS and (amount := max(wanted, queue.guarantee.get(name, 0))):
+                deserved[name] = amount
+        return deserved
+
+    def queue_order(self, queue: Queue) -> tuple[float, ...]:
+        """Leaves compare by their ancestors where the paths split. One that deserves nothing
+        counts as just over its share."""
+        levels = reversed(queue.path[:-1])
+        return -queue.spec.priority, *(
+            self.share(q) if self.deserved(q) else 1 + 1e-9 for q in levels
+        )
+
+    def within_share(self, queue: Queue, amounts: Resources) -> bool:
+        within = self._within(queue, amounts)
+        return bool(within) and all(within.values())
+
+    def may_reclaim(self, job: Job, amounts: Resources) -> bool:
+        return bool(self._owed(job, amounts))
+
+    def borrows(self, queue: Queue) -> bool:
+        deserved = self.deserved(queue)
+        return any(queue.usage(n) > deserved.get(n, 0) for n in queue.allocated if n != PODS)
+
+    def reclaimable(self, eviction: Eviction, victim: Task) -> bool:
+        ours, theirs = eviction.claimant.queue, victim.job.queue if victim.job else None
+        if ours is None or theirs is None:
+            return False
+        request = victim.shape.request
+        owed = self._owed(eviction.claimant, eviction.amounts)
+        if not any(name in request for name in eviction.amounts):
+            return False
+        wholly = self.within_share(ours, eviction.amounts)
+        for level in theirs.path[: self._levels + 1]:
+            if level in ours.path:
+                break
+            deserved = self.deserved(level)
+            named = [name for name in request if name in deserved]
+            # A claimant that borrows some resource itself takes only what it is owed.
+            over = [n for n in named if level.usage(n) > deserved[n] and (wholly or n in owed)]
+            if named and not over:
+                return False
+        return True
+
+    def _within(self, queue: Queue, amounts: Resources) -> dict[str, bool]:
+        deserved = self.deserved(queue)
+        return {
+            name: queue.usage(name) + wanted <= deserved[name]
+            for name, wanted in amounts.items()
+            if name in deserved
+        }
+
+    def _owed(self, job: Job, amounts: Resources) -> set[str]:
+        """The wanted resources in which the queue, or a near ancestor, is within its share."""
+        owed: set[str] = set()
+        for level in job.queue.path[:-1][: self._levels + 1] if job.queue else ():
+            within = self._within(level, amounts)
+            # Two jobs that each borrow what the other is owed could otherwise swap for ever.
+            if not job.was_evicted or (level is job.queue and all(within.values())):
+                owed |= {name for name, fits in within.items() if fits}
+        return owed
+
+
+PLUGIN = Capacity

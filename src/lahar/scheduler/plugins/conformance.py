@@ -1,0 +1,19 @@
+"""Never evicts the pods that keep the cluster running."""
+
+from collections.abc import Sequence
+
+from lahar.api.core import SYSTEM_PRIORITIES
+from lahar.cluster.task import Task
+from lahar.scheduler.plugin import Eviction, Plugin
+
+
+class Conformance(Plugin):
+    def protects(self, eviction: Eviction, victims: Sequence[Task]) -> str | None:
+        for pod in (victim.pod for victim in victims):
+            critical = pod.spec.priority_class_name in SYSTEM_PRIORITIES
+            if critical or pod.metadata.namespace == "kube-system":
+                return "they are system pods (plugin conformance)"
+        return None
+
+
+PLUGIN = Conformance

@@ -1,0 +1,35 @@
+"""Admits only so much more than the nodes that a job can use have room for."""
+
+from lahar.api.quantity import format_amount
+from lahar.scheduler.arguments import Arguments
+from lahar.scheduler.plugin import Admission, Plugin, Vote
+
+_DEFAULT_FACTOR = 1.2
+
+
+class Overcommit(Plugin):
+    def configure(self, arguments: Arguments) -> None:
+        factor = arguments.number("overcommit-factor", _DEFAULT_FACTOR)
+        self._factor = factor if factor >= 1 else _DEFAULT_FACTOR
+
+    def admit(self, admission: Admission) -> Vote:
+        nodes = self.cluster.nodes
+        yielding = admission.yielding.get(self.cluster.queues.root, {})
+        for name, wanted in admission.job.min_resources.items():
+            size = nodes.allocatable[name].sum(where=admission.nodes, dtype=float)
+            used = size - nodes.idle[name].sum(where=admission.nodes, dtype=float)
+            rivals = admission.rivals.get(name, 0)
+            room = size * self._factor - max(used - yielding.get(name, 0), 0)
+            if wanted + rivals > room * (1 + 1e-12):
+                need, left, promised = (
+                    format_amount(name, max(int(n), 0)) for n in (wanted, room, rivals)
+                )
+                return Vote(
+                    False,
+                    f"resource in cluster is overused: it declares {need} {name}, overcommit "
+                    f"allows {left} more on its nodes, and admitted jobs are promised {promised}",
+                )
+        return Vote(admit=True)
+
+
+PLUGIN = Overcommit

@@ -1,0 +1,69 @@
+"""kube-scheduler's filters."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lahar.cluster.nodes import CORDON
+from lahar.cluster.task import Task
+from lahar.scheduler.arguments import Arguments
+from lahar.scheduler.node_rules import HARD_EFFECTS, selected, tolerates, untolerated
+from lahar.scheduler.plugin import Plugin
+from lahar.scheduler.pod_rules import PodRuleJudge
+from lahar.scheduler.verdict import Rejection, Verdict
+
+_FILTERS = (
+    *("NodeAffinity", "NodePorts", "TaintToleration", "PodAffinity", "PodTopologySpread"),
+    *("NodeVolumeLimits", "VolumeZone", "VolumeBinding"),
+)
+
+
+class Predicates(Plugin):
+    def configure(self, arguments: Arguments) -> None:
+        self._on = {name for name in _FILTERS if arguments.flag(f"predicate.{name}Enable", True)}
+        arguments.accept("predicate.CacheEnable")
+        arguments.refuse("predicate.DynamicResourceAllocationEnable", "dynamic resource allocation")
+        self._judge = PodRuleJudge(self.cluster)
+
+    def restrict(self, task: Task) -> Iterator[Rejection]:
+        nodes, rules = self.cluster.nodes, task.shape.node_rules
+        if "NodeAffinity" in self._on and (rules.selector or rules.required):
+            reason = "node selector or affinity"
+            if rules.selector and not rules.required:
+                reason = f"not {', '.join(f'{r.key}={r.values[0]}' for r in rules.selector)}"[:120]
+            yield Rejection(~selected(nodes, rules), Verdict.NEVER, reason)
+        if not tolerates(rules.tolerations, CORDON):
+            yield Rejection(nodes.cordoned, Verdict.NEVER, "cordoned")
+        codes_by_reason: dict[str, list[int]] = {}
+        for code, taints in enumerate(untolerated(nodes, rules, HARD_EFFECTS)):
+            for taint in taints:
+                if taint.key == CORDON.key:
+                    codes_by_reason.setdefault("cordoned", []).append(code)
+                elif "TaintToleration" in self._on or taint.key.endswith(
+                    ("/not-ready", "/unreachable")
+                ):
+                    codes_by_reason.setdefault(f"untolerated taint {taint.key}", []).append(code)
+        for reason, codes in codes_by_reason.items():
+            yield Rejection(np.isin(nodes.taints.codes, codes), Verdict.NEVER, reason)
+
+    def filter(self, task: Task) -> Iterator[Rejection]:
+        shape = task.shape
+        if shape.ports and "NodePorts" in self._on:
+            yield from self._ports(task)
+        if (task.peers or shape.pod_rules) and "PodAffinity" in self._on:
+            yield from self._judge.affinity(task)
+        if shape.pod_rules and "PodTopologySpread" in self._on:
+            yield from self._judge.spread(task)
+        if shape.volume_claims:
+            yield Rejection(self.cluster.nodes.present, Verdict.NEVER, "volumes are not supported")
+
+    def _ports(self, task: Task) -> Iterator[Rejection]:
+        for protocol, port, address in task.shape.ports:
+            taken = np.zeros(self.cluster.nodes.size, dtype=bool)
+            for other, rows in self.cluster.ports.get((protocol, port), {}).items():
+                if not address or other in ("", address):
+                    taken[list(rows)] = True
+            yield Rejection(taken, Verdict.BUSY, f"host port {port}/{protocol} in use")
+
+
+PLUGIN = Predicates

@@ -1,0 +1,21 @@
+"""Jobs go in the order in which their waiting time runs out, and are admitted once it has."""
+
+from lahar.cluster.job import Job
+from lahar.cluster.task import FOREVER
+from lahar.scheduler.arguments import Arguments
+from lahar.scheduler.plugin import Admission, Plugin, Vote
+
+
+class Sla(Plugin):
+    def configure(self, arguments: Arguments) -> None:
+        self.waiting_time = arguments.duration("sla-waiting-time")
+
+    def job_order(self, job: Job) -> float:
+        waiting_time = self.waiting_time if job.waiting_time is None else job.waiting_time
+        return FOREVER if waiting_time is None else job.created + waiting_time
+
+    def admit(self, admission: Admission) -> Vote | None:
+        return Vote(admit=True) if admission.now >= self.job_order(admission.job) else None
+
+
+PLUGIN = Sla

@@ -1,0 +1,123 @@
+"""What `proportion` and `capacity` share: capabilities, guarantees and admission against them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+
+from lahar.api.quantity import Resources, add
+from lahar.cluster.queues import Queue
+from lahar.cluster.task import Task
+from lahar.scheduler.plugin import Admission, Eviction, Plugin, Shortfall, Vote
+
+TOLERANCE = 1e-6
+
+
+def dominant_share(amounts: Mapping[str, float], total: Mapping[str, float]) -> float:
+    return max([n / total[name] for name, n in amounts.items() if total.get(name)], default=0.0)
+
+
+class QueuePlugin(Plugin, ABC):
+    _epoch = -1
+    _guaranteed: frozenset[str] = frozenset()
+
+    @abstractmethod
+    def deserved(self, queue: Queue) -> dict[str, float]: ...
+
+    @abstractmethod
+    def borrows(self, queue: Queue) -> bool: ...
+
+    def share(self, queue: Queue) -> float:
+        """How much of what it deserves it uses, in the resource where that is most."""
+        deserved = self.deserved(queue)
+        return max([queue.usage(name) / n for name, n in deserved.items() if n], default=0.0)
+
+    def shortfall(self, queue: Queue, amounts: Resources) -> Shortfall | None:
+        return self._over_limit(queue, amounts, Queue.committed)
+
+    def excess(self, queue: Queue, amounts: Resources) -> Shortfall | None:
+        return self._over_limit(queue, amounts, lambda *_: 0)
+
+    def admit(self, admission: Admission) -> Vote:
+        def taken(queue: Queue, resource: str) -> int:
+            promised = queue.declared.get(resource, 0)
+            if admission.must_wait:
+                promised += queue.backlog.get(resource, 0)
+            # Pods above their job's minimum, and work that must give way, are no obstacle.
+            soft = max(
+                queue.elastic.get(resource, 0), admission.yielding.get(queue, {}).get(resource, 0)
+            )
+            return max(queue.usage(resource) - soft, 0) + promised
+
+        shortfall = self._over_limit(admission.queue, admission.job.min_resources, taken)
+        if shortfall:
+            return Vote(False, f"queue resource quota insufficient: {shortfall}")
+        return Vote(admit=True)
+
+    def protects(self, eviction: Eviction, victims: Sequence[Task]) -> str | None:
+        job = victims[0].job
+        if not eviction.reclaim or job is None or job.queue is None:
+            return None
+        spared = [each for each in job.queue.path if each.guarantee]
+        assert eviction.claimant.queue is not None
+        lost: Resources = {}
+        for victim in victims if spared else ():
+            add(lost, victim.shape.request)
+        for queue in spared:
+            if queue not in eviction.claimant.queue.path and any(
+                queue.usage(name) - lost[name] < floor
+                for name, floor in queue.guarantee.items()
+                if name in lost
+            ):
+                return f"queue {queue.name} would fall below its guarantee"
+        return None
+
+    def _over_limit(
+        self, queue: Queue, amounts: Resources, taken: Callable[[Queue, str], int]
+    ) -> Shortfall | None:
+        queues = self.cluster.queues
+        if self._epoch != queues.epoch:
+            self._epoch = queues.epoch
+            self._guaranteed = frozenset(
+                name for each in queues.by_name.values() for name, n in each.guarantee.items() if n
+            )
+        for level in queue.path:
+            for name, limit in level.capability.items():
+                # As in Volcano, a zero for CPU or memory means no limit.
+                if amounts.get(name) and (limit or name not in ("cpu", "memory")):
+                    if taken(level, name) + amounts[name] > limit:
+                        return Shortfall(
+                            level, name, limit, taken(level, name), amounts[name], "capability"
+                        )
+        for name, wanted in amounts.items() if self._guaranteed else ():
+            if name in self._guaranteed and (found := self._guarantees(queue, name, wanted, taken)):
+                return found
+        return None
+
+    def _guarantees(
+        self, queue: Queue, name: str, wanted: int, taken: Callable[[Queue, str], int]
+    ) -> Shortfall | None:
+        """What other queues are guaranteed and do not use is not there to be had, whoever has
+        taken the rest."""
+
+        def unused(each: Queue, more: int) -> int:
+            below = sum(unused(child, more) for child in each.children)
+            using = taken(each, name) + (more if each in queue.path else 0)
+            return max(each.guarantee.get(name, 0) - using, below)
+
+        root = self.cluster.queues.root
+        for level in queue.path:
+            limit = level.capability.get(name)
+            if level is root:
+                nodes = self.cluster.nodes
+                in_use = nodes.total.get(name, 0) - int(nodes.idle[name][nodes.present].sum())
+                size = nodes.total.get(name, 0) - max(in_use - root.allocated.get(name, 0), 0)
+                limit = min(size, limit or size)
+            if not limit:
+                continue
+            before, after = (sum(unused(c, more) for c in level.children) for more in (0, wanted))
+            beyond_own_guarantee = wanted > before - after
+            if after and beyond_own_guarantee and taken(level, name) + wanted + after > limit:
+                rule = "limit, less what is guaranteed to other queues,"
+                return Shortfall(
+                    level, name, max(limit - after, 0), taken(level, name), wanted, rule
+                )
+        return None

@@ -1,0 +1,365 @@
+"""The one search for room: which pods must leave for this gang to fit?
+
+Preempt, reclaim and holds differ only in who is a candidate and at what price. Each member in turn
+takes the node that is cheapest to cure; then every victim that the gang can do without is given
+back. Where there are few ways to choose victims, all that are cheaper are tried too.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import NamedTuple
+
+from lahar.cluster.arrays import Mask
+from lahar.cluster.job import Job
+from lahar.cluster.state import Cluster
+from lahar.cluster.task import NOWHERE, Spot, Task
+from lahar.cluster.transaction import Transaction
+from lahar.scheduler.demand import Demand, Run
+from lahar.scheduler.fit import Fit
+from lahar.scheduler.offers import Candidates, Cost, Offer, Offers, cost_of
+from lahar.scheduler.placement import Placer
+from lahar.scheduler.plugin import Shortfall
+from lahar.scheduler.policy import Policy
+from lahar.scheduler.verdict import Verdict
+
+_NODES_COMPARED = 16
+_SETS_TRIED = 512
+_GIVING_BACK_EFFORT = 20_000
+
+
+class Plan(NamedTuple):
+    cost: Cost
+    spots: list[Spot]
+    victims: list[Task]
+
+
+class RoomSearch:
+    """One search. It leaves the cluster as it found it."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        policy: Policy,
+        fit: Fit,
+        placer: Placer,
+        txn: Transaction,
+        demand: Demand,
+        candidates: Candidates,
+    ) -> None:
+        self._cluster = cluster
+        self._policy = policy
+        self._fit = fit
+        self._placer = placer
+        self._txn = txn
+        self._demand = demand
+        self._candidates = candidates
+        self._taken: dict[Task, Spot] = {}
+        self._broken: dict[Job, None] = {}
+        self._floor: tuple[float, ...] = ()
+
+    def find(self) -> Plan | None:
+        plan = self._construct()
+        if not self._candidates.thorough:
+            return plan
+        if plan and len({self._candidates.price(task).top for task in plan.victims}) > 1:
+            # Once the dearest victim is settled, cheaper ranks save nothing; fewer victims do.
+            self._floor = plan.cost.top
+            plan = min(plan, self._construct() or plan, key=lambda each: each.cost)
+        return self._enumerate(plan)
+
+    def _construct(self) -> Plan | None:
+        demand, size = self._demand, self._cluster.nodes.allocatable
+        plans = []
+        for domain in self._placer.domains(demand.job, None, demand.runs, None, size, widest=True):
+            together = (
+                self._placer.affinity_domains(demand.runs, size) if len(demand.tasks) > 1 else ()
+            )
+            for within in (
+                domain,
+                *(each if domain is None else each & domain for each in together),
+            ):
+                with self._txn.dry_run():
+                    spots = self._seat_parts(within)
+                    if spots and (plan := self._finish(spots)):
+                        plans.append(plan)
+        return min(plans, key=lambda plan: plan.cost, default=None)
+
+    def _seat_parts(self, within: Mask | None) -> list[Spot] | None:
+        spots: list[Spot] = []
+        size = self._cluster.nodes.allocatable
+        for part, runs in self._demand.parts():
+            domain = within
+            if part:
+                costs: list[tuple[Cost, int, Mask | None]] = []
+                job = self._demand.job
+                for each in self._placer.domains(job, part, runs, within, size, widest=True):
+                    with self._txn.dry_run():
+                        before = len(self._taken)
+                        if self._seat(runs, each):
+                            costs.append((self._cost(list(self._taken)[before:]), len(costs), each))
+                            if len(self._taken) == before:
+                                break
+                if not costs:
+                    return None
+                domain = min(costs)[2]
+            seated = self._seat(runs, domain)
+            if seated is None:
+                return None
+            spots += seated
+        return spots
+
+    def _seat(self, runs: list[Run], within: Mask | None) -> list[Spot] | None:
+        spots: list[Spot] = []
+        for run in self._placer.hardest_first(runs):
+            offers = None
+            done = 0
+            while done < len(run):
+                task, left = run[done], len(run) - done
+                rows = self._fit.choose(task, left, within)
+                if not rows:
+                    # With spread, a node that was no use to one member may be to the next.
+                    if offers is None or (task.shape.pod_rules and task.shape.pod_rules.spread):
+                        offers = Offers(self._cluster, self._candidates, self._floor)
+                        offers.update(task, self._rows(task, within), left)
+                    before = len(self._taken)
+                    rows = self._cure_cheapest(task, offers, left)
+                    if not rows:
+                        return None
+                    offers.stale.update(spot.row for spot in list(self._taken.values())[before:])
+                for row in rows:
+                    spots.append(self._placer.put(run[done], row))
+                    done += 1
+                if offers:
+                    offers.stale.update(rows)
+        return spots
+
+    def _rows(self, task: Task, within: Mask | None) -> list[int]:
+        """The nodes that are worth a look: never those that no eviction could cure."""
+        curable = self._fit.possible(task).copy()
+        if within is not None:
+            curable &= within
+        for rejection in self._fit.conflicts(task):
+            if rejection.verdict is Verdict.NEVER:
+                curable &= ~rejection.nodes
+        rows: list[int] = curable.nonzero()[0].tolist()
+        return rows
+
+    def _cure_cheapest(self, task: Task, offers: Offers, left: int) -> list[int]:
+        """Evict on the cheapest node. Offers count resources only and may understate, so the best
+        of them are tried against the real filters until none can beat the best found."""
+        offers.refresh(task, left)
+        tried: list[tuple[Cost, int, Offer]] = []
+        while (cheapest := offers.cheapest()) is not None:
+            if tried and (min(tried)[0] <= cheapest or len(tried) >= _NODES_COMPARED):
+                break
+            row, offer = offers.pop()
+            if cured := self._cure(task, row, offer):
+                tried.append((offers.rank(cured, left), row, cured))
+        if not tried:
+            return []
+        tried.sort(key=lambda each: (each[0], self._cluster.nodes.rank[each[1]]))
+        for _, row, offer in tried[1:]:
+            offers.push(row, offer, left)
+        self._take(tried[0][2].victims)
+        return [tried[0][1]]
+
+    def _cure(self, task: Task, row: int, offer: Offer) -> Offer | None:
+        if offer.victims and isinstance(cured := self._try(task, row, offer.victims), Offer):
+            return cured
+        pool = dict.fromkeys(self._candidates.on(row))
+        for rejection in self._fit.conflicts(task):
+            if rejection.obstacles and rejection.nodes[row]:
+                pool |= dict.fromkeys(filter(self._candidates.includes, rejection.obstacles(row)))
+        allowed = [each for each in pool if self._candidates.unit(each, self._taken)]
+        allowed.sort(key=self._candidates.price)
+        while victims := self._needed(task, row, allowed):
+            result = self._try(task, row, victims)
+            if not isinstance(result, Task):
+                return result
+            allowed.remove(result)
+        return None
+
+    def _try(self, task: Task, row: int, victims: list[Task]) -> Offer | Task | None:
+        """What evicting them really costs; or the one that may not go; None if it is no cure."""
+        free = self._cluster.nodes.free
+        with self._txn.dry_run():
+            before, broken = len(self._taken), len(self._broken)
+            if refused := self._take(victims):
+                return refused
+            if not self._fit.fits_on(task, row):
+                return None
+            gone = (
+                list(self._taken)[before:] if len(self._taken) - before > len(victims) else victims
+            )
+            rows = {row, *(self._taken[each].row for each in gone)}
+            possible = self._fit.possible(task)
+            slots = sum(
+                max(min(free[name][each] // n for name, n in task.shape.footprint.items()), 0)
+                for each in rows
+                if possible[each]
+            )
+            cost = cost_of(self._candidates, gone)._replace(broken=len(self._broken) - broken)
+            return Offer(cost, int(slots), victims)
+
+    def _needed(self, task: Task, row: int, pool: list[Task]) -> list[Task]:
+        """Those of `pool`, which is cheapest first, that must go for `task` to fit on `row`."""
+        txn, rules = self._txn, task.shape.pod_rules
+        anchors = (
+            self._cluster.peers.sets[rules.beside[0].query] if rules and rules.beside else None
+        )
+        with txn.dry_run():
+            removed = []
+            for each in pool:
+                savepoint = txn.savepoint()
+                spot = txn.remove(each)
+                if anchors in each.peers and self._fit.verdicts(task)[row] == Verdict.NEVER:
+                    txn.rollback(savepoint)
+                else:
+                    removed.append(spot)
+            if not self._fit.fits_on(task, row):
+                return []
+            needed = []
+            for spot in reversed(removed):
+                savepoint = txn.savepoint()
+                txn.place(spot)
+                if not self._fit.fits_on(task, row):
+                    txn.rollback(savepoint)
+                    needed.append(spot.task)
+            return needed[::-1]
+
+    def _take(self, victims: Iterable[Task]) -> Task | None:
+        """Remove each with whatever must go with it. Returns the first that may not go."""
+        taken, broken, txn = self._taken, self._broken, self._txn
+        for victim in victims:
+            if victim in taken:
+                continue
+            unit = self._candidates.unit(victim, taken) if victim.row != NOWHERE else None
+            if not unit:
+                return victim
+            job = victim.job if self._candidates.thorough else None
+            was_whole = job is not None and job.whole
+            for each in unit:
+                taken[each] = txn.remove(each)
+                txn.on_rollback(taken.popitem)
+            if job and was_whole and not job.whole:
+                broken[job] = None
+                txn.on_rollback(broken.popitem)
+        return None
+
+    def _finish(self, spots: list[Spot]) -> Plan | None:
+        """With the gang seated, make room in its queue, then give back what is not needed."""
+        for spot in spots:
+            self._txn.remove(spot.task)
+        for_nodes = len(self._taken)
+        if not self._make_quota():
+            return None
+        victims = list(self._taken)
+        if self._candidates.thorough or len(victims) > for_nodes:
+            confirmed = self._starts(spots)
+            return self._give_back(confirmed) if confirmed else None
+        return Plan(self._cost(victims), spots, victims)
+
+    def _shortfall(self) -> Shortfall | None:
+        shortfall = self._policy.shortfall(self._demand.queue, self._candidates.quota(self._demand))
+        return (
+            shortfall
+            if shortfall and (self._candidates.heeds_share or not shortfall.soft)
+            else None
+        )
+
+    def _make_quota(self) -> bool:
+        while shortfall := self._shortfall():
+            resource, price = shortfall.resource, self._candidates.price
+            users = [
+                task
+                for task in self._candidates.in_queue(shortfall.queue)
+                if task.shape.request.get(resource)
+            ]
+            missing = shortfall.missing
+            users.sort(
+                key=lambda task: (
+                    price(task).top,
+                    (price(task).weight + 1e-9) / min(task.shape.request[resource], missing),
+                    price(task),
+                )
+            )
+            for task in users:
+                savepoint = self._txn.savepoint()
+                self._take([task])
+                after = self._shortfall()
+                if after is None or after[:2] != shortfall[:2]:
+                    break
+                if after.missing >= missing:
+                    self._txn.rollback(savepoint)
+                missing = min(missing, after.missing)
+            else:
+                return False
+        return True
+
+    def _starts(self, spots: list[Spot]) -> list[Spot] | None:
+        if self._shortfall():
+            return None
+        with self._txn.dry_run():
+            return self._placer.place(self._demand, {spot.task.key: spot.row for spot in spots})
+
+    def _give_back(self, spots: list[Spot]) -> Plan:
+        victims = dict(self._taken)
+        until = self._placer.effort + _GIVING_BACK_EFFORT
+        for group in self._returnable(victims):
+            savepoint = self._txn.savepoint()
+            for task in group:
+                self._txn.place(victims[task])
+            if self._candidates.may_stay(group) and (moved := self._starts(spots)):
+                spots = moved
+                for task in group:
+                    del victims[task]
+            else:
+                self._txn.rollback(savepoint)
+            if self._placer.effort > until:
+                break
+        return Plan(self._cost(list(victims)), spots, list(victims))
+
+    def _returnable(self, victims: dict[Task, Spot]) -> Iterator[list[Task]]:
+        """Dearest first: all of a job's victims together, then each of its subgroups and pods."""
+        by_job: dict[object, list[Task]] = {}
+        for task in sorted(victims, key=self._candidates.price, reverse=True):
+            by_job.setdefault(task.job or task, []).append(task)
+        for tasks in by_job.values():
+            subgroups = dict.fromkeys(task.subgroup for task in tasks if task.subgroup)
+            groups = [tasks] if len(tasks) > 1 else []
+            groups += [[task for task in tasks if task.subgroup is each] for each in subgroups]
+            for group in (*groups, *([task] for task in tasks)):
+                if all(task in victims for task in group):
+                    yield group
+
+    def _enumerate(self, best: Plan | None) -> Plan | None:
+        alike: dict[object, list[Task]] = {}
+        for task in self._candidates.in_queue(self._cluster.queues.root):
+            key = (task.job, task.shape, task.row, task.cards, task.role, task.peers, task.subgroup)
+            alike.setdefault(key, []).append(task)
+            if 2 ** len(alike) > _SETS_TRIED:
+                return best
+        groups = [sorted(each, key=self._candidates.price) for each in alike.values()]
+        if math.prod(len(group) + 1 for group in groups) > _SETS_TRIED:
+            return best
+        sets = [
+            [task for group, count in zip(groups, counts, strict=True) for task in group[:count]]
+            for counts in product(*(range(len(group) + 1) for group in groups))
+        ]
+        for cost, _, victims in sorted(
+            (cost_of(self._candidates, each), index, each) for index, each in enumerate(sets)
+        ):
+            if best and cost >= best.cost:
+                break
+            with self._txn.dry_run():
+                if self._take(sorted(victims, key=self._candidates.price)):
+                    continue
+                if (spots := self._starts([])) and len(self._taken) == len(victims):
+                    plan = self._give_back(spots)
+                    best = plan if best is None or plan.cost < best.cost else best
+        return best
+
+    def _cost(self, victims: list[Task]) -> Cost:
+        broken = sum(not job.whole for job in self._broken)
+        return cost_of(self._candidates, victims)._replace(broken=broken)

@@ -1,0 +1,45 @@
+"""The pieces that every action works with."""
+
+from lahar.cluster.job import Job
+from lahar.cluster.state import Cluster
+from lahar.cluster.transaction import Transaction
+from lahar.scheduler.demand import Demand, Selector
+from lahar.scheduler.fit import Fit
+from lahar.scheduler.offers import Candidates
+from lahar.scheduler.placement import Placer
+from lahar.scheduler.plugin import Shortfall
+from lahar.scheduler.policy import Policy
+from lahar.scheduler.room import Plan, RoomSearch
+
+
+class Session:
+    """The cluster under one configuration."""
+
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self.cluster = cluster
+        self.policy = policy
+        self.txn = Transaction(cluster)
+        self.fit = Fit(cluster, policy)
+        self.placer = Placer(cluster, policy, self.fit, self.txn)
+        self.selector = Selector(policy, self.fit)
+
+    def demands(self, job: Job) -> list[Demand]:
+        idle = self.cluster.nodes.idle
+        return list(self.selector.demands(job, lambda task: int(self.fit.slots(task, idle).sum())))
+
+    def pool(self, demand: Demand) -> int:
+        """The nodes that any of its pods can use, as a set of bits."""
+        pool = 0
+        for run in demand.runs:
+            pool |= self.fit.pool(run[0])
+        return pool
+
+    def over_capability(self, demand: Demand) -> Shortfall | None:
+        """The hard limit that the demand alone would break, with its queue empty."""
+        return next(
+            filter(None, (q.excess(demand.queue, demand.amounts) for q in self.policy.quotas)), None
+        )
+
+    def find_room(self, demand: Demand, candidates: Candidates) -> Plan | None:
+        parts = (self.cluster, self.policy, self.fit, self.placer, self.txn)
+        return RoomSearch(*parts, demand, candidates).find()

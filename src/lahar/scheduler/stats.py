@@ -1,0 +1,46 @@
+"""Plain figures about the scheduler, for metrics."""
+
+from dataclasses import dataclass, field
+
+from lahar.api.quantity import Resources
+
+
+@dataclass(frozen=True, slots=True)
+class QueueStats:
+    """Amounts are in thousandths for CPU and in whole units for the rest."""
+
+    name: str
+    weight: int
+    share: float
+    overused: bool
+    allocated: Resources
+    request: Resources
+    inqueue: Resources
+    deserved: dict[str, float]
+    capacity: Resources
+    real_capacity: Resources
+
+
+@dataclass(frozen=True, slots=True)
+class JobStats:
+    namespace: str
+    name: str
+    queue: str
+    share: float
+    unscheduled_tasks: int
+    scheduling_seconds: float | None
+    """From its creation to its latest placement; None before the first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    queues: list[QueueStats] = field(default_factory=list)
+    jobs: list[JobStats] = field(default_factory=list)
+    """Only those that still exist."""
+    waiting_jobs: int = 0
+    holds: int = 0
+    counts: dict[str, int] = field(default_factory=dict)
+    """Totals since start: binds, refused binds, evictions, refused evictions, eviction
+    transactions, eviction searches."""
+    last_victims: int = 0
+    """How many pods the latest eviction took."""

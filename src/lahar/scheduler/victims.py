@@ -1,0 +1,279 @@
+"""Who may be evicted for whom, by each evicting action."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from lahar.api import keys
+from lahar.api.core import PriorityClass
+from lahar.cluster.job import Job
+from lahar.cluster.pod_intake import TRUE
+from lahar.cluster.queues import Queue
+from lahar.cluster.state import Cluster
+from lahar.cluster.task import NOWHERE, State, Task
+from lahar.scheduler.demand import Demand
+from lahar.scheduler.offers import Candidates, Price
+from lahar.scheduler.plugin import Eviction, Preempt, Protect, Reclaim, Shares
+from lahar.scheduler.policy import Policy
+
+
+class VictimRules:
+    """How the tiers combine for one action.
+
+    Protection is final, and reclaim always checks shares. Otherwise a pod may go if all the
+    plugins of some tier agree. `gang` limits that to spare pods; a later tier can overrule it, but
+    then the gang goes whole.
+    """
+
+    def __init__(self, policy: Policy, action: str) -> None:
+        self.action = action
+        self.reclaim = action.endswith("reclaim")
+        self.by_gang = action.startswith("gang")
+        self.switch = "Reclaimable" if self.reclaim else "Preemptable"
+        switch = "" if self.by_gang else self.switch
+        self._policy = policy
+        self._protectors = policy.having(Protect, switch)
+        if self.reclaim:
+            self._choosers = [(e, p.reclaimable) for e, p in policy.named(Reclaim, switch)]
+        else:
+            self._choosers = [
+                (entry, plugin.preemptable)
+                for entry, plugin in policy.named(Preempt, switch)
+                if not self.by_gang or entry.config.name == "priority"
+            ]
+        gang = next((each for each in policy.entries if each.config.name == "gang"), None)
+        self._gang_tier = (
+            gang.tier if gang and gang.config.on(switch) and not self.by_gang else None
+        )
+        self.keeps_gangs = self.by_gang or self._gang_tier is not None
+        self._tiers: dict[int, list[int]] = {} if self._gang_tier is None else {self._gang_tier: []}
+        for index, (entry, _) in enumerate(self._choosers):
+            self._tiers.setdefault(entry.tier, []).append(index)
+        self._overruling = [
+            members
+            for tier, members in self._tiers.items()
+            if self._gang_tier is not None
+            and tier > self._gang_tier
+            and any(self._choosers[index][0].config.name != "priority" for index in members)
+        ]
+        self.may_break = bool(self._overruling) or (
+            self.by_gang and policy.config.breaks_gangs.get(action, True)
+        )
+        self.by_priority = (
+            not self.reclaim
+            and (self.by_gang or [entry.config.name for entry, _ in self._choosers] == ["priority"])
+            and all(self._tiers.values())
+        )
+        """Only a job of lower priority can be a victim."""
+
+    def bars_claimant(self, demand: Demand, cluster: Cluster) -> str | None:
+        """Why this action evicts nobody at all for the demand, if so."""
+        job, policy = demand.job, self._policy
+        named = cluster.stored(PriorityClass).get(job.spec.priority_class_name)
+        policies = [run[0].pod.spec.preemption_policy for run in demand.runs]
+        if "Never" in (*policies, named and named.preemption_policy):
+            return "its preemptionPolicy is Never"
+        if not policy.starving(job):
+            if policy.started(job):
+                return "the job has its minimum, and extra pods evict nobody"
+            return "neither the gang nor the priority plugin has enableJobStarving on"
+        if not self._tiers and not self.by_gang:
+            return f"no plugin that chooses victims has enable{self.switch} on"
+        if self.reclaim:
+            for entry, shares in policy.named(Shares, "Preemptive"):
+                if not shares.may_reclaim(job, demand.amounts):
+                    return f"queue {demand.queue.name} would exceed its share ({entry.config.name})"
+        return None
+
+    def bars_queue(self, queue: Queue) -> str | None:
+        if not queue.spec.reclaimable:
+            return f"queue {queue.name} has reclaimable: false"
+        if not all(each.borrows(queue) for each in self._policy.shares):
+            return f"queue {queue.name} is within its share"
+        return None
+
+    def bars_victim(
+        self, eviction: Eviction, victim: Task, *, breaking: bool = False
+    ) -> str | None:
+        if not eviction.amounts and victim.shape.request:
+            return "a best-effort pod evicts only best-effort pods"
+        answers = [choose(eviction, victim) for _, choose in self._choosers]
+        if self.reclaim or self.by_gang:
+            agreed = all(answers) and bool(answers or not self.reclaim or not self.by_gang)
+        else:
+            agreed = any(all(answers[index] for index in tier) for tier in self._tiers.values())
+        if not agreed:
+            names = [
+                e.config.name for (e, _), ok in zip(self._choosers, answers, strict=True) if not ok
+            ]
+            return (
+                _REFUSALS.get(names[0], f"plugin {names[0]} spares them") if names else _NO_SHARES
+            )
+        if breaking and not self.by_gang:
+            if not any(all(answers[index] for index in tier) for tier in self._overruling):
+                return self.gang_protection
+        return None
+
+    def protection(self, eviction: Eviction, victims: Sequence[Task]) -> str | None:
+        return protection(self._protectors, eviction, victims)
+
+    @property
+    def gang_protection(self) -> str:
+        if self.by_gang:
+            return "their gangs have no pod to spare, and allowWholeBundle is false"
+        return f"plugin gang keeps their jobs at minMember (its enable{self.switch} is on)"
+
+
+_NO_SHARES = "no plugin gives queues a share"
+_REFUSALS = {
+    "priority": "their priority is not lower (plugin priority)",
+    "drf": "their share is not larger (plugin drf)",
+    "proportion": "their queue is not above its share in what they use (plugin proportion)",
+    "capacity": "their queue is not above what it deserves of what is wanted (plugin capacity)",
+}
+
+
+def protection(
+    protectors: Iterable[Protect], eviction: Eviction, victims: Sequence[Task]
+) -> str | None:
+    group = victims[0].job.group if victims[0].job else None
+    marked = group.metadata.setting(keys.PREEMPTABLE) if group else None
+    if marked not in (None, *TRUE) or not all(victim.preemptable for victim in victims):
+        return f"they are marked {keys.PREEMPTABLE}: false"
+    return next(filter(None, (each.protects(eviction, victims) for each in protectors)), None)
+
+
+class Victims(Candidates):
+    """The candidates of one action for one demand."""
+
+    def __init__(self, cluster: Cluster, rules: VictimRules, demand: Demand, now: float) -> None:
+        super().__init__(cluster)
+        self.breaking = rules.by_gang and rules.may_break
+        """Whether whole gangs may go."""
+        self.spared: Counter[str] = Counter()
+        """How many pods each reason kept from being candidates."""
+        self._rules = rules
+        self._eviction = Eviction(demand.job, demand.tasks, demand.amounts, rules.reclaim, now)
+        self._prices: dict[Task, Price] = {}
+        jobs = list(self._jobs(demand))
+        lowest = min((job.priority for job in jobs), default=0)
+        for job in jobs:
+            assert job.queue is not None
+            # Reclaim takes from the nearest relative first, then from the least important queue.
+            distance = sum(each not in job.queue.path for each in demand.queue.path)
+            top = (distance, job.queue.spec.priority, job.priority)
+            for task in job.placed():
+                if reason := self._bars(task):
+                    self.spared[reason] += 1
+                else:
+                    weight, work = job.priority - min(lowest, 0), _work(cluster, task, now)
+                    self._prices[task] = Price(top, weight, task.priority, work, -task.order[0])
+
+    def __bool__(self) -> bool:
+        return bool(self._prices)
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter(self._prices)
+
+    def includes(self, task: Task) -> bool:
+        return task in self._prices
+
+    def price(self, task: Task) -> Price:
+        return self._prices[task]
+
+    def in_queue(self, top: Queue) -> Iterable[Task]:
+        return (
+            task
+            for task in self._prices
+            if task.row != NOWHERE and task.job and task.job.queue and top in task.job.queue.path
+        )
+
+    def unit(self, task: Task, taken: Collection[Task]) -> Sequence[Task] | None:
+        unit, reason = self.judge(task, taken)
+        return None if reason else unit
+
+    def judge(self, task: Task, taken: Collection[Task]) -> tuple[list[Task], str | None]:
+        """The tasks that would go with `task`, and why they may not."""
+        rules, job = self._rules, task.job
+        assert job is not None
+        self._eviction.taken = taken
+        unit, breaking = [task], False
+        if rules.keeps_gangs:
+            subgroup = task.subgroup
+            if subgroup and subgroup.ready == subgroup.policy.sub_group_size:
+                unit = [each for each in job.placed() if each.subgroup is subgroup]
+            if breaking := _breaks(job, unit):
+                if not self.breaking or job is self._eviction.claimant:
+                    return unit, rules.gang_protection
+                unit = job.placed()
+        # Plugins choose the pod that is wanted; the rest of its gang goes unless protected.
+        reason = rules.bars_victim(self._eviction, task, breaking=breaking)
+        reason = reason or next(filter(None, map(self._unavailable, unit)), None)
+        reason = reason or rules.protection(self._eviction, unit)
+        if not reason:
+            for each in unit:
+                self._prices.setdefault(each, self._prices[task])
+        return unit, reason
+
+    def may_stay(self, spared: Sequence[Task]) -> bool:
+        job, subgroup = spared[0].job, spared[0].subgroup
+        if not self._rules.keeps_gangs or job is None:
+            return True
+        complete = len(job.placed()) == job.states[State.PLACED]
+        return complete or (
+            job.whole and (subgroup is None or subgroup.ready >= subgroup.policy.sub_group_size)
+        )
+
+    def _jobs(self, demand: Demand) -> Iterator[Job]:
+        rules, claimant = self._rules, demand.job
+        queues = [demand.queue]
+        if rules.reclaim:
+            queues = [q for q in self.cluster.queues.by_name.values() if q is not demand.queue]
+        for queue in queues:
+            reason = rules.bars_queue(queue) if rules.reclaim and queue.jobs else None
+            if reason:
+                self.spared[reason] += queue.usage("pods")
+                continue
+            passed_over = 0
+            for job in queue.jobs:
+                if job is claimant:
+                    if job.ready and job.whole and not rules.by_gang:
+                        yield job
+                elif rules.by_priority and job.priority >= claimant.priority:
+                    passed_over += job.ready
+                elif job.ready:
+                    yield job
+            if passed_over:
+                self.spared[_REFUSALS["priority"]] += passed_over
+
+    def _bars(self, task: Task) -> str | None:
+        eviction = self._eviction
+        return (
+            self._unavailable(task)
+            or self._rules.protection(eviction, [task])
+            or self._rules.bars_victim(eviction, task)
+        )
+
+    def _unavailable(self, task: Task) -> str | None:
+        if not task.confirmed:
+            return "they are still being bound"
+        if task.shielded_until > self._eviction.now:
+            return "the API server refused to evict them"
+        return None
+
+
+def _breaks(job: Job, tasks: list[Task]) -> bool:
+    if not job.whole:
+        return False
+    for task in tasks:
+        job.count_ready(task, -1)
+    breaks = not job.whole
+    for task in tasks:
+        job.count_ready(task, 1)
+    return breaks
+
+
+def _work(cluster: Cluster, task: Task, now: float) -> float:
+    """What evicting it throws away: its dominant share of the cluster times its age."""
+    total = cluster.nodes.total
+    size = max((n / (total.get(name) or n) for name, n in task.shape.request.items()), default=0)
+    return size * (max(now - task.started, 0) + 1)
