@@ -1,0 +1,71 @@
+"""`lahar sandbox`, as a user meets it."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lahar.sandbox.binaries import binary
+from lahar.sandbox.process import Child
+from tests.builders import job
+from tests.live import eventually
+
+pytestmark = pytest.mark.cluster
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_job_completes_and_ctrl_c_leaves_nothing(tmp_path):
+    lahar = Path(sys.executable).with_name("lahar")
+    sandbox = Child([lahar, "sandbox", "--nodes", "2"], tmp_path / "log")
+    try:
+        eventually(lambda: "KUBECONFIG=" in sandbox.output() or not sandbox.running, 300)
+        assert sandbox.running, sandbox.output()
+        kubeconfig = Path(re.search("KUBECONFIG=(.+)", sandbox.output())[1])
+        server = yaml.safe_load(kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
+        kubectl = [binary("kubectl"), f"--kubeconfig={kubeconfig}", f"--cache-dir={tmp_path}"]
+        work = json.dumps(job("a", pods=2, gpus=8, container={"command": ["sleep", "1"]}))
+        subprocess.run([*kubectl, "apply", "-f", "-"], input=work, text=True, check=True)
+        done = "--for=jsonpath={.status.state.phase}=Completed"
+        subprocess.run([*kubectl, "wait", done, "vcjob/a", "--timeout=60s"], check=True)
+        lost = json.dumps(job("lost", queue="no-such-queue"))
+        denial = subprocess.run(
+            [*kubectl, "apply", "-f", "-"], input=lost, text=True, capture_output=True
+        )
+        assert "no-such-queue" in denial.stderr
+
+        sandbox.process.send_signal(signal.SIGINT)
+
+        assert sandbox.process.wait(60) == 0, sandbox.output()
+        assert not kubeconfig.parent.exists()
+        assert not listening(int(server.rpartition(":")[2]))
+    finally:
+        sandbox.stop(grace=30)
+
+
+def test_children_end_with_a_parent_that_is_killed(tmp_path):
+    server = (
+        "import socket, time; listener = socket.create_server(('127.0.0.1', 0));"
+        "print(listener.getsockname()[1], flush=True); time.sleep(60)"
+    )
+    script = (
+        "import pathlib, sys, time; from lahar.sandbox.process import Child;"
+        "child = Child([sys.executable, '-c', sys.argv[1]], pathlib.Path('port')); time.sleep(60)"
+    )
+    log = tmp_path / "port"
+    parent = Child([sys.executable, "-c", script, server], tmp_path / "log", tmp_path)
+    port = int(eventually(lambda: log.exists() and log.read_text()))
+    assert listening(port)
+
+    parent.stop()
+
+    eventually(lambda: not listening(port))
