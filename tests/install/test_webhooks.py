@@ -183,3 +183,16 @@ def test_replicas_share_a_certificate_and_stay_trusted_through_its_renewal(clust
     cluster.patch(Secret, NAME, {"data": {"tls.key": "bm9uc2Vuc2U="}}, NAMESPACE)
     cluster.call(first.reconcile(today))
     assert presented(first) not in (old, renewed)
+
+
+def test_a_standby_replica_serves_the_webhooks(cluster):
+    release = Release(cluster)
+    leader = release.start_replica(free_port())
+    eventually(lambda: leader.metric("lahar_leader") == 1)
+    standby = release.start_replica()
+
+    # The leader's own writes pass through it too.
+    eventually(lambda: cluster.get(Queue, "default"))
+    with pytest.raises(ApiError, match="queue 'gone' does not exist"):
+        cluster.create(pod_group("g", queue="gone"))
+    assert standby.metric("lahar_leader") == 0

@@ -1,0 +1,196 @@
+"""Gathers what Lahar would not honour in configurations, manifests and a live cluster."""
+
+import io
+import json
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, redirect_stderr
+from fnmatch import fnmatchcase
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+
+from lahar.admission import fields, review
+from lahar.admission.support import unsupported
+from lahar.api.batch import Job
+from lahar.api.core import ConfigMap, DaemonSet, Deployment, Node, ReplicaSet, StatefulSet
+from lahar.api.errors import InputError
+from lahar.api.kinds import decode_as, find_kind, group_of
+from lahar.api.meta import Manifest, Object, Resource, key_of
+from lahar.api.pod import Pod
+from lahar.api.scheduling import PodGroup, Queue
+from lahar.cli.volcano_flags import translate
+from lahar.controllers.config import parse_discovery
+from lahar.kube.certificates import CONFIGURATIONS
+from lahar.kube.client import Client, qualified
+from lahar.kube.transport import ApiError
+from lahar.scheduler.config import parse_config
+from lahar.sim.documents import parse_documents
+from lahar.sim.files import CONTROLLER_CONF, SCHEDULER_CONF
+
+_MISSING_KINDS = {
+    Resource("nodeinfo.volcano.sh/v1alpha1", "Numatopology", "numatopologies", False),
+    Resource("shard.volcano.sh/v1alpha1", "NodeShard", "nodeshards", False),
+    Resource("config.volcano.sh/v1alpha1", "ColocationConfiguration", "colocationconfigurations"),
+}
+_MISSING_PROGRAMS = {"vc-agent": "colocation agent", "vc-agent-scheduler": "agent scheduler"}
+_WORKLOADS = (Deployment, ReplicaSet, StatefulSet, DaemonSet)
+
+
+class _Container(msgspec.Struct):
+    image: str = ""
+    args: list[str] = []
+
+
+class _PodSpec(msgspec.Struct):
+    containers: list[_Container] = []
+
+
+class Audit:
+    def __init__(self) -> None:
+        self.checked = 0
+        self.findings: dict[str, list[str]] = {}
+        """Where each was found."""
+
+    def add_file(self, name: str, text: str, documents: list[Manifest]) -> None:
+        if len(documents) == 1 and "kind" not in documents[0]:
+            if documents[0].keys() & {"actions", "tiers"}:
+                self.checked += 1
+                self._scheduler_conf(name, text)
+            elif "networkTopologyDiscovery" in documents[0]:
+                self.checked += 1
+                self._controller_conf(name, text)
+        for manifest in documents:
+            self._object(manifest, f"{name}: ")
+
+    async def add_cluster(self, client: Client, namespace: str) -> None:
+        everywhere = [*(kind.resource for kind in (*review.KINDS, Node)), *CONFIGURATIONS]
+        for resource in (*everywhere, *sorted(_MISSING_KINDS)):
+            async for manifest in self._list(client, resource):
+                self._object(manifest)
+        others = "spec.schedulerName!=default-scheduler"
+        async for manifest in self._list(client, Pod.resource, selector=others):
+            self._object(manifest)
+        configured = False
+        for kind in (ConfigMap, Deployment, DaemonSet):
+            async for manifest in self._list(client, kind.resource, namespace):
+                configured |= any(
+                    fnmatchcase(key, SCHEDULER_CONF) for key in manifest.get("data", ())
+                )
+                self._object(manifest)
+        if not configured:
+            self._note(f"Namespace {namespace}", "no scheduler configuration was found to check")
+
+    async def _list(
+        self, client: Client, resource: Resource, namespace: str = "", selector: str = ""
+    ) -> AsyncIterator[Manifest]:
+        kind = {"apiVersion": resource.api_version, "kind": resource.kind}
+        try:
+            async for page in client.pages(resource, namespace, {"fieldSelector": selector}):
+                for item in page.items or ():
+                    yield kind | msgspec.json.decode(item)
+        except ApiError as error:
+            if error.code == HTTPStatus.FORBIDDEN:
+                self._note(qualified(resource), "not checked, as this identity may not list them")
+            elif error.code != HTTPStatus.NOT_FOUND:
+                raise
+
+    def _object(self, manifest: Manifest, source: str = "") -> None:
+        api_version, name = str(manifest.get("apiVersion")), str(manifest.get("kind"))
+        kind = find_kind(api_version, name)
+        foreign = group_of(api_version).endswith(".volcano.sh") and kind is None
+        hooks = any(name == each.kind for each in CONFIGURATIONS)
+        if not (kind or foreign or hooks):
+            return
+        self.checked += 1
+        with self._noting(f"{source}{name}"):
+            meta = decode_as(Object, manifest).metadata
+            with self._noting(place := f"{source}{name} {key_of(meta.namespace, meta.name)}"):
+                if foreign:
+                    self._note(place, f"Lahar does not read {name} objects")
+                elif hooks:
+                    if meta.name.endswith(("-service-pods-mutate", "-service-pods-validate")):
+                        self._note(place, "Lahar has no webhook on pods")
+                elif kind:
+                    self._known_object(place, kind, manifest)
+
+    def _known_object(self, place: str, kind: type[Object], manifest: Manifest) -> None:
+        obj = decode_as(kind, manifest)
+        for message in unsupported(kind, manifest):
+            self._note(place, message)
+        if isinstance(obj, ConfigMap):
+            for key, text in obj.data.items():
+                if fnmatchcase(key, SCHEDULER_CONF):
+                    self._scheduler_conf(place, text)
+                elif key == CONTROLLER_CONF:
+                    self._controller_conf(place, text)
+        elif kind in _WORKLOADS:
+            self._workload(place, manifest.get("spec", {}))
+        elif kind is not Queue:  # one that exists is never judged again, except on what changes
+            # Whether its queue takes work just now says nothing about Lahar.
+            named = [obj.spec.queue] if isinstance(obj, Job | PodGroup) else []
+            name = obj.metadata.name or f"{manifest.get('metadata', {}).get('generateName')}abcde"
+            manifest = manifest | {"metadata": manifest.get("metadata", {}) | {"name": name}}
+            review.admit(kind, manifest, None, dict.fromkeys(named, Queue()))
+
+    def _workload(self, place: str, spec: Manifest) -> None:
+        template = fields.read("spec", spec, dict[str, Any]).get("template", {})
+        for message in unsupported(Pod, template):
+            self._note(place, f"spec.template.{message}")
+        for container in fields.read(
+            "spec.template.spec", template.get("spec", {}), _PodSpec
+        ).containers:
+            program = container.image.partition("@")[0].rpartition("/")[2].partition(":")[0]
+            if program in _MISSING_PROGRAMS:
+                self._note(place, f"Lahar has no {_MISSING_PROGRAMS[program]}")
+            elif program in ("vc-scheduler", "vc-controller-manager"):
+                for argument in (each for each in container.args if "=" in each):
+                    # The notes are about flags that Lahar has no need of, which is no loss.
+                    with self._noting(place), redirect_stderr(io.StringIO()):
+                        translate([argument], ())
+
+    def _scheduler_conf(self, place: str, text: str) -> None:
+        with self._noting(place):
+            try:
+                config = parse_config(text)
+            except InputError as error:
+                self._note(place, str(error))
+                config = parse_config(self._without_refused_parts(place, text))
+            for warning in config.warnings:
+                self._note(place, warning)
+
+    def _without_refused_parts(self, place: str, text: str) -> str:
+        """Parsing stops at the first fault, so try each action and plugin alone to find all."""
+
+        def passes(**part: object) -> bool:
+            with self._noting(place):
+                parse_config(json.dumps({"actions": "allocate"} | part))
+                return True
+            return False
+
+        try:
+            ((_, document),) = parse_documents(text)
+            actions = [each.strip() for each in document["actions"].split(",")]
+            document["actions"] = [each for each in actions if passes(actions=["allocate", each])]
+            for tier in document.get("tiers", ()):
+                plugins = tier.get("plugins", ())
+                tier["plugins"] = [each for each in plugins if passes(tiers=[{"plugins": [each]}])]
+        except (InputError, AttributeError, KeyError, TypeError, ValueError):
+            return text  # it is not even shaped like a configuration, as has been said
+        return json.dumps(document)
+
+    def _controller_conf(self, place: str, text: str) -> None:
+        with self._noting(place):
+            parse_discovery(text)
+
+    @contextmanager
+    def _noting(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._note(place, str(error))
+
+    def _note(self, place: str, message: str) -> None:
+        places = self.findings.setdefault(message, [])
+        if place not in places[-1:]:
+            places.append(place)
