@@ -34,6 +34,11 @@ def test_file_order_breaks_ties_in_age(make):
     assert [sim.started(name) for name in "zam"] == [0, 10, 20]
 
 
+def test_under_another_name_jobs_default_to_it_and_volcano_is_foreign():
+    sim = simulate(node("n1"), job("j"), pod("p"), scheduler_names=["lahar"])
+    assert (sim.running("j"), sim.reason("p")) == (1, "its schedulername is volcano, not lahar.")
+
+
 def test_a_later_configuration_takes_effect_at_its_time():
     def settings(plugins, at):
         return manifest(

@@ -26,9 +26,7 @@ class Output(StrEnum):
 def simulate(
     paths: Annotated[
         list[str],
-        typer.Argument(
-            metavar="FILE|DIR|-...", help="Manifests in YAML or JSON.", show_default=False
-        ),
+        typer.Argument(metavar="FILE|DIR|-", help="Manifests in YAML or JSON.", show_default=False),
     ],
     config: Annotated[
         str | None,
@@ -65,11 +63,14 @@ def simulate(
 
     with at("--until"):
         end = None if until is None else parse_duration(until)
-    # Nearly all that a run allocates lives to its end, so looking for cycles is wasted time.
-    gc.set_threshold(200_000, 50, 1000)
+    # The input and the history live to the end, so looking for cycles in them is wasted time.
+    gc.disable()
     setting = None if config is None else read_setting(config)
     names = scheduler_name or ["volcano"]
     simulation = Simulation(read_objects(paths), setting, scheduler_names=names, validate=validate)
+    gc.freeze()
+    gc.set_threshold(100_000, 1000, 1000)
+    gc.enable()
     try:
         with _progress(simulation, end) as tick:
             simulation.run(end, tick)

@@ -48,7 +48,7 @@ class Link:
     def deliver(self, now: float) -> None:
         """Each changed object is shown once, as it is now. New ones come in the input's order."""
         # Removals come first, so that none follows the arrival of a namesake.
-        changed = sorted(self._changed, key=lambda entry: 0 if entry.gone else entry.rank + 1)
+        changed = sorted(self._changed, key=lambda entry: -1 if entry.gone else entry.rank)
         self._changed.clear()
         decider, shown = self.decider, self._shown
         for entry in changed:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from lahar.admission.review import admit, admit_deletion
+from lahar.admission.review import Settings, admit, admit_deletion
 from lahar.api.core import Namespace, Node
 from lahar.api.errors import InputError
 from lahar.api.kinds import KINDS, decode_as
@@ -28,7 +28,7 @@ _GATED_POD_FIELDS = {"affinity", "nodeSelector"}
 class ApiServer:
     """`write` is the deciders' door, and `apply` and `delete` are the user's."""
 
-    def __init__(self, store: Store, clock: Clock) -> None:
+    def __init__(self, store: Store, clock: Clock, scheduler_name: str = "volcano") -> None:
         self.events: deque[Event] = deque(maxlen=_KEPT_EVENTS)
         self.cards: dict[str, tuple[int, ...]] = {}
         """The GPUs that each bound pod was given, by uid."""
@@ -38,6 +38,7 @@ class ApiServer:
         """By an owner's uid, why the last object that was to be made for it was denied."""
         self._store = store
         self._clock = clock
+        self._settings = Settings(scheduler_name=scheduler_name)
         self._quotas = Quotas(store, clock)
         self._queues: dict[str, Queue] = {}
         self._namespaces: set[str] = set()
@@ -143,7 +144,7 @@ class ApiServer:
             if not (admitted or "nodeName" in manifest["spec"]) and self._quotas.covers(namespace):
                 self._quotas.admit(decode_as(Pod, manifest))
         elif not admitted:
-            manifest = admit(kind, manifest, None, self._queues)
+            manifest = admit(kind, manifest, None, self._queues, self._settings)
         try:
             return self._store.add(kind, manifest, rank)
         except RefusedError as error:
@@ -165,13 +166,13 @@ class ApiServer:
         if kind is Pod:
             # The defaults of the fields that the file leaves as they were must stay.
             was: Manifest = before.get("spec") or old["spec"]
-            patch["spec"] = {k: v for k, v in patch.get("spec", {}).items() if v != was.get(k)}
+            patch["spec"] = {k: v for k, v in (patch.get("spec") or {}).items() if v != was.get(k)}
             _check_pod_update(patch["spec"], was, entry.obj)
             new = pod_defaults(merged(old, patch), self._store, admitted=True)
         elif from_cluster(manifest):
             new = merged(old, patch)
         else:
-            new = admit(kind, merged(old, patch), old, self._queues)
+            new = admit(kind, merged(old, patch), old, self._queues, self._settings)
         try:
             self._store.update(entry, new)
         except RefusedError as error:

@@ -54,7 +54,7 @@ class Simulation:
         self.warnings = list(inputs.warnings)
         self.clock = Clock(start_of(inputs.objects))
         self.store = Store(self.clock)
-        self.server = ApiServer(self.store, self.clock)
+        self.server = ApiServer(self.store, self.clock, self.scheduler_names[0])
         self.history = History(self.store, self.clock)
         self.end = self.clock.start
         """Where the last run was told to stop, or else the last time that anything came of it."""

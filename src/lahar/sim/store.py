@@ -121,18 +121,20 @@ class Store:
         old, before = entry.obj, entry.manifest
         if manifest == before:
             return
-        meta = manifest["metadata"] | {"resourceVersion": str(next(self._versions))}
+        version = str(next(self._versions))
+        meta = manifest["metadata"] | {"resourceVersion": version}
+        # Most writes change only the status, and the other parts need not be decoded again.
+        kept: dict[str, Any] = {}
         spec = manifest.get("spec")
-        same_spec = spec is before.get("spec") or spec == before.get("spec")
-        if not same_spec:
+        if spec is not before.get("spec") and spec != before.get("spec"):
             meta["generation"] = old.metadata.generation + 1
+        elif spec is not None and hasattr(old, "spec"):
+            kept["spec"] = old.spec
+            if manifest["metadata"] is before["metadata"]:
+                kept["metadata"] = replace(old.metadata, resource_version=version)
         manifest = manifest | {"metadata": meta}
-        if same_spec and spec is not None and hasattr(old, "spec"):
-            rest = dict(manifest)
-            del rest["spec"]
-            new = replace(_decode(type(old), rest), spec=old.spec)
-        else:
-            new = _decode(type(old), manifest)
+        changed = {part: value for part, value in manifest.items() if part not in kept}
+        new = replace(_decode(type(old), changed), **kept)
         entry.obj, entry.manifest = new, manifest
         if new.metadata.owner_references != old.metadata.owner_references:
             self._unlink(old)

@@ -30,6 +30,7 @@ class _Progress:
     counted: set[Entry[Pod]] = field(default_factory=set)
     phases: Counter[str] = field(default_factory=Counter)
     done_indexes: set[str] = field(default_factory=set)
+    first_undone: int = 0
     template: Manifest | None = None
     started: float | None = None
     retry_at: float = 0.0
@@ -217,7 +218,9 @@ class Workloads:
             self._scale(entry, template, progress, size)
             return
         busy = {pod.obj.metadata.annotations.get(_INDEX) for pod in progress.live}
-        for index in map(str, range(spec.completions or 0)):
+        while str(progress.first_undone) in progress.done_indexes:
+            progress.first_undone += 1
+        for index in map(str, range(progress.first_undone, spec.completions or 0)):
             if len(progress.live) >= size:
                 return
             if index not in busy and index not in progress.done_indexes:
