@@ -11,6 +11,7 @@ from lahar.sandbox.binaries import binary
 
 CHART = Path(__file__).resolve().parents[1] / "chart"
 NAMESPACE = "volcano-system"
+PARTS = ("scheduler", "controllers", "webhook")
 
 
 def helm(*arguments, check=True):
@@ -31,6 +32,18 @@ def only(kind, objects):
 
 def arguments_of(objects):
     return only("Deployment", objects)["spec"]["template"]["spec"]["containers"][0]["args"]
+
+
+def rights(*parts):
+    """The cluster-wide rights with only these parts enabled."""
+    values = (f"{part}.enabled={str(part in parts).lower()}" for part in PARTS)
+    return {
+        (verb, group, resource)
+        for rule in only("ClusterRole", rendered(*values))["rules"]
+        for verb in rule["verbs"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+    }
 
 
 @cache

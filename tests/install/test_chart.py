@@ -19,7 +19,7 @@ from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.registry import plugin_names
 from tests.admission.manifests import job
 from tests.builders import config
-from tests.chart import CHART, NAMESPACE, arguments_of, helm, only, rendered
+from tests.chart import CHART, NAMESPACE, PARTS, arguments_of, helm, only, rendered, rights
 from tests.live import volcano_crds
 
 pytestmark = pytest.mark.slow
@@ -31,19 +31,6 @@ VOLUME_KINDS = {
     ("storage.k8s.io", "csistoragecapacities"),
 }
 """Granted for the binding of volumes, whether or not a plugin watches them."""
-PARTS = ("scheduler", "controllers", "webhook")
-
-
-def rights(*parts):
-    """The cluster-wide rights with only these parts enabled."""
-    values = (f"{part}.enabled={str(part in parts).lower()}" for part in PARTS)
-    return {
-        (verb, group, resource)
-        for rule in only("ClusterRole", rendered(*values))["rules"]
-        for verb in rule["verbs"]
-        for group in rule["apiGroups"]
-        for resource in rule["resources"]
-    }
 
 
 def watched(granted):

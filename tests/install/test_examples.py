@@ -60,7 +60,7 @@ def test_every_example_is_accepted_and_all_its_pods_are_scheduled(cluster):
             wanted = sum(task["replicas"] for task in each["spec"].get("tasks", [each["spec"]]))
             assert owners.count(each["metadata"]["uid"]) == wanted, each["metadata"]["name"]
         assert len(jobs) == given["Job"] + given["CronJob"]  # the flow deletes its own at its end
-        assert len(sets) == given["ReplicaSet"] + given["Deployment"]
+        assert len(sets) == given["ReplicaSet"] + given["Deployment"] + 1  # and Lahar's own
         return cluster.phase(JobFlow, "test") == "Succeed"
 
     eventually(everything_is_placed, 90)
