@@ -1,6 +1,8 @@
 """`lahar check`."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -109,3 +111,16 @@ def test_a_live_cluster(bare_cluster):
         ["Pod default/p"],
     ]
     assert "no scheduler configuration was found to check" in findings(lahar, "")
+
+
+def test_the_migration_page_agrees_on_which_actions_and_plugins_are_there():
+    page = (Path(__file__).parents[2] / "docs" / "migration.md").read_text()
+    for row, config in (
+        ("Actions", "actions: allocate, {}"),
+        ("Scheduler plugins", "actions: allocate\ntiers: [plugins: [name: {}]]"),
+    ):
+        supported, missing = re.findall(rf"^\| {row} \|.*", page, re.MULTILINE)
+        for line in (supported, missing):
+            for name in re.findall(r"`([a-z][a-z-]+)`", line):
+                refused = bool(findings(Terminal(), "-", config.format(name)))
+                assert refused == (line is missing), f"move {name} in docs/migration.md"

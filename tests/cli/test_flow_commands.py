@@ -7,6 +7,7 @@ import yaml
 
 from tests.admission.manifests import job_flow, job_template
 from tests.cli.terminal import Terminal
+from tests.live import eventually
 
 
 @pytest.mark.parametrize(("noun", "make"), [("jobflow", job_flow), ("jobtemplate", job_template)])
@@ -23,3 +24,10 @@ def test_create_show_and_delete(cluster, noun, make):
     lahar(f"{noun} delete -f -", stdin=file)
     lahar(f"{noun} delete -n kube-public -N c")
     assert lahar(f"{noun} list -A") == "No resources found\n"
+
+
+def test_a_missing_crd_is_explained(cluster):
+    cluster.remove_crd("jobflows.flow.volcano.sh")
+    lahar = Terminal(cluster.kubeconfig)
+    eventually(lambda: lahar.invoke("jobflow list").exit_code)
+    assert "lahar crds" in lahar.error("jobflow list")

@@ -40,12 +40,13 @@ def test_the_tree_shows_use_against_quota_and_loses_no_queue(cluster, lahar):
         queue("lab", parent="root"),
         queue("loop", parent="loop"),
     )
-    for name in ("dept", "team"):
-        status = {"state": "Open", "allocated": {"cpu": "2500m"}}
+    # A parent's status may or may not count its children.
+    for name, cpu in (("root", "2500m"), ("dept", "0"), ("team", "2500m")):
+        status = {"state": "Open", "allocated": {"cpu": cpu}}
         cluster.patch(Queue, name, {"status": status}, subresource="status")
     assert [" ".join(line.split()) for line in lahar("queue tree").splitlines()] == [
         "Name State Weight Resource Allocated Guarantee Deserved Capability Used",
-        "root - 1 - - - - - -",
+        "root Open 1 cpu 2500m - - - -",
         "├─ dept Open 1 cpu 2500m - - 10 25% of capability",
         "│ │ memory 0 - - 1Ti 0% of capability",
         "│ └─ team Open 1 cpu 2500m - 2 - 125% of deserved",

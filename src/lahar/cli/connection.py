@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -53,10 +54,20 @@ def with_client(
     import asyncio
 
     from lahar.kube.client import connect
+    from lahar.kube.transport import ApiError
 
     async def connected() -> T:
         async with asyncio.timeout(seconds), connect(kubeconfig, context, server=master) as client:
-            return await work(client)
+            try:
+                return await work(client)
+            except ApiError as error:
+                # A missing object comes with a reason; a missing kind does not.
+                if error.code == HTTPStatus.NOT_FOUND and not error.reason:
+                    raise InputError(
+                        f"{error}. Does the cluster have the CRDs? "
+                        "Install them with: lahar crds | kubectl apply -f -"
+                    ) from None
+                raise
 
     return asyncio.run(connected())
 

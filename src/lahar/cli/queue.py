@@ -10,7 +10,7 @@ import typer
 from lahar.api.errors import InputError
 from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest
-from lahar.api.quantity import format_amount, parse_resources
+from lahar.api.quantity import Resources, add, format_amount, parse_resources
 from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE, PodGroup, Queue
 from lahar.cli.connection import Output, issue_command, names_of, on_cluster
 from lahar.cli.files import submit
@@ -140,21 +140,28 @@ def _forest(queues: list[Queue]) -> list[Manifest]:
         children.setdefault(queue.spec.parent or ROOT_QUEUE, []).append(queue)
     names = {queue.metadata.name for queue in queues}
     shown = set()
+    used: dict[str, Resources] = {}
 
     def branch(queue: Queue) -> Manifest:
         shown.add(name := queue.metadata.name)
         below = [branch(each) for each in children.get(name, ()) if each.metadata.name not in shown]
         facts = {"name": name, "state": queue.status.state, "weight": queue.spec.weight}
-        return facts | {"resources": _usage(queue), "children": below}
+        # The scheduler counts a queue's descendants only when its plugins nest queues.
+        total: Resources = {}
+        for child in below:
+            add(total, used[child["name"]])
+        own = parse_resources(queue.status.allocated)
+        used[name] = total | {key: max(value, total.get(key, 0)) for key, value in own.items()}
+        return facts | {"resources": _usage(queue, used[name]), "children": below}
 
     tops = sorted(queues, key=lambda q: (q.metadata.name != ROOT_QUEUE, q.spec.parent in names))
     return [branch(queue) for queue in tops if queue.metadata.name not in shown]
 
 
-def _usage(queue: Queue) -> Manifest:
+def _usage(queue: Queue, allocated: Resources) -> Manifest:
     spec = queue.spec
-    given = (queue.status.allocated, spec.guarantee.resource, spec.deserved, spec.capability)
-    amounts = dict(zip(_AMOUNTS, map(parse_resources, given), strict=True))
+    given = (spec.guarantee.resource, spec.deserved, spec.capability)
+    amounts = dict(zip(_AMOUNTS, (dict(allocated), *map(parse_resources, given)), strict=True))
     usage = {}
     for name in sorted(
         {name for each in amounts.values() for name, value in each.items() if value}
