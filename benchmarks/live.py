@@ -123,7 +123,7 @@ def _objects(options: Options) -> Iterable[Manifest]:
         ),
         "jobs": workloads.jobs(pods // size, size),
     }
-    return chain(workloads.nodes(options.nodes), work[options.mode])
+    return chain(workloads.queues(), workloads.nodes(options.nodes), work[options.mode])
 
 
 def _check(run: Stage, options: Options) -> None:

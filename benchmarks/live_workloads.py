@@ -7,7 +7,7 @@ from lahar.api.batch import Job
 from lahar.api.keys import GROUP_NAME
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
-from lahar.api.scheduling import PodGroup
+from lahar.api.scheduling import PodGroup, Queue
 from lahar.sandbox.setup import gpu_node
 
 SCHEDULER_NAME = "default-scheduler"  # so that every contender gets the very same pods
@@ -17,6 +17,12 @@ _HOST, _ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 
 def nodes(count: int) -> Iterator[Manifest]:
     return map(gpu_node, range(count))
+
+
+def queues() -> Iterator[Manifest]:
+    """As any cluster has them that has run Lahar or Volcano before."""
+    yield _manifest(Queue, "root", {"weight": 1, "reclaimable": False})
+    yield _manifest(Queue, "default", {"weight": 1, "parent": "root"})
 
 
 def gangs(

@@ -22,7 +22,7 @@ class Proxy:
     `seen` lists the (method, path) of every request that came in.
     """
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, admin=False):
         self.intercept = None
         self.seen = []
         self._cluster = cluster
@@ -32,7 +32,9 @@ class Proxy:
         plane = cluster.plane
         self.server = f"http://{LOOPBACK}:{self._port}"
         self.kubeconfig = plane.write_kubeconfig(
-            plane.directory / f"proxy-{self._port}.kubeconfig", cluster.lahar_user, self.server
+            plane.directory / f"proxy-{self._port}.kubeconfig",
+            None if admin else cluster.lahar_user,
+            self.server,
         )
         self._upstream = ssl.create_default_context(cafile=plane.certificate)
         listening = asyncio.Event()

@@ -20,7 +20,7 @@ def config_map(name, **data):
 
 class Watcher:
     def __init__(self, cluster, kind=ConfigMap, **options):
-        self.proxy = Proxy(cluster)
+        self.proxy = Proxy(cluster, admin=True)
         self.changes = []
         self.malformed = []
         cluster.spawn(self._run(kind, options))

@@ -10,10 +10,12 @@ from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.api.writes import Bind, Create, Delete, Event, Evict, Failure, Patch
 from lahar.kube import events, writer
+from lahar.kube.client import connect
 from lahar.kube.sender import Sender
 from lahar.kube.writer import Source, Writer
 from tests.builders import pod, pod_group, queue
 from tests.live import EVENTS
+from tests.proxy import Proxy
 
 
 def write(cluster, *batches):
@@ -63,6 +65,15 @@ def test_a_superseded_patch_is_settled_but_not_sent(cluster):
     assert cluster.get(ConfigMap, "a")["metadata"]["labels"] == {"x": "2", "y": "3"}
 
 
+def test_a_binding_does_not_wait_for_the_news_that_its_pod_waits(cluster):
+    target = made(cluster, Pod, pod("p"))
+    version = cluster.get(Pod, "p")["metadata"]["resourceVersion"]
+    news = Patch(target, {"metadata": {"resourceVersion": version}}, status=True, trailing=True)
+    bind = Bind(target, "n1")
+
+    assert write(cluster, [news, bind]) == [(news, Failure.CONFLICT), (bind, None)]
+
+
 def test_trailing_writes_wait_for_urgent_ones_and_sources_take_turns(cluster, monkeypatch):
     monkeypatch.setattr(writer, "URGENT_SLOTS", 1)
     target = made(cluster, Pod, pod("p"))
@@ -73,6 +84,30 @@ def test_trailing_writes_wait_for_urgent_ones_and_sources_take_turns(cluster, mo
 
     assert order.index(other) <= 2
     assert order.index(trailing) >= 12
+
+
+def test_events_arrive_even_while_urgent_writes_are_stuck(cluster, monkeypatch):
+    monkeypatch.setattr(writer, "_PATIENCE_SECONDS", 0.2)
+    proxy = Proxy(cluster)
+
+    async def hang(request):
+        if request.path.endswith("configmaps"):
+            await asyncio.Future()
+
+    async def run():
+        async with connect(proxy.kubeconfig) as client:
+            under_test = Writer(Sender(client), "volcano")
+            event = Event(Ref(Queue, "", "q"), "Normal", "Why", "so")
+            under_test.submit(Source(print), [event, *(create(f"c{n}") for n in range(40))])
+            while under_test.trailing:
+                await asyncio.sleep(0.01)
+            under_test.stop()
+            return under_test.urgent
+
+    proxy.intercept = hang
+
+    assert cluster.call(run()) == 40
+    assert cluster.events("q")
 
 
 @pytest.mark.parametrize(

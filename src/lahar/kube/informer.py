@@ -131,9 +131,10 @@ class Informer:
             return
         finally:
             self._interrupt = None
-        if time.monotonic() - started < 0.5:
+        early = time.monotonic() - started < 0.9  # as the server does to a reader that lags
+        if early and not count:
             raise ApiError(0, "the watch ended at once")
-        if catching_up and count < _CAUGHT_UP:
+        if catching_up and not early and count < _CAUGHT_UP:
             self._caught_up.set()
 
     async def _stream(self, seconds: int) -> AsyncIterator[list[_Change]]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lahar.api.meta import Object
-from lahar.api.writes import Event, Patch, Refusal, Write
+from lahar.api.writes import Bind, Event, Failure, Patch, Refusal, Write
 from lahar.kube.events import EventQueue
 from lahar.kube.sender import Sender, Settled
 
@@ -21,6 +21,7 @@ URGENT_SLOTS = 32
 _TRAILING_SLOTS = 16
 _TRAILING_SLOTS_WHEN_BUSY = 4
 _PATIENCE_SECONDS = 10
+_ROUND_TRIP_SECONDS = 0.1
 
 _Address = tuple[type[Object], str, str]
 
@@ -56,6 +57,7 @@ class Writer:
         self._trailing_tasks: set[asyncio.Task[None]] = set()
         self._urgent_waiting = 0
         self._quiet_at = time.monotonic()
+        self._reminder: asyncio.TimerHandle | None = None
         self._events_turn = False
         self._stopped = False
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -91,6 +93,8 @@ class Writer:
 
     def _add(self, entry: _Entry) -> None:
         chain = self._chains.setdefault(_address(entry.write), [])
+        if isinstance(entry.write, Bind):
+            self._overtake(chain)
         last = chain[-1] if chain else None
         waiting = last and not last.started and last.source is entry.source
         if last and waiting and _supersedes(entry.write, last.write):
@@ -104,6 +108,15 @@ class Writer:
         # An urgent write takes along the trailing ones that are ahead of it.
         if len(chain) == 1 or (urgent and not chain[0].started):
             self._enqueue(chain[0], urgent)
+
+    def _overtake(self, chain: list[_Entry]) -> None:
+        """Why a pod waited is not worth a request ahead of its binding. Patches that are
+        conditional on its version get the refusal that they would get after it."""
+        while chain and not chain[-1].started and _trails_conditionally(chain[-1].write):
+            entry = chain.pop()
+            entry.started = True  # so its place in the queue is skipped
+            for write in (*entry.superseded, entry.write):
+                entry.source.settled(write, Refusal(Failure.CONFLICT, "the pod is being bound"))
 
     def _enqueue(self, entry: _Entry, urgent: bool) -> None:
         if not urgent:
@@ -132,9 +145,19 @@ class Writer:
     def _trailing_slots(self) -> int:
         if not self._urgent_tasks:
             return _TRAILING_SLOTS
-        overdue = time.monotonic() - self._quiet_at > _PATIENCE_SECONDS
-        # One slow write, held up by some webhook, is no reason to hold back the rest.
-        return _TRAILING_SLOTS_WHEN_BUSY if overdue or not self._turns else 0
+        # One slow write, held up by some webhook, is no reason to hold back the rest for long.
+        patience = _PATIENCE_SECONDS if self._turns else _ROUND_TRIP_SECONDS
+        if time.monotonic() - self._quiet_at > patience:
+            return _TRAILING_SLOTS_WHEN_BUSY
+        if self._reminder is None:
+            self._reminder = asyncio.get_running_loop().call_later(
+                _ROUND_TRIP_SECONDS, self._remind
+            )
+        return 0
+
+    def _remind(self) -> None:
+        self._reminder = None
+        self._fill_slots()
 
     def _start(self, entry: _Entry, tasks: set[asyncio.Task[None]]) -> None:
         if not entry.started:  # one that was taken along is in two queues
@@ -175,6 +198,14 @@ def _address(write: Settled) -> _Address:
 
 def _trails(write: Settled) -> bool:
     return isinstance(write, Patch) and write.trailing
+
+
+def _trails_conditionally(write: Settled) -> bool:
+    return (
+        isinstance(write, Patch)
+        and write.trailing
+        and "resourceVersion" in write.patch.get("metadata", {})
+    )
 
 
 def _supersedes(new: Settled, old: Settled) -> bool:
