@@ -1,5 +1,7 @@
 """Names for the arrays that hold one value for each node."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,3 +19,14 @@ def resized(array: Amounts, *shape: int) -> Amounts:
     grown = np.zeros(shape, dtype=np.int64)
     grown[tuple(slice(length) for length in array.shape)] = array
     return grown
+
+
+class Cells(dict[str, memoryview]):
+    """The same columns as memory views, which read and write one cell several times quicker."""
+
+    def __init__(self, columns: Mapping[str, Amounts]) -> None:
+        self._columns = columns
+
+    def __missing__(self, name: str) -> memoryview:
+        view = self[name] = self._columns[name].data
+        return view

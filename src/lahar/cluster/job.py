@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lahar.cluster.queues import Queue
 
 _ORDER = attrgetter("order")
+_STATES = tuple(State)
 _NO_SPEC = PodGroupSpec()
 
 
@@ -81,7 +82,7 @@ class Job:
         """Stand-ins for the gang, until its Job has created enough pods."""
         self.pending: dict[Kind, list[Task]] = {}
         self.subgroups: dict[tuple[str, ...], Subgroup] = {}
-        self.states: Counter[State] = Counter()
+        self.states = dict.fromkeys(_STATES, 0)
         """Of the real pods, as committed; a transaction does not change it."""
         self.bound = 0
         self.running = 0
@@ -89,7 +90,7 @@ class Job:
         self.allocated: Resources = {}
         self.ready = 0
         """Placed and succeeded tasks, which count towards the gang."""
-        self.ready_by_role: Counter[str] = Counter()
+        self.ready_by_role: dict[str, int] = defaultdict(int)
 
     def __repr__(self) -> str:
         return f"<Job {self.key}>"
@@ -120,11 +121,13 @@ class Job:
     @property
     def whole(self) -> bool:
         """Enough of its pods are placed, in every role and subgroup that has a minimum."""
-        return (
-            self.ready >= self.spec.min_member
-            and all(self.ready_by_role[role] >= n for role, n in self.role_minimums.items())
-            and not any(map(self.subgroups_lacking, self.spec.sub_group_policy))
-        )
+        if self.ready < self.spec.min_member:
+            return False
+        for role, minimum in self.role_minimums.items():
+            if self.ready_by_role[role] < minimum:
+                return False
+        policies = self.spec.sub_group_policy
+        return not policies or not any(map(self.subgroups_lacking, policies))
 
     def subgroups_lacking(self, policy: SubGroupPolicy) -> int:
         ready = sum(
@@ -158,12 +161,17 @@ class Job:
 
     def add_pending(self, task: Task) -> None:
         self.version += 1
-        insort(self.pending.setdefault(Kind.of(task), []), task, key=_ORDER)
+        alike = self.pending.setdefault(Kind.of(task), [])
+        if alike and task.order < alike[-1].order:
+            insort(alike, task, key=_ORDER)
+        else:
+            alike.append(task)
 
     def remove_pending(self, task: Task) -> None:
         self.version += 1
         kind = Kind.of(task)
         alike = self.pending[kind]
-        del alike[alike.index(task, bisect_left(alike, task.order, key=_ORDER))]
+        start = 0 if alike[0] is task else bisect_left(alike, task.order, key=_ORDER)
+        del alike[alike.index(task, start)]
         if not alike:
             del self.pending[kind]

@@ -8,7 +8,7 @@ import numpy as np
 from lahar.api.core import Node, Taint
 from lahar.api.quantity import Resources, add, parse_resources
 from lahar.api.selectors import NodeSelectorTerm, Selector
-from lahar.cluster.arrays import LARGEST, Amounts, Mask, resized
+from lahar.cluster.arrays import LARGEST, Amounts, Cells, Mask, Scores, resized
 from lahar.cluster.labels import Categories, meets
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -51,7 +51,10 @@ class NodeTable:
         self.changed_at: Amounts = self._zeros()
         """The `clock` at each row's last change in use, for caches that refresh by row."""
 
+        self._idle_cells = Cells(self.idle)
+        self._free_cells = Cells(self.free)
         self._labels: dict[str, Categories[str]] = {}
+        self._inverses: dict[str, Scores] = {}
         self._spare_rows: list[int] = []
         self._rank: Amounts | None = None
         self._claimed: dict[int, Resources] = {}
@@ -87,6 +90,7 @@ class NodeTable:
         self.present[row] = node is not None
         self.cordoned[row] = node is not None and node.spec.unschedulable
         self.objects[row] = node
+        self._inverses.clear()
         self.epoch += 1
 
     @property
@@ -97,6 +101,12 @@ class NodeTable:
             self._rank = self._zeros()
             self._rank[in_order] = np.arange(len(in_order))
         return self._rank
+
+    def inverse(self, resource: str) -> Scores:
+        """One over each node's allocatable, as multiplying is quicker than dividing."""
+        if resource not in self._inverses:
+            self._inverses[resource] = 1 / np.maximum(self.allocatable[resource], 1)
+        return self._inverses[resource]
 
     def label(self, key: str) -> Categories[str]:
         if key not in self._labels:
@@ -123,16 +133,25 @@ class NodeTable:
         return matched
 
     def use(self, row: int, amounts: Resources, sign: int) -> None:
+        idle, free = self._idle_cells, self._free_cells
         for resource, value in amounts.items():
-            self.idle[resource][row] -= sign * value
-        self.withhold(row, amounts, sign)
+            idle[resource][row] -= sign * value
+            free[resource][row] -= sign * value
+        self.touch(row)
 
     def withhold(self, row: int, amounts: Resources, sign: int) -> None:
         """Keep idle room from others."""
         for resource, value in amounts.items():
-            self.free[resource][row] -= sign * value
+            self._free_cells[resource][row] -= sign * value
+        self.touch(row)
+
+    def touch(self, row: int) -> None:
+        """Outdate whatever is cached about one node."""
         self.clock += 1
         self.changed_at[row] = self.clock
+
+    def free_on(self, row: int, resource: str) -> int:
+        return self._free_cells[resource][row]
 
     def claim(self, row: int, amounts: Resources, sign: int) -> None:
         """Keep room for later. What leaving pods will free counts first, then idle room."""
@@ -179,10 +198,13 @@ class NodeTable:
         for columns in (self.allocatable, self.idle, self.free, self.padding):
             for resource, array in columns.items():
                 columns[resource] = resized(array, self.size)
+        self._idle_cells.clear()
+        self._free_cells.clear()
         self.taints.grow(self.size)
         for column in self._labels.values():
             column.grow(self.size)
         self._rank = None
+        self._inverses.clear()
         self.epoch += 1
 
 

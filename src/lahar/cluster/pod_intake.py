@@ -68,12 +68,13 @@ class PodIntake:
             cluster.tasks[task.key] = task
         if job:
             self._join(task, job)
+        if task.declared_limit or pod.spec.active_deadline_seconds:
+            cluster.timed = True
         if task.state in (State.PLACED, State.LEAVING):
             if task.confirmed:
                 row = cluster.nodes.row(pod.spec.node_name)
                 task.cards = self._read_cards(task, row)
             cluster.attach(task, row, task.cards)
-            cluster.timed = cluster.timed or task.limit < FOREVER
             if task.lenders:
                 cluster.changes.arrived.append(task)
 

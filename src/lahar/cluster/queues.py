@@ -70,7 +70,9 @@ class Queue:
 
     def count(self, book: Book, amounts: Resources, sign: int) -> None:
         for queue in self.path:
-            add(getattr(queue, book), amounts, sign)
+            total = getattr(queue, book)
+            for resource, value in amounts.items():
+                total[resource] = total.get(resource, 0) + sign * value
 
     def committed(self, resource: str) -> int:
         """What counts against a limit: leaving pods still do."""

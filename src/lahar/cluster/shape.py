@@ -75,6 +75,7 @@ class Shapes:
 
     def __init__(self) -> None:
         self._known: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
+        self._last = (b"", Shape())
         self._encode = msgspec.msgpack.Encoder().encode
 
     def of(self, pod: Pod) -> Shape:
@@ -88,14 +89,22 @@ class Shapes:
                 (spec.topology_spread_constraints, spec.resource_claims),
                 about_pods and (meta.namespace, [meta.labels.get(k) for k in label_keys(spec)]),
                 spec.volumes and _volume_claims(pod),
-                sorted((key, marks[key]) for key in PLACEMENT_ANNOTATIONS.intersection(marks)),
+                PLACEMENT_ANNOTATIONS.isdisjoint(marks) or _placement_annotations(pod),
                 status.container_statuses and _resized(pod),
             )
         )
-        shape = self._known.get(signature)
-        if shape is None:
-            shape = self._known[signature] = _shape_of(pod)
-        return shape
+        # Equal pods mostly come one after another.
+        if signature != self._last[0]:
+            shape = self._known.get(signature)
+            if shape is None:
+                shape = self._known[signature] = _shape_of(pod)
+            self._last = (signature, shape)
+        return self._last[1]
+
+
+def _placement_annotations(pod: Pod) -> dict[str, str]:
+    marks = pod.metadata.annotations
+    return {key: marks[key] for key in sorted(PLACEMENT_ANNOTATIONS.intersection(marks))}
 
 
 def _resized(pod: Pod) -> object:
@@ -127,9 +136,7 @@ def _shape_of(pod: Pod) -> Shape:
         shape.ports = _host_ports(spec)
         shape.images = tuple(each.image for each in spec.init_containers + spec.containers)
         shape.volume_claims = _volume_claims(pod)
-        shape.annotations = {
-            k: v for k, v in meta.annotations.items() if k in PLACEMENT_ANNOTATIONS
-        }
+        shape.annotations = _placement_annotations(pod)
         with at("affinity"):
             shape.node_rules = _node_rules(spec)
             shape.pod_rules = pod_rules(spec, meta.namespace, meta.labels)

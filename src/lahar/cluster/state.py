@@ -167,7 +167,8 @@ class Cluster:
             self.nodes.padding[resource][row] += sign * value
         if leaving:
             self.nodes.expect_back(row, shape.footprint, sign)
-        self._count_extras(Spot(task, row, task.cards), sign, claim=False)
+        if task.cards or task.peers or shape.pod_rules or shape.ports or self.ledgers:
+            self._count_extras(Spot(task, row, task.cards), sign, claim=False)
         if job:
             if not leaving:
                 job.count_ready(task, sign)

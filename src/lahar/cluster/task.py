@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from enum import Enum
+from enum import IntEnum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from lahar.api.pod import Pod
@@ -18,16 +18,16 @@ NOWHERE = -1
 FOREVER = math.inf
 
 
-class State(Enum):
-    PENDING = "pending"
-    GATED = "gated"
+class State(IntEnum):
+    PENDING = auto()
+    GATED = auto()
     """Pending, but held back by a scheduling gate or a fault of its own."""
-    PLACED = "placed"
+    PLACED = auto()
     """On a node: planned, being bound or running."""
-    LEAVING = "leaving"
+    LEAVING = auto()
     """Still on its node, but evicted or being deleted."""
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
+    SUCCEEDED = auto()
+    FAILED = auto()
 
 
 class Task:
@@ -67,7 +67,7 @@ class Task:
         """Uids of the groups whose held room it borrowed."""
 
     def __repr__(self) -> str:
-        return f"<Task {self.key} {self.state.value}>"
+        return f"<Task {self.key} {self.state.name}>"
 
     @property
     def confirmed(self) -> bool:
@@ -85,7 +85,8 @@ class Task:
         declared = self.declared_limit
         if declared is None:
             declared = self.job.declared_limit if self.job else FOREVER
-        return min(declared, self.deadline)
+        deadline = self.pod.spec.active_deadline_seconds
+        return deadline if deadline and deadline < declared else declared
 
     @property
     def endless(self) -> bool:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from lahar.cluster.state import Claim, Cluster
-from lahar.cluster.task import FOREVER, Spot, State, Task
+from lahar.cluster.task import Spot, State, Task
 
 
 class Transaction:
@@ -59,13 +59,14 @@ class Transaction:
             self.rollback(savepoint)
 
     def commit(self, placed: list[Spot], now: float) -> None:
-        """Keep every change. `placed` are the pending tasks that it put on nodes."""
+        """Keep every change. `placed` are the pending tasks, all of one job, that it put on nodes."""
         self._undo.clear()
+        job = placed[0].task.job
+        assert job is not None
         for task, _, _ in placed:
-            assert task.job is not None
-            task.job.count_state(task, -1)
+            job.remove_pending(task)
             task.state, task.started, task.planned = State.PLACED, now, True
-            task.job.count_state(task, 1)
-            task.job.placed_at = now
-            self._cluster.timed = self._cluster.timed or task.limit < FOREVER
-            self._cluster.changes.jobs[task.job] = None
+        job.states[State.PENDING] -= len(placed)
+        job.states[State.PLACED] += len(placed)
+        job.placed_at = now
+        self._cluster.changes.jobs[job] = None

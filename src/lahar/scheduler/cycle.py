@@ -27,7 +27,7 @@ from lahar.scheduler.session import Session
 from lahar.scheduler.status import Reporter, phase_of
 from lahar.scheduler.timers import Timers
 from lahar.scheduler.turn import POD_CREATION_TIME, Blocked, Next, Turns
-from lahar.scheduler.wait import Cause, Trigger
+from lahar.scheduler.wait import Cause, Trigger, Triggers
 
 GANG_COMPLETION_TIME = 120.0
 """How long a gang may stay partly bound before its bound pods are released."""
@@ -35,7 +35,7 @@ _WRITES_PER_STEP = 400
 _TURNS_PER_STEP = 2000
 
 _RESHAPING: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
-_TRIGGERS: dict[type[Object], Trigger] = {
+_TRIGGERS: dict[type[Object], Triggers] = {
     Namespace: Trigger.ROOM,
     PodDisruptionBudget: Trigger.VICTIMS,
     PriorityClass: Trigger.VICTIMS,
@@ -104,20 +104,18 @@ class Cycle:
     def _block(self, job: Job, lane: Lane, blocked: Blocked, now: float, *, lent: bool) -> None:
         before, lane.wait = lane.wait, blocked.wait
         self._set_may_hold(lane, blocked.may_hold)
-        if Trigger.PLACEMENT in blocked.triggers or Trigger.VOLUMES in blocked.triggers:
+        if blocked.triggers & (Trigger.PLACEMENT | Trigger.VOLUMES):
             self.holds.hope(lane)
         if before is None or (before.cause is Cause.NEVER) != (blocked.wait.cause is Cause.NEVER):
             for each in lane.jobs:
                 self._charge(each, lane)
-        if before is None or before.summary != blocked.wait.summary:
-            self._reporter.note(*lane.jobs)
+        if before != blocked.wait and (before is None or before.summary != blocked.wait.summary):
+            self._reporter.note_cause(lane.jobs)
         if blocked.until < FOREVER:
             self._timers.set(("turn", job), blocked.until, partial(self.line.wake_job, job))
-        if gap := blocked.shorter_than:
-            # Later jobs of the lane differ only in their limits.
-            if self.line.pass_on(job, lambda other: _limit(other) <= gap, lent=lent):
-                return
-        self.line.sleep(lane, blocked.triggers)
+        held = blocked.triggers & Trigger.HOLDS
+        if not (held and self.line.pass_on(job, blocked.gap, self.holds.plans, lent=lent)):
+            self.line.sleep(lane, blocked.triggers)
 
     def _set_may_hold(self, lane: Lane, may_hold: bool) -> None:
         if lane.may_hold != may_hold:
@@ -148,11 +146,11 @@ class Cycle:
                 if job in self.line.places and job not in self._reservations.by_job:
                     turns.recover(job, now)
                     self._refresh(job, now)
-        if turns.happened is not Trigger.NONE:
+        if turns.happened:
             self.line.wake(turns.happened)
             turns.happened = Trigger.NONE
 
-    def _take_in_events(self, changes: Changes, now: float) -> Trigger:
+    def _take_in_events(self, changes: Changes, now: float) -> Triggers:
         cluster, happened = self._cluster, Trigger.NONE
         kinds, freed, arrived = changes.kinds, changes.freed, changes.arrived
         changes.kinds, changes.freed, changes.arrived = set(), [], []
@@ -182,7 +180,7 @@ class Cycle:
             lane.possible = None
             self.line.wake_lane(lane)
         for job in self.line.places:
-            if resized and job.ready:
+            if resized:
                 cluster.changes.jobs[job] = None
 
     def _watch(self, task: Task, now: float) -> None:
@@ -329,7 +327,3 @@ class Cycle:
             len(spec.sub_group_policy) and job.version,
             kinds,
         )
-
-
-def _limit(job: Job) -> float:
-    return min((tasks[0].limit for tasks in job.pending.values()), default=FOREVER)

@@ -1,6 +1,5 @@
 """What a job asks for in one turn: the rest of its gang, or one more pod."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -89,7 +88,7 @@ class Selector:
         kinds = [kind for kind in job.pending if not kind.expected]
         return self._counts(job, kinds, lambda kind: len(job.pending[kind])) is not None
 
-    def demands(self, job: Job, room: Callable[[Task], int]) -> Iterator[Demand]:
+    def demands(self, job: Job, room: Callable[[Task], int]) -> list[Demand]:
         """Alternatives, best first. `room` is how many of a task could be placed now."""
         kinds = self.kinds(job)
         offered: list[dict[Kind, int]] = []
@@ -97,7 +96,10 @@ class Selector:
         for counts in choices(job, kinds, room):
             if counts and counts not in offered:
                 offered.append(counts)
-                yield Demand.of(job, [job.pending[kind][:n] for kind, n in counts.items()])
+        return [
+            Demand.of(job, [job.pending[kind][:n] for kind, n in counts.items()])
+            for counts in offered
+        ]
 
     def _extras(
         self, job: Job, kinds: list[Kind], _: Callable[[Task], int]
@@ -106,7 +108,7 @@ class Selector:
         for kind in kinds:
             if (kind.shape, kind.subgroup and kind.subgroup.ready) in tried:
                 continue
-            counts: dict[Kind, int] = Counter()
+            counts: dict[Kind, int] = {}
             lacking = (
                 kind.subgroup.policy.sub_group_size - kind.subgroup.ready if kind.subgroup else 0
             )
@@ -145,9 +147,14 @@ class Selector:
         self, job: Job, kinds: list[Kind], most: Callable[[Kind], int]
     ) -> dict[Kind, int] | None:
         """How many of each kind start the job: its subgroups, its roles, then anything."""
-        counts: dict[Kind, int] = Counter()
+        counts: dict[Kind, int] = {}
         if not self._policy.gangs:
             return counts if _fill(counts, kinds, 1, most) else None
+        if len(kinds) == 1 and not job.ready and not job.spec.sub_group_policy:
+            # The common gang of equal pods, which has no choice to make.
+            other_roles = any(n for role, n in job.role_minimums.items() if role != kinds[0].role)
+            size = max(job.spec.min_member, 1)
+            return None if other_roles or most(kinds[0]) < size else {kinds[0]: size}
         by_subgroup: dict[Subgroup, list[Kind]] = {}
         for kind in kinds:
             if kind.subgroup and kind.subgroup.ready < kind.subgroup.policy.sub_group_size:

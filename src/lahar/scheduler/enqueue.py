@@ -1,8 +1,8 @@
 """The enqueue action: which jobs may have pods, and what admitted jobs are charged meanwhile."""
 
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
-
-import numpy as np
 
 from lahar.api.quantity import Resources, add
 from lahar.cluster.job import Job
@@ -37,7 +37,7 @@ class Enqueue:
         nodes, pool = session.cluster.nodes.present, _ANYWHERE
         # Pods that are declared but not seen may be meant for any node.
         if demand and not self.opaque(job, demand):
-            nodes = np.logical_or.reduce([session.fit.possible(run[0]) for run in demand.runs])
+            nodes = reduce(or_, [session.fit.possible(run[0]) for run in demand.runs])
             pool = session.pool(demand)
         admission = Admission(job, job.queue, now, nodes, self._rivals(pool, must_wait), must_wait)
         vote = session.policy.admit(admission)

@@ -4,6 +4,7 @@ import heapq
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Fit:
         self._nodes = cluster.nodes
         self._policy = policy
         self._known: OrderedDict[tuple[Shape, Queue | None], _Known] = OrderedDict()
-        self._epoch = (-1, -1)
+        self._epoch = -1
 
     def possible(self, task: Task) -> Mask:
         """The nodes that could take it if they were empty. Do not change the result."""
@@ -100,12 +101,11 @@ class Fit:
         return verdicts
 
     def fits_on(self, task: Task, row: int) -> bool:
-        free = self._nodes.free
-        return (
-            all(free[resource][row] >= value for resource, value in task.shape.footprint.items())
-            and bool(self.possible(task)[row])
-            and not any(rejection.nodes[row] for rejection in self.conflicts(task))
-        )
+        for resource, value in task.shape.footprint.items():
+            if self._nodes.free_on(row, resource) < value:
+                return False
+        possible = self.possible(task)[row]
+        return bool(possible) and not any(each.nodes[row] for each in self.conflicts(task))
 
     def spot(self, task: Task, row: int) -> Spot:
         if task.shape.cards:
@@ -125,7 +125,7 @@ class Fit:
         conflicts = self.conflicts(task)
         for rejection in conflicts:
             fits &= ~rejection.nodes
-        if not fits.any():
+        if not np.count_nonzero(fits):
             return None, not conflicts
         total, local = self._load_scores(task), not conflicts
         for each in self._policy.scores:
@@ -145,10 +145,10 @@ class Fit:
     def _batch(self, shape: Shape, scores: Scores, count: int) -> list[int]:
         """Choose as if one at a time. Only the `count` best nodes can be chosen, so score each
         of those at every fill in one call."""
-        rows = np.argpartition(scores, max(len(scores) - count, 0))[-count:]
+        rows = scores.argpartition(max(len(scores) - count, 0))[-count:]
         rows = rows[scores[rows] > -np.inf]
         free = self._nodes.free
-        slots = np.min([free[name][rows] // n for name, n in shape.footprint.items()], axis=0)
+        slots = reduce(np.minimum, [free[name][rows] // n for name, n in shape.footprint.items()])
         depth = min(int(slots.max()), count)
         copies = np.arange(len(rows) * depth) % depth + 1
         table = self._score(shape, rows.repeat(depth), copies).reshape(-1, depth).tolist()
@@ -189,11 +189,11 @@ class Fit:
             yield from each.restrict(task)
 
     def _about(self, task: Task) -> _Known:
-        epoch = (self._nodes.epoch, self._cluster.queues.epoch)
+        epoch = self._nodes.epoch + self._cluster.queues.epoch
         if epoch != self._epoch:
             self._known.clear()
             self._epoch = epoch
-        key = (task.shape, task.job.queue if task.job else None)
+        key = (task.shape, task.job.queue if task.job and self._policy.tells_queues_apart else None)
         known = self._known.get(key)
         if known is not None:
             self._known.move_to_end(key)

@@ -19,10 +19,12 @@ from lahar.scheduler.demand import Demand
 from lahar.scheduler.ends import Ends, play_out
 from lahar.scheduler.line import Lane, Line
 from lahar.scheduler.offers import cost_of, offer_on
+from lahar.scheduler.policy import DEFAULT_WAITING_TIME
 from lahar.scheduler.session import Session
 from lahar.scheduler.wait import Trigger
 
 MOST_HOLDS = 64
+_LONG_LINE = 16
 _MOST_CHANGES_FOLLOWED = 32
 
 Rank = tuple[int, float, int]
@@ -131,11 +133,16 @@ class Holds:
             return holder[0] < rank[0] or (holder < rank and holder[1] <= now)
 
         self._ends.advance(now)
+        places = self._line.places
         while self._scanned < len(self._waiting) and len(self._standing) < MOST_HOLDS:
             next_rank, holder = self._waiting[self._scanned]
             if not lent and not outranks(next_rank):
                 break
-            self._consider(holder, now)
+            lane = places[holder][0]
+            if (lane in self._full or lane in self._hopeless) and holder not in self.plans:
+                self._scanned += 1
+            else:
+                self._consider(holder, lane, now)
         must: list[Hold] = []
         should: list[Hold] = []
         within_share: bool | None = None
@@ -185,7 +192,7 @@ class Holds:
     def note_freed(self, freed: list[Freed], now: float) -> None:
         for row in {each.row for each in freed}:
             # A change of expected end alone must outdate the node's offers too.
-            self._session.cluster.nodes.withhold(row, {}, 1)
+            self._session.cluster.nodes.touch(row)
         if any(each.endless for each in freed):
             self.hope()
         if not self.plans:
@@ -241,18 +248,15 @@ class Holds:
             if fit.possible(run[0])[row]
         )
 
-    def _consider(self, job: Job, now: float) -> None:
-        lane = self._line.places[job][0]
+    def _consider(self, job: Job, lane: Lane, now: float) -> None:
         hold = self.plans.get(job)
         if hold and hold.awaited and hold.start < now:
             self._drop(hold)  # a pod has overrun its limit
             return
         self._scanned += 1
-        if hold is None and (lane in self._full or lane in self._hopeless):
-            return
         for demand in [hold.demand] if hold else self._session.demands(job):
             pool = (demand.queue, self._session.pool(demand))
-            if self._per_pool[pool] >= self._session.policy.config.max_holds:
+            if self._per_pool[pool] >= self._most_holds(job, now):
                 self._full.add(lane)
                 if hold:
                     self._drop(hold)
@@ -263,6 +267,17 @@ class Holds:
                 self._standing.append(hold)
                 return
         self._hopeless.add(lane)
+
+    def _most_holds(self, job: Job, now: float) -> int:
+        """In a long line of jobs that are all overdue by the default waiting time, only the first
+        holds: freed room goes to them in order anyway, and each further hold idles more nodes."""
+        policy = self._session.policy
+        behind = self._waiting[self._scanned + _LONG_LINE : self._scanned + _LONG_LINE + 1]
+        crowded = any(rank[0] == -job.priority and rank[1] <= now for rank, _ in behind)
+        by_default = policy.waiting_time(job) == DEFAULT_WAITING_TIME
+        return (
+            min(policy.config.max_holds, 1) if crowded and by_default else policy.config.max_holds
+        )
 
     def _plan(self, demand: Demand) -> Hold | None:
         session, ends = self._session, self._ends

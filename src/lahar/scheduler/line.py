@@ -7,13 +7,14 @@ rest be, and the lane sleeps until a change that could help it.
 import heapq
 import itertools
 from bisect import bisect_left
-from collections.abc import Callable, Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
 from lahar.cluster.job import Job
 from lahar.cluster.queues import Queue
+from lahar.cluster.task import FOREVER
 from lahar.scheduler.policy import Policy
-from lahar.scheduler.wait import Trigger, Wait
+from lahar.scheduler.wait import Trigger, Triggers, Wait
 
 Key = tuple[float, ...]
 
@@ -26,9 +27,11 @@ class Lane:
     """It has room kept, or half a gang bound, and goes before every queue."""
     keys: list[Key] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
+    limits: list[float] = field(default_factory=list)
+    """The time limits, which are all that tells its jobs apart."""
     wait: Wait | None = None
     """How its last turn ended."""
-    triggers: Trigger = Trigger.NONE
+    triggers: Triggers = Trigger.NONE
     ticket: int = 0
     """Names its one valid entry among the turns; 0 while it sleeps."""
     possible: bool | None = None
@@ -44,7 +47,7 @@ class Line:
         self._policy = policy
         self.lanes: dict[Hashable, Lane] = {}
         self.places: dict[Job, tuple[Lane, Key]] = {}
-        self._sleeping: dict[Trigger, dict[Lane, None]] = {}
+        self._sleeping: dict[Triggers, dict[Lane, None]] = {}
         self._tickets = itertools.count(1)
         self._urgent: list[_Turn] = []
         # Jobs within their queue's share go first; the second round lends out what is left.
@@ -53,10 +56,12 @@ class Line:
     def enter(self, job: Job, signature: Hashable, *, urgent: bool) -> Lane:
         """Put a job in its place, and give its lane a turn if that is a new one."""
         key = self._policy.job_key(job)
+        limit = min([tasks[0].limit for tasks in job.pending.values()], default=FOREVER)
         if job in self.places:
             lane, old_key = self.places[job]
             if lane.signature == signature and old_key == key:
-                return lane
+                if lane.limits[bisect_left(lane.keys, key)] == limit:
+                    return lane
             self.leave(job)
         if signature not in self.lanes:
             assert job.queue is not None
@@ -65,6 +70,7 @@ class Line:
         index = bisect_left(lane.keys, key)
         lane.keys.insert(index, key)
         lane.jobs.insert(index, job)
+        lane.limits.insert(index, limit)
         self.places[job] = (lane, key)
         if index == 0 or not lane.ticket:
             self.wake_lane(lane)
@@ -75,7 +81,7 @@ class Line:
             return
         lane, key = self.places.pop(job)
         index = bisect_left(lane.keys, key)
-        del lane.keys[index], lane.jobs[index]
+        del lane.keys[index], lane.jobs[index], lane.limits[index]
         if not lane.jobs:
             self._rouse(lane)
             lane.ticket = 0
@@ -83,7 +89,7 @@ class Line:
         elif lane.ticket or index == 0:
             self.wake_lane(lane)
 
-    def wake(self, trigger: Trigger) -> None:
+    def wake(self, trigger: Triggers) -> None:
         for triggers, lanes in self._sleeping.items():
             if lanes and triggers & trigger:
                 for lane in list(lanes):
@@ -97,7 +103,7 @@ class Line:
         self._rouse(lane)
         self._offer(lane, 0, lent=False)
 
-    def sleep(self, lane: Lane, triggers: Trigger) -> None:
+    def sleep(self, lane: Lane, triggers: Triggers) -> None:
         self._rouse(lane)
         lane.ticket, lane.triggers = 0, triggers
         self._sleeping.setdefault(triggers, {})[lane] = None
@@ -106,11 +112,14 @@ class Line:
         lane, key = self.places[job]
         self._offer(lane, bisect_left(lane.keys, key), lent=True)
 
-    def pass_on(self, job: Job, could_differ: Callable[[Job], bool], *, lent: bool) -> bool:
-        """Give the turn to the next job of the lane that might fare better, if there is one."""
+    def pass_on(self, job: Job, gap: float, holders: Collection[Job], *, lent: bool) -> bool:
+        """After a job that holds kept out, give the turn to the next of its lane that they might
+        not: one whose time limit is within `gap`, or a holder. Returns whether there is one."""
         lane, key = self.places[job]
+        if not gap and not any(self.places[each][0] is lane for each in holders):
+            return False
         for index in range(bisect_left(lane.keys, key) + 1, len(lane.jobs)):
-            if could_differ(lane.jobs[index]):
+            if lane.limits[index] <= gap or lane.jobs[index] in holders:
                 self._offer(lane, index, lent=lent)
                 return True
         return False

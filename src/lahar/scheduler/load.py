@@ -23,17 +23,20 @@ class Load:
     def fraction(self, resource: str) -> Scores:
         """The part of each node's `resource` that would be requested, from 0 to 1."""
         if resource not in self._fractions:
-            left = self._nodes.free[resource][self.rows]
-            left -= self.shape.request.get(resource, 0) * self._copies
-            size = np.maximum(self.allocatable(resource), 1)
-            self._fractions[resource] = 1 - np.maximum(left, 0) / size
+            asked = self.shape.request.get(resource, 0) * self._copies
+            fraction = self._nodes.inverse(resource)[self.rows] * (
+                asked - self._nodes.free[resource][self.rows]
+            )
+            fraction += 1
+            self._fractions[resource] = np.minimum(fraction, 1, out=fraction)
         return self._fractions[resource]
 
     def nominal_fraction(self, resource: str) -> Scores:
         """As `fraction`, with a nominal amount for each container that requests none."""
         if resource not in self._nodes.padding and resource not in self.shape.padding:
             return self.fraction(resource)
-        padding = self._nodes.padding[resource][self.rows]
-        padding += self.shape.padding.get(resource, 0) * self._copies
-        size = np.maximum(self.allocatable(resource), 1)
-        return np.minimum(self.fraction(resource) + padding / size, 1)
+        own = self.shape.padding.get(resource, 0) * self._copies
+        padding = self._nodes.padding[resource][self.rows] + own
+        return np.minimum(
+            self.fraction(resource) + padding * self._nodes.inverse(resource)[self.rows], 1
+        )

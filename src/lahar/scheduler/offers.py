@@ -109,7 +109,7 @@ def offer_on(nodes: NodeTable, candidates: Candidates, shape: Shape, row: int) -
 
 
 def _offer(nodes: NodeTable, candidates: Candidates, shape: Shape, row: int) -> Offer | None:
-    free = {name: int(nodes.free[name][row]) for name in shape.footprint}
+    free = {name: nodes.free_on(row, name) for name in shape.footprint}
     lacking = {name: n - free[name] for name, n in shape.footprint.items() if n > free[name]}
     if not lacking:
         return Offer(Cost(), 1, [])

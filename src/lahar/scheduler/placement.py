@@ -17,6 +17,7 @@ from lahar.scheduler.demand import Demand, Run
 from lahar.scheduler.fit import Fit
 from lahar.scheduler.policy import Policy
 
+_FEW = 12
 _DOMAINS_TRIED = 32
 _BACKTRACKING_STEPS = 400
 _LARGEST_BACKTRACKED_GANG = 64
@@ -74,7 +75,8 @@ class Placer:
 
     def place(self, demand: Demand, planned: Mapping[str, int] | None = None) -> list[Spot] | None:
         """Place it in the transaction; on the `planned` rows, by pod key, if those still do."""
-        if not self.has_room(demand.runs, self._nodes.free):
+        # For a few pods, trying is as quick as counting.
+        if len(demand.tasks) > _FEW and not self.has_room(demand.runs, self._nodes.free):
             return None
         if planned and (spots := self.place_at(demand.tasks, planned)):
             return spots
@@ -169,6 +171,8 @@ class Placer:
             return None
         if (spots := self._greedy(runs, within)) or _greedy_is_exact(runs):
             return spots
+        if not self.has_room(runs, self._nodes.free, within):
+            return None
         ordered = self.hardest_first(runs)
         if ordered != runs and (spots := self._greedy(ordered, within)):
             return spots

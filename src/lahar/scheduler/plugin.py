@@ -19,6 +19,8 @@ from lahar.scheduler.verdict import Rejection
 class Plugin:
     without: tuple[type, ...] = ()
     """Hooks that it defines but that its arguments switch off."""
+    reads_queue = False
+    """Whether its `restrict` depends on the task's queue."""
 
     def __init__(self, cluster: Cluster, arguments: Arguments, *, hierarchy: bool = False) -> None:
         self.cluster = cluster
@@ -145,8 +147,8 @@ class Shares(Protocol):
 @runtime_checkable
 class Restrict(Protocol):
     def restrict(self, task: Task) -> Iterable[Rejection]:
-        """Nodes that can never take the task. The answer is kept for the task's shape and queue
-        until a node or a queue changes, so it must depend on nothing else."""
+        """Nodes that can never take the task. The answer is kept for the task's shape (and queue,
+        with `reads_queue`) until a node or a queue changes, so it must depend on nothing else."""
 
 
 @runtime_checkable

@@ -36,6 +36,7 @@ class Policy:
         gang, sla, capacity = map(config.plugin, ("gang", "sla", "capacity"))
         self.gangs = gang is not None and gang.on("JobReady")
         self.nests_queues = capacity is not None and capacity.on("Hierarchy")
+        self.tells_queues_apart = any(entry.plugin.reads_queue for entry in self.entries)
         self.admits_overdue = sla is not None
         self._waiting_time = next(
             (w for entry in self.entries if (w := getattr(entry.plugin, "waiting_time", None))),

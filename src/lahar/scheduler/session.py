@@ -2,6 +2,7 @@
 
 from lahar.cluster.job import Job
 from lahar.cluster.state import Cluster
+from lahar.cluster.task import Task
 from lahar.cluster.transaction import Transaction
 from lahar.scheduler.demand import Demand, Selector
 from lahar.scheduler.fit import Fit
@@ -24,8 +25,10 @@ class Session:
         self.selector = Selector(policy, self.fit)
 
     def demands(self, job: Job) -> list[Demand]:
-        idle = self.cluster.nodes.idle
-        return list(self.selector.demands(job, lambda task: int(self.fit.slots(task, idle).sum())))
+        return self.selector.demands(job, self._room_for)
+
+    def _room_for(self, task: Task) -> int:
+        return int(self.fit.slots(task, self.cluster.nodes.idle).sum())
 
     def pool(self, demand: Demand) -> int:
         """The nodes that any of its pods can use, as a set of bits."""

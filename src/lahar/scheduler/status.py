@@ -70,8 +70,13 @@ class Reporter:
         self._queues: dict[Queue, tuple[str, Manifest]] = {}
         self._faults: dict[tuple[Ref, str], None] = {}
 
-    def note(self, *jobs: Job) -> None:
-        self._changed.update(dict.fromkeys(jobs))
+    def note(self, job: Job) -> None:
+        self._changed[job] = None
+
+    def note_cause(self, jobs: list[Job]) -> None:
+        """These jobs now wait for another reason."""
+        if self._narrate:
+            self._changed.update(dict.fromkeys(jobs))
 
     def forget(self, job: Job) -> None:
         for book in (self._changed, self._written, self._told):

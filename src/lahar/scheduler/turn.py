@@ -14,7 +14,7 @@ from lahar.scheduler.line import Lane
 from lahar.scheduler.plugin import Vote
 from lahar.scheduler.reservations import Awaiting, Reservation, Reservations
 from lahar.scheduler.session import Session
-from lahar.scheduler.wait import Cause, Trigger, Wait
+from lahar.scheduler.wait import Cause, Trigger, Triggers, Wait
 
 POD_CREATION_TIME = 30.0
 """How long room is kept for a job when no further pod of it appears."""
@@ -27,11 +27,11 @@ class Next(Enum):
 
 class Blocked(NamedTuple):
     wait: Wait
-    triggers: Trigger
+    triggers: Triggers
     may_hold: bool = False
     until: float = FOREVER
     """When it has another turn at the latest."""
-    shorter_than: float = 0.0
+    gap: float = 0.0
     """A job like it whose time limit is at most this might run in held room."""
 
 
@@ -67,18 +67,18 @@ class Turns:
         demands = session.demands(job)
         if not demands:
             return self._without_pods(job, now)
-        if not lane.possible or len(demands) > 1:
-            demands = [each for each in demands if self._could_ever_start(each)]
-            lane.possible = bool(demands)
-        if not demands:
-            vote = self._enqueue.vote_impossible(job, now)
-            return self._or_admit(job, vote, Blocked(Wait(Cause.NEVER), Trigger.NONE), now)
-        outcomes = []
+        tried = []
         for demand in demands:
             outcome = self._allocate(demand, now, lent=lent)
             if outcome is Next.PROGRESS:
                 return outcome
-            outcomes.append(outcome)
+            if (lane.possible and len(demands) == 1) or self._could_ever_start(demand):
+                tried.append((demand, outcome))
+        lane.possible = bool(tried)
+        if not tried:
+            vote = self._enqueue.vote_impossible(job, now)
+            return self._or_admit(job, vote, Blocked(Wait(Cause.NEVER), Trigger.NONE), now)
+        demands, outcomes = [each[0] for each in tried], [each[1] for each in tried]
         blocked = outcomes[0]
         if Next.LEND in outcomes or not isinstance(blocked, Blocked):
             return Next.LEND
@@ -141,7 +141,7 @@ class Turns:
         if must:
             gap = max((hold.start - now for hold in must if hold.start < FOREVER), default=0.0)
             wait = Wait(Cause.HELD, must[0].job.name)
-            held = Blocked(wait, triggers | Trigger.HOLDS, may_hold, shorter_than=gap)
+            held = Blocked(wait, triggers | Trigger.HOLDS, may_hold, gap=gap)
 
         if shortfall := session.policy.shortfall(demand.queue, demand.quota):
             if not shortfall.soft and (job.admitted or demand.quota == demand.amounts or must):
@@ -294,7 +294,7 @@ class Turns:
             self._session.cluster.changes.jobs[job] = None
         return Next.PROGRESS
 
-    def _triggers(self, demand: Demand) -> Trigger:
+    def _triggers(self, demand: Demand) -> Triggers:
         triggers = Trigger.ROOM | Trigger.VICTIMS if self.evictions.rules else Trigger.ROOM
         for run in demand.runs:
             shape = run[0].shape

@@ -1,7 +1,7 @@
 """Why a job's turn did not start it, and what would give it another."""
 
 import re
-from enum import Enum, Flag, auto
+from enum import Enum
 from typing import NamedTuple
 
 
@@ -36,16 +36,22 @@ class Wait(NamedTuple):
         return self.cause, self.detail, re.sub(r"[\d.]+\w*", "", self.refusal)
 
 
-class Trigger(Flag):
-    """A change that could help a waiting job. One to nodes or queues helps every job."""
+class Trigger:
+    """Changes that could help a waiting job; one to nodes or queues helps every job.
+
+    They are plain bits because `enum.Flag` is too slow for every turn.
+    """
 
     NONE = 0
-    ROOM = auto()
+    ROOM = 1 << 0
     """Pods left, or room that was kept is free again."""
-    PLACEMENT = auto()
+    PLACEMENT = 1 << 1
     """A pod was placed, which may satisfy an affinity or lift a skew."""
-    VICTIMS = auto()
+    VICTIMS = 1 << 2
     """More pods may be evictable."""
-    HOLDS = auto()
-    ADMISSION = auto()
-    VOLUMES = auto()
+    HOLDS = 1 << 3
+    ADMISSION = 1 << 4
+    VOLUMES = 1 << 5
+
+
+Triggers = int

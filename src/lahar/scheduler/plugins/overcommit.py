@@ -13,11 +13,11 @@ class Overcommit(Plugin):
         self._factor = factor if factor >= 1 else _DEFAULT_FACTOR
 
     def admit(self, admission: Admission) -> Vote:
-        nodes = self.cluster.nodes
+        nodes, usable = self.cluster.nodes, admission.nodes.astype("int64")
         yielding = admission.yielding.get(self.cluster.queues.root, {})
         for name, wanted in admission.job.min_resources.items():
-            size = nodes.allocatable[name].sum(where=admission.nodes, dtype=float)
-            used = size - nodes.idle[name].sum(where=admission.nodes, dtype=float)
+            size = int(nodes.allocatable[name].dot(usable))
+            used = size - int(nodes.idle[name].dot(usable))
             rivals = admission.rivals.get(name, 0)
             room = size * self._factor - max(used - yielding.get(name, 0), 0)
             if wanted + rivals > room * (1 + 1e-12):
