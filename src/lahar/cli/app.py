@@ -5,7 +5,20 @@ import sys
 import typer
 
 from lahar.api.errors import InputError
-from lahar.cli import check, crds, flow, job, pod, queue, run, sandbox, simulate, traces, version
+from lahar.cli import (
+    check,
+    crds,
+    explain,
+    flow,
+    job,
+    pod,
+    queue,
+    run,
+    sandbox,
+    simulate,
+    traces,
+    version,
+)
 from lahar.cli.volcano_flags import VolcanoCommand
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -19,6 +32,7 @@ def lahar() -> None:
 app.command(cls=VolcanoCommand)(run.run)
 app.command()(sandbox.sandbox)
 app.command()(simulate.simulate)
+app.command(cls=explain.ManyFiles)(explain.explain)
 app.add_typer(traces.app, name="import")
 app.add_typer(job.app, name="job")
 app.add_typer(queue.app, name="queue")

@@ -1,0 +1,1 @@
+"""The parts of an explanation. Nothing here changes what the scheduler decides."""
