@@ -8,6 +8,7 @@ from lahar.api.pod import Pod
 from lahar.api.writes import Refusal, Step, Write
 from lahar.cluster.intake import Intake
 from lahar.cluster.state import Cluster
+from lahar.scheduler.checker import Checker, Record
 from lahar.scheduler.config import Config
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.diagnosis import Diagnoses
@@ -56,28 +57,43 @@ class Scheduler:
             self.cluster, self._timers, self.reservations, narrate=narrate
         )
         self._reporter = Reporter(self.cluster, self._timers, narrate=narrate)
+        self._checker: Checker | None = None
+        if validate:
+            record = Record(config, scheduler_names, default_queue, node_selector)
+            self._checker = Checker(record, self.cluster, self.reservations, self.reason)
         self._adopt(config)
 
     def configure(self, config: Config) -> None:
         """Switch to another configuration. What is bound or being evicted carries on."""
         self.cycle.close()
         self._adopt(config)
+        if self._checker:
+            self._checker.record.config = config
 
     def observe(self, obj: Object, now: float) -> None:
         self._intake.observe(obj, now)
+        if self._checker:
+            self._checker.record.observe(obj)
 
     def forget(self, obj: Object, now: float) -> None:
         self._intake.forget(obj, now)
+        if self._checker:
+            self._checker.record.forget(obj)
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         self._dispatcher.settle(write, refusal, now)
         self._reporter.settle(write, refusal, now)
+        if self._checker:
+            self._checker.settle(write, refusal)
 
     def step(self, now: float) -> Step:
         unfinished = self.cycle.run(now)
         writes, self._dispatcher.writes = self._dispatcher.writes, []
         writes += self._reporter.report(Diagnoses(self.cycle, now).story, now)
-        return Step(writes, now if unfinished else self._timers.next())
+        step = Step(writes, now if unfinished else self._timers.next())
+        if self._checker:
+            self._checker.check(step, now)
+        return step
 
     def reason(self, key: str, now: float) -> str | None:
         """Why the PodGroup `namespace/name` has pods waiting, if it has."""

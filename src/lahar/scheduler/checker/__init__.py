@@ -1,5 +1,12 @@
-"""An independent check of the scheduler's state and promises."""
+"""An independent check of the scheduler's state and promises.
 
+It keeps its own record of the objects that the scheduler was shown and of the writes that it
+returned, and works from that with plain loops. It shares the `api` package with the engine, and
+none of its ledgers or filters.
+"""
 
-class ViolationError(AssertionError):
-    """The scheduler broke a promise, or its state differs from a recount."""
+from lahar.scheduler.checker.audit import Checker
+from lahar.scheduler.checker.record import Record
+from lahar.scheduler.checker.violation import ViolationError
+
+__all__ = ["Checker", "Record", "ViolationError"]

@@ -1,0 +1,126 @@
+"""Follows a scheduler's input and output, and checks each of its steps."""
+
+from collections.abc import Callable
+
+from lahar.api.scheduling import PodGroup
+from lahar.api.writes import Bind, Evict, Failure, Refusal, Step, Write
+from lahar.cluster.state import Cluster
+from lahar.cluster.task import NOWHERE
+from lahar.scheduler.checker.binds import check_cards, check_gang, check_placement
+from lahar.scheduler.checker.evictions import check_evictions
+from lahar.scheduler.checker.record import Entry, Record
+from lahar.scheduler.checker.recount import Recount
+from lahar.scheduler.checker.violation import require
+from lahar.scheduler.reservations import Reservations
+
+_OBJECTS_PER_STEP = 200
+"""A larger cluster is recounted at every few steps, so that a step costs no more than this."""
+
+
+class Checker:
+    """Raises ViolationError from `check`. The caller keeps `record` up to date."""
+
+    def __init__(
+        self,
+        record: Record,
+        cluster: Cluster,
+        reservations: Reservations,
+        reason: Callable[[str, float], str | None],
+    ) -> None:
+        self.record = record
+        self._cluster = cluster
+        self._reservations = reservations
+        self._reason = reason
+        self._explained: set[tuple[str, str, int]] = set()
+        self._credit = 0
+
+    def settle(self, write: Write, refusal: Refusal | None) -> None:
+        if refusal is None or not isinstance(write, Bind | Evict):
+            return
+        entry = self.record.find(write.target.key, write.target.uid)
+        if entry is None:
+            return
+        entry.in_doubt |= refusal.failure is Failure.UNKNOWN
+        if isinstance(write, Bind):
+            entry.binding = entry.in_doubt
+            self._follow_withdrawal(entry)
+        elif refusal.failure is Failure.DENIED and not entry.in_doubt:
+            entry.evicted = False
+
+    def check(self, step: Step, now: float) -> None:
+        self._check_decisions(step.writes, now)
+        self._credit += _OBJECTS_PER_STEP
+        if self._credit >= len(self.record.pods) + len(self.record.sizes):
+            self._credit = 0
+            Recount(self.record, self._cluster, self._reservations).compare()
+            if step.wake_at is None or step.wake_at > now:
+                self._check_reasons(now)
+
+    def _check_decisions(self, writes: list[Write], now: float) -> None:
+        record = self.record
+        decisions = [write for write in writes if isinstance(write, Bind | Evict)]
+        withheld = self._withheld({each.target.key for each in decisions if type(each) is Bind})
+        if not decisions and not withheld:
+            return
+        residents = record.residents()
+        groups: dict[str, None] = {}
+        notices: dict[Entry, str] = {}
+
+        def place(entry: Entry, node: str) -> None:
+            # Withheld binds do not show in which order their pods were placed.
+            check_placement(record, entry, node, residents, in_order=not withheld)
+            entry.planned, entry.in_doubt = node, False
+            residents.append(entry)
+            groups[entry.group] = None
+
+        for write in decisions:
+            entry = record.find(write.target.key, write.target.uid)
+            require(entry, f"{write.target.key} is written to, but there is no such pod")
+            assert entry is not None
+            if isinstance(write, Bind):
+                if entry.planned != write.node:
+                    place(entry, write.node)
+                first_try = not entry.bind_marks
+                entry.binding, entry.bind_marks = True, write.annotations
+                if first_try:
+                    check_cards(record, entry, residents)
+            elif not entry.evicted:
+                require(not entry.pod.terminating, f"{entry.pod.key} is evicted while it leaves")
+                entry.evicted, entry.in_doubt = True, False
+                notices[entry] = write.message
+        for entry, node in withheld.items():
+            place(entry, node)
+        for key in groups:
+            check_gang(record, key, notices)
+        check_evictions(record, self._cluster, self._reservations, notices, now)
+
+    def _withheld(self, bound: set[str]) -> dict[Entry, str]:
+        """Pods that this step placed without sending their binds yet."""
+        withheld = {}
+        for key, entry in self.record.pods.items():
+            if not entry.pod.spec.node_name:
+                self._follow_withdrawal(entry)
+                if not entry.planned and key not in bound and (node := self._planned(entry)):
+                    withheld[entry] = node
+        return withheld
+
+    def _follow_withdrawal(self, entry: Entry) -> None:
+        """The scheduler may change its mind as long as no bind can have been applied."""
+        if entry.planned and not entry.binding and self._planned(entry) != entry.planned:
+            entry.planned, entry.bind_marks = "", {}
+
+    def _planned(self, entry: Entry) -> str:
+        task = self._cluster.tasks.get(entry.pod.key)
+        return self._cluster.nodes.names[task.row] if task and task.row != NOWHERE else ""
+
+    def _check_reasons(self, now: float) -> None:
+        """A group is asked again whenever another number of its pods waits."""
+        groups = self.record.all(PodGroup)
+        waiting = {
+            (key, groups[key].metadata.uid, count)
+            for key, members in self.record.members.items()
+            if key in groups and (count := sum(entry.waiting for entry in members))
+        }
+        for key, _, _ in sorted(waiting - self._explained):
+            require(self._reason(key, now), f"the job {key} waits, and no reason is given")
+        self._explained = waiting

@@ -1,0 +1,68 @@
+"""What is promised of each placement."""
+
+from collections.abc import Collection, Iterator
+
+from lahar.api.core import Node
+from lahar.api.quantity import CPU, MEMORY, PODS, parse_resources
+from lahar.api.scheduling import PodGroup, Queue
+from lahar.scheduler.checker import cards, filters
+from lahar.scheduler.checker.record import Entry, Record, gang_lack, total
+from lahar.scheduler.checker.violation import require
+
+
+def objections(
+    record: Record, entry: Entry, node: str, others: list[Entry], *, in_order: bool = True
+) -> Iterator[str]:
+    """Why `entry` may not go to `node`, with `others` where they are. Cards are judged apart."""
+    if node not in record.sizes:
+        yield "there is no such node"
+        return
+    if entry.pod.spec.scheduling_gates:
+        yield "it has a scheduling gate"
+    used = total(other for other in others if other.node == node)
+    for resource, value in entry.footprint.items():
+        if used[resource] + value > record.sizes[node].get(resource, 0):
+            yield f"the node's {resource} is given out twice"
+    yield from _over_capability(record, entry, others)
+    yield from filters.objections(
+        record, entry.pod, record.all(Node)[node], others, in_order=in_order
+    )
+
+
+def check_placement(
+    record: Record, entry: Entry, node: str, others: list[Entry], *, in_order: bool
+) -> None:
+    key = entry.pod.key
+    require(entry.group in record.all(PodGroup), f"{key} is placed, but has no PodGroup of ours")
+    require(entry.waiting, f"{key} is placed on {node}, but was not waiting")
+    found = next(objections(record, entry, node, others, in_order=in_order), None)
+    require(found is None, f"{key} is placed on {node}, but {found}")
+
+
+def check_cards(record: Record, entry: Entry, others: list[Entry]) -> None:
+    if entry.node in record.sizes:
+        near = [other for other in others if other.node == entry.node and other is not entry]
+        found = next(cards.objections(record, entry, record.all(Node)[entry.node], near), None)
+        require(found is None, f"{entry.pod.key} is bound to {entry.node}, but {found}")
+
+
+def check_gang(record: Record, key: str, evicted_since: Collection[Entry]) -> None:
+    if record.switched_on("gang", "JobReady"):
+        ready = [entry for entry in record.members[key] if entry.ready or entry in evicted_since]
+        lack = gang_lack(record.all(PodGroup)[key], ready)
+        require(lack is None, f"the gang {key} is placed in part: {lack}")
+
+
+def _over_capability(record: Record, entry: Entry, others: list[Entry]) -> Iterator[str]:
+    if not any(record.switched_on(name, "Allocatable") for name in ("proportion", "capacity")):
+        return
+    for name in record.queues_of(entry.group):
+        queue = record.all(Queue).get(name)
+        if queue is None or not queue.spec.capability:
+            continue
+        used = total(other for other in others if name in record.queues_of(other.group))
+        for resource, limit in parse_resources(queue.spec.capability).items():
+            unlimited = resource == PODS or (not limit and resource in (CPU, MEMORY))
+            wanted = entry.footprint.get(resource, 0)
+            if wanted and not unlimited and used[resource] + wanted > limit:
+                yield f"queue {name} exceeds its capability of {resource}"

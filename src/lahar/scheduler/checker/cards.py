@@ -1,0 +1,92 @@
+"""GPUs card by card, as the annotations of nodes and pods tell it."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from lahar.api import keys
+from lahar.api.core import Node
+from lahar.api.quantity import parse_resources
+from lahar.scheduler.checker.record import Entry, Record
+
+_MEMORY = "volcano.sh/gpu-memory"
+_NUMBER = "volcano.sh/gpu-number"
+_SWITCHES = {_MEMORY: "GPUSharingEnable", _NUMBER: "GPUNumberEnable"}
+
+
+class Card(NamedTuple):
+    name: str
+    """Its uuid, or else its index."""
+    memory: int
+    healthy: bool
+    slots: float = float("inf")
+
+
+class Share(NamedTuple):
+    card: int
+    memory: int
+    cores: int
+
+
+def cards_on(node: Node) -> list[Card]:
+    """Raises ValueError for annotations that cannot be read."""
+    marks = node.metadata.annotations
+    if registered := marks.get("volcano.sh/node-vgpu-register"):
+        rows = [[x.strip() for x in row.split(",")] for row in registered.split(":") if row.strip()]
+        return [
+            Card(uuid, int(memory), healthy.lower() == "true", int(slots))
+            for uuid, slots, memory, _, healthy, _ in rows
+        ]
+    size = parse_resources(node.status.allocatable | node.status.capacity)
+    count = size.get(_NUMBER, 0)
+    broken = marks.get("volcano.sh/gpu-unhealthy-ids", "").replace(" ", "").split(",")
+    names = map(str, range(min(count, 1024)))
+    return [Card(name, size.get(_MEMORY, 0) // count, name not in broken) for name in names]
+
+
+def shares_of(entry: Entry, node: Node) -> list[Share] | None:
+    """What a pod's annotations give it; None if they name no card of this node."""
+    marks = entry.marks
+    ids, indexes = marks.get("volcano.sh/vgpu-ids-new"), marks.get(keys.GPU_INDEX)
+    if not ids and not (indexes and _SWITCHES.keys() & entry.footprint.keys()):
+        return None
+    try:
+        cards = cards_on(node)
+        index = [card.name for card in cards].index
+        if ids:
+            rows = [row.split(",") for row in ids.replace(";", ":").split(":") if row]
+            return [Share(index(uuid), int(memory), int(cores)) for uuid, _, memory, cores in rows]
+        named = [index(name.strip()) for name in str(indexes).split(",")]
+    except ValueError:
+        return None
+    if memory := entry.footprint.get(_MEMORY):
+        return [Share(card, memory, 0) for card in named]
+    return [Share(card, cards[card].memory, 100) for card in named]
+
+
+def objections(
+    record: Record, entry: Entry, node: Node, neighbours: Sequence[Entry]
+) -> Iterator[str]:
+    """What is wrong with the cards that a Bind gives to `entry`."""
+    if not record.switched_on("deviceshare", "Predicate"):
+        return
+    own = shares_of(entry, node) if entry.bind_marks else None
+    sharing = next((name for name in _SWITCHES if name in entry.footprint), None)
+    if sharing and record.flag("deviceshare", f"deviceshare.{_SWITCHES[sharing]}", False):
+        wanted = 1 if sharing == _MEMORY else entry.footprint[_NUMBER]
+        if len({share.card for share in own or ()}) != wanted:
+            yield f"it is not given the {wanted} cards that it asks for"
+    if not own:
+        return
+    everyone = own + [share for other in neighbours for share in shares_of(other, node) or ()]
+    cards = cards_on(node)
+    for index in {share.card for share in own}:
+        card, users = cards[index], [share for share in everyone if share.card == index]
+        cores = [share.cores for share in users]
+        if not card.healthy:
+            yield f"card {card.name} is unhealthy"
+        if (
+            sum(share.memory for share in users) > card.memory
+            or len(users) > (1 if 100 in cores else card.slots)
+            or sum(cores) > 100
+        ):
+            yield f"card {card.name} is given out twice"

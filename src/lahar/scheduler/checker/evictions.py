@@ -1,0 +1,131 @@
+"""What is promised of each eviction."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from lahar.api import keys
+from lahar.api.core import SYSTEM_PRIORITIES, PodDisruptionBudget
+from lahar.api.duration import parse_duration
+from lahar.api.errors import InputError
+from lahar.api.meta import seconds
+from lahar.api.scheduling import PodGroup, Queue
+from lahar.api.selectors import matches
+from lahar.cluster.state import Cluster
+from lahar.scheduler.checker.record import Entry, Record, footprint, gang_lack, total
+from lahar.scheduler.checker.violation import require
+from lahar.scheduler.reservations import Reservations
+
+# The checker reads what the victim's owner is told, so that is checked too.
+_NOTICE = re.compile(r"\b((?:gang)?(?:preempt|reclaim)|overran)\b.*? for (\S+/[^\s,]+)")
+_SWITCHES = {"preempt": "Preemptable", "reclaim": "Reclaimable"}
+
+
+def check_evictions(
+    record: Record,
+    cluster: Cluster,
+    reservations: Reservations,
+    notices: Mapping[Entry, str],
+    now: float,
+) -> None:
+    """`notices` are the victims of one step, already marked as evicted, with their messages."""
+    claimants = {job.name: job for job in reservations.by_job}
+    budgeted, served = [], {}
+    for victim, message in notices.items():
+        key, group = victim.pod.key, record.all(PodGroup).get(victim.group)
+        require(
+            victim.pod.spec.node_name and group, f"{key} is evicted, but is no running pod of ours"
+        )
+        assert group is not None
+        notice = _NOTICE.search(message)
+        if notice is None:
+            members = [
+                each for each in record.members[victim.group] if each.ready or each in notices
+            ]
+            require(gang_lack(group, members), f"{key} is evicted from a whole gang for nobody")
+            continue
+        action, name = notice.groups()
+        require(name in claimants, f"{key} is evicted for {name}, which has no room kept")
+        served[name] = reservations.by_job[claimants[name]]
+        claimant = record.all(PodGroup)[claimants[name].key]
+        found = next(protections(record, victim, claimant, action, now), None)
+        require(found is None, f"{key} is evicted by {action} for {name}, but {found}")
+        if action.startswith("gang") or record.switched_on("gang", _SWITCHES.get(action, "")):
+            _check_no_stump(record, group, notices)
+        if record.switched_on("pdb", _SWITCHES.get(action, "")):
+            budgeted.append(victim)
+    _check_budgets(record, budgeted)
+    for name, reservation in served.items():
+        wanted: dict[str, Counter[str]] = {}
+        for claim in reservation.claims:
+            node = cluster.nodes.names[claim.spot.row]
+            wanted.setdefault(node, Counter()).update(footprint(claim.spot.task.pod))
+        for node, amounts in wanted.items():
+            used = total(e for e in record.pods.values() if e.node == node and not e.leaving)
+            size = record.sizes.get(node, {})
+            short = [each for each, n in amounts.items() if used[each] + n > size.get(each, 0)]
+            require(not short, f"pods are evicted for {name}, but {node} will still lack {short}")
+
+
+def protections(
+    record: Record, victim: Entry, claimant: PodGroup, action: str, now: float
+) -> Iterator[str]:
+    """Why `action` may not evict this pod, whichever others go."""
+    pod, group = victim.pod, record.all(PodGroup)[victim.group]
+    switch = _SWITCHES.get(action, "")
+    if any(each.metadata.setting(keys.PREEMPTABLE) == "false" for each in (pod, group)):
+        yield "it is marked as not preemptable"
+    critical = pod.spec.priority_class_name in SYSTEM_PRIORITIES
+    if critical or pod.metadata.namespace == "kube-system":
+        if record.switched_on("conformance", switch):
+            yield "it is a system pod"
+    if record.switched_on("cdp", switch) and now < _cool_at(victim):
+        yield "it is in its cooldown time"
+    theirs, ours = (record.queues_of(each.key)[0] for each in (group, claimant))
+    if action.endswith("reclaim"):
+        queue = record.all(Queue).get(theirs)
+        if theirs == ours or (queue and not queue.spec.reclaimable):
+            yield f"queue {theirs} is not one to reclaim from"
+    elif action.endswith("preempt"):
+        if theirs != ours:
+            yield "it is in another queue"
+        higher = record.priority_of(group) > record.priority_of(claimant)
+        if higher and record.switched_on("priority", switch):
+            yield "its priority is higher"
+
+
+def _cool_at(victim: Entry) -> float:
+    pod = victim.pod
+    scheduled = pod.status.condition("PodScheduled")
+    since = (scheduled and scheduled.last_transition_time) or pod.status.start_time
+    if text := pod.metadata.setting(keys.COOLDOWN_TIME):
+        with suppress(InputError):
+            return seconds(since) + parse_duration(text)
+    return 0.0
+
+
+def _check_no_stump(record: Record, group: PodGroup, evicted: Mapping[Entry, str]) -> None:
+    """A whole gang stays whole or goes whole."""
+    members = record.members[group.key]
+    left = [each for each in members if each.ready]
+    was_whole = not gang_lack(group, [each for each in members if each.ready or each in evicted])
+    if was_whole and any(each.node for each in left):
+        lack = gang_lack(group, left)
+        require(lack is None, f"evictions leave the gang {group.key} with {lack}")
+
+
+def _check_budgets(record: Record, victims: list[Entry]) -> None:
+    for budget in record.all(PodDisruptionBudget).values() if victims else ():
+        if budget.spec.selector is None:
+            continue
+        with suppress(InputError):
+            going = sum(
+                victim.pod.metadata.namespace == budget.metadata.namespace
+                and matches(budget.spec.selector.compile(), victim.pod.metadata.labels)
+                for victim in victims
+            )
+            require(
+                going <= max(budget.status.disruptions_allowed, 0),
+                f"{going} pods are evicted, more than PodDisruptionBudget {budget.key} allows",
+            )

@@ -1,0 +1,201 @@
+"""The checker's own record: the objects as they were shown, and the writes on their way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TypeVar, cast
+
+from lahar.api import keys
+from lahar.api.core import SYSTEM_PRIORITIES, Node, PriorityClass
+from lahar.api.errors import InputError
+from lahar.api.meta import Object, key_of
+from lahar.api.pod import Pod
+from lahar.api.quantity import PODS, Resources, parse_resources
+from lahar.api.requests import pod_requests
+from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
+from lahar.scheduler.config import Config
+
+AnyObject = TypeVar("AnyObject", bound=Object)
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One pod."""
+
+    pod: Pod
+    group: str = ""
+    """The key of its PodGroup, if it is ours to schedule."""
+    footprint: Resources = field(default_factory=dict)
+    planned: str = ""
+    """The node that the scheduler chose."""
+    bind_marks: Mapping[str, str] = field(default_factory=dict)
+    binding: bool = False
+    """A Bind was sent and not refused."""
+    evicted: bool = False
+    in_doubt: bool = False
+    """A write had no clear answer, so a later refusal proves nothing."""
+
+    @property
+    def node(self) -> str:
+        return "" if self.pod.finished else self.pod.spec.node_name or self.planned
+
+    @property
+    def leaving(self) -> bool:
+        return self.evicted or self.pod.terminating
+
+    @property
+    def ready(self) -> bool:
+        """It counts towards its gang."""
+        return self.pod.status.phase == "Succeeded" or bool(self.node and not self.leaving)
+
+    @property
+    def waiting(self) -> bool:
+        return not (self.node or self.pod.finished or self.pod.terminating)
+
+    @property
+    def marks(self) -> Mapping[str, str]:
+        own = self.pod.metadata.annotations
+        return own if self.pod.spec.node_name else {**own, **self.bind_marks}
+
+
+class Record:
+    def __init__(
+        self,
+        config: Config,
+        scheduler_names: Collection[str],
+        default_queue: str,
+        node_selector: Collection[tuple[str, str]],
+    ) -> None:
+        self.config = config
+        self.pods: dict[str, Entry] = {}
+        self.members: dict[str, dict[Entry, None]] = {}
+        """By the key of their PodGroup."""
+        self.sizes: dict[str, Resources] = {}
+        """What is allocatable on each node that the scheduler may use."""
+        self._scheduler_names = scheduler_names
+        self._default_queue = default_queue
+        self._node_selector = node_selector
+        self._objects: dict[type[Object], dict[str, Object]] = defaultdict(dict)
+
+    def all(self, kind: type[AnyObject]) -> dict[str, AnyObject]:
+        return cast("dict[str, AnyObject]", self._objects[kind])
+
+    def observe(self, obj: Object) -> None:
+        if isinstance(obj, Pod):
+            self._observe_pod(obj)
+            return
+        self._objects[type(obj)][obj.key] = obj
+        if isinstance(obj, Node):
+            self.sizes.pop(obj.key, None)
+            labels, pairs = obj.metadata.labels, self._node_selector
+            if not pairs or any(labels.get(key) == value for key, value in pairs):
+                with suppress(InputError):
+                    parse_resources(obj.status.capacity | obj.status.allocatable)
+                    size = obj.status.allocatable or obj.status.capacity
+                    self.sizes[obj.key] = parse_resources(size)
+
+    def forget(self, obj: Object) -> None:
+        if isinstance(obj, Pod):
+            if entry := self.find(obj.key, obj.metadata.uid):
+                self._assign(entry, "")
+                del self.pods[obj.key]
+            return
+        known = self._objects[type(obj)].get(obj.key)
+        if known and (known.metadata.uid == obj.metadata.uid or not isinstance(obj, PodGroup)):
+            del self._objects[type(obj)][obj.key]
+            if isinstance(obj, Node):
+                self.sizes.pop(obj.key, None)
+
+    def find(self, key: str, uid: str) -> Entry | None:
+        entry = self.pods.get(key)
+        return entry if entry and entry.pod.metadata.uid == uid else None
+
+    def residents(self) -> list[Entry]:
+        """The pods that take room on a node, or are about to."""
+        return [entry for entry in self.pods.values() if entry.node]
+
+    def nodes(self) -> Iterator[Node]:
+        return (self.all(Node)[name] for name in self.sizes)
+
+    def switched_on(self, plugin: str, switch: str = "") -> bool:
+        listed = self.config.plugin(plugin)
+        return listed is not None and listed.on(switch)
+
+    def flag(self, plugin: str, argument: str, default: bool) -> bool:
+        listed = self.config.plugin(plugin)
+        value = listed.arguments.get(argument) if listed else None
+        return default if value is None else str(value).lower() == "true"
+
+    def queues_of(self, group_key: str) -> list[str]:
+        """A group's queue and that queue's ancestors; none if there is no such group."""
+        group, queues = self.all(PodGroup).get(group_key), self.all(Queue)
+        if group is None:
+            return []
+        path = [group.spec.queue or self._default_queue]
+        nested = self.switched_on("capacity", "Hierarchy")
+        while path[-1] != ROOT_QUEUE:
+            queue = queues.get(path[-1])
+            parent = (nested and queue and queue.spec.parent) or ROOT_QUEUE
+            if parent in path or (parent not in queues and parent != ROOT_QUEUE):
+                return [path[0], ROOT_QUEUE]
+            path.append(parent)
+        return path
+
+    def priority_of(self, group: PodGroup) -> int:
+        classes, name = self.all(PriorityClass), group.spec.priority_class_name
+        if name in classes:
+            return classes[name].value
+        defaults = [each.value for each in classes.values() if each.global_default]
+        return SYSTEM_PRIORITIES.get(name, min(defaults, default=0))
+
+    def _observe_pod(self, pod: Pod) -> None:
+        entry = self.pods.get(pod.key)
+        if entry and entry.pod.metadata.uid != pod.metadata.uid:
+            self.forget(entry.pod)
+            entry = None
+        if entry is None:
+            entry = self.pods[pod.key] = Entry(pod)
+        entry.pod, entry.footprint = pod, footprint(pod)
+        name = pod.metadata.annotations.get(keys.GROUP_NAME)
+        ours = name and pod.spec.scheduler_name in self._scheduler_names
+        self._assign(entry, key_of(pod.metadata.namespace, name) if name and ours else "")
+
+    def _assign(self, entry: Entry, group: str) -> None:
+        if entry.group:
+            del self.members[entry.group][entry]
+            if not self.members[entry.group]:
+                del self.members[entry.group]
+        entry.group = group
+        if group:
+            self.members.setdefault(group, {})[entry] = None
+
+
+def footprint(pod: Pod) -> Resources:
+    try:
+        request = pod_requests(pod.spec, pod.status)
+    except InputError:
+        request = {}
+    request.pop("volcano.sh/vgpu-memory-percentage", None)
+    return request | {PODS: 1}
+
+
+def total(entries: Iterable[Entry]) -> Counter[str]:
+    amounts: Counter[str] = Counter()
+    for entry in entries:
+        for resource, value in entry.footprint.items():
+            amounts[resource] += value
+    return amounts
+
+
+def gang_lack(group: PodGroup, ready: Collection[Entry]) -> str | None:
+    """What keeps these pods from being the group's whole gang."""
+    spec = group.spec
+    if len(ready) < spec.min_member:
+        return f"{len(ready)} of its minMember of {spec.min_member}"
+    if spec.min_member >= sum(spec.min_task_member.values()):
+        roles = Counter(entry.pod.metadata.setting(keys.TASK_SPEC) for entry in ready)
+        for role, minimum in spec.min_task_member.items():
+            if roles[role] < minimum:
+                return f"{roles[role]} of the {minimum} that task {role} needs"
+    return None

@@ -1,0 +1,211 @@
+"""Counts from scratch what the engine keeps up to date, and compares."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from lahar.api import keys
+from lahar.api.core import Node
+from lahar.api.pod import Pod
+from lahar.api.quantity import PODS
+from lahar.api.selectors import matches
+from lahar.cluster.arrays import LARGEST
+from lahar.cluster.state import Claim, Cluster
+from lahar.cluster.task import NOWHERE, State
+from lahar.cluster.terms import Query
+from lahar.scheduler.checker.cards import shares_of
+from lahar.scheduler.checker.filters import host_ports, namespace_labels
+from lahar.scheduler.checker.record import Record, footprint
+from lahar.scheduler.checker.violation import ViolationError, require
+from lahar.scheduler.reservations import Reservations
+
+Tally = Counter[tuple[object, ...]]
+
+
+class _Kept(NamedTuple):
+    """Room kept for a pod. Where that is, is the engine's decision; the sums are recounted."""
+
+    claim: Claim
+    pod: Pod
+    group: str
+    node: str
+
+
+class Recount:
+    def __init__(self, record: Record, cluster: Cluster, reservations: Reservations) -> None:
+        self._record = record
+        self._cluster = cluster
+        self._names = cluster.nodes.names
+        self._residents = record.residents()
+        self._kept = [
+            _Kept(claim, claim.spot.task.pod, job.key, self._names[claim.spot.row])
+            for job, reservation in reservations.by_job.items()
+            for claim in reservation.claims
+            if cluster.is_kept(claim)
+        ]
+
+    def compare(self) -> None:
+        self._tasks()
+        self._nodes()
+        self._cards()
+        self._ports()
+        self._peers()
+        self._jobs()
+        self._queues()
+
+    def _tasks(self) -> None:
+        _same(
+            "the place (node, leaving) of",
+            {
+                task.key: (self._names[task.row], task.state is State.LEAVING)
+                for task in self._cluster.all_tasks()
+                if task.row != NOWHERE
+            },
+            {entry.pod.key: (entry.node, entry.leaving) for entry in self._residents},
+        )
+
+    def _nodes(self) -> None:
+        size: Tally = Counter()
+        for node, amounts in self._record.sizes.items():
+            _add(size, [node], amounts)
+        used: Tally = Counter()
+        claimed: Tally = Counter()
+        for entry in self._residents:
+            _add(used, [entry.node], entry.footprint)
+            if entry.leaving:
+                _add(claimed, [entry.node], entry.footprint, -1)
+        idle = size.copy()
+        idle.subtract(used)
+        free = idle.copy()
+        for claim, pod, _, node in self._kept:
+            book, sign = (free, -1) if claim.book == "reserved" else (claimed, 1)
+            _add(book, [node], footprint(pod), sign)
+        free.subtract(+claimed)
+        for name, expected in (("allocatable", size), ("idle", idle), ("free", free)):
+            found = {
+                (node, resource): value
+                for resource, column in getattr(self._cluster.nodes, name).items()
+                for node, value in zip(self._names, column.tolist(), strict=True)
+                if value
+            }
+            _same(f"the {name} room of", found, expected)
+
+    def _cards(self) -> None:
+        cluster, nodes = self._cluster, self._record.all(Node)
+        shares = [
+            (kept.node, grant.card, grant.memory, grant.cores)
+            for kept in self._kept
+            for grant in kept.claim.spot.cards
+        ]
+        for entry in self._residents:
+            task = cluster.tasks[entry.pod.key]
+            if task.shape.cards:
+                usable = entry.node in self._record.sizes and cluster.cards.cards.get(task.row)
+                named = shares_of(entry, nodes[entry.node]) if usable else None
+                # A pod whose annotations name no card is wherever the engine assumes it to be.
+                shares += [(entry.node, *each[-3:]) for each in named or task.cards]
+        expected: Tally = Counter()
+        for node, card, memory, cores in shares:
+            expected.update({(node, card, "used_memory"): memory, (node, card, "users"): 1})
+            expected[node, card, "used_cores"] += cores
+        found = {
+            (self._names[row], card, book): value
+            for book in ("used_memory", "used_cores", "users")
+            for row, values in enumerate(getattr(cluster.cards, book).tolist())
+            for card, value in enumerate(values)
+            if value
+        }
+        _same("the card", found, expected)
+
+    def _ports(self) -> None:
+        users = [(e.pod, e.node) for e in self._residents] + [(k.pod, k.node) for k in self._kept]
+        expected: Tally = Counter((node, *port) for pod, node in users for port in host_ports(pod))
+        found = {
+            (self._names[row], *port, address): count
+            for port, by_address in self._cluster.ports.items()
+            for address, rows in by_address.items()
+            for row, count in rows.items()
+        }
+        _same("the use of host port", found, expected)
+
+    def _peers(self) -> None:
+        for query, pods in self._cluster.peers.sets.items():
+            members = [entry for entry in self._residents if self._meets(entry.pod, query)]
+            present = Counter(entry.node for entry in members)
+            coming = Counter(kept.node for kept in self._kept if self._meets(kept.pod, query))
+            for book, expected in (
+                ("present", present),
+                ("staying", Counter(entry.node for entry in members if not entry.leaving)),
+                ("blocking", present + coming),
+            ):
+                found = {self._names[row]: n for row, n in getattr(pods, book).items()}
+                if found != expected:
+                    _same(f"the count of {book} pods that match {query} on", found, expected)
+
+    def _meets(self, pod: Pod, query: Query) -> bool:
+        namespace = pod.metadata.namespace
+        for selector, listed, chosen in query:
+            if not matches(selector, pod.metadata.labels):
+                return False
+            if namespace not in listed and (
+                chosen is None or not matches(chosen, namespace_labels(self._record, namespace))
+            ):
+                return False
+        return True
+
+    def _jobs(self) -> None:
+        expected: Tally = Counter()
+        for key, members in self._record.members.items():
+            require(key in self._cluster.jobs, f"the engine has lost the job {key}")
+            for entry in members:
+                expected[key, "pods that exist"] += 1
+                expected[key, "bound"] += bool(entry.pod.spec.node_name)
+                if entry.ready:
+                    expected[key, "ready"] += 1
+                    expected[key, "task", entry.pod.metadata.setting(keys.TASK_SPEC) or ""] += 1
+                    if entry.node:
+                        _add(expected, [key], entry.footprint)
+                        expected[key, PODS] -= 1
+                expected[key, "waiting"] += not (entry.node or entry.pod.finished)
+        found: Tally = Counter()
+        for key, job in self._cluster.jobs.items():
+            pending = sum(len(tasks) for kind, tasks in job.pending.items() if not kind.expected)
+            counts = {"pods that exist": len(job.tasks), "bound": job.bound, "ready": job.ready}
+            _add(found, [key], job.allocated | counts)
+            found[key, "waiting"] = pending + job.states[State.GATED]
+            found.update({(key, "task", role): n for role, n in job.ready_by_role.items()})
+        _same("the count of job", found, expected)
+
+    def _queues(self) -> None:
+        record = self._record
+        books: dict[str, Tally] = {
+            book: Counter() for book in ("allocated", "leaving", "reserved", "claimed")
+        }
+        for entry in self._residents:
+            queues = record.queues_of(entry.group)
+            _add(books["allocated"], queues, entry.footprint)
+            if entry.leaving:
+                _add(books["leaving"], queues, entry.footprint)
+        for claim, pod, group, _ in self._kept:
+            _add(books[claim.book], record.queues_of(group), footprint(pod))
+        for book, expected in books.items():
+            found = {
+                (name, resource): value
+                for name, queue in self._cluster.queues.by_name.items()
+                for resource, value in getattr(queue, book).items()
+            }
+            _same(f"what is {book} in queue", found, expected)
+
+
+def _add(tally: Tally, owners: Iterable[str], amounts: Mapping[str, int], sign: int = 1) -> None:
+    for owner in owners:
+        for resource, value in amounts.items():
+            tally[owner, resource] += sign * min(value, LARGEST)
+
+
+def _same(what: str, found: Mapping[Any, object], expected: Mapping[Any, object]) -> None:
+    """A zero is as good as no entry."""
+    for key in (*found, *expected):
+        has, should = found.get(key) or 0, expected.get(key) or 0
+        if has != should:
+            raise ViolationError(f"{what} {key} is {has} in the engine, but {should} by a recount")
