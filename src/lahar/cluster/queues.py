@@ -42,6 +42,8 @@ class Queue:
         self.jobs: dict[Job, None] = {}
         self.spec_fault = ""
         self.tree_fault = ""
+        self.revision = 0
+        """Rises when any of its own amounts changes."""
 
         self.allocated: Resources = {}
         """By pods on nodes, leaving ones included."""
@@ -69,6 +71,7 @@ class Queue:
         return any(each.capability for each in self.path)
 
     def count(self, book: Book, amounts: Resources, sign: int) -> None:
+        self.revision += 1
         for queue in self.path:
             total = getattr(queue, book)
             for resource, value in amounts.items():
@@ -117,6 +120,7 @@ class Queues:
         if unused and queue is not self.root:
             del self.by_name[queue.name]
             queue.path[1].children.remove(queue)
+            self.epoch += 1
 
     def set(self, queue: Queue, source: scheduling.Queue | None) -> None:
         queue.object, queue.spec = source, source.spec if source else QueueSpec()

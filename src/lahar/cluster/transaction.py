@@ -59,7 +59,7 @@ class Transaction:
             self.rollback(savepoint)
 
     def commit(self, placed: list[Spot], now: float) -> None:
-        """Keep every change. `placed` are the pending tasks, all of one job, that it put on nodes."""
+        """Keep every change. `placed` are the pending tasks of one job that it put on nodes."""
         self._undo.clear()
         job = placed[0].task.job
         assert job is not None

@@ -1,7 +1,7 @@
 """A cycle: take in what changed, then give turns until no job has one."""
 
 from collections.abc import Hashable
-from functools import partial
+from functools import cache, partial
 
 from lahar.api import batch, scheduling
 from lahar.api.core import (
@@ -161,7 +161,11 @@ class Cycle:
         if freed:
             happened |= Trigger.ROOM
             self.holds.note_freed(freed, now)
-            cluster.recycle_rows({each.row for each in freed})
+            rows = list({each.row for each in freed})
+            most_idle = cache(lambda name: int(cluster.nodes.idle[name][rows].max()))
+            self.line.wake_for(most_idle)
+            happened |= Trigger.IDLE if cluster.overrun else Trigger.NONE
+            cluster.recycle_rows(set(rows))
             self.line.reorder_queues()
         if arrived:
             happened |= Trigger.PLACEMENT | Trigger.VICTIMS
@@ -174,6 +178,8 @@ class Cycle:
         """Nodes, queues or topology changed, so nothing that was known of a waiting job stands."""
         cluster = self._cluster
         self.holds.reset()
+        for queue in list(cluster.queues.by_name.values()):
+            cluster.queues.discard_if_unused(queue)
         cluster.queues.replant()
         cluster.nodes.epoch += 1
         for lane in self.line.lanes.values():
@@ -200,7 +206,7 @@ class Cycle:
     def _overrun(self, task: Task) -> None:
         if task.row != NOWHERE:
             self._cluster.overrun[task] = None
-            self.line.wake(Trigger.ROOM)
+            self.line.wake(Trigger.ROOM | Trigger.IDLE)
 
     def _refresh(self, job: Job, now: float) -> None:
         """Put a job that changed where it now belongs."""

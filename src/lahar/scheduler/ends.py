@@ -4,7 +4,7 @@ from lahar.api.quantity import Resources
 from lahar.cluster.state import Cluster
 from lahar.cluster.task import NOWHERE, Spot, Task
 from lahar.scheduler.demand import Demand
-from lahar.scheduler.offers import Candidates, Offer, Price
+from lahar.scheduler.offers import Candidates, Price
 from lahar.scheduler.room import Plan
 from lahar.scheduler.session import Session
 
@@ -21,10 +21,10 @@ class Ends(Candidates):
         self._epoch = -1
 
     def advance(self, now: float) -> None:
-        self.now = now
-        if self._epoch != self.cluster.nodes.epoch or len(self.offers) > _REMEMBERED_SHAPES:
+        self.now = self.lapsed_before = now
+        if self._epoch != self.cluster.nodes.epoch or len(self.tables) > _REMEMBERED_SHAPES:
             self._epoch = self.cluster.nodes.epoch
-            self.offers.clear()
+            self.tables.clear()
 
     def includes(self, task: Task) -> bool:
         return not task.endless
@@ -32,9 +32,6 @@ class Ends(Candidates):
     def price(self, task: Task) -> Price:
         """Among pods with no known end, the fewer are awaited the better."""
         return Price((task.end(self.now),), 1, work=-task.started)
-
-    def outdated(self, offer: Offer) -> bool:
-        return bool(offer.victims) and offer.cost.top[0] < self.now
 
     def quota(self, demand: Demand) -> Resources:
         return demand.quota

@@ -90,7 +90,7 @@ class Scheduler:
         unfinished = self.cycle.run(now)
         writes, self._dispatcher.writes = self._dispatcher.writes, []
         writes += self._reporter.report(Diagnoses(self.cycle, now).story, now)
-        step = Step(writes, now if unfinished else self._timers.next())
+        step = Step(writes, now if unfinished or self._reporter.behind else self._timers.next())
         if self._checker:
             self._checker.check(step, now)
         return step

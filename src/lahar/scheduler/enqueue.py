@@ -59,6 +59,12 @@ class Enqueue:
         admission = Admission(job, job.queue, now, cluster.nodes.present, {}, False, everything)
         return self._session.policy.admit(admission)
 
+    def has_backlog(self, demand: Demand) -> bool:
+        """Whether admitted jobs wait for the very same nodes."""
+        return (self._session.pool(demand), "backlog") in self._by_pool and not self.opaque(
+            demand.job, demand
+        )
+
     @staticmethod
     def opaque(job: Job, demand: Demand | None) -> bool:
         """Whether it declares more than the pods that can be seen, so no dry run can judge it."""

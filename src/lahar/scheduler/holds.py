@@ -18,7 +18,7 @@ from lahar.cluster.task import FOREVER, Spot, State, Task
 from lahar.scheduler.demand import Demand
 from lahar.scheduler.ends import Ends, play_out
 from lahar.scheduler.line import Lane, Line
-from lahar.scheduler.offers import cost_of, offer_on
+from lahar.scheduler.offers import cost_of
 from lahar.scheduler.policy import DEFAULT_WAITING_TIME
 from lahar.scheduler.session import Session
 from lahar.scheduler.wait import Trigger
@@ -240,9 +240,9 @@ class Holds:
         for task, (row, _) in hold.awaited.items():
             by_row.setdefault(row, []).append(task)
         worst = ((hold.start,), max(cost_of(self._ends, each).weight for each in by_row.values()))
-        fit, nodes = self._session.fit, self._session.cluster.nodes
+        fit = self._session.fit
         return not any(
-            (offer := offer_on(nodes, self._ends, run[0].shape, row)) and offer.cost[:2] < worst
+            (offer := self._ends.table(run[0].shape).on(row)) and offer.cost[:2] < worst
             for run in hold.demand.runs
             for row in elsewhere
             if fit.possible(run[0])[row]

@@ -7,7 +7,7 @@ rest be, and the lane sleeps until a change that could help it.
 import heapq
 import itertools
 from bisect import bisect_left
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 
 from lahar.cluster.job import Job
@@ -94,6 +94,18 @@ class Line:
             if lanes and triggers & trigger:
                 for lane in list(lanes):
                     self.wake_lane(lane)
+
+    def wake_for(self, idle: Callable[[str], int]) -> None:
+        """Wake the lanes that lack idle room, if `idle` is enough for one of their pods."""
+        for triggers, lanes in self._sleeping.items():
+            for lane in list(lanes) if triggers & Trigger.IDLE else ():
+                for kind in lane.jobs[0].pending:
+                    for resource, value in kind.shape.request.items():
+                        if idle(resource) < value:
+                            break
+                    else:
+                        self.wake_lane(lane)
+                        break
 
     def wake_job(self, job: Job) -> None:
         if job in self.places:

@@ -1,17 +1,23 @@
 """Who may be asked to leave, at what price, and what each node would then cost to cure."""
 
 import heapq
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from lahar.api.quantity import Resources
+from lahar.cluster.arrays import Mask, Rows
 from lahar.cluster.nodes import NodeTable
 from lahar.cluster.queues import Queue
 from lahar.cluster.shape import Shape
 from lahar.cluster.state import Cluster
 from lahar.cluster.task import NOWHERE, Task
 from lahar.scheduler.demand import Demand
+
+_LONGEST_TOP = 3
 
 
 class Price(NamedTuple):
@@ -49,11 +55,12 @@ class Candidates(ABC):
     """Whether to spend effort on sparing victims. A hold evicts nobody, and is planned often."""
     heeds_share = False
     """Whether the claimant must end within its queue's fair share."""
+    lapsed_before = -math.inf
+    """Where prices are times, an offer whose top has passed is out of date."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.offers: dict[Shape, dict[int, tuple[int, Offer | None]]] = {}
-        """By row, with the node's `changed_at` at the time."""
+        self.tables: dict[Shape, OfferTable] = {}
 
     @abstractmethod
     def includes(self, task: Task) -> bool: ...
@@ -69,9 +76,10 @@ class Candidates(ABC):
         """Whether victims that were just put back may stay while their job's others go."""
         return True
 
-    def outdated(self, offer: Offer) -> bool:
-        """Whether time alone has changed the prices in a remembered offer."""
-        return False
+    def table(self, shape: Shape) -> "OfferTable":
+        if shape not in self.tables:
+            self.tables[shape] = OfferTable(self, shape)
+        return self.tables[shape]
 
     def quota(self, demand: Demand) -> Resources:
         return demand.amounts
@@ -97,15 +105,40 @@ def cost_of(candidates: Candidates, victims: Sequence[Task]) -> Cost:
     return Cost(max(tops), sum(weights), len(victims), 0, sum(seniorities), sum(works))
 
 
-def offer_on(nodes: NodeTable, candidates: Candidates, shape: Shape, row: int) -> Offer | None:
-    """The cheapest victims that free the resources for one pod; None if no victims would."""
-    known = candidates.offers.setdefault(shape, {})
-    changed_at = int(nodes.changed_at[row])
-    made_at, offer = known.get(row, (-1, None))
-    if made_at != changed_at or (offer and candidates.outdated(offer)):
-        offer = _offer(nodes, candidates, shape, row)
-        known[row] = (changed_at, offer)
-    return offer
+class OfferTable:
+    """Each node's offer for one shape, worked out again only when the node has changed."""
+
+    def __init__(self, candidates: Candidates, shape: Shape) -> None:
+        self._nodes = candidates.cluster.nodes
+        self._candidates = candidates
+        self._shape = shape
+        self._offers: dict[int, Offer | None] = {}
+        self._made_at = np.full(self._nodes.size, -1)
+        self.figures = np.zeros((self._nodes.size, _LONGEST_TOP + 6))
+        """By row: the cost, field by field, then the slots, which are 0 for no offer."""
+
+    def on(self, row: int) -> Offer | None:
+        changed_at = self._nodes.changed_at[row]
+        if self._made_at[row] != changed_at:
+            offer = self._offers[row] = _offer(self._nodes, self._candidates, self._shape, row)
+            self._made_at[row] = changed_at
+            if offer is None:
+                self.figures[row, -1] = 0
+            else:
+                self.figures[row] = (*_padded(offer.cost.top), *offer.cost[1:], offer.slots)
+        return self._offers[row]
+
+    def offering(self, among: Mask) -> Rows:
+        """The rows that have an offer, with their `figures` up to date."""
+        top = self.figures[:, 0]
+        self._made_at[(top < self._candidates.lapsed_before) & (top > -np.inf)] = -1
+        for row in ((self._made_at != self._nodes.changed_at) & among).nonzero()[0].tolist():
+            self.on(row)
+        return (among & (self.figures[:, -1] > 0)).nonzero()[0]
+
+
+def _padded(top: tuple[float, ...]) -> tuple[float, ...]:
+    return top + (-math.inf,) * (_LONGEST_TOP - len(top))
 
 
 def _offer(nodes: NodeTable, candidates: Candidates, shape: Shape, row: int) -> Offer | None:
@@ -139,7 +172,7 @@ def _offer(nodes: NodeTable, candidates: Candidates, shape: Shape, row: int) -> 
         (free[name] + sum(task.shape.footprint.get(name, 0) for task in victims)) // n
         for name, n in shape.footprint.items()
     )
-    return Offer(cost, slots, victims)
+    return Offer(cost, max(slots, 1), victims)
 
 
 def _cover(tasks: list[Task], lacking: Resources) -> list[Task] | None:
@@ -163,48 +196,69 @@ def _cover(tasks: list[Task], lacking: Resources) -> list[Task] | None:
 
 
 class Offers:
-    """The nodes for one kind of task, cheapest to cure first."""
+    """The nodes for one kind of task, cheapest to cure first.
 
-    def __init__(self, cluster: Cluster, candidates: Candidates, floor: tuple[float, ...]) -> None:
-        self._nodes = cluster.nodes
-        self._candidates = candidates
+    They are sorted once, as arrays, and only the next of them is ever in the heap, beside those
+    whose offers have changed since.
+    """
+
+    def __init__(
+        self, candidates: Candidates, shape: Shape, among: Mask, left: int, floor: tuple[float, ...]
+    ) -> None:
+        self._nodes = candidates.cluster.nodes
+        self._table = candidates.table(shape)
+        self._among = among
         self._floor = floor
         self._heap: list[tuple[Cost, int, int, int, Offer]] = []
-        self._latest: dict[int, int] = {}
+        self._versions: dict[int, int] = {}
+        self._left = left
+        self._sorted = iter(self._sort(self._table.offering(among)).tolist())
+        self._next_sorted = NOWHERE
         self.stale: set[int] = set()
+        """Rows that have changed since the last `refresh`."""
 
-    def rank(self, offer: Offer, left: int) -> Cost:
+    def rank(self, offer: Offer) -> Cost:
         """Its cost for each member of the gang that it would seat."""
-        seats, (top, weight, count, broken, seniority, work) = min(offer.slots, left), offer.cost
-        if seats <= 1 and top >= self._floor:
-            return offer.cost
-        seats = max(seats, 1)
-        top = max(top, self._floor)
-        return Cost(
-            top, weight / seats, count / seats, broken / seats, seniority / seats, work / seats
-        )
+        seats, cost = max(min(offer.slots, self._left), 1), offer.cost
+        if seats == 1 and cost.top >= self._floor:
+            return cost
+        return Cost(max(cost.top, self._floor), *(each / seats for each in cost[1:]))
 
-    def update(self, task: Task, rows: Iterable[int], left: int) -> None:
-        for row in rows:
-            if offer := offer_on(self._nodes, self._candidates, task.shape, row):
-                self.push(row, offer, left)
-            else:
-                self._latest[row] = self._latest.get(row, 0) + 1
-
-    def refresh(self, task: Task, left: int) -> None:
-        self.update(task, sorted(self.stale & self._latest.keys()), left)
+    def refresh(self, left: int) -> None:
+        self._left = left
+        for row in sorted(self.stale):
+            if self._among[row]:
+                self.push(row, self._table.on(row))
         self.stale.clear()
 
-    def push(self, row: int, offer: Offer, left: int) -> None:
-        version = self._latest[row] = self._latest.get(row, 0) + 1
-        entry = (self.rank(offer, left), int(self._nodes.rank[row]), version, row, offer)
-        heapq.heappush(self._heap, entry)
+    def push(self, row: int, offer: Offer | None) -> None:
+        version = self._versions[row] = self._versions.get(row, 0) + 1
+        if offer:
+            entry = (self.rank(offer), int(self._nodes.rank[row]), version, row, offer)
+            heapq.heappush(self._heap, entry)
 
     def cheapest(self) -> Cost | None:
+        if self._versions.get(self._next_sorted) != 1:
+            self._next_sorted = next((r for r in self._sorted if r not in self._versions), NOWHERE)
+            if self._next_sorted != NOWHERE:
+                self.push(self._next_sorted, self._table.on(self._next_sorted))
         heap = self._heap
-        while heap and heap[0][2] != self._latest[heap[0][3]]:
+        while heap and heap[0][2] != self._versions[heap[0][3]]:
             heapq.heappop(heap)
         return heap[0][0] if heap else None
 
     def pop(self) -> tuple[int, Offer]:
-        return heapq.heappop(self._heap)[3:]
+        row, offer = heapq.heappop(self._heap)[3:]
+        self._versions[row] += 1
+        return row, offer
+
+    def _sort(self, rows: Rows) -> Rows:
+        figures = self._table.figures[rows].T
+        tops, sums = figures[:_LONGEST_TOP], figures[_LONGEST_TOP:-1]
+        if self._floor:
+            below = [tuple(top) < _padded(self._floor) for top in tops.T.tolist()]
+            tops[:, below] = np.array(_padded(self._floor))[:, None]
+        if self._left > 1:
+            sums /= np.minimum(figures[-1], self._left)
+        keys = [key for key in figures[-2::-1] if len(rows) < 256 or key.min() < key.max()]
+        return rows[np.lexsort((self._nodes.rank[rows], *keys))]

@@ -25,6 +25,17 @@ class QueuePlugin(Plugin, ABC):
     @abstractmethod
     def borrows(self, queue: Queue) -> bool: ...
 
+    @property
+    def guaranteed(self) -> frozenset[str]:
+        """The resources that some queue is guaranteed."""
+        queues = self.cluster.queues
+        if self._epoch != queues.epoch:
+            self._epoch = queues.epoch
+            self._guaranteed = frozenset(
+                name for each in queues.by_name.values() for name, n in each.guarantee.items() if n
+            )
+        return self._guaranteed
+
     def share(self, queue: Queue) -> float:
         """How much of what it deserves it uses, in the resource where that is most."""
         deserved = self.deserved(queue)
@@ -73,12 +84,6 @@ class QueuePlugin(Plugin, ABC):
     def _over_limit(
         self, queue: Queue, amounts: Resources, taken: Callable[[Queue, str], int]
     ) -> Shortfall | None:
-        queues = self.cluster.queues
-        if self._epoch != queues.epoch:
-            self._epoch = queues.epoch
-            self._guaranteed = frozenset(
-                name for each in queues.by_name.values() for name, n in each.guarantee.items() if n
-            )
         for level in queue.path:
             for name, limit in level.capability.items():
                 # As in Volcano, a zero for CPU or memory means no limit.
@@ -87,7 +92,7 @@ class QueuePlugin(Plugin, ABC):
                         return Shortfall(
                             level, name, limit, taken(level, name), amounts[name], "capability"
                         )
-        for name, wanted in amounts.items() if self._guaranteed else ():
+        for name, wanted in amounts.items() if self.guaranteed else ():
             if name in self._guaranteed and (found := self._guarantees(queue, name, wanted, taken)):
                 return found
         return None

@@ -7,7 +7,7 @@ back. Where there are few ways to choose victims, all that are cheaper are tried
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
 from lahar.cluster.arrays import Mask
@@ -97,7 +97,7 @@ class RoomSearch:
                     with self._txn.dry_run():
                         before = len(self._taken)
                         if self._seat(runs, each):
-                            costs.append((self._cost(list(self._taken)[before:]), len(costs), each))
+                            costs.append((self._cost(self._since(before)), len(costs), each))
                             if len(self._taken) == before:
                                 break
                 if not costs:
@@ -120,13 +120,15 @@ class RoomSearch:
                 if not rows:
                     # With spread, a node that was no use to one member may be to the next.
                     if offers is None or (task.shape.pod_rules and task.shape.pod_rules.spread):
-                        offers = Offers(self._cluster, self._candidates, self._floor)
-                        offers.update(task, self._rows(task, within), left)
+                        curable = self._curable(task, within)
+                        offers = Offers(self._candidates, task.shape, curable, left, self._floor)
                     before = len(self._taken)
                     rows = self._cure_cheapest(task, offers, left)
                     if not rows:
                         return None
-                    offers.stale.update(spot.row for spot in list(self._taken.values())[before:])
+                    offers.stale.update(
+                        spot.row for spot in map(self._taken.__getitem__, self._since(before))
+                    )
                 for row in rows:
                     spots.append(self._placer.put(run[done], row))
                     done += 1
@@ -134,7 +136,7 @@ class RoomSearch:
                     offers.stale.update(rows)
         return spots
 
-    def _rows(self, task: Task, within: Mask | None) -> list[int]:
+    def _curable(self, task: Task, within: Mask | None) -> Mask:
         """The nodes that are worth a look: never those that no eviction could cure."""
         curable = self._fit.possible(task).copy()
         if within is not None:
@@ -142,25 +144,24 @@ class RoomSearch:
         for rejection in self._fit.conflicts(task):
             if rejection.verdict is Verdict.NEVER:
                 curable &= ~rejection.nodes
-        rows: list[int] = curable.nonzero()[0].tolist()
-        return rows
+        return curable
 
     def _cure_cheapest(self, task: Task, offers: Offers, left: int) -> list[int]:
         """Evict on the cheapest node. Offers count resources only and may understate, so the best
         of them are tried against the real filters until none can beat the best found."""
-        offers.refresh(task, left)
+        offers.refresh(left)
         tried: list[tuple[Cost, int, Offer]] = []
         while (cheapest := offers.cheapest()) is not None:
             if tried and (min(tried)[0] <= cheapest or len(tried) >= _NODES_COMPARED):
                 break
             row, offer = offers.pop()
             if cured := self._cure(task, row, offer):
-                tried.append((offers.rank(cured, left), row, cured))
+                tried.append((offers.rank(cured), row, cured))
         if not tried:
             return []
         tried.sort(key=lambda each: (each[0], self._cluster.nodes.rank[each[1]]))
         for _, row, offer in tried[1:]:
-            offers.push(row, offer, left)
+            offers.push(row, offer)
         self._take(tried[0][2].victims)
         return [tried[0][1]]
 
@@ -182,20 +183,18 @@ class RoomSearch:
 
     def _try(self, task: Task, row: int, victims: list[Task]) -> Offer | Task | None:
         """What evicting them really costs; or the one that may not go; None if it is no cure."""
-        free = self._cluster.nodes.free
+        free = self._cluster.nodes.free_on
         with self._txn.dry_run():
             before, broken = len(self._taken), len(self._broken)
             if refused := self._take(victims):
                 return refused
             if not self._fit.fits_on(task, row):
                 return None
-            gone = (
-                list(self._taken)[before:] if len(self._taken) - before > len(victims) else victims
-            )
+            gone = self._since(before) if len(self._taken) - before > len(victims) else victims
             rows = {row, *(self._taken[each].row for each in gone)}
             possible = self._fit.possible(task)
             slots = sum(
-                max(min(free[name][each] // n for name, n in task.shape.footprint.items()), 0)
+                max(min(free(each, name) // n for name, n in task.shape.footprint.items()), 0)
                 for each in rows
                 if possible[each]
             )
@@ -359,6 +358,10 @@ class RoomSearch:
                     plan = self._give_back(spots)
                     best = plan if best is None or plan.cost < best.cost else best
         return best
+
+    def _since(self, before: int) -> list[Task]:
+        """The victims taken after the first `before`."""
+        return list(islice(reversed(self._taken), len(self._taken) - before))
 
     def _cost(self, victims: list[Task]) -> Cost:
         broken = sum(not job.whole for job in self._broken)

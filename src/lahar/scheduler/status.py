@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from lahar.api.meta import Manifest, Ref, timestamp
@@ -15,6 +16,7 @@ from lahar.cluster.task import State, Task
 from lahar.scheduler.timers import Timers
 
 LONGEST_MESSAGE = 1000
+_JOBS_PER_STEP = 100
 _RETRY_AFTER = 5.0
 _FREE_REWRITES = 3
 _LONGEST_PAUSE = 300.0
@@ -64,6 +66,7 @@ class Reporter:
         self._timers = timers
         self._narrate = narrate
         self._changed: dict[Job, None] = {}
+        self._admitted: dict[Job, None] = {}
         self._written: dict[Job, _Written] = {}
         self._told: dict[Job, dict[Task, str]] = {}
         self._sent: dict[Write, Job | Queue | Task] = {}
@@ -72,6 +75,8 @@ class Reporter:
 
     def note(self, job: Job) -> None:
         self._changed[job] = None
+        if job.phase == "Inqueue" and job.group and job.group.status.phase != "Inqueue":
+            self._admitted[job] = None
 
     def note_cause(self, jobs: list[Job]) -> None:
         """These jobs now wait for another reason."""
@@ -79,14 +84,13 @@ class Reporter:
             self._changed.update(dict.fromkeys(jobs))
 
     def forget(self, job: Job) -> None:
-        for book in (self._changed, self._written, self._told):
+        for book in (self._changed, self._admitted, self._written, self._told):
             book.pop(job, None)
         self._timers.cancel(("status", job))
 
     def report(self, story_of: Callable[[Job], Story | None], now: float) -> list[Write]:
         writes: list[Write] = []
-        changed, self._changed = self._changed, {}
-        for job in changed:
+        for job in self._due():
             self._report_job(job, story_of(job) if self._narrate else None, now, writes)
         faults, self._cluster.changes.faults = self._cluster.changes.faults, []
         if self._narrate:
@@ -98,6 +102,20 @@ class Reporter:
                     if len(self._faults) > _REMEMBERED_FAULTS:
                         del self._faults[next(iter(self._faults))]
         return writes
+
+    @property
+    def behind(self) -> bool:
+        return bool(self._changed)
+
+    def _due(self) -> list[Job]:
+        """Admissions at once, as pods wait for them; of the rest, only a slice in each step."""
+        due = list(self._admitted | dict.fromkeys(islice(self._changed, _JOBS_PER_STEP)))
+        self._admitted = {}
+        for job in due:
+            self._changed.pop(job, None)
+        if not self._changed:
+            self._changed = {}  # an emptied dict stays slow to iterate
+        return due
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         subject = self._sent.pop(write, None)

@@ -130,6 +130,8 @@ class Turns:
         triggers = self._triggers(demand)
         may_hold = not session.policy.started(job)
         if not session.placer.has_room(demand.runs, session.cluster.nodes.idle):
+            if not self.evictions.rules:
+                triggers = Trigger.IDLE
             return Blocked(Wait(Cause.NODES), triggers, may_hold)
 
         must, should = holds.binding(demand, now, lent=lent)
@@ -281,9 +283,13 @@ class Turns:
         policy = self._session.policy
         due = job.created + policy.waiting_time(job)
         timed = due > now and (policy.admits_overdue or self._enqueue.opaque(job, demand))
+        triggers = blocked.triggers | Trigger.ADMISSION
+        # Behind a backlog it is enough to look again when that moves, or when it could start.
+        if not (triggers & Trigger.IDLE and demand and self._enqueue.has_backlog(demand)):
+            triggers |= Trigger.ROOM
         return blocked._replace(
             wait=blocked.wait._replace(refusal=vote.reason),
-            triggers=blocked.triggers | Trigger.ROOM | Trigger.ADMISSION,
+            triggers=triggers,
             may_hold=blocked.may_hold and vote.holds,
             until=due if timed else FOREVER,
         )

@@ -52,6 +52,8 @@ class Trigger:
     HOLDS = 1 << 3
     ADMISSION = 1 << 4
     VOLUMES = 1 << 5
+    IDLE = 1 << 6
+    """A node on which pods ended now has the idle resources for one of its pods."""
 
 
 Triggers = int

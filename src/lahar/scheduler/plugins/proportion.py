@@ -1,5 +1,7 @@
 """Splits the cluster between the queues that want it, by weight."""
 
+from collections.abc import Mapping
+
 from lahar.api.quantity import PODS, Resources
 from lahar.cluster.job import Job
 from lahar.cluster.queues import Queue
@@ -11,38 +13,54 @@ from lahar.scheduler.quota import TOLERANCE, QueuePlugin
 
 class Proportion(QueuePlugin):
     def configure(self, arguments: Arguments) -> None:
-        self._deserved: dict[Queue, dict[str, float]] = {}
-        self._contended: dict[Queue, dict[str, float]] = {}
-        """The shares that bind: of resources that the queue wants more of and must share."""
-        self._inputs: object = None
+        self._epoch_seen = -1
+        self._seen: dict[Queue, tuple[int, Resources]] = {}
+        """Each queue's demand, and its revision at the time."""
+        self._wants: dict[str, dict[Queue, int]] = {}
+        self._shares: dict[str, Mapping[Queue, float]] = {}
+        self._contended: dict[str, dict[Queue, float]] = {}
+        """The shares that bind: those of queues that want more, where others want some too."""
 
     def refresh(self, now: float) -> bool:
-        queues, nodes = self.cluster.queues, self.cluster.nodes
-        active = [queue for queue in queues.root.children if queue.jobs]
-        demands = [_demand(queue) for queue in active]
-        inputs = (queues.epoch, nodes.epoch, active, demands)
-        if inputs == self._inputs:
-            return False
-        self._inputs, before = inputs, self._contended
-        self._deserved = {queue: {} for queue in active}
-        self._contended = {}
-        for name in dict.fromkeys(name for demand in demands for name in demand):
-            total = nodes.total.get(name, 0)
-            total -= sum(q.guarantee.get(name, 0) for q in queues.root.children if not q.jobs)
-            wants = {
-                queue: min(demand[name], queue.capability.get(name) or demand[name])
-                for queue, demand in zip(active, demands, strict=True)
-                if name in demand
-            }
-            total -= sum(queue.guarantee.get(name, 0) for queue in active if queue not in wants)
-            for queue, share in _split(max(total, 0), wants, name).items():
-                self._deserved[queue][name] = share
-                if len(wants) > 1 and share < wants[queue] - TOLERANCE:
-                    self._contended.setdefault(queue, {})[name] = share
-        return self._contended != before
+        queues, changed = self.cluster.queues, dict[str, None]()
+        if self._epoch_seen != queues.epoch + self.cluster.nodes.epoch:
+            self._epoch_seen = queues.epoch + self.cluster.nodes.epoch
+            changed = dict.fromkeys(self._wants)
+            self._seen, self._wants = {}, {name: {} for name in changed}
+        for queue in queues.root.children:
+            revision, before = self._seen.get(queue, (-1, {}))
+            if revision == queue.revision:
+                continue
+            demand = _demand(queue)
+            self._seen[queue] = (queue.revision, demand)
+            for name in demand | before:
+                if demand.get(name) != before.get(name):
+                    changed[name] = None
+                    wants = self._wants.setdefault(name, {})
+                    wants.pop(queue, None)
+                    if name in demand:
+                        wants[queue] = min(demand[name], queue.capability.get(name) or demand[name])
+        return sum(map(self._share_out, changed)) > 0
+
+    def _share_out(self, name: str) -> bool:
+        """Returns whether a share that binds has changed."""
+        wants, total = self._wants[name], self.cluster.nodes.total.get(name, 0)
+        before = self._contended.pop(name, {})
+        if name not in self.guaranteed and sum(wants.values()) <= total:
+            self._shares[name] = wants
+            return bool(before)
+        absent = (queue for queue in self.cluster.queues.root.children if queue not in wants)
+        total -= sum(queue.guarantee.get(name, 0) for queue in absent)
+        shares = self._shares[name] = _split(max(total, 0), wants, name)
+        self._contended[name] = {
+            queue: share
+            for queue, share in shares.items()
+            if len(wants) > 1 and share < wants[queue] - TOLERANCE
+        }
+        return self._contended[name] != before
 
     def deserved(self, queue: Queue) -> dict[str, float]:
-        return self._deserved.get(queue, {})
+        return {name: shares[queue] for name, shares in self._shares.items() if queue in shares}
 
     def queue_order(self, queue: Queue) -> tuple[float, ...]:
         return -queue.spec.priority, self.share(queue)
@@ -67,9 +85,11 @@ class Proportion(QueuePlugin):
         )
 
     def _beyond_share(self, queue: Queue, amounts: Resources, held: Resources) -> Shortfall | None:
-        for name, share in self._contended.get(queue, {}).items():
-            taken = queue.usage(name) + held.get(name, 0)
-            if amounts.get(name) and taken + amounts[name] > share + TOLERANCE:
+        for name, shares in self._contended.items():
+            if not amounts.get(name) or queue not in shares:
+                continue
+            share, taken = shares[queue], queue.usage(name) + held.get(name, 0)
+            if taken + amounts[name] > share + TOLERANCE:
                 return Shortfall(queue, name, share, taken, amounts[name], "fair share", soft=True)
         return None
 
