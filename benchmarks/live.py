@@ -6,11 +6,13 @@
     python -m benchmarks.live restart --nodes 5000 --pods 140000
     python -m benchmarks.live jobs --nodes 1000 --pods 10000 --gang 1
     python -m benchmarks.live jobs --nodes 1000 --pods 10000 --gang 10000
+    python -m benchmarks.live failover --nodes 100 --repeats 3
 
 throughput  The pods exist at the start. The rate runs from the first binding to the last.
 latency     Lone pods, one at a time, from the request that creates each until it is seen bound.
 restart     The pods are bound already, and one more waits: the time until that is bound.
 jobs        Volcano Jobs of --gang pods, from the first pod's creation to the last binding.
+failover    Two replicas: from stopping the leader until the other has bound a new pod.
 
 kube-scheduler has its client's limits lifted. Lahar has its default configuration and its
 controllers, and a run counts only if its placements are valid and its Events and statuses arrive.
@@ -21,6 +23,7 @@ import asyncio
 import json
 import math
 import os
+import random
 import statistics
 import sys
 import time
@@ -39,6 +42,7 @@ from benchmarks.live_stage import CONTENDERS, BenchmarkError, Stage, fill, stage
 from lahar.api.core import Node
 from lahar.api.meta import Manifest
 from lahar.api.pod import Pod
+from lahar.sandbox.process import Child
 
 Figures = dict[str, float]
 Options = argparse.Namespace
@@ -106,10 +110,30 @@ async def jobs(run: Stage, contender: str, options: Options) -> Figures:
     }
 
 
+async def failover(run: Stage, contender: str, options: Options) -> Figures:
+    async def replica(state: str) -> Child:
+        child = run.start_lahar("--enable-metrics=false")
+        await run.until(f"replicas are {state}", lambda: state in child.output(), 1)
+        return child
+
+    await run.watch(BarePod, changed=run.pod_changed)
+    leader, figures = await replica("Leading"), {}
+    for count, (name, grace) in enumerate((("sigterm", 30), ("sigkill", 0)), 1):
+        standby = await replica("Standing by")
+        await asyncio.sleep(random.uniform(0, 2))  # anywhere in the Lease's retry period
+        stopped = time.monotonic()
+        await asyncio.to_thread(leader.stop, grace)
+        await run.client.create(workloads.lone_pod(name))
+        await run.until("pods are bound", run.placed.__len__, count)
+        figures[f"after {name.upper()} s"] = run.bound_at[name] - stopped
+        leader = standby
+    return figures
+
+
 _MODES: dict[str, Callable[[Stage, str, Options], Awaitable[Figures]]] = {
-    mode.__name__: mode for mode in (throughput, latency, restart, jobs)
+    mode.__name__: mode for mode in (throughput, latency, restart, jobs, failover)
 }
-_DEFAULT_CONTENDERS = {"restart": CONTENDERS[:1], "jobs": CONTENDERS[:1]}
+_ONLY_LAHAR = ("jobs", "failover")
 
 
 def _objects(options: Options) -> Iterable[Manifest]:
@@ -117,6 +141,7 @@ def _objects(options: Options) -> Iterable[Manifest]:
     work: dict[str, Iterable[Manifest]] = {
         "throughput": workloads.gangs(pods, size, rules=rules),
         "latency": (),
+        "failover": (),
         "restart": chain(
             workloads.gangs(pods, size, rules=rules, running_on=options.nodes),
             workloads.gangs(1, 1, prefix="waiting"),
@@ -184,11 +209,12 @@ def _parse(arguments: list[str] | None) -> Options:
     add("--json", action="store_true", help="print every run's figures instead of a table")
     options = parser.parse_args(arguments)
     options.pods = options.pods or (100 if options.mode == "latency" else 3000)
-    options.contenders = options.contenders or _DEFAULT_CONTENDERS.get(options.mode, CONTENDERS)
-    if options.mode == "jobs" and (
-        set(options.contenders) != {"lahar"} or options.gang > options.pods
-    ):
-        parser.error("jobs runs only lahar, and needs --gang to be at most --pods")
+    alone = options.mode in (*_ONLY_LAHAR, "restart")
+    options.contenders = options.contenders or (["lahar"] if alone else CONTENDERS)
+    if options.mode in _ONLY_LAHAR and options.contenders != ["lahar"]:
+        parser.error(f"{options.mode} runs only lahar")
+    if options.mode == "jobs" and options.gang > options.pods:
+        parser.error("--gang cannot be more than --pods")
     if not 1 < options.pods < options.nodes * workloads.PODS_PER_NODE - _WARM_UP_PODS:
         parser.error(f"--pods must be over 1, and under {workloads.PODS_PER_NODE} for each node")
     return options

@@ -68,23 +68,26 @@ class Stage:
 
     async def start(self, contender: str, fields: str = "") -> None:
         """Start it, and record the binding of every pod that `fields` selects."""
-        await self.watch(BarePod, fields, self._pod_changed)
-        plane, self.started = self._plane, time.monotonic()
+        await self.watch(BarePod, fields, self.pod_changed)
+        self.started = time.monotonic()
         if contender == "kube-scheduler":
-            self._child = plane.start_kube_scheduler()
-            return
-        command: list[str | Path] = [
-            sys.executable,
-            "-m",
-            "benchmarks.live_binder",
-            plane.kubeconfig,
-        ]
-        if contender == "lahar":
-            command = [Path(sys.executable).with_name("lahar"), "run", "--leader-elect=false"]
-            command += [f"--kubeconfig={plane.kubeconfig}", f"--scheduler-name={SCHEDULER_NAME}"]
-            command += [f"--listen-address={self._metrics}", "--enable-healthz=false"]
-        self._child = Child(command, plane.directory / f"{contender}.log", _ROOT)
-        plane.children[contender] = self._child
+            self._child = self._plane.start_kube_scheduler()
+        elif contender == "lahar":
+            self.start_lahar("--leader-elect=false", f"--listen-address={self._metrics}")
+        else:
+            self._spawn([sys.executable, "-m", "benchmarks.live_binder", self._plane.kubeconfig])
+
+    def start_lahar(self, *flags: str) -> Child:
+        """One more replica, which is the contender from now on."""
+        command = [Path(sys.executable).with_name("lahar"), "run", "--enable-healthz=false"]
+        common = [f"--kubeconfig={self._plane.kubeconfig}", f"--scheduler-name={SCHEDULER_NAME}"]
+        return self._spawn([*command, *common, *flags])
+
+    def _spawn(self, command: list[str | Path]) -> Child:
+        name = f"contender-{len(self._plane.children)}"
+        self._child = Child(command, self._plane.directory / f"{name}.log", _ROOT)
+        self._plane.children[name] = self._child
+        return self._child
 
     async def watch(
         self,
@@ -139,7 +142,7 @@ class Stage:
         for task in self._watches:
             task.cancel()
 
-    def _pod_changed(self, pod: Object, gone: bool) -> None:
+    def pod_changed(self, pod: Object, gone: bool) -> None:
         assert isinstance(pod, BarePod)
         if pod.spec.node_name:
             self.placed[pod.metadata.name] = pod.spec.node_name
