@@ -72,5 +72,10 @@ def add(total: Resources, more: Mapping[str, int], times: int = 1) -> None:
         total[resource] = total.get(resource, 0) + value * times
 
 
+def is_gpu(resource: str) -> bool:
+    """Whether it counts whole GPUs, of any vendor."""
+    return resource.endswith(("/gpu", "/gpu-number"))
+
+
 def _is_cpu(resource: str) -> bool:
     return resource in (CPU, "requests.cpu", "limits.cpu")

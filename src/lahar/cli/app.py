@@ -7,6 +7,7 @@ import typer
 from lahar.api.errors import InputError
 from lahar.cli import (
     check,
+    compare,
     crds,
     explain,
     flow,
@@ -32,6 +33,7 @@ def lahar() -> None:
 app.command(cls=VolcanoCommand)(run.run)
 app.command()(sandbox.sandbox)
 app.command()(simulate.simulate)
+app.command()(compare.compare)
 app.command(cls=explain.ManyFiles)(explain.explain)
 app.add_typer(traces.app, name="import")
 app.add_typer(job.app, name="job")

@@ -4,18 +4,18 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from lahar.api.duration import format_duration
 from lahar.cli.printing import plain
-from lahar.sim.results import SMALL_JOB_GPUS, JobRow, Report, Summary, Waits
+from lahar.sim.results import SIZES, JobRow, Report, Summary, Waits, title_of
+from lahar.sim.wording import duration
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.table import Table
 
 _MOST_JOBS = 60
 _MOST_REASONS = 10
 _MOST_WARNINGS = 20
 _COLOURS = {"Completed": "green", "Running": "cyan", "Failed": "red", "Terminated": "red"}
-_SIZES = {"small": f"up to {SMALL_JOB_GPUS} GPUs", "large": f"over {SMALL_JOB_GPUS} GPUs"}
 
 
 def print_warnings(warnings: Sequence[str]) -> None:
@@ -25,12 +25,16 @@ def print_warnings(warnings: Sequence[str]) -> None:
         print(f"lahar: {len(warnings) - _MOST_WARNINGS:,} more warnings", file=sys.stderr)
 
 
-def print_report(report: Report) -> None:
+def new_console() -> "Console":
     from rich.console import Console
 
     # Names and reasons are the users' text, so nothing in them is markup.
     width = None if sys.stdout.isatty() else 1000
-    console = Console(markup=False, emoji=False, highlight=False, width=width)
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+def print_report(report: Report) -> None:
+    console = new_console()
     if len(report.jobs) > _MOST_JOBS:
         console.print(f"{len(report.jobs):,} jobs are too many to list; -o json has them all.")
     elif report.jobs:
@@ -39,7 +43,7 @@ def print_report(report: Report) -> None:
     if waiting:
         console.print("\nStill waiting", style="bold")
         for job in waiting[:_MOST_REASONS]:
-            console.print(plain(f"{_name(job)}: {job.reason}"), soft_wrap=True)
+            console.print(plain(f"{title_of(job)}: {job.reason}"), soft_wrap=True)
         if len(waiting) > _MOST_REASONS:
             console.print(f"and {len(waiting) - _MOST_REASONS:,} more; -o json has them all.")
     if report.jobs:
@@ -50,7 +54,7 @@ def print_report(report: Report) -> None:
         console.print(plain(line), soft_wrap=True)
 
 
-def _table(words: Sequence[str], numbers: Sequence[str]) -> "Table":
+def new_table(words: Sequence[str], numbers: Sequence[str]) -> "Table":
     from rich.table import Table
 
     table = Table(box=None, pad_edge=False, header_style="bold")
@@ -64,31 +68,33 @@ def _table(words: Sequence[str], numbers: Sequence[str]) -> "Table":
 def _jobs_table(jobs: Sequence[JobRow]) -> "Table":
     from rich.text import Text
 
-    table = _table(("JOB", "QUEUE", "PHASE"), ("GPUS", "SUBMITTED", "WAITED", "ENDED", "EVICTED"))
+    table = new_table(
+        ("JOB", "QUEUE", "PHASE"), ("GPUS", "SUBMITTED", "WAITED", "ENDED", "EVICTED")
+    )
     for job in jobs:
         phase = "Deleted" if job.deleted and job.phase not in ("Completed", "Failed") else job.phase
         table.add_row(
-            plain(_name(job)),
+            plain(title_of(job)),
             plain(job.queue),
             Text(plain(phase), _COLOURS.get(phase, "yellow")),
             str(job.gpus or "-"),
-            _time(job.submitted),
-            _time(None if job.started is None else job.started - job.submitted),
-            _time(job.finished),
+            duration(job.submitted),
+            duration(None if job.started is None else job.started - job.submitted),
+            duration(job.finished),
             str(job.evictions or "-"),
         )
     return table
 
 
 def _waits_table(summary: Summary) -> "Table":
-    table = _table(("WAITS",), ("JOBS", "WAITING", "MEAN", "MEDIAN", "P99", "LONGEST"))
+    table = new_table(("WAITS",), ("JOBS", "WAITING", "MEAN", "MEDIAN", "P99", "LONGEST"))
     groups: dict[str, Waits] = {"all": summary.waits}
     if len(summary.waits_by_queue) > 1:
         groups |= {f"queue {name}": waits for name, waits in summary.waits_by_queue.items()}
     if all(waits.jobs for waits in summary.waits_by_size.values()):
-        groups |= {_SIZES[size]: waits for size, waits in summary.waits_by_size.items()}
+        groups |= {SIZES[size]: waits for size, waits in summary.waits_by_size.items()}
     for name, waits in groups.items():
-        times = map(_time, (waits.mean, waits.p50, waits.p99, waits.max))
+        times = map(duration, (waits.mean, waits.p50, waits.p99, waits.max))
         table.add_row(plain(name), f"{waits.jobs:,}", f"{waits.waiting:,}", *times)
     return table
 
@@ -96,7 +102,7 @@ def _waits_table(summary: Summary) -> "Table":
 def _totals(summary: Summary) -> list[str]:
     phases = ", ".join(f"{count:,} {phase}" for phase, count in summary.phases.items())
     nodes = f"{summary.nodes:,} node{'' if summary.nodes == 1 else 's'}"
-    lines = [f"Simulated     {_time(summary.end)} on {nodes}: {phases or 'no jobs'}"]
+    lines = [f"Simulated     {duration(summary.end)} on {nodes}: {phases or 'no jobs'}"]
     for title, shares in (
         ("Utilisation", summary.utilisation),
         ("While queued", summary.utilisation_while_waiting),
@@ -105,16 +111,3 @@ def _totals(summary: Summary) -> list[str]:
             lines.append(f"{title:13} {', '.join(used)}")
     lost = f", losing {summary.gpu_hours_lost:,.1f} GPU-hours" if summary.gpu_hours_lost else ""
     return [*lines, f"Evictions     {summary.evictions:,}{lost}"]
-
-
-def _name(job: JobRow) -> str:
-    namespace, _, name = job.job.partition("/")
-    if job.owner and (name.startswith("podgroup-") or job.kind == "ReplicaSet"):
-        name = job.owner
-    return name if namespace == "default" else f"{namespace}/{name}"
-
-
-def _time(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    return f"-{format_duration(-seconds)}" if seconds < 0 else format_duration(seconds)

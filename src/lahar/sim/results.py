@@ -5,9 +5,11 @@ Times are seconds from the start of the run; what began before a dump was taken 
 
 import msgspec
 
+from lahar.api.quantity import is_gpu
 from lahar.sim.history import Outcome
 
 SMALL_JOB_GPUS = 8
+SIZES = {"small": f"up to {SMALL_JOB_GPUS} GPUs", "large": f"over {SMALL_JOB_GPUS} GPUs"}
 
 
 class Row(msgspec.Struct, rename="camel", gc=False):
@@ -84,5 +86,12 @@ class Report(Row):
 
 
 def gpus_in(requests: dict[str, int]) -> int:
-    """Whole GPUs, of any vendor."""
-    return sum(count for name, count in requests.items() if name.endswith(("/gpu", "/gpu-number")))
+    return sum(count for name, count in requests.items() if is_gpu(name))
+
+
+def title_of(job: JobRow) -> str:
+    """The name that its user knows it by."""
+    namespace, _, name = job.job.partition("/")
+    if job.owner and (name.startswith("podgroup-") or job.kind == "ReplicaSet"):
+        name = job.owner
+    return name if namespace == "default" else f"{namespace}/{name}"

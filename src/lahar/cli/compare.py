@@ -1,0 +1,136 @@
+"""`lahar compare`."""
+
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lahar.api.errors import InputError, at
+from lahar.cli import simulating
+from lahar.cli.printing import plain
+from lahar.cli.simulating import Output
+
+if TYPE_CHECKING:
+    from lahar.sim.comparison import Comparison
+
+_LARGEST_CONFIG = 1 << 20
+_MOST_CHANGES = 20
+
+
+def compare(
+    paths: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="A.conf B.conf... FILE|DIR|-...",
+            help="Two or more scheduler configurations, then the manifests to run under each.",
+            show_default=False,
+        ),
+    ],
+    until: simulating.Until = None,
+    output: simulating.OutputOption = Output.TABLE,
+    report: simulating.ReportPath = None,
+    scheduler_name: simulating.SchedulerNames = None,
+    validate: simulating.Validate = False,
+) -> None:
+    """Simulate one workload under several configurations, and set the results side by side."""
+    import msgspec
+
+    from lahar.cli.results import print_warnings
+    from lahar.scheduler.config import parse_config
+    from lahar.sim import comparison
+    from lahar.sim.files import read_setting
+
+    end = simulating.end_of(until)
+    simulating.check_report_path(report)
+    configs, files = _split(paths)
+    settings = dict(zip(_names(configs), map(read_setting, configs), strict=True))
+    for setting in settings.values():
+        with at(setting.place):
+            parse_config(setting.text)  # now, and not after the others have run
+    inputs = simulating.read(files)
+    runs = {
+        name: simulating.run(
+            inputs, setting, end, scheduler_name, validate, record=bool(report), name=name
+        )
+        for name, setting in settings.items()
+    }
+    result = comparison.compare({name: run.report for name, run in runs.items()})
+    print_warnings(result.warnings)
+    if output is Output.JSON:
+        sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+    else:
+        _print(result)
+    if report:
+        simulating.write_report(report, files, runs)
+
+
+def _split(paths: list[str]) -> tuple[list[str], list[str]]:
+    count = 0
+    while count < len(paths) and _is_config(paths[count], expected=count < 2):
+        count += 1
+    if count < 2:
+        found = f"{paths[count]} is not one" if paths[count:] else "there is only one"
+        raise InputError(f"two scheduler configurations must come first, and {found}")
+    if count == len(paths):
+        raise InputError("the manifests to simulate must follow the configurations")
+    return paths[:count], paths[count:]
+
+
+def _is_config(path: str, *, expected: bool) -> bool:
+    """By its name, or else by its content. A pipe can be read only once, so its place decides."""
+    from lahar.api.core import ConfigMap
+    from lahar.sim.files import Inputs, read_text
+
+    file = Path(path)
+    if path == "-" or not file.is_file():
+        return not file.is_dir() and (expected or file.suffix.lower() == ".conf")
+    if file.suffix.lower() == ".conf":
+        return True
+    if file.stat().st_size > _LARGEST_CONFIG:
+        return False
+    text = read_text(path)
+    if "apiVersion" not in text:
+        return bool(re.search(r"\b(actions|tiers)\b", text))
+    inputs = Inputs()
+    inputs.add_text(text, path)
+    return bool(inputs.scheduler_confs) and all(each.kind is ConfigMap for each in inputs.objects)
+
+
+def _names(paths: Sequence[str]) -> list[str]:
+    """As short as tells them apart."""
+    for names in ([Path(path).name for path in paths], list(paths)):
+        if len(set(names)) == len(paths):
+            return names
+    return [f"{path} ({number})" for number, path in enumerate(paths, 1)]
+
+
+def _print(result: "Comparison") -> None:
+    from rich.text import Text
+
+    from lahar.cli.results import new_console, new_table
+    from lahar.sim.comparison import describe, figures
+
+    console, colours = new_console(), {1: "green", 0: "", -1: "red"}
+    names = [plain(trial.config) for trial in result.configs]
+    table = new_table([""], names)
+    for subject, rows in figures([trial.summary for trial in result.configs]).items():
+        if rows:
+            table.add_row(Text(subject, "bold"))
+        for row in rows:
+            cells = (Text(row.show(n), colours[row.gain(i)]) for i, n in enumerate(row.values))
+            table.add_row(f"  {plain(row.name)}", *cells)
+    console.print(table)
+    if not result.changes:
+        console.print("\nEvery job fares the same.", style="bold")
+        return
+    console.print(f"\nFate changes for {len(result.changes):,} of {result.jobs:,}", style="bold")
+    table = new_table(["JOB", "QUEUE", "GPUS", *names], [])
+    for change in result.changes[:_MOST_CHANGES]:
+        cells = (Text(describe(fate)) for fate in change.fates)
+        table.add_row(plain(change.job), plain(change.queue), str(change.gpus or "-"), *cells)
+    console.print(table)
+    if len(result.changes) > _MOST_CHANGES:
+        console.print(f"and {len(result.changes) - _MOST_CHANGES:,} more; -o json has them all.")

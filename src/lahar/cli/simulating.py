@@ -1,0 +1,161 @@
+"""What `simulate` and `compare` share: their options, a run, and its report."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lahar.api.duration import format_duration, parse_duration
+from lahar.api.errors import InputError, at
+from lahar.cli.printing import plain
+
+if TYPE_CHECKING:
+    from lahar.sim.files import Inputs, Setting
+    from lahar.sim.recording import Recording
+    from lahar.sim.simulation import Simulation
+
+_QUIET_INSTANTS = 500
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+Until = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TIME", help="Stop at this time, such as 90s or 7d, not when the work is done."
+    ),
+]
+OutputOption = Annotated[Output, typer.Option("--output", "-o", help="What to print.")]
+ReportPath = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE.html", help="Also write a self-contained page with charts."),
+]
+SchedulerNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME", help="A schedulerName to serve; may be repeated.", show_default="volcano"
+    ),
+]
+Validate = Annotated[
+    bool, typer.Option("--validate", help="Check the scheduler's promises after every step.")
+]
+
+
+def end_of(until: str | None) -> float | None:
+    with at("--until"):
+        return None if until is None else parse_duration(until)
+
+
+def read(paths: Sequence[str]) -> "Inputs":
+    from lahar.sim.files import read_objects
+
+    # The input lives to the end, so looking for cycles in it is wasted time.
+    gc.disable()
+    try:
+        inputs = read_objects(paths)
+        gc.freeze()
+        gc.set_threshold(100_000, 1000, 1000)
+    finally:
+        gc.enable()
+    return inputs
+
+
+def run(
+    inputs: "Inputs",
+    setting: "Setting | None",
+    end: float | None,
+    scheduler_names: Sequence[str] | None,
+    validate: bool,
+    *,
+    record: bool,
+    name: str = "",
+) -> "Recording":
+    """Without `record`, the result has no holds and no usage. `name` tells runs apart."""
+    from lahar.scheduler.checker import ViolationError
+    from lahar.sim.recording import Recorder
+    from lahar.sim.report import report
+    from lahar.sim.simulation import Simulation
+
+    if name:
+        gc.collect()  # an earlier run's cluster is full of cycles
+    names = scheduler_names or ["volcano"]
+    simulation = Simulation(inputs, setting, scheduler_names=names, validate=validate)
+    recorder = Recorder(simulation)
+    try:
+        with _progress(simulation, end, plain(name) or "Simulating") as show:
+
+            def tick() -> None:
+                show()
+                if record:
+                    recorder.note()
+
+            simulation.run(end, tick)
+    except ViolationError as error:
+        moment = format_duration(simulation.clock.elapsed)
+        under = f" under {plain(name)}" if name else ""
+        sys.exit(f"lahar: the scheduler broke a promise at {moment}{under}: {error}")
+    return recorder.recording(report(simulation))
+
+
+def check_report_path(path: Path | None) -> None:
+    """Before the run, which may be long. The suffix keeps a slip from overwriting a manifest."""
+    if path is None:
+        return
+    with at(f"--report {path}"):
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise InputError("the name must end in .html")
+        if not os.path.isdir(path.parent):  # noqa: PTH112 (Path.is_dir can raise)
+            raise InputError(f"there is no directory {path.parent}")
+
+
+def write_report(path: Path, sources: Sequence[str], runs: Mapping[str, "Recording"]) -> None:
+    from lahar.pages.report import report_page
+    from lahar.sim.files import name_of
+
+    page = report_page([name_of(source) for source in sources], runs)
+    try:
+        path.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"--report {path}: {error.strerror}") from None
+
+
+@contextmanager
+def _progress(
+    simulation: "Simulation", end: float | None, title: str
+) -> Iterator[Callable[[], None]]:
+    """A bar on a terminal, once the run has proved to be a long one."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    progress = Progress(console=Console(stderr=True), transient=True, refresh_per_second=4)
+    task = progress.add_task("")
+    instants = 0
+
+    def tick() -> None:
+        nonlocal instants
+        instants += 1
+        if instants >= _QUIET_INSTANTS and instants % 20 == 0:
+            elapsed = simulation.clock.elapsed
+            label = f"{escape(title)}: {format_duration(elapsed):>6}"
+            total = end or simulation.horizon
+            progress.update(task, completed=elapsed, total=total, description=label)
+            progress.start()
+
+    try:
+        yield tick
+    finally:
+        if instants >= _QUIET_INSTANTS:
+            progress.stop()

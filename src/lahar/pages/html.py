@@ -1,0 +1,26 @@
+"""Renders the templates beside it. Whatever they are given is escaped."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from lahar.sim.wording import count, duration, percent, tenths
+
+COLOURS = (
+    *("#3f77c9", "#e08a2e", "#2f9e83", "#9268c9", "#c9618f", "#7d9a34"),
+    *("#2aa1bd", "#a3744f", "#c2a321", "#5b5fb0", "#5f8a68"),
+)
+"""For queues and configurations. Red is kept for evictions."""
+GREY = "#8b94a1"
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("lahar.pages"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {each.__name__: each for each in (count, duration, percent, tenths)}
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
+
+def render(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)
