@@ -106,6 +106,10 @@ def run(
     healthz_address: Annotated[
         str | None, _option("Serving", "For probes. Default: 127.0.0.1:11251.", metavar="HOST:PORT")
     ] = None,
+    enable_page: Annotated[bool, _option("Serving", "Serve the read-only live page.")] = True,
+    page_address: Annotated[
+        str | None, _option("Serving", "For it. Default: 127.0.0.1:8090.", metavar="HOST:PORT")
+    ] = None,
     webhook_address: Annotated[
         str | None, _option("Webhooks", "Serve the admission webhooks here.", metavar="HOST:PORT")
     ] = None,
@@ -133,7 +137,7 @@ def run(
     from lahar.admission import review
     from lahar.daemon.main import Daemon
     from lahar.daemon.process import run_until_signalled, start_logging
-    from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, Settings
+    from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, PAGE_ADDRESS, Settings
     from lahar.kube.client import connect
 
     if not (scheduler or controllers or webhook_address):
@@ -149,6 +153,7 @@ def run(
     )
     metrics = _address("--listen-address", listen_address) or METRICS_ADDRESS
     health = _address("--healthz-address", healthz_address) or HEALTH_ADDRESS
+    page = _address("--page-address", page_address) or PAGE_ADDRESS
     rules = review.Settings(
         names[0], max_queue_depth, enable_root_queue_protection, enable_queue_allocated_pods_check
     )
@@ -168,6 +173,7 @@ def run(
         watch_seconds=max(1, round(_seconds("--watch-timeout", watch_timeout))),
         metrics_address=metrics if enable_metrics else None,
         health_address=health if enable_healthz else None,
+        page_address=page if enable_page and scheduler else None,
         webhook=_webhook(webhook_address, webhook_name, rules),
     )
 

@@ -6,12 +6,15 @@ import time
 from contextlib import AsyncExitStack
 from functools import partial
 
+from aiohttp import web
+
 from lahar.api.errors import InputError
 from lahar.api.writes import Event
 from lahar.controllers.manager import Controllers
 from lahar.daemon.configuration import Configuration
+from lahar.daemon.page import make_page
 from lahar.daemon.preflight import preflight
-from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, Settings
+from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, PAGE_ADDRESS, Settings
 from lahar.daemon.telemetry import Telemetry
 from lahar.daemon.term import Deciders, Term
 from lahar.daemon.webhook import WebhookServer
@@ -20,7 +23,8 @@ from lahar.kube.client import Client, qualified
 from lahar.kube.election import Election
 from lahar.kube.sender import Pace, Sender
 from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
-from lahar.web.server import Check, application, serving
+from lahar.web.page import page_application
+from lahar.web.server import Address, Check, application, serving
 
 log = logging.getLogger(__name__)
 
@@ -121,14 +125,11 @@ class Daemon:
             if address is None:
                 continue
             metrics = self._telemetry.render if address == settings.metrics_address else None
-            try:
-                app = application(self._unhealthy, self._unready, metrics)
-                await servers.enter_async_context(serving(app, address))
-            except InputError as error:
-                # Nobody asked for a default port, and a second Lahar on one machine finds it taken.
-                if address is not METRICS_ADDRESS and address is not HEALTH_ADDRESS:
-                    raise
-                log.warning("Carrying on, but %s", error)
+            await _listen(servers, application(self._unhealthy, self._unready, metrics), address)
+        if address := settings.page_address:
+            page = page_application(lambda: make_page(self._term), address)
+            if await _listen(servers, page, address):
+                log.info("The live page is at http://%s/", address)
 
     def _unhealthy(self) -> str | None:
         since = self._term.runner.busy_since if self._term else None
@@ -145,6 +146,18 @@ class Daemon:
         informers = self._telemetry.cache.informers if self._telemetry.cache else {}
         waiting = [kind for kind, each in informers.items() if not each.synced.is_set()]
         return f"reading {', '.join(qualified(kind.resource) for kind in waiting) or 'the cluster'}"
+
+
+async def _listen(servers: AsyncExitStack, app: web.Application, address: Address) -> bool:
+    try:
+        await servers.enter_async_context(serving(app, address))
+    except InputError as error:
+        # Nobody asked for a default port, and a second Lahar on one machine finds it taken.
+        if not any(address is each for each in (METRICS_ADDRESS, HEALTH_ADDRESS, PAGE_ADDRESS)):
+            raise
+        log.warning("Carrying on, but %s", error)
+        return False
+    return True
 
 
 def _check_scheduler_conf(text: str) -> None:

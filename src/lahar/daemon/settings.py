@@ -10,6 +10,7 @@ from lahar.web.server import Address
 
 METRICS_ADDRESS = Address("127.0.0.1", 8080)
 HEALTH_ADDRESS = Address("127.0.0.1", 11251)
+PAGE_ADDRESS = Address("127.0.0.1", 8090)
 
 
 @dataclass(frozen=True)
@@ -43,4 +44,5 @@ class Settings:
 
     metrics_address: Address | None = None
     health_address: Address | None = None
+    page_address: Address | None = None
     webhook: WebhookSettings | None = None

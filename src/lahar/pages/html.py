@@ -1,5 +1,7 @@
 """Renders the templates beside it. Whatever they are given is escaped."""
 
+import re
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lahar.sim.wording import count, duration, percent, tenths
@@ -20,6 +22,12 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {each.__name__: each for each in (count, duration, percent, tenths)}
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
+
+def natural(name: str) -> list[tuple[int, str]]:
+    """A key by which n2 comes before n10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
 
 
 def render(template: str, **values: object) -> str:

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import re
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from lahar.api.quantity import CPU, PODS, Resources
 from lahar.cluster.cards import GPU_MEMORY, VGPU_MEMORY
+from lahar.pages.html import natural
 from lahar.sim.recording import Recording
 from lahar.sim.results import JobRow, Run, gpus_in, title_of
 
@@ -109,12 +109,6 @@ def lay_out(recording: Recording, end: float) -> Timeline:
     ]
     jobs = [(title_of(job), job.queue, job.pods, job.gpus) for job in report.jobs]
     return Timeline(list(nodes), boxes, lanes, waits, jobs)
-
-
-def natural(name: str) -> list[tuple[int, str]]:
-    """A key by which n2 comes before n10."""
-    parts = re.split(r"([0-9]+)", name)
-    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
 
 
 def _measure(amounts: Sequence[Resources]) -> _Measure:

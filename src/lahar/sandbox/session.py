@@ -9,7 +9,7 @@ from lahar.api.crds import crds
 from lahar.api.errors import InputError
 from lahar.api.scheduling import DEFAULT_QUEUE, Queue
 from lahar.daemon.main import Daemon
-from lahar.daemon.settings import METRICS_ADDRESS, Settings, WebhookSettings
+from lahar.daemon.settings import METRICS_ADDRESS, PAGE_ADDRESS, Settings, WebhookSettings
 from lahar.kube.client import connect
 from lahar.sandbox.control_plane import ControlPlane
 from lahar.sandbox.kubelet import Kubelet
@@ -41,6 +41,7 @@ async def run_sandbox(
         settings = Settings(
             scheduler_conf=scheduler_conf,
             metrics_address=METRICS_ADDRESS,
+            page_address=PAGE_ADDRESS,
             webhook=WebhookSettings(address, _NAMESPACE, _WEBHOOK, review.Settings()),
         )
         lahar = tasks.create_task(Daemon(client, settings).run(stop))

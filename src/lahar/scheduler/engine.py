@@ -1,11 +1,11 @@
 """The scheduler as drivers see it: objects and a time in, writes and a wake-up time out."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from lahar.api import batch, core, scheduling, storage
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
-from lahar.api.writes import Refusal, Step, Write
+from lahar.api.writes import Evict, Refusal, Step, Write
 from lahar.cluster.intake import Intake
 from lahar.cluster.state import Cluster
 from lahar.scheduler.checker import Checker, Record
@@ -14,6 +14,7 @@ from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.diagnosis import Diagnoses
 from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.figures import gather
+from lahar.scheduler.overview import Evictions, Overview, overview
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.reservations import Reservations
 from lahar.scheduler.session import Session
@@ -57,6 +58,7 @@ class Scheduler:
             self.cluster, self._timers, self.reservations, narrate=narrate
         )
         self._reporter = Reporter(self.cluster, self._timers, narrate=narrate)
+        self._evictions = Evictions(self.cluster)
         self._checker: Checker | None = None
         if validate:
             record = Record(config, scheduler_names, default_queue, node_selector)
@@ -83,6 +85,8 @@ class Scheduler:
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         self._dispatcher.settle(write, refusal, now)
         self._reporter.settle(write, refusal, now)
+        if type(write) is Evict and refusal is None:
+            self._evictions.note(write, now)
         if self._checker:
             self._checker.settle(write, refusal)
 
@@ -103,6 +107,9 @@ class Scheduler:
 
     def stats(self) -> Stats:
         return gather(self.cycle, self._dispatcher)
+
+    def overview(self, now: float, has_time: Callable[[], bool] = lambda: True) -> Overview:
+        return overview(self.cycle, self._evictions, now, has_time)
 
     def _adopt(self, config: Config) -> None:
         cluster = self.cluster

@@ -1,0 +1,38 @@
+"""Makes the live page from the scheduler's state."""
+
+import asyncio
+import time
+
+from lahar.daemon.term import Term
+from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.overview import Overview
+
+_REASONS_SECONDS = 0.05
+"""Scheduling stands still while reasons are worked out."""
+
+
+async def make_page(term: Term | None) -> tuple[str, float]:
+    """The HTML, and the processor time that it took."""
+    scheduler = term.deciders.scheduler if term and term.leading else None
+    overview, looking = None, 0.0
+    if term and scheduler:
+        overview, looking = await term.runner.call(lambda: _look(scheduler))
+    html, rendering = await asyncio.to_thread(_render, overview)
+    return html, looking + rendering
+
+
+def _look(scheduler: Scheduler) -> tuple[Overview, float]:
+    started = time.thread_time()
+    overview = scheduler.overview(
+        time.time(), lambda: time.thread_time() - started < _REASONS_SECONDS
+    )
+    return overview, time.thread_time() - started
+
+
+def _render(overview: Overview | None) -> tuple[str, float]:
+    # Most processes are never asked for the page.
+    from lahar.pages.live import live_page, standby_page
+
+    started = time.thread_time()
+    html = live_page(overview) if overview else standby_page()
+    return html, time.thread_time() - started
