@@ -92,7 +92,7 @@ class Checker:
             place(entry, node)
         for key in groups:
             check_gang(record, key, notices)
-        check_evictions(record, self._cluster, self._reservations, notices, now)
+        check_evictions(record, self._cluster, self._reservations, notices, groups, now)
 
     def _withheld(self, bound: set[str]) -> dict[Entry, str]:
         """Pods that this step placed without sending their binds yet."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from lahar.api import keys
@@ -27,10 +27,13 @@ def check_evictions(
     cluster: Cluster,
     reservations: Reservations,
     notices: Mapping[Entry, str],
+    started: Iterable[str],
     now: float,
 ) -> None:
-    """`notices` are the victims of one step, already marked as evicted, with their messages."""
-    claimants = {job.name: job for job in reservations.by_job}
+    """`notices` are the victims of one step, already marked as evicted, with their messages.
+    `started` are the groups that had pods placed in it."""
+    jobs = (*reservations.by_job, *(cluster.jobs[key] for key in started))
+    claimants = {job.name: job for job in jobs} if notices else {}
     budgeted, served = [], {}
     for victim, message in notices.items():
         key, group = victim.pod.key, record.all(PodGroup).get(victim.group)
@@ -47,7 +50,8 @@ def check_evictions(
             continue
         action, name = notice.groups()
         require(name in claimants, f"{key} is evicted for {name}, which has no room kept")
-        served[name] = reservations.by_job[claimants[name]]
+        if reservation := reservations.by_job.get(claimants[name]):
+            served[name] = reservation
         claimant = record.all(PodGroup)[claimants[name].key]
         found = next(protections(record, victim, claimant, action, now), None)
         require(found is None, f"{key} is evicted by {action} for {name}, but {found}")
