@@ -41,7 +41,7 @@ class Demand:
     @property
     def quota(self) -> Resources:
         """What its queue must have room for: before admission, all that the group declares."""
-        if self.job.admitted:
+        if self.job.admitted or self.job.owner:
             return self.amounts
         declared = self.job.min_resources
         return {

@@ -1,14 +1,17 @@
 """Running pods as candidates for a hold: they leave by themselves, and their price is the wait."""
 
+from collections.abc import Collection, Sequence
+
 from lahar.api.quantity import Resources
 from lahar.cluster.state import Cluster
-from lahar.cluster.task import NOWHERE, Spot, Task
+from lahar.cluster.task import NOWHERE, Spot, State, Task
 from lahar.scheduler.demand import Demand
 from lahar.scheduler.offers import Candidates, Price
 from lahar.scheduler.room import Plan
 from lahar.scheduler.session import Session
 
 _REMEMBERED_SHAPES = 64
+_UNSTARTED = 1000
 
 
 class Ends(Candidates):
@@ -27,11 +30,21 @@ class Ends(Candidates):
             self.tables.clear()
 
     def includes(self, task: Task) -> bool:
-        return not task.endless
+        return not task.endless and not (task.job is self.claimant and task.state is State.PENDING)
+
+    def unit(self, task: Task, taken: Collection[Task]) -> Sequence[Task] | None:
+        """A gang cannot wait for its own members to end."""
+        return None if task.job is self.claimant and task.state is not State.LEAVING else [task]
 
     def price(self, task: Task) -> Price:
-        """Among pods with no known end, the fewer are awaited the better."""
-        return Price((task.end(self.now),), 1, work=-task.started)
+        """Among pods with no known end, the fewer are awaited the better, and those that have
+        yet to start are the last resort."""
+        end = (task.end(self.now),)
+        return (
+            Price(end, _UNSTARTED)
+            if task.state is State.PENDING
+            else Price(end, 1, work=-task.started)
+        )
 
     def quota(self, demand: Demand) -> Resources:
         return demand.quota

@@ -39,7 +39,9 @@ class Enqueue:
         if demand and not self.opaque(job, demand):
             nodes = reduce(or_, [session.fit.possible(run[0]) for run in demand.runs])
             pool = session.pool(demand)
-        admission = Admission(job, job.queue, now, nodes, self._rivals(pool, must_wait), must_wait)
+        amounts = demand.amounts if demand and job.owner else job.min_resources
+        rivals = self._rivals(pool, must_wait)
+        admission = Admission(job, job.queue, amounts, now, nodes, rivals, must_wait)
         vote = session.policy.admit(admission)
         if not vote.admit and vote.holds and self.opaque(job, demand):
             admission.yielding = self._yielding(job, demand, now)
@@ -56,7 +58,8 @@ class Enqueue:
         assert job.queue is not None
         cluster = self._session.cluster
         everything = {queue: queue.allocated for queue in job.queue.path}
-        admission = Admission(job, job.queue, now, cluster.nodes.present, {}, False, everything)
+        nodes = cluster.nodes.present
+        admission = Admission(job, job.queue, job.min_resources, now, nodes, {}, False, everything)
         return self._session.policy.admit(admission)
 
     def has_backlog(self, demand: Demand) -> bool:
@@ -68,6 +71,8 @@ class Enqueue:
     @staticmethod
     def opaque(job: Job, demand: Demand | None) -> bool:
         """Whether it declares more than the pods that can be seen, so no dry run can judge it."""
+        if demand and job.owner:
+            return False
         seen = demand.amounts if demand else {}
         return any(value > seen.get(name, 0) for name, value in job.min_resources.items())
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from lahar.api.quantity import Resources
 from lahar.cluster.arrays import Mask, Rows
+from lahar.cluster.job import Job
 from lahar.cluster.nodes import NodeTable
 from lahar.cluster.queues import Queue
 from lahar.cluster.shape import Shape
@@ -60,6 +61,7 @@ class Candidates(ABC):
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
+        self.claimant: Job | None = None
         self.tables: dict[Shape, OfferTable] = {}
 
     @abstractmethod

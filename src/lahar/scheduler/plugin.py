@@ -70,6 +70,8 @@ class Admission:
 
     job: Job
     queue: Queue
+    amounts: Resources
+    """Its `minResources`; for a Volcano Job, what the pods that would start it request."""
     now: float
     nodes: Mask
     """The nodes that its pods can use."""

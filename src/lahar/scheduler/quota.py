@@ -58,7 +58,7 @@ class QueuePlugin(Plugin, ABC):
             )
             return max(queue.usage(resource) - soft, 0) + promised
 
-        shortfall = self._over_limit(admission.queue, admission.job.min_resources, taken)
+        shortfall = self._over_limit(admission.queue, admission.amounts, taken)
         if shortfall:
             return Vote(False, f"queue resource quota insufficient: {shortfall}")
         return Vote(admit=True)

@@ -59,6 +59,7 @@ class RoomSearch:
         self._floor: tuple[float, ...] = ()
 
     def find(self) -> Plan | None:
+        self._candidates.claimant = self._demand.job
         plan = self._construct()
         if not self._candidates.thorough:
             return plan

@@ -86,6 +86,7 @@ class Turns:
             if evicted := self._evict(demand, now, lent=lent):
                 return evicted
         if not job.admitted and blocked.wait.cause is not Cause.ENQUEUE:
+            self._holds.enforce()
             vote = self._enqueue.vote(job, demands[0], now, must_wait=True)
             return self._or_admit(job, vote, blocked, now, demands[0])
         return blocked
@@ -270,6 +271,7 @@ class Turns:
         blocked = Blocked(Wait(Cause.PODS), Trigger.NONE)
         if job.admitted:
             return blocked
+        self._holds.enforce()
         idle = self._session.cluster.nodes.idle
         must_wait = any(idle[name].sum(dtype=float) < n for name, n in job.min_resources.items())
         vote = self._enqueue.vote(job, None, now, must_wait=must_wait)

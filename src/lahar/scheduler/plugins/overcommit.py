@@ -14,10 +14,11 @@ class Overcommit(Plugin):
 
     def admit(self, admission: Admission) -> Vote:
         nodes, usable = self.cluster.nodes, admission.nodes.astype("int64")
+        unused = nodes.free if admission.must_wait else nodes.idle
         yielding = admission.yielding.get(self.cluster.queues.root, {})
-        for name, wanted in admission.job.min_resources.items():
+        for name, wanted in admission.amounts.items():
             size = int(nodes.allocatable[name].dot(usable))
-            used = size - int(nodes.idle[name].dot(usable))
+            used = size - int(unused[name].dot(usable))
             rivals = admission.rivals.get(name, 0)
             room = size * self._factor - max(used - yielding.get(name, 0), 0)
             if wanted + rivals > room * (1 + 1e-12):
