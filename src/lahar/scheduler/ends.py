@@ -7,6 +7,7 @@ from lahar.cluster.state import Cluster
 from lahar.cluster.task import NOWHERE, Spot, State, Task
 from lahar.scheduler.demand import Demand
 from lahar.scheduler.offers import Candidates, Price
+from lahar.scheduler.quota import dominant_share
 from lahar.scheduler.room import Plan
 from lahar.scheduler.session import Session
 
@@ -37,14 +38,14 @@ class Ends(Candidates):
         return None if task.job is self.claimant and task.state is not State.LEAVING else [task]
 
     def price(self, task: Task) -> Price:
-        """Among pods with no known end, the fewer are awaited the better, and those that have
-        yet to start are the last resort."""
+        """Where no end is known, the fewer and smaller the awaited pods the better, and those
+        that have yet to start are the last resort. Ties go to the oldest, so that a stream of new
+        pods cannot keep moving a hold."""
         end = (task.end(self.now),)
-        return (
-            Price(end, _UNSTARTED)
-            if task.state is State.PENDING
-            else Price(end, 1, work=-task.started)
-        )
+        if task.state is State.PENDING:
+            return Price(end, _UNSTARTED)
+        size = dominant_share(task.shape.request, self.cluster.nodes.total)
+        return Price(end, 1, size, task.started)
 
     def quota(self, demand: Demand) -> Resources:
         return demand.quota
