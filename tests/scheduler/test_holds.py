@@ -67,6 +67,15 @@ def test_a_hold_moves_when_a_better_place_appears():
     assert (sim.started("small"), sim.node("small"), sim.started("large")) == (50, "n1", 200)
 
 
+def test_a_job_holds_behind_one_whose_pods_are_still_being_created():
+    jobs = [
+        half("first", 100, priority=20),
+        job("large", gpus=8, priority=9),
+        half("small", 500, priority=1),
+    ]
+    assert run(node("n1", gpus=8), jobs).started("large") == 100
+
+
 def test_a_hold_ends_when_its_job_does():
     large = job("large", gpus=8, priority=9, at=1, delete_at=40)
     assert run(node("n1", gpus=8), half("first", 100), large, half("s", 9, at=2)).started("s") == 40

@@ -203,6 +203,8 @@ class Intake:
             priority = SYSTEM_PRIORITIES.get(name, default)
         if priority != job.priority:
             job.priority = priority
+            if job.queue:
+                job.queue.revision += 1
             self._cluster.changes.jobs[job] = None
 
     def _read_owner(self, job: Job) -> None:

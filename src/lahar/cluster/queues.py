@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -43,7 +44,8 @@ class Queue:
         self.spec_fault = ""
         self.tree_fault = ""
         self.revision = 0
-        """Rises when any of its own amounts changes."""
+        """Rises when any of its own amounts, or a job's priority, changes."""
+        self._lowest = (-1, math.inf)
 
         self.allocated: Resources = {}
         """By pods on nodes, leaving ones included."""
@@ -65,6 +67,14 @@ class Queue:
 
     def __repr__(self) -> str:
         return f"<Queue {self.name}>"
+
+    @property
+    def lowest_priority(self) -> float:
+        """Among its own jobs that have pods on nodes."""
+        if self._lowest[0] != self.revision:
+            running = (job.priority for job in self.jobs if job.ready)
+            self._lowest = (self.revision, min(running, default=math.inf))
+        return self._lowest[1]
 
     @property
     def limited(self) -> bool:

@@ -1,5 +1,6 @@
 """A cycle: take in what changed, then give turns until no job has one."""
 
+import logging
 from collections.abc import Hashable
 from functools import cache, partial
 
@@ -27,12 +28,14 @@ from lahar.scheduler.session import Session
 from lahar.scheduler.status import Reporter, phase_of
 from lahar.scheduler.timers import Timers
 from lahar.scheduler.turn import POD_CREATION_TIME, Blocked, Next, Turns
-from lahar.scheduler.wait import Cause, Trigger, Triggers
+from lahar.scheduler.wait import Cause, Trigger, Triggers, Wait
 
 GANG_COMPLETION_TIME = 120.0
 """How long a gang may stay partly bound before its bound pods are released."""
 _WRITES_PER_STEP = 400
-_TURNS_PER_STEP = 2000
+_TURNS_PER_STEP = 1000
+_RETRY_AFTER_ERROR = 300.0
+_log = logging.getLogger(__name__)
 
 _RESHAPING: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
 _TRIGGERS: dict[type[Object], Triggers] = {
@@ -56,8 +59,10 @@ class Cycle:
         reporter: Reporter,
     ) -> None:
         self.session = session
+        self.strict = False
+        """Whether an error in one job's turn is raised, instead of making that job wait."""
         self.line = Line(session.policy)
-        self.holds = Holds(session, self.line)
+        self.holds = Holds(session, self.line, reservations)
         self.enqueue = Enqueue(session)
         self.turns = Turns(session, self.holds, self.enqueue, reservations, dispatcher)
         self._cluster = session.cluster
@@ -84,10 +89,22 @@ class Cycle:
                 break
             job, lent = due
             lane = self.line.places[job][0]
-            self._follow(job, lane, self.turns.take(job, lane, now, lent=lent), now, lent=lent)
+            self._follow(job, lane, self._take_turn(job, lane, now, lent=lent), now, lent=lent)
             self._take_in(now)
         self.holds.enforce()
         return self.line.next() is not None
+
+    def _take_turn(self, job: Job, lane: Lane, now: float, *, lent: bool) -> Next | Blocked:
+        try:
+            return self.turns.take(job, lane, now, lent=lent)
+        except Exception as error:
+            # A plugin that chokes on one job must not stop the rest of the cluster.
+            if self.strict:
+                raise
+            _log.exception("Scheduling %s failed", job.key)
+            self.session.txn.rollback()
+            wait = Wait(Cause.INVALID, f"scheduling it failed with {type(error).__name__}: {error}")
+            return Blocked(wait, Trigger.NONE, until=now + _RETRY_AFTER_ERROR)
 
     def _follow(
         self, job: Job, lane: Lane, outcome: Next | Blocked, now: float, *, lent: bool

@@ -8,6 +8,7 @@ from lahar.cluster.task import NOWHERE, Spot, State, Task
 from lahar.scheduler.demand import Demand
 from lahar.scheduler.offers import Candidates, Price
 from lahar.scheduler.quota import dominant_share
+from lahar.scheduler.reservations import Reservations
 from lahar.scheduler.room import Plan
 from lahar.scheduler.session import Session
 
@@ -63,3 +64,12 @@ def play_out(session: Session, awaited: list[Task], spots: list[Spot], start: fl
     for spot in spots:
         txn.assign(spot.task, "started", start)
         txn.place(spot)
+
+
+def start_reserved(session: Session, reservations: Reservations, now: float) -> None:
+    """In the transaction, start the jobs that have room kept: they too will end."""
+    for reservation in reservations.by_job.values():
+        kept = [claim for claim in reservation.claims if session.cluster.is_kept(claim)]
+        for claim in kept:
+            session.txn.release(claim)
+        play_out(session, [], [claim.spot for claim in kept], now)

@@ -125,3 +125,4 @@ class Scheduler:
             self._dispatcher,
             self._reporter,
         )
+        self.cycle.strict = self._checker is not None

@@ -48,7 +48,8 @@ class Evictions:
         """A quick look that spares most waiting jobs the search."""
         cluster = self._session.cluster
         return bool(self._overdue(demand, now)) or any(
-            not rules.bars_claimant(demand, cluster) for rules in self.rules
+            rules.has_candidates(demand, cluster) and not rules.bars_claimant(demand, cluster)
+            for rules in self.rules
         )
 
     def plan(self, demand: Demand, now: float) -> Displacement | None:

@@ -16,10 +16,11 @@ from lahar.cluster.queues import Queue
 from lahar.cluster.state import Claim, Freed
 from lahar.cluster.task import FOREVER, Spot, State, Task
 from lahar.scheduler.demand import Demand
-from lahar.scheduler.ends import Ends, play_out
+from lahar.scheduler.ends import Ends, play_out, start_reserved
 from lahar.scheduler.line import Lane, Line
 from lahar.scheduler.offers import cost_of
 from lahar.scheduler.policy import DEFAULT_WAITING_TIME
+from lahar.scheduler.reservations import Reservations
 from lahar.scheduler.session import Session
 from lahar.scheduler.wait import Trigger
 
@@ -43,6 +44,8 @@ class Hold:
     """It will be within its queue's share."""
     rows: set[int]
     version: int
+    behind: set[Job | None]
+    """Jobs that must start and end before it."""
     claims: list[Claim] = field(default_factory=list)
     quota: Resources = field(default_factory=dict)
 
@@ -77,7 +80,8 @@ def _take(wanted: Resources, supply: Resources) -> None:
 
 
 class Holds:
-    def __init__(self, session: Session, line: Line) -> None:
+    def __init__(self, session: Session, line: Line, reservations: Reservations) -> None:
+        self._reservations = reservations
         self._session = session
         self._line = line
         self._ends = Ends(session.cluster)
@@ -189,6 +193,12 @@ class Holds:
             if taken and hold not in heeded:
                 self._drop(hold)
 
+    def note_started(self, job: Job) -> None:
+        """Holds that waited for the job's stand-ins, or for it to start, must be planned again."""
+        for hold in list(self.plans.values()):
+            if job in hold.behind:
+                self._drop(hold)
+
     def note_freed(self, freed: list[Freed], now: float) -> None:
         for row in {each.row for each in freed}:
             # A change of expected end alone must outdate the node's offers too.
@@ -286,6 +296,7 @@ class Holds:
         if lacking and lacking.wanted > lacking.limit:
             return None
         with session.txn.dry_run():
+            start_reserved(session, self._reservations, ends.now)
             for earlier in self._standing:
                 play_out(session, list(earlier.awaited), earlier.spots, earlier.start)
             lacking = lacking or session.policy.shortfall(demand.queue, demand.quota)
@@ -301,6 +312,7 @@ class Holds:
         # A start that is promised must not be lost to the queue's limit either.
         keeps_quota = lacking is not None or (demand.queue.limited and start < FOREVER)
         rows = {spot.row for spot in plan.spots}
+        behind = {task.job for task in plan.victims if task.state is State.PENDING}
         hold = Hold(
             demand, plan.spots, awaited, start, keeps_quota, entitled, rows, demand.job.version
         )
@@ -316,9 +328,8 @@ class Holds:
             return
         del self.plans[hold.job]
         self._lift(hold)
-        own = set(hold.demand.tasks)
         for later in list(self.plans.values()):
-            if not own.isdisjoint(later.awaited):
+            if hold.job in later.behind:
                 self._drop(later, rescan=rescan)
         if rescan:
             if any(run[0].endless for run in hold.demand.runs):

@@ -235,6 +235,7 @@ class Turns:
             wait = Wait(Cause.STARTING, awaiting.value)
             return Blocked(wait, Trigger.NONE, until=reservation.until)
         self._holds.enforce()
+        self._holds.note_started(job)
         self._reservations.cancel(job)
         if job.expected:
             job.stalled_at = len(job.tasks) if awaiting is Awaiting.PODS else None

@@ -84,6 +84,15 @@ class VictimRules:
                     return f"queue {demand.queue.name} would exceed its share ({entry.config.name})"
         return None
 
+    def has_candidates(self, demand: Demand, cluster: Cluster) -> bool:
+        """A quick look; False only if no running pod could be a victim."""
+        if self.reclaim:
+            others = (each for each in cluster.queues.by_name.values() if each is not demand.queue)
+            return any(each.jobs and not self.bars_queue(each) for each in others)
+        if self.by_priority and not demand.job.ready:
+            return demand.queue.lowest_priority < demand.job.priority
+        return True
+
     def bars_queue(self, queue: Queue) -> str | None:
         if not queue.spec.reclaimable:
             return f"queue {queue.name} has reclaimable: false"
