@@ -1,7 +1,7 @@
 """The nodes, as columns: one row a node, one array a resource."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -116,6 +116,11 @@ class NodeTable:
                     column.set(row, node.metadata.labels[key])
         return self._labels[key]
 
+    def mask(self, rows: Iterable[int]) -> Mask:
+        marked = np.zeros(self.size, dtype=bool)
+        marked[list(rows)] = True
+        return marked
+
     def matching(self, selector: Selector) -> Mask:
         matched = self.present.copy()
         for requirement in selector:
@@ -127,8 +132,9 @@ class NodeTable:
             return np.zeros(self.size, dtype=bool)
         matched = self.matching(term.match_expressions)
         for requirement in term.match_fields:
-            named = np.zeros(self.size, dtype=bool)
-            named[[self.row_of[name] for name in requirement.values if name in self.row_of]] = True
+            named = self.mask(
+                self.row_of[name] for name in requirement.values if name in self.row_of
+            )
             matched &= named if requirement.operator == "In" else ~named
         return matched
 

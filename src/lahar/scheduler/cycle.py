@@ -66,6 +66,7 @@ class Cycle:
         self.enqueue = Enqueue(session)
         self.turns = Turns(session, self.holds, self.enqueue, reservations, dispatcher)
         self._cluster = session.cluster
+        self._reclaims = any(rules.reclaim for rules in self.turns.evictions.rules)
         self._intake = intake
         self._timers = timers
         self._reservations = reservations
@@ -126,6 +127,8 @@ class Cycle:
         if before is None or (before.cause is Cause.NEVER) != (blocked.wait.cause is Cause.NEVER):
             for each in lane.jobs:
                 self._charge(each, lane)
+            if before is not None or blocked.wait.cause is Cause.NEVER:
+                self._share_out(now)
         if before != blocked.wait and (before is None or before.summary != blocked.wait.summary):
             self._reporter.note_cause(lane.jobs)
         if blocked.until < FOREVER:
@@ -155,10 +158,7 @@ class Cycle:
                     job.nominated = False
                     nominated.append(job)
         if first:
-            if self.session.policy.refresh(now):
-                self.holds.reset()
-                turns.happened |= Trigger.VICTIMS | Trigger.HOLDS
-            self.line.reorder_queues()
+            self._share_out(now)
             for job in sorted(nominated, key=self.session.policy.job_key):
                 if job in self.line.places and job not in self._reservations.by_job:
                     turns.recover(job, now)
@@ -166,6 +166,12 @@ class Cycle:
         if turns.happened:
             self.line.wake(turns.happened)
             turns.happened = Trigger.NONE
+
+    def _share_out(self, now: float) -> None:
+        if self.session.policy.refresh(now):
+            self.holds.reset()
+            self.turns.happened |= Trigger.VICTIMS | Trigger.HOLDS
+        self.line.reorder_queues()
 
     def _take_in_events(self, changes: Changes, now: float) -> Triggers:
         cluster, happened = self._cluster, Trigger.NONE
@@ -270,6 +276,11 @@ class Cycle:
     def _charge(self, job: Job, lane: Lane | None) -> None:
         wait = lane.wait if lane else None
         possible = wait is None or wait.cause not in (Cause.NEVER, Cause.INVALID)
+        if lane and wait is None and self._reclaims:
+            # Nobody may be evicted for a share that is swollen by a job that can never start.
+            if lane.possible is None and (demands := self.session.demands(job)):
+                lane.possible = any(map(self.turns.could_ever_start, demands))
+            possible = lane.possible is not False
         blocked = wait is not None and wait.cause not in (
             Cause.PODS,
             Cause.STARTING,

@@ -11,6 +11,8 @@ from lahar.cluster.task import Task
 from lahar.scheduler.fit import Fit
 from lahar.scheduler.policy import Policy
 
+_MOST_KINDS_PUT_FIRST = 4
+
 Run = list[Task]
 """Tasks of one kind."""
 
@@ -142,6 +144,10 @@ class Selector:
         # The kind that the cluster holds most of is the smallest.
         smallest_first = sorted(kinds, key=lambda k: -self._fit.room_when_empty(job.pending[k][0]))
         yield self._counts(job, smallest_first, possible)
+        for first in kinds[1:_MOST_KINDS_PUT_FIRST]:
+            yield self._counts(
+                job, [first, *(each for each in kinds if each is not first)], possible
+            )
 
     def _counts(
         self, job: Job, kinds: list[Kind], most: Callable[[Kind], int]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from lahar.cluster.arrays import Mask
 from lahar.cluster.queues import Queue
 from lahar.cluster.state import Cluster
 from lahar.cluster.task import FOREVER, NOWHERE, State, Task
@@ -52,7 +53,7 @@ class Evictions:
             for rules in self.rules
         )
 
-    def plan(self, demand: Demand, now: float) -> Displacement | None:
+    def plan(self, demand: Demand, now: float, within: Mask | None = None) -> Displacement | None:
         """The first action's plan that starts the demand. It has no victims if those that are
         leaving already make enough room."""
         session = self._session
@@ -62,10 +63,10 @@ class Evictions:
             with self.leavers_gone(now):
                 victims = Victims(session.cluster, rules, demand, now)
                 self.searches += bool(victims)
-                plan = session.find_room(demand, victims) if victims else None
+                plan = session.find_room(demand, victims, within) if victims else None
                 if victims and plan is None and rules.may_break and not victims.breaking:
                     victims.breaking = True
-                    plan = session.find_room(demand, victims)
+                    plan = session.find_room(demand, victims, within)
             if plan:
                 return Displacement(plan, rules.action)
         return None

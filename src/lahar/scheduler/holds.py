@@ -314,7 +314,15 @@ class Holds:
         rows = {spot.row for spot in plan.spots}
         behind = {task.job for task in plan.victims if task.state is State.PENDING}
         hold = Hold(
-            demand, plan.spots, awaited, start, keeps_quota, entitled, rows, demand.job.version, behind
+            demand,
+            plan.spots,
+            awaited,
+            start,
+            keeps_quota,
+            entitled,
+            rows,
+            demand.job.version,
+            behind,
         )
         hold.stake_out()
         # Later plans were made without this one.

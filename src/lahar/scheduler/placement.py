@@ -5,6 +5,7 @@ domains and then other nodes are tried, within a bounded effort.
 """
 
 from collections.abc import Iterator, Mapping
+from itertools import permutations
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from lahar.scheduler.fit import Fit
 from lahar.scheduler.policy import Policy
 
 _FEW = 12
+_MOST_RUNS_PERMUTED = 4
 _DOMAINS_TRIED = 32
 _BACKTRACKING_STEPS = 400
 _LARGEST_BACKTRACKED_GANG = 64
@@ -73,16 +75,18 @@ class Placer:
             for resource, value in total.items()
         )
 
-    def place(self, demand: Demand, planned: Mapping[str, int] | None = None) -> list[Spot] | None:
+    def place(
+        self, demand: Demand, planned: Mapping[str, int] | None = None, within: Mask | None = None
+    ) -> list[Spot] | None:
         """Place it in the transaction; on the `planned` rows, by pod key, if those still do."""
         # For a few pods, trying is as quick as counting.
         if len(demand.tasks) > _FEW and not self.has_room(demand.runs, self._nodes.free):
             return None
         if planned and (spots := self.place_at(demand.tasks, planned)):
             return spots
-        for within in self.domains(demand.job, None, demand.runs, None, self._nodes.free):
+        for domain in self.domains(demand.job, None, demand.runs, within, self._nodes.free):
             savepoint = self._txn.savepoint()
-            if spots := self._place_parts(demand, within):
+            if spots := self._place_parts(demand, domain):
                 return spots
             self._txn.rollback(savepoint)
         return None
@@ -181,10 +185,15 @@ class Placer:
                 return spots
         if len(runs) > 1 and (spots := self._tightest(ordered, within)):
             return spots
-        tasks = [task for run in ordered for task in run]
-        if len(tasks) > _LARGEST_BACKTRACKED_GANG:
+        if sum(map(len, runs)) > _LARGEST_BACKTRACKED_GANG:
             return None
-        return self._backtrack(tasks, within, self.effort + _BACKTRACKING_STEPS, [])
+        # With affinity or spread, which member goes first matters too.
+        order_matters = len(runs) <= _MOST_RUNS_PERMUTED and any(r[0].shape.pod_rules for r in runs)
+        until = self.effort + _BACKTRACKING_STEPS
+        for order in permutations(ordered) if order_matters else [tuple(ordered)]:
+            if spots := self._backtrack([task for run in order for task in run], within, until, []):
+                return spots
+        return None
 
     def _greedy(self, runs: list[Run], within: Mask | None) -> list[Spot] | None:
         savepoint, spots = self._txn.savepoint(), []

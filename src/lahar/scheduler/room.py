@@ -46,7 +46,9 @@ class RoomSearch:
         txn: Transaction,
         demand: Demand,
         candidates: Candidates,
+        within: Mask | None,
     ) -> None:
+        self._within = within
         self._cluster = cluster
         self._policy = policy
         self._fit = fit
@@ -72,7 +74,9 @@ class RoomSearch:
     def _construct(self) -> Plan | None:
         demand, size = self._demand, self._cluster.nodes.allocatable
         plans = []
-        for domain in self._placer.domains(demand.job, None, demand.runs, None, size, widest=True):
+        for domain in self._placer.domains(
+            demand.job, None, demand.runs, self._within, size, widest=True
+        ):
             together = (
                 self._placer.affinity_domains(demand.runs, size) if len(demand.tasks) > 1 else ()
             )
@@ -301,7 +305,9 @@ class RoomSearch:
         if self._shortfall():
             return None
         with self._txn.dry_run():
-            return self._placer.place(self._demand, {spot.task.key: spot.row for spot in spots})
+            return self._placer.place(
+                self._demand, {spot.task.key: spot.row for spot in spots}, self._within
+            )
 
     def _give_back(self, spots: list[Spot]) -> Plan:
         victims = dict(self._taken)

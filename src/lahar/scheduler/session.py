@@ -1,5 +1,6 @@
 """The pieces that every action works with."""
 
+from lahar.cluster.arrays import Mask
 from lahar.cluster.job import Job
 from lahar.cluster.state import Cluster
 from lahar.cluster.task import Task
@@ -11,6 +12,7 @@ from lahar.scheduler.placement import Placer
 from lahar.scheduler.plugin import Shortfall
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.room import Plan, RoomSearch
+from lahar.scheduler.verdict import Verdict
 
 
 class Session:
@@ -28,7 +30,12 @@ class Session:
         return self.selector.demands(job, self._room_for)
 
     def _room_for(self, task: Task) -> int:
-        return int(self.fit.slots(task, self.cluster.nodes.idle).sum())
+        slots = self.fit.slots(task, self.cluster.nodes.free)
+        for rejection in self.fit.conflicts(task):
+            # Another member of its gang may be what it must sit beside.
+            if rejection.verdict is Verdict.BUSY:
+                slots *= ~rejection.nodes
+        return int(slots.sum())
 
     def pool(self, demand: Demand) -> int:
         """The nodes that any of its pods can use, as a set of bits."""
@@ -43,6 +50,8 @@ class Session:
             filter(None, (q.excess(demand.queue, demand.amounts) for q in self.policy.quotas)), None
         )
 
-    def find_room(self, demand: Demand, candidates: Candidates) -> Plan | None:
+    def find_room(
+        self, demand: Demand, candidates: Candidates, within: Mask | None = None
+    ) -> Plan | None:
         parts = (self.cluster, self.policy, self.fit, self.placer, self.txn)
-        return RoomSearch(*parts, demand, candidates).find()
+        return RoomSearch(*parts, demand, candidates, within).find()

@@ -9,7 +9,7 @@ from lahar.scheduler.demand import Demand
 from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.enqueue import Enqueue
 from lahar.scheduler.evict import STUCK_AFTER, Displacement, Evictions
-from lahar.scheduler.holds import Holds
+from lahar.scheduler.holds import Hold, Holds
 from lahar.scheduler.line import Lane
 from lahar.scheduler.plugin import Vote
 from lahar.scheduler.reservations import Awaiting, Reservation, Reservations
@@ -72,7 +72,7 @@ class Turns:
             outcome = self._allocate(demand, now, lent=lent)
             if outcome is Next.PROGRESS:
                 return outcome
-            if (lane.possible and len(demands) == 1) or self._could_ever_start(demand):
+            if (lane.possible and len(demands) == 1) or self.could_ever_start(demand):
                 tried.append((demand, outcome))
         lane.possible = bool(tried)
         if not tried:
@@ -121,7 +121,7 @@ class Turns:
         else:
             self._dispatcher.nominate(job, [])
 
-    def _could_ever_start(self, demand: Demand) -> bool:
+    def could_ever_start(self, demand: Demand) -> bool:
         return self._session.placer.could_ever_fit(demand) and not self._session.over_capability(
             demand
         )
@@ -198,7 +198,7 @@ class Turns:
         shortfall = session.policy.shortfall(demand.queue, demand.amounts)
         if shortfall and shortfall.soft and not lent:
             return Next.LEND
-        found = self.evictions.recall(demand, now) or self.evictions.plan(demand, now)
+        found = self.evictions.recall(demand, now) or self._plan_around(must, demand, now)
         if found is None:
             return None
         if not job.admitted:
@@ -219,9 +219,28 @@ class Turns:
         self._holds.note_placed({spot.row for spot in found.plan.spots}, demand.queue)
         return Next.PROGRESS
 
-    def _await_victims(self, job: Job, spots: list[Spot], now: float) -> None:
+    def _plan_around(self, holds: list[Hold], demand: Demand, now: float) -> Displacement | None:
+        """A plan that heeds `holds`, but evicts nobody just to make up what they lack."""
+        if not holds:
+            return self.evictions.plan(demand, now)
+        nodes = self._session.cluster.nodes
+        for within in (None, ~nodes.mask(row for hold in holds for row in hold.rows)):
+            self._holds.enforce(holds)
+            found = self.evictions.plan(demand, now, within)
+            if found is None:
+                return None
+            self._holds.enforce()
+            alone = self.evictions.plan(demand, now, nodes.mask(s.row for s in found.plan.spots))
+            if alone is None or not set(alone.plan.victims) < set(found.plan.victims):
+                return found
+        return None
+
+    def _await_victims(
+        self, job: Job, spots: list[Spot], now: float, nominated: dict[str, int] | None = None
+    ) -> None:
         self._reservations.make(job, spots, Awaiting.VICTIMS, self._next_stuck(now))
-        self._dispatcher.nominate(job, spots)
+        if self._reservations.by_job[job].rows != nominated:
+            self._dispatcher.nominate(job, spots)
 
     def _next_stuck(self, now: float) -> float:
         ends = (task.gone_by + STUCK_AFTER for task in self._session.cluster.leaving)
@@ -253,7 +272,7 @@ class Turns:
             with self.evictions.leavers_gone(now):
                 spots = self._fits(demands[0], reservation.rows)
             if spots:
-                self._await_victims(job, spots, now)
+                self._await_victims(job, spots, now, reservation.rows)
                 until = self._reservations.by_job[job].until
                 return Blocked(Wait(Cause.EVICTING), Trigger.ROOM | Trigger.VICTIMS, until=until)
         self._dispatcher.nominate(job, [])
