@@ -1,3 +1,7 @@
-"""Lahar, a batch scheduler for Kubernetes. Its subpackages are internal."""
+"""Lahar, a batch scheduler for Kubernetes. Only the names in `__all__` are public."""
 
-__all__: list[str] = []
+from lahar.api.errors import InputError
+from lahar.plugin import Job, Nodes, Plugin, Pod
+from lahar.simulation import simulate
+
+__all__ = ["InputError", "Job", "Nodes", "Plugin", "Pod", "simulate"]

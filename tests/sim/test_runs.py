@@ -5,8 +5,7 @@ import copy
 import pytest
 
 from lahar.api.writes import Patch
-from lahar.sim.link import Link
-from lahar.sim.simulation import LivelockError
+from lahar.sim.link import Link, LivelockError
 from tests.builders import (
     GPU,
     NEVER,

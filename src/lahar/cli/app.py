@@ -17,6 +17,7 @@ from lahar.cli import (
     run,
     sandbox,
     simulate,
+    snapshot,
     traces,
     version,
 )
@@ -35,6 +36,7 @@ app.command()(sandbox.sandbox)
 app.command()(simulate.simulate)
 app.command()(compare.compare)
 app.command(cls=explain.ManyFiles)(explain.explain)
+app.command()(snapshot.snapshot)
 app.add_typer(traces.app, name="import")
 app.add_typer(job.app, name="job")
 app.add_typer(queue.app, name="queue")

@@ -1,5 +1,6 @@
 """`lahar explain`."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -8,7 +9,12 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from lahar.api.errors import InputError
+from lahar.cli.connection import Context, Kubeconfig, Master, with_client
+from lahar.cli.snapshot import SchedulerConfigMap, take_snapshot
+
 _FILE_FLAGS = ("-f", "--filename")
+_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class Output(StrEnum):
@@ -30,25 +36,75 @@ class ManyFiles(TyperCommand):
 def _is_file(word: str) -> bool:
     if word.startswith("-"):
         return word == "-"
-    return word.lower().endswith((".yaml", ".yml", ".json")) or Path(word).exists()
+    return word.lower().endswith(_SUFFIXES) or Path(word).exists()
 
 
 def explain(
-    name: Annotated[str | None, typer.Argument()] = None,
-    files: Annotated[list[str] | None, typer.Option(*_FILE_FLAGS)] = None,
-    config: Annotated[str | None, typer.Option(metavar="FILE")] = None,
-    output: Annotated[Output, typer.Option("--output", "-o")] = Output.TEXT,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NAME]",
+            help="A Job, PodGroup or pod, or NAMESPACE/NAME. Default: all that wait.",
+        ),
+    ] = None,
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            *_FILE_FLAGS, metavar="FILE|DIR|-...", help="Read manifests, not the live cluster."
+        ),
+    ] = None,
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n")] = None,
+    config: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="A volcano-scheduler.conf, to use instead of the one found."
+        ),
+    ] = None,
+    output: Annotated[Output, typer.Option("--output", "-o", help="What to print.")] = Output.TEXT,
+    scheduler_name: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="A schedulerName to serve; may be repeated.",
+            show_default="volcano",
+        ),
+    ] = None,
+    scheduler_configmap: SchedulerConfigMap = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    master: Master = None,
 ) -> None:
-    """Say why work waits."""
+    """Say why a job waits, when it should start, and what would start it now."""
     import msgspec
 
+    from lahar.cli.explanations import print_job, print_overview
     from lahar.cli.results import print_warnings
-    from lahar.scheduler.explain.verdicts import judge_pods
+    from lahar.sim import explanation
     from lahar.sim.files import read_objects, read_setting
-    from lahar.sim.simulation import as_they_stand
 
-    standing = as_they_stand(read_objects(files or []), read_setting(config) if config else None)
-    print_warnings(standing.warnings)
-    pods = judge_pods(standing.objects, standing.config, standing.now)
-    wanted = {k: {"nodes": v} for k, v in pods.items() if name in (None, k, k.partition("/")[2])}
-    sys.stdout.buffer.write(msgspec.json.encode({"pods": wanted}) + b"\n")
+    if files and (kubeconfig or context or master or scheduler_configmap):
+        raise InputError(
+            "give -f or a cluster, not both. To try a file on a cluster: "
+            "lahar snapshot | lahar explain NAME -f - FILE"
+        )
+    if name and not files and name.lower().endswith(_SUFFIXES):
+        raise InputError(f"to read {name} as a file, pass it with -f")
+    setting = None if config is None else read_setting(config)
+    if files:
+        inputs, warnings = read_objects(files), list[str]()
+    else:
+        inputs, _, warnings = with_client(
+            lambda client: take_snapshot(client, scheduler_configmap), kubeconfig, context, master
+        )
+    # Each dry run builds a whole cluster, and the collector would walk them again and again.
+    gc.set_threshold(100_000)
+    names = scheduler_name or ["volcano"]
+    result = explanation.explain(inputs, setting, name, namespace=namespace, scheduler_names=names)
+    result.warnings[:0] = warnings
+    print_warnings(result.warnings)
+    if output is Output.JSON:
+        sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+    elif name:
+        print_job(result)
+    else:
+        print_overview(result)

@@ -66,6 +66,9 @@ def run(
         bool,
         typer.Option(help="Recount everything after each cycle, and stop on a mismatch. Slow."),
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Write nothing; log what the scheduler would do.")
+    ] = False,
     verbosity: Annotated[int, typer.Option("-v", help="From 4 up, log details too.")] = 2,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
     scheduler_conf: Annotated[
@@ -135,6 +138,7 @@ def run(
         return
 
     from lahar.admission import review
+    from lahar.daemon.dry_run import DryRun
     from lahar.daemon.main import Daemon
     from lahar.daemon.process import run_until_signalled, start_logging
     from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, PAGE_ADDRESS, Settings
@@ -179,7 +183,7 @@ def run(
 
     async def main(stop: "asyncio.Event") -> None:
         async with connect(kubeconfig, context, master) as client:
-            await Daemon(client, settings).run(stop)
+            await (DryRun if dry_run else Daemon)(client, settings).run(stop)
 
     start_logging(logging.DEBUG if verbosity >= 4 else logging.INFO)
     run_until_signalled(main)

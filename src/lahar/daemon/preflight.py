@@ -19,19 +19,7 @@ async def preflight(client: Client, settings: Settings, kinds: Collection[type[O
 
     Other kinds may be absent, as they are from older releases of Volcano and Kubernetes.
     """
-    absent = await unserved(client, (kind.resource for kind in kinds))
-    essential = (PodGroup, Queue, Job) if settings.controllers else (PodGroup, Queue)
-    if missing := [qualified(kind.resource) for kind in essential if kind.resource in absent]:
-        raise InputError(
-            f"the cluster lacks the CRDs {', '.join(missing)}. "
-            "Install them with: lahar crds | kubectl apply -f -"
-        )
-    rights = [
-        Right(verb, kind.resource)
-        for kind in kinds
-        if kind.resource not in absent
-        for verb in ("list", "watch")
-    ]
+    rights = await readable(client, kinds, jobs=settings.controllers)
     rights += [Right("create", EVENTS), Right("delete", Pod.resource)]
     if settings.scheduler:
         status = "status" if client.has_status(PodGroup.resource) else ""
@@ -51,3 +39,22 @@ async def preflight(client: Client, settings: Settings, kinds: Collection[type[O
         rights += [Right("create", LEASES, namespace=namespace)]
         rights += [Right(verb, LEASES, "", namespace, terms.name) for verb in ("get", "update")]
     await require(client, rights)
+
+
+async def readable(
+    client: Client, kinds: Collection[type[Object]], *, jobs: bool = False
+) -> list[Right]:
+    """The rights to watch those of `kinds` that are served. An essential one that is not raises."""
+    absent = await unserved(client, (kind.resource for kind in kinds))
+    essential = (PodGroup, Queue, Job) if jobs else (PodGroup, Queue)
+    if missing := [qualified(kind.resource) for kind in essential if kind.resource in absent]:
+        raise InputError(
+            f"the cluster lacks the CRDs {', '.join(missing)}. "
+            "Install them with: lahar crds | kubectl apply -f -"
+        )
+    return [
+        Right(verb, kind.resource)
+        for kind in kinds
+        if kind.resource not in absent
+        for verb in ("list", "watch")
+    ]

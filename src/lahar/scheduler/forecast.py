@@ -3,30 +3,67 @@
 from itertools import islice
 
 from lahar.cluster.job import Job
+from lahar.cluster.queues import Queue
 from lahar.cluster.task import FOREVER
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.ends import Ends, play_out
 
-MOST_FORECAST = 200
+_MOST_PODS = 2048
 
 
-def expected_starts(cycle: Cycle, now: float) -> dict[Job, float]:
-    """Each job in turn takes the room that comes free first, and then runs for its own limit."""
+def foreseeable(cycle: Cycle, depth: int) -> list[Job]:
+    """The head of the line, as far as a forecast goes: each job costs a search for room."""
+    cluster, jobs, pods = cycle.session.cluster, [], 0
+    for job in islice(cycle.holds.in_order(), depth if cluster.timed or cluster.leaving else 0):
+        jobs.append(job)
+        pods += job.spec.min_member
+        if pods > _MOST_PODS:
+            break
+    return jobs
+
+
+def expected_starts(cycle: Cycle, jobs: list[Job], now: float) -> dict[Job, float]:
+    """Each job in turn takes the room that comes free first, and then runs for its own limit.
+
+    A job gets no estimate if it waits for a pod with no limit, or for anything but pods' ends.
+    """
     session, starts = cycle.session, {}
-    if not session.cluster.timed and not session.cluster.leaving:
-        return {}
     ends = Ends(session.cluster)
     ends.advance(now)
-    free_from: dict[int, float] = {}
-    """By row: room that an earlier job left over is free only from that job's start."""
+    # What an earlier job leaves over, on a node or in a queue, is free only from that job's start.
+    free_from: dict[int | Queue, float] = {}
     with session.txn.dry_run():
-        for job in islice(cycle.holds.in_order(), MOST_FORECAST):
+        for job in jobs:
             plans = (session.find_room(demand, ends) for demand in session.demands(job))
-            if plan := next(filter(None, plans), None):
-                rows = {spot.row for spot in plan.spots} | {task.row for task in plan.victims}
-                start = max(ends.start(plan), *(free_from.get(row, now) for row in rows))
-                free_from |= dict.fromkeys({task.row for task in plan.victims}, start)
-                play_out(session, plan.victims, plan.spots, start)
-                if start < FOREVER:
-                    starts[job] = start
+            plan = next(filter(None, plans), None)
+            if plan is None:
+                continue
+            freed = {place for task in plan.victims for place in (task.row, *_limits(task.job))}
+            used = freed.union(_limits(job), (spot.row for spot in plan.spots))
+            start = max(ends.start(plan), *(free_from.get(place, now) for place in used))
+            free_from |= dict.fromkeys(freed, start)
+            play_out(session, plan.victims, plan.spots, start)
+            if now < start < FOREVER:
+                starts[job] = start
     return starts
+
+
+def may_be_overtaken(cycle: Cycle, job: Job, now: float) -> bool:
+    """Whether jobs that are waiting already could go in another order than the forecast's."""
+    own = cycle.line.places[job][0]
+    others = (lane for lane in cycle.line.lanes.values() if lane is not own)
+    if job is not next(cycle.holds.in_order()):
+        return any(lane.possible is not False for lane in others)
+    policy = cycle.session.policy
+    overdue = job.created + policy.waiting_time(job) <= now
+    return any(
+        (lane.queue is not job.queue and bool(policy.shares))
+        or lane.jobs[0].priority > job.priority
+        or (lane.jobs[0].priority == job.priority and not overdue)
+        for lane in others
+        if lane.possible is not False
+    )
+
+
+def _limits(job: Job | None) -> list[Queue]:
+    return [queue for queue in job.queue.path if queue.capability] if job and job.queue else []

@@ -6,7 +6,9 @@ from importlib.metadata import EntryPoint, entry_points
 from pkgutil import iter_modules
 
 from lahar.api.errors import InputError
+from lahar.plugin import Plugin as PublicPlugin
 from lahar.scheduler import plugins
+from lahar.scheduler.adapter import adapted
 from lahar.scheduler.plugin import Plugin
 
 NOT_SUPPORTED = ("extender", "numa-aware", "rescheduling", "reservation", "tdm", "usage")
@@ -27,14 +29,16 @@ def plugin_names() -> list[str]:
     return [*_built_in(), *_installed()]
 
 
+@cache
 def plugin_class(name: str) -> type[Plugin]:
     if name in _built_in():
-        found = import_module(f"{plugins.__name__}.{_built_in()[name]}").PLUGIN
-    else:
-        try:
-            found = _installed()[name].load()
-        except (ImportError, AttributeError) as error:
-            raise InputError(f"{_installed()[name].value} cannot be loaded: {error}") from None
-    if not (isinstance(found, type) and issubclass(found, Plugin)):
-        raise InputError(f"{found!r} is not a Plugin class")
-    return found
+        found: type[Plugin] = import_module(f"{plugins.__name__}.{_built_in()[name]}").PLUGIN
+        return found
+    entry = _installed()[name]
+    try:
+        public = entry.load()
+    except Exception as error:  # whatever another package's import does
+        raise InputError(f"{entry.value} cannot be loaded: {error}") from None
+    if not (isinstance(public, type) and issubclass(public, PublicPlugin)):
+        raise InputError(f"{entry.value} is not a subclass of lahar.Plugin")
+    return adapted(name, public)

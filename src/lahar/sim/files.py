@@ -20,6 +20,7 @@ from lahar.sim.documents import decode_text, parse_documents
 from lahar.sim.rules import check_rules, pods_asked
 from lahar.sim.script import DELETE_AT, SUBMIT_AT
 from lahar.sim.server import from_cluster
+from lahar.sim.snapshot import check_format
 
 MAX_BYTES = 1 << 30
 MAX_PODS = 1_000_000
@@ -105,6 +106,7 @@ class Inputs:
             raise InputError(f"{source}: {_title(document)}: {error}") from None
 
     def _add_object(self, manifest: Manifest, source: str) -> None:
+        check_format(manifest)
         kind = _kind_of(manifest)
         if kind is None:
             self._skipped[f"{manifest['kind'][:80]} ({manifest['apiVersion'][:80]})"] += 1

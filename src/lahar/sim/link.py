@@ -1,11 +1,19 @@
 """The connection between one decider and the simulated API server."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
+from lahar.api.duration import format_duration
+from lahar.api.errors import InputError
 from lahar.api.writes import Decider, Event, Write
+from lahar.sim.clock import Clock
 from lahar.sim.server import ApiServer
-from lahar.sim.store import Entry, Store
+from lahar.sim.store import Entry, Store, describe
+
+
+class LivelockError(InputError):
+    """The scheduler and the controllers keep each other busy while no time passes."""
 
 
 class Link:
@@ -66,3 +74,24 @@ class Link:
         if type(write) is not Event:
             self.decider.settle(write, refusal, now)
             self.wake_at = now
+
+
+def settle(clock: Clock, store: Store, links: Sequence[Link]) -> None:
+    """Finish this instant. The scheduler steps only while everything else is quiet."""
+    now, rounds = clock.now, 0
+    writes: list[Write] = []
+    while True:
+        if not clock.fire_due():
+            for link in links:
+                if link.is_due(now):
+                    writes = link.turn(now) or writes
+                    break
+            else:
+                return
+        rounds += 1
+        if rounds > 1000 and rounds > 1000 + 20 * len(store):
+            recent = ", ".join(f"{type(w).__name__} {describe(w.target)}" for w in writes[:3])
+            raise LivelockError(
+                f"the simulation is stuck at {format_duration(clock.elapsed)}: "
+                f"{rounds:,} rounds did not settle (last writes: {recent or 'none'})"
+            )

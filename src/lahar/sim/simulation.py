@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from lahar.api.cron import CronJob
-from lahar.api.duration import format_duration
-from lahar.api.errors import InputError, at
+from lahar.api.errors import at
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
-from lahar.api.writes import Decider, Write
+from lahar.api.writes import Decider
 from lahar.controllers.manager import Controllers
 from lahar.scheduler.config import DEFAULT_CONFIG, Config, parse_config
 from lahar.scheduler.engine import Scheduler
@@ -20,10 +19,10 @@ from lahar.sim.clock import Clock
 from lahar.sim.files import Input, Inputs, Setting
 from lahar.sim.history import History
 from lahar.sim.kubelet import Kubelet
-from lahar.sim.link import Link
+from lahar.sim.link import Link, settle
 from lahar.sim.outages import Outages
 from lahar.sim.server import ApiServer
-from lahar.sim.store import Entry, Store, describe
+from lahar.sim.store import Entry, Store
 from lahar.sim.timeline import Timeline, start_of
 from lahar.sim.workloads import Workloads
 
@@ -31,10 +30,6 @@ PATIENCE = 24 * 3600.0
 """How long a run with no set end goes on while nothing happens but what recurs for ever."""
 
 _ATTEMPTS_AWAITED = 100
-
-
-class LivelockError(InputError):
-    """The scheduler and the controllers keep each other busy while no time passes."""
 
 
 class Simulation:
@@ -109,7 +104,7 @@ class Simulation:
         """
         clock = self.clock
         while True:
-            self._settle()
+            settle(clock, self.store, self.links)
             if tick is not None:
                 tick()
             coming = min(clock.next_time(), *(link.wake_at for link in self.links))
@@ -122,26 +117,6 @@ class Simulation:
             max(self.history.last_change, self._timeline.last) if until is None else clock.now
         )
         self.cut_short = until is None and coming < math.inf
-
-    def _settle(self) -> None:
-        """Finish this instant. The scheduler steps only while everything else is quiet."""
-        now, rounds = self.clock.now, 0
-        writes: list[Write] = []
-        while True:
-            if not self.clock.fire_due():
-                for link in self.links:
-                    if link.is_due(now):
-                        writes = link.turn(now) or writes
-                        break
-                else:
-                    return
-            rounds += 1
-            if rounds > 1000 and rounds > 1000 + 20 * len(self.store):
-                recent = ", ".join(f"{type(w).__name__} {describe(w.target)}" for w in writes[:3])
-                raise LivelockError(
-                    f"the simulation is stuck at {format_duration(self.clock.elapsed)}: "
-                    f"{rounds:,} rounds did not settle (last writes: {recent or 'none'})"
-                )
 
     def _await_end(self, entry: Entry[Pod]) -> None:
         """Make a run with no set end wait for this pod, unless its like will come for ever."""

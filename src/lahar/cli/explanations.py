@@ -1,0 +1,101 @@
+"""Prints explanations in plain words."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from lahar.api.duration import format_duration
+from lahar.cli.printing import plain, print_table
+from lahar.scheduler.explain.nodes import NodeCounts
+from lahar.sim.explanation import Explanation, JobExplanation, PodExplanation
+from lahar.sim.remedies import Remedy
+
+_NAMED = 5
+_NO_ESTIMATE = ("invalid", "pods", "never")
+
+
+def print_overview(result: Explanation) -> None:
+    if not result.jobs and not result.pods:
+        print("Nothing is waiting.")
+    if result.jobs:
+        rows = (
+            (name, job.queue or "", job.stage or job.state, job.summary)
+            for name, job in result.jobs.items()
+        )
+        print_table(("JOB", "QUEUE", "STAGE", "REASON"), rows)
+    if result.jobs and result.pods:
+        print()
+    if result.pods:
+        _print_pods(result.pods)
+
+
+def print_job(result: Explanation) -> None:
+    ((name, job),) = result.jobs.items()
+    if job.state != "waiting":
+        print(plain(f"{name}: {job.summary}"))
+        if job.state == "idle" and result.pods:
+            print()
+            _print_pods(result.pods)
+        return
+    queue = f" in queue {job.queue}" if job.queue else ""
+    print(plain(f"{name} waits{queue}, at the stage {job.stage}."))
+    _section("Why", [*job.limits, *_rivals(job)])
+    if job.nodes:
+        _section("Nodes, for the next pod that it needs", _node_lines(job.nodes))
+    _section("Eviction will not help", job.preemption)
+    if job.starts_in is not None:
+        when = f"in {format_duration(job.starts_in)}, at {job.estimated_start}"
+        _section("Estimated start", [f"{when}, if pods use their time limits and no work arrives"])
+    elif job.cause not in _NO_ESTIMATE:
+        _section("Estimated start", ["unknown: declared time limits do not tell"])
+    if job.suggestions:
+        _section("Each of these starts it now, in a dry run", list(map(_advice, job.suggestions)))
+    elif job.cause in ("never", "enqueue", "quota", "nodes", "held"):
+        print("\nNone of the changes that were tried would start it now.")
+
+
+def _section(title: str, lines: Sequence[str]) -> None:
+    if lines:
+        print(f"\n{title}:", *(f"  {plain(line)}" for line in lines), sep="\n")
+
+
+def _rivals(job: JobExplanation) -> list[str]:
+    lists = {"ahead of it in its queue": job.ahead, "holding against it": job.held_for}
+    return [f"{title}: {_some(names)}" for title, names in lists.items() if names]
+
+
+def _node_lines(nodes: NodeCounts) -> list[str]:
+    lines = [f"{nodes.fit} fit"]
+    for count, what, reasons in (
+        (nodes.busy, "busy, until pods leave", nodes.busy_reasons),
+        (nodes.never, "never", nodes.never_reasons),
+    ):
+        if count:
+            lines += [f"{count} {what}", *(f"    {n} {why}" for why, n in reasons.items())]
+    return lines
+
+
+def _advice(remedy: Remedy) -> str:
+    again = ", and submit it again" if remedy.resubmit else ""
+    evicts = f"; that evicts {_some(remedy.evicts)}" if remedy.evicts else ""
+    return f"- {remedy.description}{again}{evicts}"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def _print_pods(pods: dict[str, PodExplanation]) -> None:
+    """Pods that were judged alike share their verdicts, and a row."""
+    alike: dict[int, list[str]] = {}
+    for name, pod in pods.items():
+        alike.setdefault(id(pod.nodes), []).append(name)
+    rows = []
+    for first, *others in alike.values():
+        nodes = pods[first].nodes.values()
+        verdicts = Counter(node.verdict for node in nodes)
+        reasons = Counter(reason for node in nodes for reason in node.reasons)
+        why = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(_NAMED))
+        title = f"{first} (+{len(others)})" if others else first
+        rows.append((title, verdicts["fits"], verdicts["busy"], verdicts["never"], why))
+    print_table(("POD", "FITS", "BUSY", "NEVER", "REASONS"), rows)

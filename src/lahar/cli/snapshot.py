@@ -1,0 +1,85 @@
+"""`lahar snapshot`, and the reading of a live cluster that `lahar explain` shares."""
+
+import re
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from lahar.api.errors import InputError
+from lahar.api.meta import Manifest
+from lahar.cli.connection import Context, Kubeconfig, Master, with_client
+from lahar.cli.printing import Format, print_yaml
+
+if TYPE_CHECKING:
+    from lahar.kube.client import Client
+    from lahar.sim.files import Inputs
+
+SchedulerConfigMap = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAMESPACE/NAME",
+        help="The scheduler's ConfigMap. Default: volcano-system/volcano-scheduler-configmap.",
+        rich_help_panel="Connection",
+    ),
+]
+
+
+class Snapshot(NamedTuple):
+    inputs: "Inputs"
+    manifests: list[Manifest]
+    warnings: list[str]
+
+
+def snapshot(
+    output: Annotated[Format, typer.Option("--output", "-o")] = Format.YAML,
+    scheduler_configmap: SchedulerConfigMap = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    master: Master = None,
+) -> None:
+    """Print a cluster as manifests for simulate and explain, with no commands, env or secrets."""
+    import msgspec
+
+    from lahar.cli.results import print_warnings
+
+    taken = with_client(
+        lambda client: take_snapshot(client, scheduler_configmap), kubeconfig, context, master
+    )
+    print_warnings(taken.warnings)
+    if output is Format.YAML:
+        print_yaml(*taken.manifests)
+    else:
+        listed = {"apiVersion": "v1", "kind": "List", "items": taken.manifests}
+        sys.stdout.buffer.write(msgspec.json.encode(listed) + b"\n")
+
+
+async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
+    from lahar.daemon.configuration import Configuration
+    from lahar.kube.access import Right, require, unserved
+    from lahar.scheduler.config import DEFAULT_CONFIG
+    from lahar.scheduler.engine import Scheduler
+    from lahar.sim.files import Inputs
+    from lahar.sim.snapshot import header, redact
+
+    if configmap and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", configmap):
+        raise InputError(f"--scheduler-configmap: {configmap!r} is not NAMESPACE/NAME")
+    absent = await unserved(client, (kind.resource for kind in Scheduler.watches))
+    kinds = [kind for kind in Scheduler.watches if kind.resource not in absent]
+    await require(client, (Right("list", kind.resource) for kind in kinds))
+    # A configuration that Lahar would refuse is saved all the same: --config can replace it.
+    configuration = Configuration(client, "scheduler", configmap, "", lambda _: None)
+    await configuration.load()
+    manifests = [redact(kind, each) for kind in kinds for each in await client.items(kind.resource)]
+
+    taken = Snapshot(Inputs(), [], [])
+    if not configuration.text:
+        taken.warnings.append("no scheduler ConfigMap was read, so the default stands in for it")
+    for manifest in (header(time.time(), configuration.text or DEFAULT_CONFIG), *manifests):
+        try:
+            taken.inputs.add(manifest, "the cluster")
+            taken.manifests.append(manifest)
+        except InputError as error:
+            taken.warnings.append(f"{error}; it is left out")
+    return taken

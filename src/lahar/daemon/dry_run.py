@@ -1,0 +1,110 @@
+"""`lahar run --dry-run`: watches a cluster that another scheduler runs, and only logs.
+
+A scheduler counts on its writes happening, and here none does. So each look is taken by a new one,
+and says what Lahar would do if it took over at that moment.
+"""
+
+import asyncio
+import logging
+import time
+from contextlib import AsyncExitStack, suppress
+
+from lahar.api.errors import InputError
+from lahar.api.meta import Object, Ref
+from lahar.daemon.configuration import Configuration
+from lahar.daemon.preflight import readable
+from lahar.daemon.settings import HEALTH_ADDRESS, Settings
+from lahar.kube.access import require
+from lahar.kube.cache import Cache
+from lahar.kube.client import Client
+from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
+from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.explain.intentions import Intention, intentions
+from lahar.web.server import application, serving
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_REST = 0.25
+_LONGEST_REST = 60.0  # time alone changes decisions too, as when a waiting time ends
+_REST_PER_SECOND_WORKED = 3
+
+
+class DryRun:
+    def __init__(self, client: Client, settings: Settings) -> None:
+        if settings.webhook or not settings.scheduler:
+            raise InputError("--dry-run tries the scheduler alone: it needs it on, and no webhooks")
+        self._client = client
+        self._settings = settings
+        self._configuration = Configuration(
+            client, "scheduler", settings.scheduler_conf, DEFAULT_CONFIG, parse_config
+        )
+        self._cache = Cache(client, Scheduler.watches, settings.watch_seconds)
+        self._news = asyncio.Event()
+        self._ready = False
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Work until `stop` is set."""
+        await self._configuration.load()
+        for warning in parse_config(self._configuration.text).warnings:
+            log.warning("Scheduler configuration: %s", warning)
+        await require(self._client, await readable(self._client, Scheduler.watches))
+        self._cache.listen(self)
+        async with AsyncExitStack() as servers, asyncio.TaskGroup() as tasks:
+            await self._serve_probes(servers)
+            jobs = (self._cache.run(), self._follow(), self._report())
+            working = [tasks.create_task(each) for each in jobs]
+            await stop.wait()
+            for task in working:
+                task.cancel()
+
+    def changed(self, obj: Object, gone: bool) -> None:
+        self._news.set()
+
+    def malformed(self, ref: Ref, cause: str) -> None:
+        log.warning("Ignoring %s %s: %s", ref.kind.resource.kind, ref.key, cause)
+
+    async def _serve_probes(self, servers: AsyncExitStack) -> None:
+        address = self._settings.health_address
+        app = application(lambda: None, lambda: None if self._ready else "reading the cluster")
+        try:
+            if address:
+                await servers.enter_async_context(serving(app, address))
+        except InputError as error:
+            if address is not HEALTH_ADDRESS:
+                raise
+            log.warning("Carrying on, but %s", error)
+
+    async def _follow(self) -> None:
+        async for _ in self._configuration.changes(lambda event: None):
+            self._news.set()
+
+    async def _report(self) -> None:
+        await self._cache.until_synced()
+        log.info("Dry run: nothing is written. Each intention is logged when it appears")
+        self._ready = True
+        told: set[tuple[str, str]] = set()
+        while True:
+            self._news.clear()
+            informers = self._cache.informers.values()
+            objects = [each for informer in informers for each in informer.objects.values()]
+            started = time.monotonic()
+            found = await asyncio.to_thread(self._look, objects)
+            for each in found:
+                if (each.job, each.gist) not in told:
+                    log.info("Would %s", each.text)
+            told = {(each.job, each.gist) for each in found}
+            worked = time.monotonic() - started
+            await asyncio.sleep(max(_SHORTEST_REST, _REST_PER_SECOND_WORKED * worked))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), _LONGEST_REST)
+
+    def _look(self, objects: list[Object]) -> list[Intention]:
+        settings = self._settings
+        scheduler = Scheduler(
+            parse_config(self._configuration.text),
+            scheduler_names=settings.scheduler_names,
+            default_queue=settings.default_queue,
+            node_selector=settings.node_selector,
+            narrate=False,
+        )
+        return intentions(scheduler, objects, time.time())

@@ -1,0 +1,80 @@
+"""The scheduler and the controllers let loose on a copy of a cluster in which time stands still."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from lahar.api.pod import Pod
+from lahar.cluster.job import Job
+from lahar.cluster.task import FOREVER, NOWHERE
+from lahar.controllers.manager import Controllers
+from lahar.scheduler.config import Config
+from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.reservations import Awaiting
+from lahar.sim.budgets import Budgets
+from lahar.sim.clock import Clock
+from lahar.sim.files import Input
+from lahar.sim.link import Link, settle
+from lahar.sim.server import ApiServer
+from lahar.sim.store import Store
+from lahar.sim.timeline import Timeline
+from lahar.sim.workloads import Workloads
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What all rehearsals of one question share."""
+
+    config: Config
+    now: float
+    scheduler_names: Sequence[str] = ("volcano",)
+
+
+class Rehearsal:
+    """There is no kubelet, so no pod ends: not even one that is stuck terminating."""
+
+    def __init__(self, objects: Sequence[Input], stage: Stage) -> None:
+        self.stage = stage
+        names = stage.scheduler_names
+        self.clock = clock = Clock(stage.now)
+        self.store = store = Store(clock)
+        self.server = server = ApiServer(store, clock, names[0])
+        Workloads(store, server, clock)
+        Budgets(store, clock)
+        self.scheduler = Scheduler(stage.config, scheduler_names=names, narrate=False)
+        controllers = Controllers(scheduler_names=names, narrate=False)
+        self._links = [Link(each, store, server) for each in (controllers, self.scheduler)]
+        Timeline(store, server, clock, []).apply([replace(o, delete_at=None) for o in objects])
+        settle(clock, store, self._links)
+
+    def objects(self) -> list[Input]:
+        """The cluster as it has become, to start another rehearsal from."""
+        entries = sorted(self.store.entries(), key=lambda entry: entry.rank)
+        return [Input(type(entry.obj), entry.manifest, "the dry run") for entry in entries]
+
+    def is_bound(self, job: Job) -> bool:
+        return self.scheduler.cycle.session.policy.started(job)
+
+    def is_evicting(self, job: Job) -> bool:
+        reservation = self.scheduler.reservations.by_job.get(job)
+        return reservation is not None and reservation.awaiting is Awaiting.VICTIMS
+
+    def play_until_bound(self, job: Job, most_instants: int) -> float | None:
+        """Let time pass, and each pod end at its time limit. Returns when the job is bound:
+        FOREVER if known limits do not get it there, and None if it is too far off to tell."""
+        tasks, clock = self.scheduler.cluster.tasks, self.clock
+        for _ in range(most_instants):
+            if self.is_bound(job):
+                return clock.now
+            ends = {key: t.end(clock.now) for key, t in tasks.items() if t.row != NOWHERE}
+            first_end = min(ends.values(), default=FOREVER)
+            if first_end == FOREVER:
+                return FOREVER
+            clock.advance(min(first_end, clock.next_time(), self._links[1].wake_at))
+            for key in [key for key, end in ends.items() if end <= clock.now]:
+                entry = self.store.table(Pod)[key]
+                if entry.obj.terminating:
+                    self.store.remove(entry)
+                else:
+                    self.store.patch(entry, {"status": {"phase": "Succeeded"}})
+            settle(clock, self.store, self._links)
+        return None
