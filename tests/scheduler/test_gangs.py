@@ -1,8 +1,24 @@
 import pytest
 
+from lahar.api.kinds import decode
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
-from tests.builders import cluster, config, gang, job, node, nodes, pod, pod_group, simulate, task
+from lahar.api.writes import Bind
+from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
+from lahar.scheduler.engine import Scheduler
+from tests.builders import (
+    cluster,
+    config,
+    gang,
+    job,
+    node,
+    nodes,
+    pod,
+    pod_group,
+    queue,
+    simulate,
+    task,
+)
 
 ZONE = "topology.kubernetes.io/zone"
 
@@ -72,6 +88,21 @@ def test_ties_go_by_name_whatever_order_the_nodes_came_in():
 def test_an_older_job_keeps_its_place_while_its_pods_are_created():
     sim = simulate(node("n1", gpus=8), job("older", gpus=8), pod("younger", gpus=8))
     assert (sim.running("older"), sim.running("younger")) == (1, 0)
+
+
+def test_a_lone_pod_is_bound_before_its_group_exists():
+    scheduler = Scheduler(parse_config(DEFAULT_CONFIG), validate=True)
+    lone = pod("default/p", cpu=1)
+    lone["metadata"]["uid"] = "1"
+    for manifest in (node("n1"), queue("default"), lone):
+        scheduler.observe(decode(manifest), 0)
+    writes = scheduler.step(0).writes
+    assert [write.node for write in writes if isinstance(write, Bind)] == ["n1"]
+    assert not any(write.target.kind is PodGroup for write in writes)
+
+    scheduler.forget(decode(lone), 1)
+    scheduler.step(1)
+    assert scheduler.stats().jobs == []
 
 
 def test_other_schedulers_pods_take_room():

@@ -155,9 +155,12 @@ class Intake:
         if owner := _owner_key(group):
             self._owned.setdefault(owner, {})[job] = None
         if group and (old is None or old.metadata.uid != group.metadata.uid):
-            job.created = seconds(group.metadata.creation_timestamp, now)
-            job.arrival = next(self._arrivals)
-            job.phase = group.status.phase or "Pending"
+            # A group that was assumed keeps its place when the real one comes.
+            if old is None or old.metadata.uid:
+                job.created = seconds(group.metadata.creation_timestamp, now)
+                job.arrival = next(self._arrivals)
+                job.phase = "Pending"
+            job.phase = group.status.phase or job.phase
         job.group = group
         job.version += 1
         job.owner_version += 1

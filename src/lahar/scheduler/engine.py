@@ -1,8 +1,10 @@
 """The scheduler as drivers see it: objects and a time in, writes and a wake-up time out."""
 
 from collections.abc import Callable, Collection
+from typing import cast
 
 from lahar.api import batch, core, scheduling, storage
+from lahar.api.keys import GROUP_NAME
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
 from lahar.api.writes import Evict, Refusal, Step, Write
@@ -14,6 +16,7 @@ from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.diagnosis import Diagnoses
 from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.figures import gather
+from lahar.scheduler.lone_pods import LonePods
 from lahar.scheduler.overview import Evictions, Overview, overview
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.reservations import Reservations
@@ -52,6 +55,7 @@ class Scheduler:
         """Without `narrate`, writes that only inform are left out; decisions are the same."""
         self.cluster = Cluster()
         self._intake = Intake(self.cluster, scheduler_names, default_queue, node_selector)
+        self._lone_pods = LonePods(self.cluster, scheduler_names)
         self._timers = Timers()
         self.reservations = Reservations(self.cluster)
         self._dispatcher = Dispatcher(
@@ -73,11 +77,15 @@ class Scheduler:
             self._checker.record.config = config
 
     def observe(self, obj: Object, now: float) -> None:
-        self._intake.observe(obj, now)
-        if self._checker:
-            self._checker.record.observe(obj)
+        ungrouped = type(obj) is Pod and GROUP_NAME not in obj.metadata.annotations
+        for each in self._lone_pods.seen_as(cast("Pod", obj)) if ungrouped else (obj,):
+            self._intake.observe(each, now)
+            if self._checker:
+                self._checker.record.observe(each)
 
     def forget(self, obj: Object, now: float) -> None:
+        if type(obj) is Pod and (group := self._lone_pods.assumed_group(obj)):
+            self.forget(group, now)
         self._intake.forget(obj, now)
         if self._checker:
             self._checker.record.forget(obj)

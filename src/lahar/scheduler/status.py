@@ -150,6 +150,8 @@ class Reporter:
     def _report_job(self, job: Job, story: Story | None, now: float, writes: list[Write]) -> None:
         group = job.group
         assert group is not None
+        if not group.metadata.uid:
+            return  # it is only assumed so far
         written = self._written.setdefault(job, _Written())
         status: Manifest = {"phase": job.phase}
         shown: Manifest = {"phase": group.status.phase or ("" if self._narrate else "Pending")}
