@@ -61,6 +61,8 @@ class PodIntake:
         _read_times(task, now)
         if job:
             self._read_settings(task)
+            if task.shape.fault and not task.confirmed:
+                self._report(task, task.shape.fault)
         cluster.peers.add(task)
         if task.expected:
             cluster.expected[task] = None

@@ -1,7 +1,6 @@
 """A cycle: take in what changed, then give turns until no job has one."""
 
 import logging
-from collections.abc import Hashable
 from functools import cache, partial
 
 from lahar.api import batch, scheduling
@@ -17,21 +16,21 @@ from lahar.api.meta import Object
 from lahar.cluster.intake import Intake
 from lahar.cluster.job import Job
 from lahar.cluster.state import Changes
-from lahar.cluster.task import FOREVER, NOWHERE, State, Task
-from lahar.cluster.templates import expected_pods
+from lahar.cluster.task import FOREVER, NOWHERE, Task
 from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.enqueue import Enqueue
+from lahar.scheduler.evict import Evictions
 from lahar.scheduler.holds import Holds
 from lahar.scheduler.line import Lane, Line
-from lahar.scheduler.reservations import Awaiting, Reservations
+from lahar.scheduler.reservations import Reservations
+from lahar.scheduler.roster import Roster
 from lahar.scheduler.session import Session
-from lahar.scheduler.status import Reporter, phase_of
+from lahar.scheduler.start import Starter
+from lahar.scheduler.status import Reporter
 from lahar.scheduler.timers import Timers
-from lahar.scheduler.turn import POD_CREATION_TIME, Blocked, Next, Turns
-from lahar.scheduler.wait import Cause, Trigger, Triggers, Wait
+from lahar.scheduler.turn import Turns
+from lahar.scheduler.wait import Blocked, Cause, Next, Trigger, Triggers, Wait
 
-GANG_COMPLETION_TIME = 120.0
-"""How long a gang may stay partly bound before its bound pods are released."""
 _WRITES_PER_STEP = 400
 _TURNS_PER_STEP = 1000
 _RETRY_AFTER_ERROR = 300.0
@@ -64,16 +63,18 @@ class Cycle:
         self.line = Line(session.policy)
         self.holds = Holds(session, self.line, reservations)
         self.enqueue = Enqueue(session)
-        self.turns = Turns(session, self.holds, self.enqueue, reservations, dispatcher)
+        evictions = Evictions(session)
+        self._starter = Starter(session, self.line, self.holds, evictions, reservations, dispatcher)
+        self.turns = Turns(
+            session, self.holds, self.enqueue, evictions, self._starter, reservations, dispatcher
+        )
+        parts = (session, intake, self.line, self.holds, self.enqueue, self._starter)
+        self._roster = Roster(*parts, timers, reservations, dispatcher, reporter)
         self._cluster = session.cluster
-        self._reclaims = any(rules.reclaim for rules in self.turns.evictions.rules)
-        self._intake = intake
         self._timers = timers
         self._reservations = reservations
         self._dispatcher = dispatcher
         self._reporter = reporter
-        self._expected_when: dict[Job, Hashable] = {}
-        self._pods_seen: dict[Job, int] = {}
 
     def close(self) -> None:
         """Take this configuration's counts out of the cluster."""
@@ -126,7 +127,7 @@ class Cycle:
             self.holds.hope(lane)
         if before is None or (before.cause is Cause.NEVER) != (blocked.wait.cause is Cause.NEVER):
             for each in lane.jobs:
-                self._charge(each, lane)
+                self._roster.charge(each, lane)
             if before is not None or blocked.wait.cause is Cause.NEVER:
                 self._share_out(now)
         if before != blocked.wait and (before is None or before.summary != blocked.wait.summary):
@@ -144,15 +145,15 @@ class Cycle:
                 (self.holds.line_up if may_hold else self.holds.withdraw)(job)
 
     def _take_in(self, now: float, *, first: bool = False) -> None:
-        cluster, turns = self._cluster, self.turns
+        cluster, line = self._cluster, self.line
         changes = cluster.changes
         if changes.kinds or changes.freed or changes.arrived:
-            turns.happened |= self._take_in_events(changes, now)
+            line.happened |= self._take_in_events(changes, now)
         nominated = []
         while changes.jobs:
             jobs, changes.jobs = changes.jobs, {}
             for job in jobs:
-                self._refresh(job, now)
+                self._roster.refresh(job, now)
                 changes.jobs.pop(job, None)
                 if first and job.nominated:
                     job.nominated = False
@@ -161,16 +162,16 @@ class Cycle:
             self._share_out(now)
             for job in sorted(nominated, key=self.session.policy.job_key):
                 if job in self.line.places and job not in self._reservations.by_job:
-                    turns.recover(job, now)
-                    self._refresh(job, now)
-        if turns.happened:
-            self.line.wake(turns.happened)
-            turns.happened = Trigger.NONE
+                    self._starter.recover(job, now)
+                    self._roster.refresh(job, now)
+        if line.happened:
+            line.wake(line.happened)
+            line.happened = Trigger.NONE
 
     def _share_out(self, now: float) -> None:
         if self.session.policy.refresh(now):
             self.holds.reset()
-            self.turns.happened |= Trigger.VICTIMS | Trigger.HOLDS
+            self.line.happened |= Trigger.VICTIMS | Trigger.HOLDS
         self.line.reorder_queues()
 
     def _take_in_events(self, changes: Changes, now: float) -> Triggers:
@@ -208,9 +209,8 @@ class Cycle:
         for lane in self.line.lanes.values():
             lane.possible = None
             self.line.wake_lane(lane)
-        for job in self.line.places:
-            if resized:
-                cluster.changes.jobs[job] = None
+        if resized:
+            cluster.changes.jobs |= dict.fromkeys(self.line.places)
 
     def _watch(self, task: Task, now: float) -> None:
         """Set the times at which a running task becomes evictable."""
@@ -230,134 +230,3 @@ class Cycle:
         if task.row != NOWHERE:
             self._cluster.overrun[task] = None
             self.line.wake(Trigger.ROOM | Trigger.IDLE)
-
-    def _refresh(self, job: Job, now: float) -> None:
-        """Put a job that changed where it now belongs."""
-        if job.group is None or not self._intake.is_ours(job):
-            self._forget(job)
-            return
-        job.phase = phase_of(job)
-        self._expect_pods(job, now)
-        self._reporter.note(job)
-        started = self.session.policy.started(job)
-        torn = self._watch_torn(job, now, started)
-        reserved = job in self._reservations.by_job
-        if job.pending or reserved or (not started and job.phase != "Completed"):
-            before = self.line.places.get(job)
-            lane = self.line.enter(
-                job, self._signature(job, torn or reserved), urgent=torn or reserved
-            )
-            hold = self.holds.plans.get(job)
-            stale = hold is not None and job.version != hold.version
-            if stale or not before or before[0] is not lane or self.holds.reranked(job):
-                self.holds.withdraw(job)
-            if lane.may_hold:
-                self.holds.line_up(job)
-            self._charge(job, lane)
-        else:
-            self.holds.withdraw(job)
-            self.line.leave(job)
-            self._timers.cancel(("turn", job))
-            self._charge(job, None)
-
-    def _forget(self, job: Job) -> None:
-        self.turns.cancel(job)
-        self.holds.withdraw(job)
-        self.line.leave(job)
-        if self.enqueue.charge(job, possible=False, blocked=False, reserved=False):
-            self.turns.happened |= Trigger.ADMISSION
-        for timer in ("turn", "torn"):
-            self._timers.cancel((timer, job))
-        for book in (self._expected_when, self._pods_seen, self._dispatcher.refusals):
-            book.pop(job, None)
-        self._reporter.forget(job)
-        self._intake.discard_if_gone(job)
-
-    def _charge(self, job: Job, lane: Lane | None) -> None:
-        wait = lane.wait if lane else None
-        possible = wait is None or wait.cause not in (Cause.NEVER, Cause.INVALID)
-        if lane and wait is None and self._reclaims:
-            # Nobody may be evicted for a share that is swollen by a job that can never start.
-            if lane.possible is None and (demands := self.session.demands(job)):
-                lane.possible = any(map(self.turns.could_ever_start, demands))
-            possible = lane.possible is not False
-        blocked = wait is not None and wait.cause not in (
-            Cause.PODS,
-            Cause.STARTING,
-            Cause.EVICTING,
-        )
-        if self.enqueue.charge(
-            job,
-            possible=possible,
-            blocked=blocked or job.stalled_at is not None,
-            reserved=job in self._reservations.by_job,
-        ):
-            self.turns.happened |= Trigger.ADMISSION
-
-    def _expect_pods(self, job: Job, now: float) -> None:
-        """Stand in for a Job's gang while it has too few pods to be judged by."""
-        if job.owner is None and not job.expected:
-            return
-        pods, session = self._intake.pods, self.session
-        reservation = self._reservations.by_job.get(job)
-        if reservation and reservation.awaiting is Awaiting.PODS and job.expected:
-            if self._pods_seen.get(job) != len(job.tasks):
-                reservation.until = now + POD_CREATION_TIME
-            self._pods_seen[job] = len(job.tasks)
-        if job.stalled_at != len(job.tasks):
-            job.stalled_at = None
-        needed = not (
-            job.stalled_at is not None
-            or session.policy.started(job)
-            or (job.states[State.PENDING] and session.selector.has_gang(job))
-        )
-        others = len(job.tasks) - job.states[State.PENDING]
-        circumstances = (needed, job.ready, others, job.owner_version)
-        if self._expected_when.get(job) == circumstances:
-            return
-        self._expected_when[job] = circumstances
-        for task in list(job.expected.values()):
-            pods.withdraw(task)
-        if needed:
-            if reservation:
-                self.turns.cancel(job)
-            for pod in expected_pods(self._cluster, job):
-                pods.enter(Task(pod, pods.shapes.of(pod), expected=True), job, now)
-
-    def _watch_torn(self, job: Job, now: float, started: bool) -> bool:
-        """A gang that was only partly bound is completed before all else, or released."""
-        torn = not started and job.phase == "Inqueue" and job.states[State.PLACED] > 0
-        torn = torn and not job.states[State.SUCCEEDED] and job.states[State.PENDING] > 0
-        if not torn:
-            self._timers.cancel(("torn", job))
-        elif ("torn", job) not in self._timers:
-            release_at = now + GANG_COMPLETION_TIME
-            self._timers.set(("torn", job), release_at, partial(self._release, job, release_at))
-        return torn
-
-    def _release(self, job: Job, now: float) -> None:
-        self.turns.cancel(job)
-        message = (
-            f"Pod is evicted, because the rest of its gang could not be bound within "
-            f"{GANG_COMPLETION_TIME:.0f} seconds"
-        )
-        self._dispatcher.evict([task for task in job.placed() if task.confirmed], message, now)
-        self._cluster.changes.jobs[job] = None
-
-    def _signature(self, job: Job, urgent: bool) -> Hashable:
-        """Jobs with equal signatures fare alike in a turn, their time limits aside."""
-        kinds = tuple(
-            (kind, len(tasks), tasks[0].pod.spec.preemption_policy)
-            for kind, tasks in job.pending.items()
-            if kind.expected == bool(job.expected)
-        )
-        alone = urgent or job.ready or job.fault or job in self._dispatcher.refusals or not kinds
-        spec = job.spec
-        return (
-            alone and (job, urgent, job.ready, job.fault, job.version),
-            (job.queue, job.priority, spec.priority_class_name, job.admitted, job.waiting_time),
-            (spec.min_member, tuple(spec.min_task_member.items()), spec.network_topology),
-            (tuple(job.min_resources.items()), job.key.partition("/")[0], job.was_evicted),
-            len(spec.sub_group_policy) and job.version,
-            kinds,
-        )

@@ -47,6 +47,8 @@ class Line:
         self._policy = policy
         self.lanes: dict[Hashable, Lane] = {}
         self.places: dict[Job, tuple[Lane, Key]] = {}
+        self.happened = Trigger.NONE
+        """Changes for which sleeping lanes have yet to be woken."""
         self._sleeping: dict[Triggers, dict[Lane, None]] = {}
         self._tickets = itertools.count(1)
         self._urgent: list[_Turn] = []

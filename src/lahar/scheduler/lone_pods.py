@@ -1,7 +1,7 @@
 """Lets a pod that belongs to nothing be scheduled before its PodGroup has been created.
 
-The controllers will make it a group of one, whose name and contents follow from the pod. Waiting for
-that would add several round trips to the API server, so the group is assumed meanwhile.
+The controllers will make it a group of one, whose name and contents follow from the pod. Waiting
+for that would add several round trips to the API server, so the group is assumed meanwhile.
 """
 
 from collections.abc import Collection

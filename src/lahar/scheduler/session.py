@@ -44,6 +44,9 @@ class Session:
             pool |= self.fit.pool(run[0])
         return pool
 
+    def could_ever_start(self, demand: Demand) -> bool:
+        return self.placer.could_ever_fit(demand) and not self.over_capability(demand)
+
     def over_capability(self, demand: Demand) -> Shortfall | None:
         """The hard limit that the demand alone would break, with its queue empty."""
         return next(

@@ -1,38 +1,18 @@
 """One job's turn: it is admitted and placed, or evicts, or learns why it must wait."""
 
-from enum import Enum
-from typing import NamedTuple
-
 from lahar.cluster.job import Job
-from lahar.cluster.task import FOREVER, Spot, State
+from lahar.cluster.task import FOREVER
 from lahar.scheduler.demand import Demand
 from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.enqueue import Enqueue
-from lahar.scheduler.evict import STUCK_AFTER, Displacement, Evictions
+from lahar.scheduler.evict import Displacement, Evictions
 from lahar.scheduler.holds import Hold, Holds
 from lahar.scheduler.line import Lane
 from lahar.scheduler.plugin import Vote
-from lahar.scheduler.reservations import Awaiting, Reservation, Reservations
+from lahar.scheduler.reservations import Reservations
 from lahar.scheduler.session import Session
-from lahar.scheduler.wait import Cause, Trigger, Triggers, Wait
-
-POD_CREATION_TIME = 30.0
-"""How long room is kept for a job when no further pod of it appears."""
-
-
-class Next(Enum):
-    PROGRESS = "something about the job changed, so it takes its place in line anew"
-    LEND = "it is beyond its queue's share, and has another turn after those within theirs"
-
-
-class Blocked(NamedTuple):
-    wait: Wait
-    triggers: Triggers
-    may_hold: bool = False
-    until: float = FOREVER
-    """When it has another turn at the latest."""
-    gap: float = 0.0
-    """A job like it whose time limit is at most this might run in held room."""
+from lahar.scheduler.start import Starter
+from lahar.scheduler.wait import Blocked, Cause, Next, Trigger, Triggers, Wait
 
 
 class Turns:
@@ -41,6 +21,8 @@ class Turns:
         session: Session,
         holds: Holds,
         enqueue: Enqueue,
+        evictions: Evictions,
+        starter: Starter,
         reservations: Reservations,
         dispatcher: Dispatcher,
     ) -> None:
@@ -49,17 +31,16 @@ class Turns:
         self._enqueue = enqueue
         self._reservations = reservations
         self._dispatcher = dispatcher
-        self.evictions = Evictions(session)
-        self.happened = Trigger.NONE
-        """What turns did that could help other jobs."""
+        self.evictions = evictions
+        self._starter = starter
 
     def take(self, job: Job, lane: Lane, now: float, *, lent: bool) -> Next | Blocked:
         session = self._session
         if fault := job.fault or session.cluster.queues.fault(lane.queue):
-            self.cancel(job)
+            self._starter.cancel(job)
             return Blocked(Wait(Cause.INVALID, fault), Trigger.NONE)
         if job in self._reservations.by_job:
-            return self._resume(job, self._reservations.by_job[job], now)
+            return self._starter.resume(job, self._reservations.by_job[job], now)
         _, retry_at, answer = self._dispatcher.refusals.get(job, (0, 0.0, ""))
         if retry_at > now:
             wait = Wait(Cause.INVALID, f"the API server refused to bind it: {answer}")
@@ -72,7 +53,7 @@ class Turns:
             outcome = self._allocate(demand, now, lent=lent)
             if outcome is Next.PROGRESS:
                 return outcome
-            if (lane.possible and len(demands) == 1) or self.could_ever_start(demand):
+            if (lane.possible and len(demands) == 1) or session.could_ever_start(demand):
                 tried.append((demand, outcome))
         lane.possible = bool(tried)
         if not tried:
@@ -90,41 +71,6 @@ class Turns:
             vote = self._enqueue.vote(job, demands[0], now, must_wait=True)
             return self._or_admit(job, vote, blocked, now, demands[0])
         return blocked
-
-    def cancel(self, job: Job) -> None:
-        """Give up the room kept for the job."""
-        if self._reservations.cancel(job):
-            self.happened |= Trigger.ROOM
-            self._holds.reset()
-        if job in self._dispatcher.nominated:
-            self._dispatcher.nominate(job, [])
-
-    def recover(self, job: Job, now: float) -> None:
-        """Keep room again for pods that were nominated before a restart, or clear the marks."""
-        session, row_of = self._session, self._session.cluster.nodes.row_of
-        marked = {
-            task.key: task
-            for task in job.tasks.values()
-            if task.state is State.PENDING and task.pod.status.nominated_node_name
-        }
-        self._dispatcher.nominated[job] = marked
-        names = {key: task.pod.status.nominated_node_name for key, task in marked.items()}
-        rows = {key: row_of[name] for key, name in names.items() if name in row_of}
-        self._holds.enforce()
-        spots = None
-        if rows and job.queue and not session.cluster.queues.fault(job.queue):
-            with self.evictions.leavers_gone(now):
-                for demand in session.demands(job):
-                    spots = spots or self._fits(demand, rows)
-        if spots:
-            self._await_victims(job, spots, now)
-        else:
-            self._dispatcher.nominate(job, [])
-
-    def could_ever_start(self, demand: Demand) -> bool:
-        return self._session.placer.could_ever_fit(demand) and not self._session.over_capability(
-            demand
-        )
 
     def _allocate(self, demand: Demand, now: float, *, lent: bool) -> Next | Blocked:
         session, holds, job = self._session, self._holds, demand.job
@@ -146,19 +92,20 @@ class Turns:
             wait = Wait(Cause.HELD, must[0].job.name)
             held = Blocked(wait, triggers | Trigger.HOLDS, may_hold, gap=gap)
 
-        if shortfall := session.policy.shortfall(demand.queue, demand.quota):
-            if not shortfall.soft and (job.admitted or demand.quota == demand.amounts or must):
-                if any(hold.quota for hold in must):
-                    return held
-                return Blocked(Wait(Cause.QUOTA, shortfall.resource), triggers, may_hold)
-            if shortfall.soft and not lent:
-                return Next.LEND
+        # What a group declares beyond these pods is for admission to judge, unless it is held.
+        quota_held = any(hold.quota for hold in must)
+        shortfall = session.policy.shortfall(
+            demand.queue, demand.quota if quota_held else demand.amounts
+        )
+        if shortfall and not shortfall.soft:
+            over = Blocked(Wait(Cause.QUOTA, shortfall.resource), triggers, may_hold)
+            return held if quota_held else over
+        if shortfall and not lent:
+            return Next.LEND
         vote = self._enqueue.vote(job, demand, now, must_wait=False)
         if not vote.admit:
             blocked = Blocked(Wait(Cause.ENQUEUE), triggers, may_hold)
             return self._or_admit(job, vote, blocked, now, demand)
-        if shortfall and not shortfall.soft:
-            return self._admit(job)
 
         heeded = must + should
         holds.enforce(heeded)
@@ -169,23 +116,9 @@ class Turns:
         if spots is None:
             return held
         lenders = tuple(hold.job.uid for hold in holds.lenders(lending, demand, spots))
-        self._start(demand, spots, lenders, now)
+        self._starter.start(demand, spots, lenders, now)
         holds.note_placed({spot.row for spot in spots}, demand.queue, heeded + lending)
         return Next.PROGRESS
-
-    def _start(
-        self, demand: Demand, spots: list[Spot], lenders: tuple[str, ...], now: float
-    ) -> None:
-        """Bind what is placed in the transaction, or keep its room until its pods exist."""
-        session, job = self._session, demand.job
-        self._admit(job)
-        if demand.expected:
-            session.txn.rollback()
-            self._reservations.make(job, spots, Awaiting.PODS, now + POD_CREATION_TIME, lenders)
-            return
-        session.txn.commit(spots, now)
-        self._dispatcher.bind(spots, session.policy.devices, lenders, now)
-        self.happened |= Trigger.PLACEMENT
 
     def _evict(self, demand: Demand, now: float, *, lent: bool) -> Next | None:
         session, job = self._session, demand.job
@@ -207,7 +140,7 @@ class Turns:
                     session.txn.remove(victim)
                 if not self._enqueue.vote(job, demand, now, must_wait=False).admit:
                     return None
-            self._admit(job)
+            self._starter.admit(job)
             if demand.expected:
                 return Next.PROGRESS
         if demand.expected:
@@ -215,7 +148,7 @@ class Turns:
         for entry in session.policy.entries:
             entry.plugin.evicted(found.plan.victims)
         self._dispatcher.evict(found.plan.victims, _notice(found, demand), now)
-        self._await_victims(job, found.plan.spots, now)
+        self._starter.await_victims(job, found.plan.spots, now)
         self._holds.note_placed({spot.row for spot in found.plan.spots}, demand.queue)
         return Next.PROGRESS
 
@@ -235,57 +168,6 @@ class Turns:
                 return found
         return None
 
-    def _await_victims(
-        self, job: Job, spots: list[Spot], now: float, nominated: dict[str, int] | None = None
-    ) -> None:
-        self._reservations.make(job, spots, Awaiting.VICTIMS, self._next_stuck(now))
-        if self._reservations.by_job[job].rows != nominated:
-            self._dispatcher.nominate(job, spots)
-
-    def _next_stuck(self, now: float) -> float:
-        ends = (task.gone_by + STUCK_AFTER for task in self._session.cluster.leaving)
-        return min((end for end in ends if end > now), default=FOREVER)
-
-    def _resume(self, job: Job, reservation: Reservation, now: float) -> Next | Blocked:
-        """The turn of a job that has room kept: no hold binds it, and it evicts no more."""
-        session, awaiting = self._session, reservation.awaiting
-        early = now < reservation.until
-        if early and (awaiting is Awaiting.RETRY or (awaiting is Awaiting.PODS and job.expected)):
-            wait = Wait(Cause.STARTING, awaiting.value)
-            return Blocked(wait, Trigger.NONE, until=reservation.until)
-        self._holds.enforce()
-        self._holds.note_started(job)
-        self._reservations.cancel(job)
-        if job.expected:
-            job.stalled_at = len(job.tasks) if awaiting is Awaiting.PODS else None
-        demands = [] if job.expected else session.demands(job)
-        demands.sort(key=lambda each: not all(task.key in reservation.rows for task in each.tasks))
-        for demand in demands:
-            if spots := self._fits(demand, reservation.rows):
-                self._start(demand, spots, reservation.lenders, now)
-                self._dispatcher.nominate(job, [])
-                if {spot.task.key: spot.row for spot in spots} != reservation.rows:
-                    self.happened |= Trigger.ROOM
-                    self._holds.reset()
-                return Next.PROGRESS
-        if demands and awaiting is Awaiting.VICTIMS:
-            with self.evictions.leavers_gone(now):
-                spots = self._fits(demands[0], reservation.rows)
-            if spots:
-                self._await_victims(job, spots, now, reservation.rows)
-                until = self._reservations.by_job[job].until
-                return Blocked(Wait(Cause.EVICTING), Trigger.ROOM | Trigger.VICTIMS, until=until)
-        self._dispatcher.nominate(job, [])
-        self._holds.reset()
-        self.happened |= Trigger.ROOM
-        return Next.PROGRESS
-
-    def _fits(self, demand: Demand, rows: dict[str, int]) -> list[Spot] | None:
-        shortfall = self._session.policy.shortfall(demand.queue, demand.amounts)
-        if shortfall and not shortfall.soft:
-            return None
-        return self._session.placer.place(demand, rows)
-
     def _without_pods(self, job: Job, now: float) -> Next | Blocked:
         """Operators such as Kubeflow's create no pod until the group is admitted."""
         blocked = Blocked(Wait(Cause.PODS), Trigger.NONE)
@@ -301,7 +183,7 @@ class Turns:
         self, job: Job, vote: Vote, blocked: Blocked, now: float, demand: Demand | None = None
     ) -> Next | Blocked:
         if vote.admit:
-            return blocked if job.admitted else self._admit(job)
+            return blocked if job.admitted else self._starter.admit(job)
         policy = self._session.policy
         due = job.created + policy.waiting_time(job)
         timed = due > now and (policy.admits_overdue or self._enqueue.opaque(job, demand))
@@ -315,12 +197,6 @@ class Turns:
             may_hold=blocked.may_hold and vote.holds,
             until=due if timed else FOREVER,
         )
-
-    def _admit(self, job: Job) -> Next:
-        if not job.admitted:
-            job.phase = "Inqueue"
-            self._session.cluster.changes.jobs[job] = None
-        return Next.PROGRESS
 
     def _triggers(self, demand: Demand) -> Triggers:
         triggers = Trigger.ROOM | Trigger.VICTIMS if self.evictions.rules else Trigger.ROOM

@@ -4,6 +4,8 @@ import re
 from enum import Enum
 from typing import NamedTuple
 
+from lahar.cluster.task import FOREVER
+
 
 class Cause(Enum):
     INVALID = "invalid"
@@ -57,3 +59,18 @@ class Trigger:
 
 
 Triggers = int
+
+
+class Next(Enum):
+    PROGRESS = "something about the job changed, so it takes its place in line anew"
+    LEND = "it is beyond its queue's share, and has another turn after those within theirs"
+
+
+class Blocked(NamedTuple):
+    wait: Wait
+    triggers: Triggers
+    may_hold: bool = False
+    until: float = FOREVER
+    """When it has another turn at the latest."""
+    gap: float = 0.0
+    """A job like it whose time limit is at most this might run in held room."""
