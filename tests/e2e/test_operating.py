@@ -119,6 +119,11 @@ def test_metrics_have_volcanos_names_and_forget_deleted_jobs(cluster):
     assert lahar.fetch("/healthz") == "ok"
     assert lahar.metric("volcano_queue_allocated_milli_cpu", queue_name="default") == 2000
     assert lahar.metric("volcano_e2e_scheduling_latency_milliseconds_count") > 0
+    assert lahar.metric("volcano_e2e_job_scheduling_latency_milliseconds_count") == 1
+    assert lahar.metric("volcano_action_scheduling_latency_milliseconds_sum", action="allocate") > 0
+    assert (
+        lahar.metric("volcano_plugin_scheduling_latency_milliseconds_sum", plugin="proportion") > 0
+    )
     assert lahar.metric("volcano_e2e_job_scheduling_duration", job_name="g") is not None
     eventually(lambda: lahar.metric("volcano_queue_pod_group_running_count", queue_name="default"))
 

@@ -26,16 +26,35 @@ class Telemetry:
         self._configurations = configurations
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
-        self._cycles = Histogram(
-            "volcano_e2e_scheduling_latency_milliseconds",
-            "How long a scheduling cycle takes.",
-            buckets=[5 * 2.0**power for power in range(-3, 15)],
-            registry=self._registry,
+        self._cycles = self._latency("e2e", "How long a scheduling cycle takes.")
+        self._jobs = self._latency("e2e_job", "From a job's creation to its start.", longest=25)
+        self._actions = self._latency("action", "An action's part of a cycle.", "action")
+        self._plugins = self._latency(
+            "plugin", "A plugin's set-up for a cycle.", "plugin", "OnSession"
         )
 
     def stepped(self, decider: Decider, seconds: float) -> None:
-        if isinstance(decider, Scheduler):
-            self._cycles.observe(seconds * 1000)
+        if not isinstance(decider, Scheduler):
+            return
+        meter = decider.meter
+        self._cycles.observe(seconds * 1000)
+        rest = seconds - sum(meter.actions.values()) - sum(meter.plugins.values())
+        for action, spent in {**meter.actions, "allocate": rest}.items():
+            self._actions.labels(action).observe(spent * 1000)
+        for plugin, spent in meter.plugins.items():
+            self._plugins.labels(plugin, "OnSessionOpen").observe(spent * 1000)
+        for wait in meter.job_waits:
+            self._jobs.observe(wait * 1000)
+        meter.clear()
+
+    def _latency(self, name: str, meaning: str, *labels: str, longest: int = 15) -> Histogram:
+        return Histogram(
+            f"volcano_{name}_scheduling_latency_milliseconds",
+            meaning,
+            labels,
+            buckets=[5 * 2.0**power for power in range(-3, longest)],
+            registry=self._registry,
+        )
 
     async def render(self) -> bytes:
         parts = [self._registry.collect(), list(self._own())]

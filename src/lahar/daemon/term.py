@@ -38,6 +38,7 @@ class Deciders:
                 node_selector=settings.node_selector,
                 validate=settings.validate,
             )
+            self.scheduler.meter.stopwatch = time.perf_counter
         if settings.controllers:
             self.controllers = Controllers(
                 scheduler_names=settings.scheduler_names,

@@ -70,6 +70,7 @@ class Cycle:
         )
         parts = (session, intake, self.line, self.holds, self.enqueue, self._starter)
         self._roster = Roster(*parts, timers, reservations, dispatcher, reporter)
+        self.prebinder = dispatcher.prebinder
         self._cluster = session.cluster
         self._timers = timers
         self._reservations = reservations
@@ -169,7 +170,7 @@ class Cycle:
             line.happened = Trigger.NONE
 
     def _share_out(self, now: float) -> None:
-        if self.session.policy.refresh(now):
+        if self.session.refresh(now):
             self.holds.reset()
             self.line.happened |= Trigger.VICTIMS | Trigger.HOLDS
         self.line.reorder_queues()

@@ -17,6 +17,7 @@ from lahar.scheduler.diagnosis import Diagnoses
 from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.figures import gather
 from lahar.scheduler.lone_pods import LonePods
+from lahar.scheduler.meter import Meter
 from lahar.scheduler.overview import Evictions, Overview, overview
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.reservations import Reservations
@@ -34,7 +35,7 @@ class Scheduler:
         core.ResourceQuota,
         core.PodDisruptionBudget,
         core.Node,
-        storage.PersistentVolumeClaim,
+        *storage.STORAGE_KINDS,
         scheduling.HyperNode,
         scheduling.Queue,
         batch.Job,
@@ -56,6 +57,9 @@ class Scheduler:
         self.cluster = Cluster()
         self._intake = Intake(self.cluster, scheduler_names, default_queue, node_selector)
         self._lone_pods = LonePods(self.cluster, scheduler_names)
+        self._asked: tuple[float, Diagnoses] | None = None
+        """What `reason` has worked out since the last step, and for what time."""
+        self.meter = Meter()
         self._timers = Timers()
         self.reservations = Reservations(self.cluster)
         self._dispatcher = Dispatcher(
@@ -87,6 +91,7 @@ class Scheduler:
         if type(obj) is Pod and (group := self._lone_pods.assumed_group(obj)):
             self.forget(group, now)
         self._intake.forget(obj, now)
+        self._pass_on(obj)
         if self._checker:
             self._checker.record.forget(obj)
 
@@ -99,7 +104,10 @@ class Scheduler:
             self._checker.settle(write, refusal)
 
     def step(self, now: float) -> Step:
+        self._dispatcher.prebinder.advance(now)
+        self._asked = None
         unfinished = self.cycle.run(now)
+        unfinished |= self._dispatcher.prebinder.advance(now)
         writes, self._dispatcher.writes = self._dispatcher.writes, []
         writes += self._reporter.report(Diagnoses(self.cycle, now).story, now)
         step = Step(writes, now if unfinished or self._reporter.behind else self._timers.next())
@@ -110,7 +118,9 @@ class Scheduler:
     def reason(self, key: str, now: float) -> str | None:
         """Why the PodGroup `namespace/name` has pods waiting, if it has."""
         job = self.cluster.jobs.get(key)
-        diagnosis = Diagnoses(self.cycle, now).of(job) if job else None
+        if self._asked is None or self._asked[0] != now:
+            self._asked = (now, Diagnoses(self.cycle, now))
+        diagnosis = self._asked[1].of(job) if job else None
         return diagnosis.message if diagnosis else None
 
     def stats(self) -> Stats:
@@ -119,14 +129,24 @@ class Scheduler:
     def overview(self, now: float, has_time: Callable[[], bool] = lambda: True) -> Overview:
         return overview(self.cycle, self._evictions, now, has_time)
 
+    def _pass_on(self, obj: Object) -> None:
+        for plugin in self._noticing.get(type(obj), ()):
+            plugin.notice(obj)
+        if self._dispatcher.prebinder.by_job:
+            self._dispatcher.prebinder.notice(obj)
+
     def _adopt(self, config: Config) -> None:
+        self._asked = None
         cluster = self.cluster
         policy = Policy(config, cluster)
+        plugins = [entry.plugin for entry in policy.entries]
+        self._noticing = {kind: [p for p in plugins if kind in p.notices] for kind in self.watches}
+        self._dispatcher.preparers = policy.preparers
         cluster.queues.nested = policy.nests_queues
         cluster.changes.kinds.add(scheduling.Queue)
         cluster.changes.jobs |= dict.fromkeys(cluster.jobs.values())
         self.cycle = Cycle(
-            Session(cluster, policy),
+            Session(cluster, policy, self.meter),
             self._intake,
             self._timers,
             self.reservations,

@@ -42,12 +42,12 @@ class Enqueue:
         amounts = demand.amounts if demand and job.owner else job.min_resources
         rivals = self._rivals(pool, must_wait)
         admission = Admission(job, job.queue, amounts, now, nodes, rivals, must_wait)
-        vote = session.policy.admit(admission)
+        vote = session.admit(admission)
         if not vote.admit and vote.holds and self.opaque(job, demand):
             admission.yielding = self._yielding(job, demand, now)
             if admission.yielding:
                 admission.must_wait, admission.rivals = True, self._rivals(pool, must_wait=True)
-                return session.policy.admit(admission)
+                return session.admit(admission)
         return vote
 
     def vote_impossible(self, job: Job, now: float) -> Vote:
@@ -60,7 +60,7 @@ class Enqueue:
         everything = {queue: queue.allocated for queue in job.queue.path}
         nodes = cluster.nodes.present
         admission = Admission(job, job.queue, job.min_resources, now, nodes, {}, False, everything)
-        return self._session.policy.admit(admission)
+        return self._session.admit(admission)
 
     def has_backlog(self, demand: Demand) -> bool:
         """Whether admitted jobs wait for the very same nodes."""

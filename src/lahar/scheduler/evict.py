@@ -60,7 +60,8 @@ class Evictions:
         for rules in self.rules:
             if rules.bars_claimant(demand, session.cluster):
                 continue
-            with self.leavers_gone(now):
+            meter = session.meter
+            with meter.timing(meter.actions, rules.action), self.leavers_gone(now):
                 victims = Victims(session.cluster, rules, demand, now)
                 self.searches += bool(victims)
                 plan = session.find_room(demand, victims, within) if victims else None

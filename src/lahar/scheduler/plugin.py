@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from lahar.api.meta import Object
 from lahar.api.quantity import Resources, format_amount
 from lahar.cluster.arrays import Amounts, Mask, Scores
 from lahar.cluster.cards import Ask, Grants
@@ -13,12 +14,15 @@ from lahar.cluster.state import Cluster
 from lahar.cluster.task import Spot, Task
 from lahar.scheduler.arguments import Arguments
 from lahar.scheduler.load import Load
+from lahar.scheduler.precondition import Precondition
 from lahar.scheduler.verdict import Rejection
 
 
 class Plugin:
     without: tuple[type, ...] = ()
     """Hooks that it defines but that its arguments switch off."""
+    notices: tuple[type[Object], ...] = ()
+    """The kinds whose changes `notice` is told of."""
     reads_queue = False
     """Whether its `restrict` depends on the task's queue."""
 
@@ -29,6 +33,9 @@ class Plugin:
 
     def configure(self, arguments: Arguments) -> None:
         """Read the arguments; raise InputError for a bad one."""
+
+    def notice(self, obj: Object) -> None:
+        """`obj` came, changed or went, and `cluster.stored` shows that already."""
 
     def protected_until(self, task: Task) -> float:
         """When a protection of a running task lapses by time alone."""
@@ -173,6 +180,12 @@ class Devices(Protocol):
 
     def annotations(self, spot: Spot, now: float) -> dict[str, str]:
         """What tells the node's device plugin of the choice."""
+
+
+@runtime_checkable
+class Prepare(Protocol):
+    def prepare(self, spots: Sequence[Spot]) -> Iterable[Precondition]:
+        """What must happen before these pods, which have their room, are bound."""
 
 
 @runtime_checkable

@@ -43,6 +43,7 @@ class Policy:
             DEFAULT_WAITING_TIME,
         )
 
+        self.refreshing = [e for e in self.entries if type(e.plugin).refresh is not Plugin.refresh]
         self._job_orders = self.having(hooks.JobOrder, "JobOrder")
         self._task_orders = self.having(hooks.TaskOrder, "TaskOrder")
         self._queue_orders = self.having(hooks.QueueOrder, "QueueOrder")
@@ -53,6 +54,7 @@ class Policy:
         self.restrictions = self.having(hooks.Restrict, "Predicate")
         self.filters = self.having(hooks.Filter, "Predicate")
         self.devices = self.having(hooks.Devices, "Predicate")
+        self.preparers = self.having(hooks.Prepare, "Predicate")
         self.confiners = self.having(hooks.Confine, "HyperNodeGradient")
         self.load_scores = self.having(hooks.LoadScore, "NodeOrder")
         self.scores = self.having(hooks.Score, "NodeOrder")
@@ -76,9 +78,6 @@ class Policy:
         for entry, plugin in self.named(hook, switch):
             tiers.setdefault(entry.tier, []).append(plugin)
         return list(tiers.values())
-
-    def refresh(self, now: float) -> bool:
-        return sum(entry.plugin.refresh(now) for entry in self.entries) > 0
 
     def protected_until(self, task: Task) -> float:
         return max((entry.plugin.protected_until(task) for entry in self.entries), default=0.0)

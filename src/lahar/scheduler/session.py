@@ -7,9 +7,10 @@ from lahar.cluster.task import Task
 from lahar.cluster.transaction import Transaction
 from lahar.scheduler.demand import Demand, Selector
 from lahar.scheduler.fit import Fit
+from lahar.scheduler.meter import Meter
 from lahar.scheduler.offers import Candidates
 from lahar.scheduler.placement import Placer
-from lahar.scheduler.plugin import Shortfall
+from lahar.scheduler.plugin import Admission, Shortfall, Vote
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.room import Plan, RoomSearch
 from lahar.scheduler.verdict import Verdict
@@ -18,13 +19,26 @@ from lahar.scheduler.verdict import Verdict
 class Session:
     """The cluster under one configuration."""
 
-    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+    def __init__(self, cluster: Cluster, policy: Policy, meter: Meter | None = None) -> None:
+        self.meter = meter or Meter()
         self.cluster = cluster
         self.policy = policy
         self.txn = Transaction(cluster)
         self.fit = Fit(cluster, policy)
         self.placer = Placer(cluster, policy, self.fit, self.txn)
         self.selector = Selector(policy, self.fit)
+
+    def refresh(self, now: float) -> bool:
+        """Get the plugins ready for a cycle. Returns whether queues' shares changed."""
+        changed, meter = False, self.meter
+        for entry in self.policy.refreshing:
+            with meter.timing(meter.plugins, entry.config.name):
+                changed |= entry.plugin.refresh(now)
+        return changed
+
+    def admit(self, admission: Admission) -> Vote:
+        with self.meter.timing(self.meter.actions, "enqueue"):
+            return self.policy.admit(admission)
 
     def demands(self, job: Job) -> list[Demand]:
         return self.selector.demands(job, self._room_for)

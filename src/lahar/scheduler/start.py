@@ -48,6 +48,8 @@ class Starter:
             session.txn.rollback()
             self._reservations.make(job, spots, Awaiting.PODS, now + POD_CREATION_TIME, lenders)
             return
+        if not job.placed_at:
+            session.meter.job_waits.append(max(now - job.created, 0))
         session.txn.commit(spots, now)
         self._dispatcher.bind(spots, session.policy.devices, lenders, now)
         self._line.happened |= Trigger.PLACEMENT

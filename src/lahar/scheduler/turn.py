@@ -43,7 +43,7 @@ class Turns:
             return self._starter.resume(job, self._reservations.by_job[job], now)
         _, retry_at, answer = self._dispatcher.refusals.get(job, (0, 0.0, ""))
         if retry_at > now:
-            wait = Wait(Cause.INVALID, f"the API server refused to bind it: {answer}")
+            wait = Wait(Cause.INVALID, answer)
             return Blocked(wait, Trigger.NONE, until=retry_at)
         demands = session.demands(job)
         if not demands:
@@ -77,9 +77,9 @@ class Turns:
         triggers = self._triggers(demand)
         may_hold = not session.policy.started(job)
         if not session.placer.has_room(demand.runs, session.cluster.nodes.idle):
-            if not self.evictions.rules:
-                triggers = Trigger.IDLE
-            return Blocked(Wait(Cause.NODES), triggers, may_hold)
+            wait = self._short_of_nodes(demand)
+            only_idle_room_helps = not self.evictions.rules and not wait.detail
+            return Blocked(wait, Trigger.IDLE if only_idle_room_helps else triggers, may_hold)
 
         must, should = holds.binding(demand, now, lent=lent)
         limit = self.evictions.loan_time(demand, now) if must or should else FOREVER
@@ -119,6 +119,15 @@ class Turns:
         self._starter.start(demand, spots, lenders, now)
         holds.note_placed({spot.row for spot in spots}, demand.queue, heeded + lending)
         return Next.PROGRESS
+
+    def _short_of_nodes(self, demand: Demand) -> Wait:
+        """Notes a lack of quota too, as more nodes would then not help."""
+        if demand.queue.limited:
+            self._holds.enforce()
+            shortfall = self._session.policy.shortfall(demand.queue, demand.amounts)
+            if shortfall and not shortfall.soft:
+                return Wait(Cause.NODES, shortfall.resource)
+        return Wait(Cause.NODES)
 
     def _evict(self, demand: Demand, now: float, *, lent: bool) -> Next | None:
         session, job = self._session, demand.job

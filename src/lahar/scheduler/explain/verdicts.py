@@ -45,7 +45,7 @@ def judge_pods(
             scheduler.observe(each, now)
     session = scheduler.cycle.session
     session.cluster.queues.replant()
-    session.policy.refresh(now)
+    session.refresh(now)
 
     judged: dict[object, dict[str, NodeVerdict]] = {}
     verdicts = {}
