@@ -1,0 +1,196 @@
+"""The checker catches faults that are planted in the engine, and only those."""
+
+import pytest
+
+from lahar.api.writes import Bind, Evict, Failure, Refusal
+from lahar.scheduler.checker import ViolationError
+from lahar.scheduler.config import parse_config
+from lahar.scheduler.engine import Scheduler
+from tests.builders import (
+    GPU,
+    amounts,
+    cluster,
+    config,
+    gang,
+    manifest,
+    node,
+    nodes,
+    plugin,
+    pod,
+    queue,
+)
+from tests.scheduler.properties.watching import objects_in
+from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS, HOST, REQUIRED, SHARING
+
+RED = {"app": "red"}
+TERM = {"labelSelector": {"matchLabels": RED}, "topologyKey": HOST}
+SPREAD = TERM | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+PLUGINS = ["priority", plugin("gang", enablePreemptable=False), "conformance", "pdb", "cdp"]
+PLUGINS += ["predicates", SHARING, "proportion"]
+
+
+def heedless_of(name, *objects):
+    """A cluster whose engine runs without a plugin that the checker was told is on."""
+    sim = cluster(*objects, config=config("allocate, backfill, preempt", PLUGINS))
+    fewer = [each for each in PLUGINS if name != (each if type(each) is str else each["name"])]
+    sim.scheduler._adopt(parse_config(config("allocate, backfill, preempt", fewer)))
+    return sim
+
+
+CARD_NODE = node("n1", resources={CARDS: 2, CARD_MEMORY: 20})
+UNSOUND_BINDS = {
+    "cordoned": ("predicates", node("n1", unschedulable=True), gang("a", 1)),
+    "taint is not tolerated": ("predicates", node("n1", taints=["k=v"]), gang("a", 1)),
+    "selector or affinity": ("predicates", node("n1"), gang("a", 1, nodeSelector=RED)),
+    "has host port 80": ("predicates", node("n1"), gang("a", 2, host_port=80)),
+    "has anti-affinity to": (
+        "predicates",
+        node("n1"),
+        gang("a", 2, labels=RED, affinity={"podAntiAffinity": {REQUIRED: [TERM]}}),
+    ),
+    "pod affinity is not met": (
+        "predicates",
+        node("n1"),
+        gang("a", 1, affinity={"podAffinity": {REQUIRED: [TERM]}}),
+    ),
+    "too skewed": (
+        "predicates",
+        nodes(2),
+        gang("a", 2, labels=RED, topologySpreadConstraints=[SPREAD]),
+    ),
+    "not given the 1 cards": ("deviceshare", CARD_NODE, gang("a", 1, resources={CARD_MEMORY: 4})),
+    "placed in part": ("gang", node("n1", gpus=1), gang("a", 2, gpus=1)),
+    "exceeds its capability": (
+        "proportion",
+        node("n1", gpus=8),
+        queue("q", capability=amounts(gpus=1)),
+        gang("a", 2, gpus=1, queue="q"),
+    ),
+}
+
+
+@pytest.mark.parametrize("complaint", UNSOUND_BINDS)
+def test_a_bind_that_a_plugin_should_have_stopped_is_caught(complaint):
+    name, *objects = UNSOUND_BINDS[complaint]
+    sim = heedless_of(name, objects)
+
+    with pytest.raises(ViolationError, match=complaint):
+        sim.run(5)
+
+
+BUDGET = {"selector": {"matchLabels": RED}, "minAvailable": 1}
+UNSOUND_EVICTIONS = {
+    "a system pod": ("conformance", gang("kube-system/old", 1, gpus=1)),
+    "its cooldown time": (
+        "cdp",
+        gang("old", 1, gpus=1, annotations={"volcano.sh/cooldown-time": "1h"}),
+    ),
+    "more than PodDisruptionBudget": (
+        "pdb",
+        gang("old", 1, gpus=1, labels=RED),
+        manifest("policy/v1", "PodDisruptionBudget", "budget", spec=BUDGET),
+    ),
+}
+
+
+@pytest.mark.parametrize("complaint", UNSOUND_EVICTIONS)
+def test_the_eviction_of_a_protected_pod_is_caught(complaint):
+    name, *objects = UNSOUND_EVICTIONS[complaint]
+    sim = heedless_of(name, node("n1", gpus=1), objects).run(5)
+
+    with pytest.raises(ViolationError, match=complaint):
+        sim.start(gang("urgent", 1, gpus=1, priority=9))
+
+
+def test_an_eviction_with_no_room_kept_for_its_claimant_is_caught(monkeypatch):
+    sim = cluster(
+        node("n1", gpus=1),
+        gang("old", 1, gpus=1),
+        config=config("allocate, backfill, preempt", PLUGINS),
+    )
+    sim.run(5)
+    cycle, run = sim.scheduler.cycle, sim.scheduler.cycle.run
+    monkeypatch.setattr(
+        cycle, "run", lambda now: run(now) or sim.scheduler.reservations.by_job.clear()
+    )
+
+    with pytest.raises(ViolationError, match="has no room kept"):
+        sim.start(gang("urgent", 1, gpus=1, priority=9))
+
+
+def test_a_node_that_is_given_out_twice_is_caught():
+    sim = cluster(node("n1", gpus=1), gang("a", 1, gpus=1)).run(5)
+    for book in (sim.scheduler.cluster.nodes.idle, sim.scheduler.cluster.nodes.free):
+        book[GPU][0] += 1
+
+    with pytest.raises(ViolationError, match=f"the node's {GPU} is given out twice"):
+        sim.start(gang("b", 1, gpus=1))
+
+
+def test_a_card_that_is_given_out_twice_is_caught():
+    share = {"resources": {CARD_MEMORY: 6}}
+    sim = cluster(CARD_NODE, gang("a", 1, **share), config=config("allocate", PLUGINS)).run(5)
+    sim.scheduler.cluster.cards.used_memory[:] = 0
+
+    with pytest.raises(ViolationError, match="card 0 is given out twice"):
+        sim.start(gang("b", 1, **share))
+
+
+def test_a_wait_with_no_reason_is_caught(monkeypatch):
+    monkeypatch.setattr(Scheduler, "reason", lambda *_: None)
+
+    with pytest.raises(ViolationError, match="no reason is given"):
+        cluster(node("n1", gpus=1), gang("a", 2, gpus=1)).run(5)
+
+
+MISCOUNTS = {
+    "the idle room of": lambda state: state.nodes.idle["cpu"].fill(1),
+    "the free room of": lambda state: state.nodes.free["cpu"].fill(1),
+    "the card": lambda state: state.cards.users.fill(2),
+    "the use of host port": lambda state: state.ports.clear(),
+    "the count of staying pods": lambda state: [
+        s.staying.clear() for s in state.peers.sets.values()
+    ],
+    "the count of job": lambda state: state.jobs["default/a"].allocated.clear(),
+    "what is allocated in queue": lambda state: state.queues.root.allocated.clear(),
+}
+
+
+@pytest.mark.parametrize("complaint", MISCOUNTS)
+def test_a_ledger_that_has_drifted_is_caught(complaint):
+    needs = {"cpu": 1, "host_port": 80, "labels": RED, "resources": {CARD_MEMORY: 4}}
+    running = gang("a", 1, topologySpreadConstraints=[SPREAD], **needs)
+    sim = cluster(CARD_NODE, running, config=config("allocate", PLUGINS)).run(5)
+    MISCOUNTS[complaint](sim.scheduler.cluster)
+
+    with pytest.raises(ViolationError, match=complaint):
+        sim.scheduler.step(sim.unix_now)
+
+
+def test_others_may_overcommit_a_node():
+    sim = cluster(node("n1", gpus=1), gang("a", 1, gpus=1)).run(5)
+
+    sim.start(pod("intruder", node="n1", gpus=1, schedulerName="other"), gang("b", 1, cpu=1))
+
+    assert sim.running("a") == sim.running("b") == 1
+
+
+@pytest.mark.parametrize("failure", Failure)
+@pytest.mark.parametrize("kind", [Bind, Evict])
+def test_refused_and_unanswered_writes_are_no_violation(kind, failure):
+    sim = cluster(node("n1", gpus=2), gang("old", 2, gpus=1) if kind is Evict else []).run(5)
+    sim.submit(gang("urgent", 2, gpus=1, priority=9)).simulation.clock.fire_due()
+    scheduler = Scheduler(
+        parse_config(config("allocate, backfill, preempt", PLUGINS)), validate=True
+    )
+    for each in objects_in(sim):
+        scheduler.observe(each, sim.unix_now)
+
+    refused = []
+    for now in (sim.unix_now + later for later in (0, 1, 5, 70, 400)):
+        for write in scheduler.step(now).writes:
+            if type(write) is kind:
+                refused.append(write)
+                scheduler.settle(write, Refusal(failure, "no"), now)
+
+    assert len(refused) > 2
