@@ -3,12 +3,15 @@
 import re
 import sys
 import time
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from lahar.api.core import BatchJob, ReplicaSet, StatefulSet
 from lahar.api.errors import InputError
-from lahar.api.meta import Manifest
+from lahar.api.meta import Manifest, Object
+from lahar.api.pod import Pod
 from lahar.cli.connection import Context, Kubeconfig, Master, with_client
 from lahar.cli.printing import Format, print_yaml
 
@@ -61,17 +64,22 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     from lahar.scheduler.config import DEFAULT_CONFIG
     from lahar.scheduler.engine import Scheduler
     from lahar.sim.files import Inputs
-    from lahar.sim.snapshot import header, redact
+    from lahar.sim.snapshot import batch_workloads, header, redact
 
     if configmap and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", configmap):
         raise InputError(f"--scheduler-configmap: {configmap!r} is not NAMESPACE/NAME")
+    owners: tuple[type[Object], ...] = (ReplicaSet, StatefulSet, BatchJob)
     absent = await unserved(client, (kind.resource for kind in Scheduler.watches))
-    kinds = [kind for kind in Scheduler.watches if kind.resource not in absent]
+    kinds = [kind for kind in (*owners, *Scheduler.watches) if kind.resource not in absent]
     await require(client, (Right("list", kind.resource) for kind in kinds))
     # A configuration that Lahar would refuse is saved all the same: --config can replace it.
     configuration = Configuration(client, "scheduler", configmap, "", lambda _: None)
     await configuration.load()
-    manifests = [redact(kind, each) for kind in kinds for each in await client.items(kind.resource)]
+    found = {
+        kind: [redact(kind, each) for each in await client.items(kind.resource)] for kind in kinds
+    }
+    found |= {kind: batch_workloads(found[Pod], found[kind]) for kind in owners}
+    manifests = chain.from_iterable(found.values())
 
     taken = Snapshot(Inputs(), [], [])
     if not configuration.text:

@@ -66,10 +66,12 @@ class Diagnoses:
         self._session = cycle.session
         self._now = now
         self._by_lane: dict[Lane, Diagnosis] = {}
-        self._over_quota: dict[Lane, bool] = {}
         self._census_budget = _CENSUS_BUDGET
 
     def story(self, job: Job) -> Story | None:
+        if withheld := self._cycle.prebinder.reason(job, only_slow=True):
+            message = Diagnosis(Cause.STARTING, "allocate", [withheld]).message
+            return Story(Cause.STARTING, lambda: (message, False))
         lane = self._cycle.line.places[job][0] if job in self._cycle.line.places else None
         if lane is None or lane.wait is None:
             return None
@@ -83,13 +85,15 @@ class Diagnoses:
             assert diagnosis is not None
             return diagnosis.message, diagnosis.short_of_nodes
 
-        return Story((lane.wait.summary, self._quota_binds(job, lane)), tell)
+        return Story(lane.wait.summary, tell)
 
     def of(self, job: Job, *, thorough: bool = False) -> Diagnosis | None:
         """`thorough` adds what is too dear to find for every job, or too long for an Event."""
         if job.group is None:
             limits = [f"its PodGroup {job.key} does not exist"]
             return Diagnosis(Cause.INVALID, "enqueue", limits) if job.pending else None
+        if withheld := self._cycle.prebinder.reason(job):
+            return Diagnosis(Cause.STARTING, "allocate", [withheld])
         if job not in self._cycle.line.places:
             held_back = _held_back(job)
             return Diagnosis(Cause.PODS, "allocate", held_back) if held_back else None
@@ -121,15 +125,6 @@ class Diagnoses:
             self._starts = expected_starts(self._cycle, jobs[: self._reached], self._now)
         return self._starts.get(job)
 
-    def _quota_binds(self, job: Job, lane: Lane) -> bool:
-        """Whether a job that is short of nodes is short of quota too; more nodes would not do."""
-        if lane.wait is None or lane.wait.cause is not Cause.NODES or not lane.queue.limited:
-            return False
-        if lane not in self._over_quota:
-            demands = self._session.demands(job)
-            self._over_quota[lane] = bool(demands) and self._lacks_quota(demands[0], [])
-        return self._over_quota[lane]
-
     def _lacks_quota(self, demand: Demand, holds: list[Hold]) -> bool:
         amounts = dict(demand.amounts)
         for hold in holds:
@@ -159,11 +154,13 @@ class Diagnoses:
         session, limits = self._session, diagnosis.limits
         held = wait.cause is Cause.HELD
         holds = self._holds_against(demand) if held or thorough else []
-        shortfall = session.over_capability(demand)
-        shortfall = shortfall or session.policy.shortfall(demand.queue, demand.amounts)
+        excess = session.over_capability(demand)
+        shortfall = excess or session.policy.shortfall(demand.queue, demand.amounts)
         if shortfall and str(shortfall) not in wait.refusal:
             if not shortfall.soft or held or thorough:
                 limits.append(str(shortfall))
+        if excess:
+            limits.append("it would not start even with its queue empty")
         with session.txn.dry_run():
             fits = session.placer.place(demand) is not None
         if not fits:
@@ -191,6 +188,8 @@ class Diagnoses:
         placed, diagnosis.nodes = strand(self._session, demand)
         size = len(demand.tasks)
         verb = "cannot fit even on an empty cluster" if never else "must wait for room"
+        if diagnosis.cause is Cause.NEVER and not never:
+            verb = "lacks room too"
         room = f", and there is room for {placed}{' now' * never}" if 0 < placed < size else ""
         diagnosis.limits.append(f"it {verb}: it needs {_needs(demand)}{room}")
         if diagnosis.nodes is None:

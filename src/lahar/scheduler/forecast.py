@@ -38,7 +38,8 @@ def expected_starts(cycle: Cycle, jobs: list[Job], now: float) -> dict[Job, floa
             plan = next(filter(None, plans), None)
             if plan is None:
                 continue
-            freed = {place for task in plan.victims for place in (task.row, *_limits(task.job))}
+            freed: set[int | Queue] = {task.row for task in plan.victims}
+            freed.update(queue for task in plan.victims for queue in _limits(task.job))
             used = freed.union(_limits(job), (spot.row for spot in plan.spots))
             start = max(ends.start(plan), *(free_from.get(place, now) for place in used))
             free_from |= dict.fromkeys(freed, start)

@@ -6,22 +6,23 @@ secret is left out without anyone having to think of it.
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import yaml
-from msgspec import inspect
+from msgspec import field, inspect
 
 from lahar.api import keys
-from lahar.api.batch import JobSpec, JobVolume, TaskSpec
-from lahar.api.core import QuotaSpec
+from lahar.api.batch import JobSpec, JobVolume
 from lahar.api.errors import InputError
-from lahar.api.meta import Manifest, Object, ObjectMeta, timestamp
-from lahar.api.pod import Pod, PodTemplate
-from lahar.api.storage import ClaimSpec
+from lahar.api.meta import Manifest, Model, Object, ObjectMeta, timestamp
+from lahar.api.pod import Container, Pod, PodTemplate, Volume
+from lahar.api.storage import ClaimSpec, PersistentVolumeClaim, VolumeSpec
+from lahar.sim.defaults import DEFAULT_SCHEDULER
 from lahar.sim.script import DELETE_AT, RUN_FOR, SUBMIT_AT, script_of
+from lahar.sim.shapes import RETYPED
 
 FORMAT = "lahar.dev/snapshot-format"
 VERSION = 1
@@ -29,13 +30,30 @@ VERSION = 1
 _KEPT_ANNOTATIONS = re.compile(
     r"([a-z0-9.-]+\.)?(volcano\.sh|lahar\.dev)/.*"
     r"|(volume|pv|storageclass|storage)\.((alpha|beta)\.)?kubernetes\.io/.*"
+    r"|batch\.kubernetes\.io/job-completion-index"
     rf"|nvidia\.com/(no)?use-gputype|sla-waiting-time|{re.escape(keys.GROUP_NAME)}"
 )
-_UNTYPED: dict[tuple[type, str], type] = {
-    (TaskSpec, "template"): PodTemplate,
-    (JobVolume, "volumeClaim"): ClaimSpec,
+
+
+class _Ephemeral(Model, frozen=True):
+    volume_claim_template: PersistentVolumeClaim | None = None
+
+
+class _Disk(Model, frozen=True):
+    volume_id: str = field(default="", name="volumeID")
+    disk_uri: str = field(default="", name="diskURI")
+    pd_name: str = ""
+
+
+_UNTYPED: dict[type, dict[str, Any]] = RETYPED | {
+    Container: {},  # the simulator reads its command, which a snapshot must not have
+    JobVolume: {"volumeClaim": ClaimSpec},
+    Volume: {"ephemeral": _Ephemeral},
+    VolumeSpec: dict.fromkeys(
+        ("awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk"), _Disk
+    ),
 }
-"""What the fields that `lahar.api` leaves as plain data hold. The others are emptied."""
+"""What the fields that `lahar.api` leaves as plain data hold. Any others are emptied."""
 
 
 def header(now: float, scheduler_conf: str) -> Manifest:
@@ -67,6 +85,17 @@ def redact(kind: type[Object], manifest: Manifest) -> Manifest:
     return head | _struct(kind, manifest)
 
 
+def batch_workloads(pods: Iterable[Manifest], workloads: Iterable[Manifest]) -> list[Manifest]:
+    """Those that own a pod which is not the default scheduler's; they replace evicted pods."""
+    owners = {
+        owner["uid"]
+        for pod in pods
+        if pod.get("spec", {}).get("schedulerName", DEFAULT_SCHEDULER) != DEFAULT_SCHEDULER
+        for owner in pod["metadata"].get("ownerReferences", ())
+    }
+    return [each for each in workloads if each["metadata"]["uid"] in owners]
+
+
 def _struct(model: type, data: Manifest) -> Manifest:
     kept = {
         name: _value(shape, data[name])
@@ -79,8 +108,6 @@ def _struct(model: type, data: Manifest) -> Manifest:
             for key, value in kept["annotations"].items()
             if _KEPT_ANNOTATIONS.fullmatch(key) and key not in (SUBMIT_AT, DELETE_AT)
         }
-    elif model is QuotaSpec and "scopeSelector" in kept:
-        kept["scopeSelector"] = data["scopeSelector"]
     elif model in (Pod, PodTemplate):
         _keep_run_time(data, kept)
     return kept
@@ -105,12 +132,8 @@ def _value(shape: inspect.Type, data: Any) -> Any:
 def _fields(model: type) -> dict[str, inspect.Type]:
     info = inspect.type_info(model)
     assert isinstance(info, inspect.StructType)
-    fields = {
-        field.encode_name: inspect.type_info(_UNTYPED[model, field.encode_name])
-        if (model, field.encode_name) in _UNTYPED
-        else field.type
-        for field in info.fields
-    }
+    fields = {each.encode_name: each.type for each in info.fields}
+    fields |= {name: inspect.type_info(held) for name, held in _UNTYPED.get(model, {}).items()}
     # Messages may quote anything. A Job's plugins take ssh keys, and play no part in scheduling.
     for name in ("message", *(["plugins"] if model is JobSpec else [])):
         fields.pop(name, None)
