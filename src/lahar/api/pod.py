@@ -4,9 +4,10 @@ from datetime import datetime
 
 from msgspec import field
 
-from lahar.api.meta import Manifest, Model, Object, ObjectMeta, Resource
+from lahar.api.meta import Model, Object, ObjectMeta, Resource
 from lahar.api.quantity import Quantity
 from lahar.api.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
+from lahar.api.storage import ClaimTemplate, EphemeralVolume
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -92,7 +93,7 @@ class ClaimSource(Model, frozen=True):
 class Volume(Model, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Manifest | None = None
+    ephemeral: EphemeralVolume | None = None
 
 
 class Named(Model, frozen=True):
@@ -174,6 +175,15 @@ class Pod(Object, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def claim_templates(self) -> dict[str, ClaimTemplate]:
+        """Of its generic ephemeral volumes, by the key of the claim that each becomes."""
+        return {
+            f"{self.key}-{volume.name}": volume.ephemeral.volume_claim_template
+            for volume in self.spec.volumes
+            if volume.ephemeral
+        }
 
     @property
     def terminating(self) -> bool:

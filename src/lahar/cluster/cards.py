@@ -11,7 +11,7 @@ from lahar.api.errors import InputError, at
 from lahar.api.pod import PodSpec
 from lahar.api.quantity import parse_resources
 from lahar.api.requests import container_limits
-from lahar.cluster.arrays import LARGEST, Amounts, Mask, resized
+from lahar.cluster.arrays import LARGEST, Amounts, Mask, Rows, resized
 
 GPU_MEMORY = "volcano.sh/gpu-memory"
 GPU_NUMBER = "volcano.sh/gpu-number"
@@ -47,6 +47,9 @@ class Ask(NamedTuple):
     """Of the card's memory; it wins over `memory`."""
     cores: int = 0
 
+    def taken_from(self, card: Card) -> int:
+        return card.memory * self.percent // 100 if self.percent else self.memory
+
 
 class CardRequest(NamedTuple):
     sharing: Sharing
@@ -72,6 +75,9 @@ class CardTable:
         self.cards: dict[int, tuple[Card, ...]] = {}
         nothing: Amounts = np.zeros((0, 0), dtype=np.int64)
         self.memory = self.slots = self.used_memory = self.used_cores = self.users = nothing
+        self.clock = 0
+        self.changed_at: Amounts = np.zeros(0, dtype=np.int64)
+        """The `clock` at each row's last change in use."""
 
     def set(self, row: int, cards: tuple[Card, ...], rows: int) -> None:
         self.grow(rows, len(cards))
@@ -88,18 +94,21 @@ class CardTable:
             self.memory, self.slots, self.used_memory, self.used_cores, self.users = (
                 resized(array, *shape) for array in arrays
             )
+            self.changed_at = resized(self.changed_at, rows)
 
     def count(self, row: int, grants: Grants, sign: int) -> None:
         for grant in grants:
             self.used_memory[row, grant.card] += sign * grant.memory
             self.used_cores[row, grant.card] += sign * grant.cores
             self.users[row, grant.card] += sign
+        self.clock += 1
+        self.changed_at[row] = self.clock
 
-    def needed(self, ask: Ask, rows: int | slice = slice(None)) -> Amounts | int:
+    def needed(self, ask: Ask, rows: int | slice | Rows = slice(None)) -> Amounts | int:
         """The memory that `ask` takes from each card."""
         return self.memory[rows] * ask.percent // 100 if ask.percent else ask.memory
 
-    def takers(self, ask: Ask, rows: int | slice = slice(None)) -> Mask:
+    def takers(self, ask: Ask, rows: int | slice | Rows = slice(None)) -> Mask:
         """The cards that have room for `ask`."""
         users, cores = self.users[rows], self.used_cores[rows]
         room: Mask = users < self.slots[rows]
@@ -181,7 +190,9 @@ def _read_registered(entry: str) -> Card:
         raise InputError(f"{entry[:80]!r} is not uuid,slots,memory,type,healthy,mode")
     uuid, slots, memory, model, healthy, mode = fields
     mode = "mig" if mode == "mig" else "hami-core"
-    return Card(_whole(memory), healthy.lower() == "true", _whole(slots), uuid, model, mode)
+    return Card(
+        _whole(memory), healthy.lower() in ("true", "t", "1"), _whole(slots), uuid, model, mode
+    )
 
 
 def _read_vgpu_ids(text: str, cards: tuple[Card, ...]) -> Grants:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lahar.api import batch, templates
 from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass, RuntimeClass
 from lahar.api.meta import Manifest, ObjectMeta
-from lahar.api.pod import Pod, PodSpec
+from lahar.api.pod import ClaimSource, Pod, PodSpec, Volume
 from lahar.cluster.job import Job
 from lahar.cluster.state import Cluster
 from lahar.cluster.task import State
@@ -28,10 +28,13 @@ def expected_pods(cluster: Cluster, job: Job) -> Iterator[Pod]:
         return
     subgroups = sum(each.min_sub_groups * each.sub_group_size for each in job.spec.sub_group_policy)
     namespace = owner.metadata.namespace
+    claims = (each.volume_claim_name for each in owner.spec.volumes if each.volume_claim_name)
+    shared = tuple(Volume(name, ClaimSource(name)) for name in claims)
     for number, task in enumerate(owner.spec.tasks):
         spec = _spec(cluster, task.template, owner.spec.priority_class_name)
         if spec is None or templates.task_waits(task):
             continue
+        spec = replace(spec, volumes=spec.volumes + shared)
         wanted = max(job.spec.min_member, subgroups, 1)
         for index in range(task.replicas):
             name, labels, annotations = templates.pod_identity(owner, number, index)

@@ -9,7 +9,9 @@ from lahar.cluster.job import Job
 from lahar.cluster.pod_intake import BORROWED_FROM
 from lahar.cluster.state import Cluster, Freed
 from lahar.cluster.task import NOWHERE, Spot, State, Task
-from lahar.scheduler.plugin import Devices
+from lahar.scheduler.plugin import Devices, Prepare
+from lahar.scheduler.prebind import Prebinder
+from lahar.scheduler.precondition import Failed
 from lahar.scheduler.reservations import Awaiting, Reservations
 from lahar.scheduler.timers import Timers
 
@@ -38,15 +40,18 @@ class Dispatcher:
         self.counts: Counter[str] = Counter()
         self.last_victims = 0
         self.refusals: dict[Job, tuple[int, float, str]] = {}
-        """For jobs whose binds were refused: how often, when to try again, and the answer."""
+        """For jobs whose binds failed: how often, when to try again, and why."""
         self.nominated: dict[Job, dict[str, Task]] = {}
+        self.preparers: list[Prepare] = []
+        self.prebinder = Prebinder(cluster, timers, self._write, self._unplace)
 
     def bind(
         self, spots: list[Spot], devices: list[Devices], lenders: tuple[str, ...], now: float
     ) -> None:
+        binds: dict[Task, Bind] = {}
         for spot in spots:
             task = spot.task
-            bind = Bind(task.pod.ref, self._cluster.nodes.names[spot.row])
+            bind = binds[task] = Bind(task.pod.ref, self._cluster.nodes.names[spot.row])
             if spot.cards:
                 bind.cards = tuple(dict.fromkeys(grant.card for grant in spot.cards))
                 for each in devices:
@@ -54,11 +59,26 @@ class Dispatcher:
             if lenders:
                 bind.annotations[BORROWED_FROM] = ",".join(lenders)
                 task.lenders = lenders
-            self._send(bind, _Attempt(task))
             if task.job in self.nominated:
                 self.nominated[task.job].pop(task.key, None)
 
+        def release(ready: list[Spot]) -> None:
+            for task, _, _ in ready:
+                if not task.confirmed:
+                    self._send(binds[task], _Attempt(task))
+
+        preconditions = [each for plugin in self.preparers for each in plugin.prepare(spots)]
+        if preconditions or spots[0].task.job in self.prebinder.by_job:
+            self.prebinder.withhold(spots, preconditions, release, now)
+        else:
+            release(spots)
+
     def evict(self, victims: list[Task], message: str, now: float) -> None:
+        for task in victims:
+            # A pod that is not bound yet need only give its room back.
+            if task in self.prebinder:
+                self.prebinder.abandon(task, "its room went to another job", now)
+        victims = [task for task in victims if task.row != NOWHERE]
         for task in victims:
             assert task.job is not None
             task.job.was_evicted = True
@@ -85,6 +105,7 @@ class Dispatcher:
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         attempt = self._attempts.pop(write, None)
         if attempt is None:
+            self.prebinder.settle(write, refusal, now)
             return
         if refusal is None:
             self._accepted(write, attempt.task)
@@ -101,6 +122,9 @@ class Dispatcher:
             self._timers.set(
                 write, now + _backoff(attempt.tries), partial(self._resend, write, attempt)
             )
+
+    def _write(self, write: Write) -> None:
+        self.writes.append(write)
 
     def _send(self, write: Write, attempt: _Attempt) -> None:
         self._attempts[write] = attempt
@@ -136,11 +160,8 @@ class Dispatcher:
 
     def _unbind(self, task: Task, refusal: Refusal, now: float) -> None:
         """The job tries again after a pause. A gang keeps the refused member's room meanwhile."""
-        cluster, job = self._cluster, task.job
-        spot = Spot(task, task.row, task.cards)
-        cluster.changes.freed.append(Freed(task, task.row, task.endless))
-        task.lenders = ()
-        cluster.restate(task, State.PENDING)
+        job, spot = task.job, Spot(task, task.row, task.cards)
+        self._take_back(task)
         self.counts["refused binds"] += 1
         self._tell(
             Event(
@@ -149,10 +170,7 @@ class Dispatcher:
         )
         if job is None:
             return
-        tries, retry_at, _ = self.refusals.get(job, (0, 0.0, ""))
-        if retry_at <= now:
-            tries, retry_at = tries + 1, now + _backoff(tries + 1)
-        self.refusals[job] = (tries, retry_at, refusal.message)
+        retry_at = self._pause(job, f"the API server refused to bind it: {refusal.message}", now)
         earlier = self._reservations.cancel(job)
         if job.ready and not job.whole:
             kept = [claim.spot for claim in earlier.claims] if earlier else []
@@ -160,6 +178,29 @@ class Dispatcher:
                 each for each in kept if each.task.job is job and each.task.state is State.PENDING
             ]
             self._reservations.make(job, [*spots, spot], Awaiting.RETRY, retry_at)
+
+    def _unplace(self, job: Job, tasks: list[Task], failure: Failed, now: float) -> None:
+        """Undo a placement whose binds were never sent."""
+        for task in tasks:
+            self._take_back(task)
+        if job.group:
+            if failure.pause:
+                self._pause(job, f"it will be placed again, because {failure.reason}", now)
+            message = f"Placement undone, because {failure.reason}"
+            self._tell(Event(job.group.ref, "Warning", "FailedScheduling", message))
+
+    def _take_back(self, task: Task) -> None:
+        self._cluster.changes.freed.append(Freed(task, task.row, task.endless))
+        task.lenders = ()
+        self._cluster.restate(task, State.PENDING)
+
+    def _pause(self, job: Job, reason: str, now: float) -> float:
+        """Returns when the job may try again."""
+        tries, retry_at, _ = self.refusals.get(job, (0, 0.0, ""))
+        if retry_at <= now:
+            tries, retry_at = tries + 1, now + _backoff(tries + 1)
+        self.refusals[job] = (tries, retry_at, reason)
+        return retry_at
 
     def _reinstate(self, task: Task, refusal: Refusal, now: float) -> None:
         """The pod stays, and the claimant's next turn finds its plan void."""

@@ -86,6 +86,7 @@ class Scheduler:
             self._intake.observe(each, now)
             if self._checker:
                 self._checker.record.observe(each)
+        self._pass_on(obj)
 
     def forget(self, obj: Object, now: float) -> None:
         if type(obj) is Pod and (group := self._lone_pods.assumed_group(obj)):

@@ -9,6 +9,7 @@ from itertools import permutations
 
 import numpy as np
 
+from lahar.api.storage import PersistentVolumeClaim
 from lahar.cluster.arrays import Amounts, Mask
 from lahar.cluster.job import Job, Subgroup
 from lahar.cluster.state import Cluster
@@ -28,6 +29,7 @@ _LARGEST_BACKTRACKED_GANG = 64
 class Placer:
     def __init__(self, cluster: Cluster, policy: Policy, fit: Fit, txn: Transaction) -> None:
         self._nodes = cluster.nodes
+        self._claims = cluster.stored(PersistentVolumeClaim)
         self._policy = policy
         self._fit = fit
         self._txn = txn
@@ -173,7 +175,7 @@ class Placer:
     def _place_runs(self, runs: list[Run], within: Mask | None) -> list[Spot] | None:
         if within is not None and not self.has_room(runs, self._nodes.free, within):
             return None
-        if (spots := self._greedy(runs, within)) or _greedy_is_exact(runs):
+        if (spots := self._greedy(runs, within)) or self._greedy_is_exact(runs):
             return spots
         if not self.has_room(runs, self._nodes.free, within):
             return None
@@ -194,6 +196,11 @@ class Placer:
             if spots := self._backtrack([task for run in order for task in run], within, until, []):
                 return spots
         return None
+
+    def _greedy_is_exact(self, runs: list[Run]) -> bool:
+        # The node of the first pod to use an unbound claim decides where the others may go.
+        claims = map(self._claims.get, runs[0][0].shape.volume_claims)
+        return _greedy_is_exact(runs) and all(each is None or each.bound for each in claims)
 
     def _greedy(self, runs: list[Run], within: Mask | None) -> list[Spot] | None:
         savepoint, spots = self._txn.savepoint(), []

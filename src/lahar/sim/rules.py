@@ -16,11 +16,18 @@ from lahar.api.keys import TIME_LIMIT
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
 from lahar.api.templates import MAX_REPLICAS
-from lahar.sim.script import DELETE_AT, EXIT_CODE, RUN_FOR, SUBMIT_AT, parse_exit_code
+from lahar.sim.script import (
+    DELETE_AT,
+    EXIT_CODE,
+    PROVISION_TIME,
+    RUN_FOR,
+    SUBMIT_AT,
+    parse_exit_code,
+)
 from lahar.sim.server import from_cluster
 from lahar.sim.shapes import WORKLOADS
 
-_ANNOTATIONS = (SUBMIT_AT, DELETE_AT, RUN_FOR, EXIT_CODE, TIME_LIMIT)
+_ANNOTATIONS = (SUBMIT_AT, DELETE_AT, RUN_FOR, EXIT_CODE, PROVISION_TIME, TIME_LIMIT)
 _UNSIMULATED = (
     *("volumeClaimTemplates", "ordinals", "paused"),
     *("podFailurePolicy", "successPolicy", "backoffLimitPerIndex"),

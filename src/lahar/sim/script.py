@@ -13,6 +13,7 @@ SUBMIT_AT = "lahar.dev/submit-at"
 DELETE_AT = "lahar.dev/delete-at"
 RUN_FOR = "lahar.dev/run-for"
 EXIT_CODE = "lahar.dev/exit-code"
+PROVISION_TIME = "lahar.dev/provision-time"
 
 _SHELLS = ("sh", "bash", "ash", "dash", "zsh")
 _SLEEP = re.compile(

@@ -16,6 +16,7 @@ from lahar.scheduler.config import DEFAULT_CONFIG, Config, parse_config
 from lahar.scheduler.engine import Scheduler
 from lahar.sim.budgets import Budgets
 from lahar.sim.clock import Clock
+from lahar.sim.device_plugin import DevicePlugin
 from lahar.sim.files import Input, Inputs, Setting
 from lahar.sim.history import History
 from lahar.sim.kubelet import Kubelet
@@ -24,6 +25,7 @@ from lahar.sim.outages import Outages
 from lahar.sim.server import ApiServer
 from lahar.sim.store import Entry, Store
 from lahar.sim.timeline import Timeline, start_of
+from lahar.sim.volumes import Volumes
 from lahar.sim.workloads import Workloads
 
 PATIENCE = 24 * 3600.0
@@ -63,6 +65,8 @@ class Simulation:
         Workloads(self.store, self.server, self.clock)
         Outages(self.store, self.clock)
         Budgets(self.store, self.clock)
+        Volumes(self.store, self.clock, self._await)
+        DevicePlugin(self.store, self.clock)
         self.store.watch(Pod, self._await_end)
 
         first, *later = _configs([config] if config else inputs.scheduler_confs, self.warnings)
@@ -138,7 +142,10 @@ class Simulation:
 
     def _at(self, offset: float, action: Callable[[], None]) -> None:
         self.clock.at(self.clock.start + offset, action)
-        self._awaited = max(self._awaited, self.clock.start + offset)
+        self._await(self.clock.start + offset)
+
+    def _await(self, time: float) -> None:
+        self._awaited = max(self._awaited, time)
 
     def _configure_scheduler(self, config: Config) -> None:
         self.scheduler.configure(config)

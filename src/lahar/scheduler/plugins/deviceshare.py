@@ -1,6 +1,6 @@
 """Shares GPUs card by card: `gpu-memory`, `gpu-number` and vGPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -8,10 +8,13 @@ import numpy as np
 from lahar.api import keys
 from lahar.api.errors import InputError
 from lahar.cluster.arrays import Amounts, Mask, Scores
-from lahar.cluster.cards import ALL_CORES, VGPU_IDS, Ask, Card, CardRequest, Grant, Grants
+from lahar.cluster.cards import VGPU_IDS, Ask, Card, CardRequest, Grant, Grants
 from lahar.cluster.task import NOWHERE, Spot, Task
 from lahar.scheduler.arguments import Arguments
+from lahar.scheduler.card_room import CardRoom
+from lahar.scheduler.node_lock import Locked, Unlocked
 from lahar.scheduler.plugin import CardScore, Plugin
+from lahar.scheduler.precondition import Precondition
 from lahar.scheduler.verdict import Rejection, Verdict
 
 _SWITCHES = {
@@ -20,6 +23,10 @@ _SWITCHES = {
     "vgpu": "VGPUEnable",
 }
 _ONE_POD_A_CARD = "volcano.sh/vgpu-podgroup-policy"
+_REMEMBERED_ASKS = 1024
+
+_Filters = tuple[tuple[str, str], ...] | None
+"""A vGPU pod's annotations that choose among cards; None for the other ways to share."""
 
 
 class DeviceShare(Plugin):
@@ -38,28 +45,25 @@ class DeviceShare(Plugin):
         arguments.accept(
             "deviceshare.KnownGeometriesCMName", "deviceshare.KnownGeometriesCMNamespace"
         )
-        arguments.refuse("deviceshare.NodeLockEnable", "the node lock")
+        self._locks = arguments.flag("deviceshare.NodeLockEnable", False)
         arguments.refuse("deviceshare.GPUExclusiveRules", "GPU exclusivity by rule")
         for key in ("AscendMindClusterVNPUEnable", "AscendHAMiVNPUEnable"):
             arguments.refuse(f"deviceshare.{key}", "sharing Ascend devices")
         self._suitable = lru_cache(64)(self._find_suitable)
+        self._rooms: dict[tuple[Ask, _Filters], CardRoom] = {}
+        self._rooms_at = -1
 
     def restrict(self, task: Task) -> Iterator[Rejection]:
         if request := self._request(task):
-            table, suitable = self.cluster.cards, self._cards_for(task, request)
-            lacking = np.zeros(len(suitable), dtype=bool)
-            for ask in request.asks:
-                large_enough = suitable & (table.needed(ask) <= table.memory)
-                lacking |= large_enough.sum(axis=1) < ask.cards
+            lacking = np.logical_or.reduce([self._room(task, ask).lacking for ask in request.asks])
             yield Rejection(lacking, Verdict.NEVER, "too few healthy GPUs of the size and type")
 
     def filter(self, task: Task) -> Iterator[Rejection]:
         if request := self._request(task):
-            usable = self._usable(task, request)
-            full = np.zeros(len(usable), dtype=bool)
-            for ask in request.asks:
-                full |= (usable & self.cluster.cards.takers(ask)).sum(axis=1) < ask.cards
+            full = self._free_room(task, request.asks[0]).copies() == 0
             if len(request.asks) > 1:
+                for ask in request.asks[1:]:
+                    full |= self._free_room(task, ask).copies() == 0
                 # Containers may compete for the same cards.
                 for row in (~full).nonzero()[0].tolist():
                     full[row] = not self.grant(task, row, ())
@@ -69,39 +73,34 @@ class DeviceShare(Plugin):
             yield Rejection(full, Verdict.BUSY, f"no GPU {what}")
 
     def slots(self, task: Task) -> Amounts | None:
-        request, table = self._request(task), self.cluster.cards
-        if request is None:
-            return None
-        ask = request.asks[0]
-        takers = self._usable(task, request) & table.takers(ask)
-        copies = (table.memory - table.used_memory) // np.maximum(table.needed(ask), 1)
-        slots: Amounts = (takers * (1 if ask.cores >= ALL_CORES else np.maximum(copies, 1))).sum(
-            axis=1
-        )
-        return slots // ask.cards
+        request = self._request(task)
+        return self._free_room(task, request.asks[0]).copies() if request else None
 
     def score(self, task: Task, fits: Mask) -> Scores | None:
-        request, table = self._request(task), self.cluster.cards
+        request = self._request(task)
         if request is None or request.sharing != "vgpu" or not (self._weight and self._policy):
             return None
-        usable = self._usable(task, request)
-        scores = np.zeros(len(fits))
-        for ask in request.asks:
-            if self._policy == "binpack":
-                worth = 100 * (table.used_memory + table.needed(ask)) / np.maximum(table.memory, 1)
-            else:
-                worth = 100.0 * (table.users == 0)
-            scores += np.sort(worth * (usable & table.takers(ask)), axis=1)[:, -ask.cards :].sum(
-                axis=1
-            )
-        return scores * self._weight
+        parts = [self._free_room(task, ask).scores(self._policy) for ask in request.asks]
+        return sum(parts[1:], parts[0]) * self._weight
+
+    def prepare(self, spots: Sequence[Spot]) -> Iterator[Precondition]:
+        for spot in spots if self._locks else ():
+            if request := self._request(spot.task):
+                lock = "hamivgpu" if request.sharing == "vgpu" else "gpu"
+                unlocked = Unlocked(self.cluster.nodes, spot, lock)
+                yield from (unlocked, Locked(unlocked))
 
     def grant(self, task: Task, row: int, choosers: Sequence[CardScore]) -> Grants:
         request = self._request(task)
         if request is None:
             return ()
-        # The filter asks with no chooser, so its choice is the one that is sure to work.
-        return self._grant(task, request, row, choosers) or self._grant(task, request, row, ())
+        asks = list(enumerate(request.asks))
+        grants = self._grant(task, row, asks, choosers)
+        if grants or len(asks) == 1:
+            return grants
+        # The filter asks with no chooser, so one of these is sure to work.
+        largest_first = sorted(asks, key=lambda each: each[1][::-1], reverse=True)
+        return self._grant(task, row, asks, ()) or self._grant(task, row, largest_first, ())
 
     def annotations(self, spot: Spot, now: float) -> dict[str, str]:
         request = self._request(spot.task)
@@ -132,39 +131,38 @@ class DeviceShare(Plugin):
         return request if request and request.sharing in self._enabled else None
 
     def _grant(
-        self, task: Task, request: CardRequest, row: int, choosers: Sequence[CardScore]
+        self, task: Task, row: int, asks: Iterable[tuple[int, Ask]], choosers: Sequence[CardScore]
     ) -> Grants:
-        table, usable = self.cluster.cards, self._usable(task, request)[row]
+        """Serve the containers' `asks`, each with its number, in this order."""
+        table, usable = self.cluster.cards, self._usable(task)[row]
         grants: Grants = ()
-        for number, ask in enumerate(request.asks):
-            table.count(row, grants, 1)
+        for number, ask in asks:
+            if grants:
+                table.count(row, grants, 1)
             takers = usable & table.takers(ask, row)
-            order = self._preference(task, request, row, ask, choosers)
-            table.count(row, grants, -1)
+            order = self._preference(task, row, ask, choosers)
+            if grants:
+                table.count(row, grants, -1)
             chosen = order[takers[order]][: ask.cards].tolist()
             if len(chosen) < ask.cards:
                 return ()
-            memory = np.broadcast_to(table.needed(ask, row), takers.shape)
-            grants += tuple(
-                Grant(number, card, int(memory[card]), ask.cores) for card in sorted(chosen)
-            )
-        return grants
+            cards = table.cards[row]
+            grants += tuple(Grant(number, i, ask.taken_from(cards[i]), ask.cores) for i in chosen)
+        return tuple(sorted(grants))
 
-    def _preference(
-        self, task: Task, request: CardRequest, row: int, ask: Ask, choosers: Sequence[CardScore]
-    ) -> Amounts:
+    def _preference(self, task: Task, row: int, ask: Ask, choosers: Sequence[CardScore]) -> Amounts:
         """The node's card indexes, best first."""
         table = self.cluster.cards
         indexes = np.arange(table.memory.shape[1])
         criteria: list[Amounts | Scores] = [indexes]
-        if request.sharing == "vgpu":
+        if _card_filters(task) is not None:
             by_policy = {"binpack": -table.used_memory[row], "spread": table.users[row]}
             criteria = [-indexes, by_policy.get(self._policy, -indexes)]
         criteria += [-s for each in choosers if (s := each.score_cards(task, row, ask)) is not None]
         return np.lexsort(criteria)
 
-    def _usable(self, task: Task, request: CardRequest) -> Mask:
-        usable = self._cards_for(task, request)
+    def _usable(self, task: Task) -> Mask:
+        usable = self._suitable(self.cluster.nodes.epoch, _card_filters(task))
         if task.job and task.shape.annotations.get(_ONE_POD_A_CARD) == "spread":
             usable = usable.copy()
             for other in (*task.job.tasks.values(), *task.job.expected.values()):
@@ -172,11 +170,22 @@ class DeviceShare(Plugin):
                     usable[other.row, [grant.card for grant in other.cards]] = False
         return usable
 
-    def _cards_for(self, task: Task, request: CardRequest) -> Mask:
-        filters = tuple(task.shape.annotations.items()) if request.sharing == "vgpu" else None
-        return self._suitable(self.cluster.nodes.epoch, filters)
+    def _room(self, task: Task, ask: Ask) -> CardRoom:
+        if self._rooms_at != self.cluster.nodes.epoch or len(self._rooms) > _REMEMBERED_ASKS:
+            self._rooms, self._rooms_at = {}, self.cluster.nodes.epoch
+        key = (ask, _card_filters(task))
+        if key not in self._rooms:
+            suitable = self._suitable(self._rooms_at, key[1])
+            self._rooms[key] = CardRoom(self.cluster.cards, ask, suitable)
+        return self._rooms[key]
 
-    def _find_suitable(self, _epoch: int, filters: tuple[tuple[str, str], ...] | None) -> Mask:
+    def _free_room(self, task: Task, ask: Ask) -> CardRoom:
+        """The same, less the cards that the pod's own group keeps it from."""
+        if _ONE_POD_A_CARD in task.shape.annotations:
+            return CardRoom(self.cluster.cards, ask, self._usable(task))
+        return self._room(task, ask)
+
+    def _find_suitable(self, _epoch: int, filters: _Filters) -> Mask:
         """The healthy cards of the right kind: vGPU cards that pass `filters`, or plain ones."""
         table = self.cluster.cards
         table.grow(self.cluster.nodes.size)
@@ -190,6 +199,11 @@ class DeviceShare(Plugin):
                 for card in cards
             ]
         return suitable
+
+
+def _card_filters(task: Task) -> _Filters:
+    request = task.shape.cards
+    return tuple(task.shape.annotations.items()) if request and request.sharing == "vgpu" else None
 
 
 def _passes(card: Card, filters: dict[str, list[str]]) -> bool:

@@ -1,16 +1,21 @@
 """kube-scheduler's filters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from lahar.api.meta import Object
+from lahar.api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from lahar.cluster.nodes import CORDON
-from lahar.cluster.task import Task
+from lahar.cluster.task import Spot, Task
 from lahar.scheduler.arguments import Arguments
 from lahar.scheduler.node_rules import HARD_EFFECTS, selected, tolerates, untolerated
 from lahar.scheduler.plugin import Plugin
 from lahar.scheduler.pod_rules import PodRuleJudge
+from lahar.scheduler.precondition import Precondition
 from lahar.scheduler.verdict import Rejection, Verdict
+from lahar.scheduler.volumes.judge import VolumeJudge
+from lahar.scheduler.volumes.readiness import unready_claims
 
 _FILTERS = (
     *("NodeAffinity", "NodePorts", "TaintToleration", "PodAffinity", "PodTopologySpread"),
@@ -19,11 +24,22 @@ _FILTERS = (
 
 
 class Predicates(Plugin):
+    notices = (PersistentVolume, PersistentVolumeClaim, StorageClass)
+
     def configure(self, arguments: Arguments) -> None:
         self._on = {name for name in _FILTERS if arguments.flag(f"predicate.{name}Enable", True)}
         arguments.accept("predicate.CacheEnable")
         arguments.refuse("predicate.DynamicResourceAllocationEnable", "dynamic resource allocation")
         self._judge = PodRuleJudge(self.cluster)
+        self._volumes = VolumeJudge(self.cluster, self._on)
+        self.cluster.add_ledger(self._volumes)
+
+    def notice(self, obj: Object) -> None:
+        self._volumes.notice(obj)
+
+    def refresh(self, now: float) -> bool:
+        self._volumes.claims.now = now
+        return False
 
     def restrict(self, task: Task) -> Iterator[Rejection]:
         nodes, rules = self.cluster.nodes, task.shape.node_rules
@@ -55,7 +71,12 @@ class Predicates(Plugin):
         if shape.pod_rules and "PodTopologySpread" in self._on:
             yield from self._judge.spread(task)
         if shape.volume_claims:
-            yield Rejection(self.cluster.nodes.present, Verdict.NEVER, "volumes are not supported")
+            yield from self._volumes.rejections(task)
+
+    def prepare(self, spots: Sequence[Spot]) -> Iterator[Precondition]:
+        for spot in spots if "VolumeBinding" in self._on else ():
+            if spot.task.shape.volume_claims:
+                yield from unready_claims(self._volumes, spot)
 
     def _ports(self, task: Task) -> Iterator[Rejection]:
         for protocol, port, address in task.shape.ports:
