@@ -3,7 +3,18 @@ import pytest
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.scheduler.config import DEFAULT_CONFIG
-from tests.builders import amounts, cluster, job, node, nodes, pod, pod_group, queue, simulate
+from tests.builders import (
+    amounts,
+    cluster,
+    config,
+    job,
+    node,
+    nodes,
+    pod,
+    pod_group,
+    queue,
+    simulate,
+)
 
 PREEMPTING = DEFAULT_CONFIG.replace("allocate,", "allocate, preempt, reclaim,")
 
@@ -42,6 +53,16 @@ def test_a_backlog_that_cannot_use_scattered_gpus_does_not_keep_them_from_a_smal
 def test_overcommit_bounds_the_pods_that_a_backlog_creates():
     sim = simulate(nodes(5, gpus=2), [job(f"j{n}", gpus=1) for n in range(30)])
     assert len(sim.names(Pod)) == 12
+
+
+def test_without_overcommit_a_backlog_is_bounded_by_the_clusters_size():
+    sim = simulate(nodes(5, gpus=2), [job(f"j{n}", gpus=1) for n in range(30)], config=config())
+    assert len(sim.names(Pod)) == 20
+
+
+def test_without_overcommit_groups_cannot_declare_more_than_the_cluster_together():
+    sim = simulate(node("n1", gpus=8), declaring("a", 6), declaring("b", 6), config=config())
+    assert (phase(sim, "a"), phase(sim, "b")) == ("Inqueue", "Pending")
 
 
 def test_a_job_that_never_fitted_starts_when_a_node_joins():

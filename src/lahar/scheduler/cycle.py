@@ -73,7 +73,7 @@ class Cycle:
         self.prebinder = dispatcher.prebinder
         self._cluster = session.cluster
         self._timers = timers
-        self._reservations = reservations
+        self.reservations = reservations
         self._dispatcher = dispatcher
         self._reporter = reporter
 
@@ -162,7 +162,7 @@ class Cycle:
         if first:
             self._share_out(now)
             for job in sorted(nominated, key=self.session.policy.job_key):
-                if job in self.line.places and job not in self._reservations.by_job:
+                if job in self.line.places and job not in self.reservations.by_job:
                     self._starter.recover(job, now)
                     self._roster.refresh(job, now)
         if line.happened:

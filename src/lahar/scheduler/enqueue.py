@@ -36,14 +36,15 @@ class Enqueue:
         session = self._session
         nodes, pool = session.cluster.nodes.present, _ANYWHERE
         # Pods that are declared but not seen may be meant for any node.
-        if demand and not self.opaque(job, demand):
+        opaque = self.opaque(job, demand)
+        if demand and not opaque:
             nodes = reduce(or_, [session.fit.possible(run[0]) for run in demand.runs])
             pool = session.pool(demand)
         amounts = demand.amounts if demand and job.owner else job.min_resources
         rivals = self._rivals(pool, must_wait)
-        admission = Admission(job, job.queue, amounts, now, nodes, rivals, must_wait)
+        admission = Admission(job, job.queue, amounts, now, nodes, rivals, must_wait, opaque)
         vote = session.admit(admission)
-        if not vote.admit and vote.holds and self.opaque(job, demand):
+        if not vote.admit and vote.holds and opaque:
             admission.yielding = self._yielding(job, demand, now)
             if admission.yielding:
                 admission.must_wait, admission.rivals = True, self._rivals(pool, must_wait=True)
@@ -59,7 +60,9 @@ class Enqueue:
         cluster = self._session.cluster
         everything = {queue: queue.allocated for queue in job.queue.path}
         nodes = cluster.nodes.present
-        admission = Admission(job, job.queue, job.min_resources, now, nodes, {}, False, everything)
+        admission = Admission(
+            job, job.queue, job.min_resources, now, nodes, {}, False, yielding=everything
+        )
         return self._session.admit(admission)
 
     def has_backlog(self, demand: Demand) -> bool:

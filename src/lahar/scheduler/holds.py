@@ -9,6 +9,7 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from weakref import WeakSet
 
 from lahar.api.quantity import Resources, add
 from lahar.cluster.job import Job
@@ -90,6 +91,7 @@ class Holds:
         self.plans: dict[Job, Hold] = {}
         self._hopeless: set[Lane] = set()
         """Lanes that would not fit even when all batch work has ended."""
+        self._overtaken: WeakSet[Job] = WeakSet()
         self._enforced: dict[Hold, None] = {}
         # The holds of the first `_scanned` waiting jobs, in order.
         self._standing: list[Hold] = []
@@ -183,6 +185,25 @@ class Holds:
             for hold in holds
             if not rows.isdisjoint(hold.rows) or (hold.quota and hold.demand.queue is demand.queue)
         ]
+
+    def note_overtaken(self, holds: Iterable[Hold]) -> None:
+        """Another queue, being within its share, has taken the room of these holds."""
+        self._overtaken.update(hold.job for hold in holds)
+
+    def share_is_held(self, demand: Demand, holds: Iterable[Hold]) -> bool:
+        """A holder that other queues overtake keeps its queue's share from its own queue too.
+        They then get that share on loan, and a hold does bind jobs that borrow."""
+        queue, within_share = demand.queue, self._session.policy.within_share
+        for hold in holds:
+            if hold.job in self._overtaken and hold.demand.queue is queue:
+                alone = {name: n - queue.usage(name) for name, n in hold.demand.amounts.items()}
+                both = {
+                    name: n + demand.amounts[name]
+                    for name, n in hold.demand.amounts.items()
+                    if name in demand.amounts
+                }
+                return bool(both) and within_share(queue, alone) and not within_share(queue, both)
+        return False
 
     def note_placed(self, rows: set[int], queue: Queue | None, heeded: Sequence[Hold] = ()) -> None:
         """Holds that were not `heeded` must be planned again if their room was taken."""

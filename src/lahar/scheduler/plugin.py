@@ -87,6 +87,8 @@ class Admission:
     must_wait: bool
     """It could not start now, so it lines up behind the backlog. A job that could start is not
     kept out by jobs that cannot."""
+    opaque: bool = False
+    """It declares more than the pods that can be seen, so only totals can judge it."""
     yielding: dict[Queue, Resources] = field(default_factory=dict)
     """Allocated to work that has to give way to it; by queue, descendants included."""
 

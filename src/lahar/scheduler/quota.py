@@ -59,6 +59,14 @@ class QueuePlugin(Plugin, ABC):
             return max(queue.usage(resource) - soft, 0) + promised
 
         shortfall = self._over_limit(admission.queue, admission.amounts, taken)
+        queue, total = admission.queue, self.cluster.nodes.total
+        for name, wanted in admission.amounts.items():
+            # The cluster's size bounds a queue's backlog, and what no dry run can vouch for.
+            if not shortfall and (admission.opaque or admission.must_wait):
+                ahead = taken(queue, name) if admission.opaque else queue.backlog.get(name, 0)
+                if ahead + wanted > total.get(name, 0):
+                    rule = "limit, the cluster's size,"
+                    shortfall = Shortfall(queue, name, total.get(name, 0), ahead, wanted, rule)
         if shortfall:
             return Vote(False, f"queue resource quota insufficient: {shortfall}")
         return Vote(admit=True)

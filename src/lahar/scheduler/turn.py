@@ -100,6 +100,8 @@ class Turns:
         if shortfall and not shortfall.soft:
             over = Blocked(Wait(Cause.QUOTA, shortfall.resource), triggers, may_hold)
             return held if quota_held else over
+        if holds.share_is_held(demand, must):
+            return held
         if shortfall and not lent:
             return Next.LEND
         vote = self._enqueue.vote(job, demand, now, must_wait=False)
@@ -113,6 +115,7 @@ class Turns:
         if spots is None and should:
             holds.enforce(heeded := must)
             spots = session.placer.place(demand)
+            holds.note_overtaken(holds.lenders(should, demand, spots or []))
         if spots is None:
             return held
         lenders = tuple(hold.job.uid for hold in holds.lenders(lending, demand, spots))
