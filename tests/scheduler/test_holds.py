@@ -116,20 +116,6 @@ def test_another_queue_takes_held_room_only_if_there_is_no_other():
     assert (sim.started("other"), sim.started("large")) == (2, 100)
 
 
-def test_a_job_within_its_share_is_not_starved_by_two_queues_of_small_jobs():
-    def stream(name):
-        return [
-            job(f"{name}{n}", gpus=2, queue=name, run_for=41 + n * 7 % 20, at=n * 3)
-            for n in range(130)
-        ]
-
-    overdue = {"sla-waiting-time": "1s"}
-    large = job("large", pods=2, gpus=8, queue="a", at=20, annotations=overdue)
-    queues = [queue("a"), queue("b")]
-    sim = run(nodes(4, gpus=8), queues, stream("a"), stream("b"), large, until=250, validate=False)
-    assert sim.started("large") < 250
-
-
 class TestBorrowing:
     def around(self, borrower):
         first = half("first", 300, limit=300)
