@@ -1,6 +1,7 @@
 """GPUs card by card, for Volcano's `gpu-memory`, `gpu-number` and vGPU requests."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -75,9 +76,19 @@ class CardTable:
         self.cards: dict[int, tuple[Card, ...]] = {}
         nothing: Amounts = np.zeros((0, 0), dtype=np.int64)
         self.memory = self.slots = self.used_memory = self.used_cores = self.users = nothing
+        self.planned: Mapping[tuple[str, int], Grants] = {}
         self.clock = 0
         self.changed_at: Amounts = np.zeros(0, dtype=np.int64)
         """The `clock` at each row's last change in use."""
+
+    @contextmanager
+    def preferring(self, planned: Mapping[tuple[str, int], Grants]) -> Iterator[None]:
+        """Give pods the cards that were kept for them, by pod key and row, if those still do."""
+        self.planned = planned
+        try:
+            yield
+        finally:
+            self.planned = {}
 
     def set(self, row: int, cards: tuple[Card, ...], rows: int) -> None:
         self.grow(rows, len(cards))

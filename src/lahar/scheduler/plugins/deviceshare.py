@@ -94,6 +94,9 @@ class DeviceShare(Plugin):
         request = self._request(task)
         if request is None:
             return ()
+        planned = self.cluster.cards.planned.get((task.key, row))
+        if planned and self._still_serves(task, request, row, planned):
+            return planned
         asks = list(enumerate(request.asks))
         grants = self._grant(task, row, asks, choosers)
         if grants or len(asks) == 1:
@@ -129,6 +132,25 @@ class DeviceShare(Plugin):
     def _request(self, task: Task) -> CardRequest | None:
         request = task.shape.cards
         return request if request and request.sharing in self._enabled else None
+
+    def _still_serves(self, task: Task, request: CardRequest, row: int, grants: Grants) -> bool:
+        table, usable = self.cluster.cards, self._usable(task)[row]
+        served: Grants = ()
+        for number, ask in enumerate(request.asks):
+            takers = usable & table.takers(ask, row)
+            own = tuple(
+                each
+                for each in grants
+                if each.ask == number and takers[each.card]
+                if (each.memory, each.cores)
+                == (ask.taken_from(table.cards[row][each.card]), ask.cores)
+            )
+            if len(own) != ask.cards:
+                break
+            table.count(row, own, 1)
+            served += own
+        table.count(row, served, -1)
+        return len(served) == len(grants) == sum(ask.cards for ask in request.asks)
 
     def _grant(
         self, task: Task, row: int, asks: Iterable[tuple[int, Ask]], choosers: Sequence[CardScore]
