@@ -84,7 +84,7 @@ def waits_chart(groups: Mapping[str, tuple[Sequence[JobRow], str]]) -> Figure:
         "xaxis": {"ticksuffix": unit.suffix},
         "yaxis": {"tickformat": ".0%", "hoverformat": ".1%", "range": [0, 1.03]},
         "showlegend": True,
-        "height": 250,
+        "height": 230,
     }
     return {"data": curves, "layout": layout}
 

@@ -17,6 +17,7 @@ from lahar.sim.results import SIZES, SMALL_JOB_GPUS, JobRow, Report, title_of
 
 _MOST_QUEUES = 12
 _MOST_ROWS = 50
+_SIZE_COLOURS = {SIZES["small"]: "#5b93dd", SIZES["large"]: "#27406e"}
 
 
 class Section(NamedTuple):
@@ -25,6 +26,7 @@ class Section(NamedTuple):
     name: str
     report: Report
     timeline: dict[str, object]
+    key: Mapping[str, str]
     usage: dict[str, Figure]
     queues_left_out: int
     waits: dict[str, Figure]
@@ -34,10 +36,10 @@ def report_page(sources: Sequence[str], runs: Mapping[str, Recording]) -> str:
     """`runs` are by the name of their configuration."""
     reports = {name: run.report for name, run in runs.items()}
     summaries = [report.summary for report in reports.values()]
-    sizes = [size for run in runs.values() for size in run.nodes.values()]
     jobs = [job for report in reports.values() for job in report.jobs]
-    gpus = [name for size in sizes for name in size if is_gpu(name)]
-    resource = Counter(gpus).most_common(1)[0][0] if gpus and any(j.gpus for j in jobs) else CPU
+    asked = (name for report in reports.values() for run in report.runs for name in run.requests)
+    gpus = Counter(filter(is_gpu, asked))
+    resource = gpus.most_common(1)[0][0] if gpus else CPU
     busiest = Counter(job.queue for job in jobs).most_common(len(COLOURS))
     colours = dict(zip(sorted(queue for queue, _ in busiest), COLOURS, strict=False))
     # One scale of time for all runs, with a margin in which the last instant shows.
@@ -53,7 +55,6 @@ def report_page(sources: Sequence[str], runs: Mapping[str, Recording]) -> str:
         figures=figures(summaries),
         waits=_waits_by_config(reports) if len(runs) > 1 else {},
         sizes=SIZES,
-        grey=GREY,
         quota_lines=QUOTA_LINES,
         most_rows=_MOST_ROWS,
         describe=describe,
@@ -81,27 +82,33 @@ def _section(
         queue: ([job for job in jobs if job.queue == queue], colour)
         for queue, colour in colours.items()
     }
-    tones = ("#7f8da0", "#1d2733")
-    by_size = {
-        size: (group, tone)
-        for (size, group), tone in zip(_by_size(jobs).items(), tones, strict=True)
+    by_size = {size: (group, _SIZE_COLOURS[size]) for size, group in _by_size(jobs).items()}
+    waits = {"By queue": waits_chart(by_queue)} if len(colours) > 1 else {}
+    waits["By job size"] = waits_chart(by_size)
+    # With one queue, colour is free to tell large jobs from small.
+    key = colours if len(colours) > 1 else {s: c for s, (group, c) in by_size.items() if group}
+    timeline = lay_out(run, end)._asdict() | {
+        "end": end,
+        "unit": Unit.suiting(end),
+        "colours": [key.get(job.queue if len(colours) > 1 else _size(job), GREY) for job in jobs],
     }
-    waits = {"By queue": waits_chart(by_queue), "By job size": waits_chart(by_size)}
-    timeline = lay_out(run, end)._asdict() | {"end": end, "unit": Unit.suiting(end)}
-    return Section(name, run.report, timeline, usage, len(active) - len(usage), waits)
+    return Section(name, run.report, timeline, key, usage, len(active) - len(usage), waits)
 
 
 def _waits_by_config(reports: Mapping[str, Report]) -> dict[str, Figure]:
     charts: dict[str, dict[str, tuple[Sequence[JobRow], str]]] = {}
     for index, (name, report) in enumerate(reports.items()):
-        for size, jobs in _by_size(report.jobs).items():
-            if jobs:
-                charts.setdefault(f"Jobs of {size}", {})[name] = jobs, COLOURS[index % len(COLOURS)]
+        groups = {"All jobs": report.jobs}
+        if all((by_size := _by_size(report.jobs)).values()):
+            groups |= {f"Jobs of {size}": jobs for size, jobs in by_size.items()}
+        for title, jobs in groups.items():
+            charts.setdefault(title, {})[name] = jobs, COLOURS[index % len(COLOURS)]
     return {title: waits_chart(groups) for title, groups in charts.items()}
 
 
 def _by_size(jobs: Sequence[JobRow]) -> dict[str, list[JobRow]]:
-    return {
-        SIZES["small"]: [job for job in jobs if job.gpus <= SMALL_JOB_GPUS],
-        SIZES["large"]: [job for job in jobs if job.gpus > SMALL_JOB_GPUS],
-    }
+    return {size: [job for job in jobs if _size(job) == size] for size in SIZES.values()}
+
+
+def _size(job: JobRow) -> str:
+    return SIZES["small" if job.gpus <= SMALL_JOB_GPUS else "large"]

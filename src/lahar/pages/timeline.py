@@ -2,17 +2,17 @@
 
 import heapq
 import math
-from bisect import insort
+from bisect import bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
-from lahar.api.quantity import CPU, PODS, Resources
+from lahar.api.quantity import CPU, PODS, Resources, is_gpu
 from lahar.cluster.cards import GPU_MEMORY, VGPU_MEMORY
 from lahar.pages.html import natural
 from lahar.sim.recording import Recording
-from lahar.sim.results import JobRow, Run, gpus_in, title_of
+from lahar.sim.results import JobRow, Run, title_of
 
 _MARGIN = 0.07
 _SLIVER = 0.1
@@ -20,7 +20,8 @@ _SLIVER = 0.1
 
 _Measure = Callable[[Resources], int]
 _MEASURES: list[_Measure] = [
-    gpus_in,
+    # A node may offer the same cards under several names.
+    lambda amounts: max((n for name, n in amounts.items() if is_gpu(name)), default=0),
     lambda amounts: amounts.get(GPU_MEMORY, 0),
     lambda amounts: amounts.get(VGPU_MEMORY, 0),
     lambda amounts: amounts.get(CPU, 0),
@@ -46,69 +47,95 @@ class Timeline(NamedTuple):
     lanes: int
     waits: list[Box]
     """Down these go the lanes, not the nodes."""
-    jobs: list[tuple[str, str, int, int]]
-    """Title, queue, pods and GPUs."""
+    jobs: list[tuple[str, str, int, int, float]]
+    """Title, queue, pods, GPUs and time of submission."""
+
+
+class _Band(NamedTuple):
+    """A node's strip of the chart."""
+
+    row: int
+    measure: _Measure
+    size: int
+
+    def place(self, low: int, high: int) -> tuple[float, float]:
+        if low == high:
+            return self.row + 1 - _SLIVER, self.row + 1
+        scale, top = (1 - 2 * _MARGIN) / self.size, self.row + _MARGIN
+        return round(top + low * scale, 4), round(top + high * scale, 4)
+
+
+class _Jobs:
+    """Finds a job's index. A job may take the name of one that went before it."""
+
+    def __init__(self, jobs: Sequence[JobRow]) -> None:
+        self._jobs = jobs
+        self.by_name: dict[str, list[int]] = {}
+        for index, job in enumerate(jobs):
+            self.by_name.setdefault(job.job, []).append(index)
+
+    def at(self, name: str, time: float) -> int:
+        namesakes = self.by_name[name]
+        born = bisect_right(namesakes, time, key=lambda index: self._jobs[index].submitted)
+        return namesakes[max(born - 1, 0)]
 
 
 def lay_out(recording: Recording, end: float) -> Timeline:
     """What has not ended is drawn up to `end`."""
-    report = recording.report
-    # A job may take the name of one that went before it.
-    namesakes: dict[str, list[int]] = defaultdict(list)
-    for index, job in enumerate(report.jobs):
-        namesakes[job.job].append(index)
-
-    def job_at(name: str, time: float) -> int:
-        born = (i for i in reversed(namesakes[name]) if report.jobs[i].submitted <= time)
-        return next(born, namesakes[name][0])
-
+    report, jobs = recording.report, _Jobs(recording.report.jobs)
     on_node: dict[str, list[Run]] = {name: [] for name in recording.nodes}
     of_job: dict[int, list[Run]] = defaultdict(list)
     for run in report.runs:
         on_node.setdefault(run.node, []).append(run)
-        of_job[job_at(run.job, run.start)].append(run)
-    nodes = {name: row for row, name in enumerate(sorted(on_node, key=natural))}
+        of_job[jobs.at(run.job, run.start)].append(run)
 
-    boxes, scales = [], {}
-    for name, row in nodes.items():
+    boxes: list[Box] = []
+    bands: dict[str, _Band] = {}
+    for row, name in enumerate(sorted(on_node, key=natural)):
         runs, size = on_node[name], recording.nodes.get(name, {})
         measure = _measure([run.requests for run in runs] or [size])
         stacked = list(_stack(runs, measure))
-        height = max([measure(size), 1, *(high for _, (_, high) in stacked)])
-        scale = (1 - 2 * _MARGIN) / height
-        scales[name] = measure, scale
-        for run, (low, high) in stacked:
-            top, bottom = row + _MARGIN + low * scale, row + _MARGIN + high * scale
-            if low == high:
-                top, bottom = row + 1 - _SLIVER, row + 1
-            span = (max(run.start, 0), _or(run.end, end), round(top, 3), round(bottom, 3))
-            job_index = job_at(run.job, run.start)
-            if run.outcome == "evicted":
-                boxes.append(Box(*span, job_index, "evicted", run.cause or ""))
-            else:
-                note = "" if run.outcome == "succeeded" else run.outcome
-                boxes.append(Box(*span, job_index, "run", note))
+        peak = max((high for _, (_, high) in stacked), default=0)
+        band = bands[name] = _Band(row, measure, max(measure(size), peak, 1))
+        boxes += _joined(
+            _run_box(run, band.place(*piece), jobs.at(run.job, run.start), end)
+            for run, piece in stacked
+        )
     for kept in recording.kept:
-        if kept.node in nodes and namesakes[kept.job] and kept.start != kept.end:
-            measure, scale = scales[kept.node]
-            bottom = nodes[kept.node] + 1 - _MARGIN
-            top = bottom - min(max(measure(kept.amounts) * scale, _SLIVER), 1 - 2 * _MARGIN)
-            span = (kept.start, _or(kept.end, end), round(top, 3), round(bottom, 3))
-            boxes.append(Box(*span, job_at(kept.job, kept.start), kept.purpose))
+        if kept.node in bands and kept.job in jobs.by_name and kept.start != kept.end:
+            band = bands[kept.node]
+            place = band.place(max(band.size - band.measure(kept.amounts), 0), band.size)
+            job = jobs.at(kept.job, kept.start)
+            boxes.append(Box(kept.start, _or(kept.end, end), *place, job, kept.purpose))
 
     lanes, waits = _in_lanes(
-        [
-            (*gap, index)
-            for index, job in enumerate(report.jobs)
-            for gap in _gaps(job, of_job[index], end)
-        ]
+        Box(start, stop, 0, 0, index, "wait", (stop == end and job.reason) or "")
+        for index, job in enumerate(report.jobs)
+        for start, stop in _gaps(job, of_job[index], end)
     )
-    waits = [
-        box._replace(note=report.jobs[box.job].reason or "") if box.end == end else box
-        for box in waits
-    ]
-    jobs = [(title_of(job), job.queue, job.pods, job.gpus) for job in report.jobs]
-    return Timeline(list(nodes), boxes, lanes, waits, jobs)
+    facts = [(title_of(job), job.queue, job.pods, job.gpus, job.submitted) for job in report.jobs]
+    return Timeline(list(bands), boxes, lanes, waits, facts)
+
+
+def _run_box(run: Run, place: tuple[float, float], job: int, end: float) -> Box:
+    box = Box(max(run.start, 0), _or(run.end, end), *place, job, "run")
+    if run.outcome == "evicted":
+        return box._replace(kind="evicted", note=run.cause or "")
+    return box._replace(
+        note={"failed": "Pod failed", "deleted": "Pod is deleted"}.get(run.outcome, "")
+    )
+
+
+def _joined(boxes: Iterable[Box]) -> list[Box]:
+    """Pods of one job that lie side by side for the same time are one box."""
+    joined: list[Box] = []
+    for box in boxes:
+        last = joined[-1] if joined else None
+        if last and box == last._replace(top=last.bottom, bottom=box.bottom):
+            joined[-1] = last._replace(bottom=box.bottom)
+        else:
+            joined.append(box)
+    return joined
 
 
 def _measure(amounts: Sequence[Resources]) -> _Measure:
@@ -161,16 +188,16 @@ def _gaps(job: JobRow, runs: Sequence[Run], end: float) -> Iterator[tuple[float,
         yield since, _or(job.finished, end)
 
 
-def _in_lanes(spans: list[tuple[float, float, int]]) -> tuple[int, list[Box]]:
+def _in_lanes(waits: Iterable[Box]) -> tuple[int, list[Box]]:
     free: list[int] = []
     busy: list[tuple[float, int]] = []
     boxes = []
-    for start, end, job in sorted(spans, key=itemgetter(0)):
-        while busy and busy[0][0] <= start:
+    for wait in sorted(waits, key=attrgetter("start")):
+        while busy and busy[0][0] <= wait.start:
             heapq.heappush(free, heapq.heappop(busy)[1])
         lane = heapq.heappop(free) if free else len(busy)
-        heapq.heappush(busy, (end, lane))
-        boxes.append(Box(start, end, lane, lane + 1, job, "wait"))
+        heapq.heappush(busy, (wait.end, lane))
+        boxes.append(wait._replace(top=lane, bottom=lane + 1))
     return len(free) + len(busy), boxes
 
 

@@ -22,6 +22,7 @@ from lahar.scheduler.quota import QueuePlugin
 MOST_QUEUES = 200
 MOST_WAITING = 100
 MOST_EVICTIONS = 30
+_MOST_ESTIMATES = 32
 _NODES_NAMED = 4
 
 
@@ -47,6 +48,7 @@ class WaitingRow(NamedTuple):
     reason: str | None
     """None if there was no time to work it out."""
     start: float | None
+    may_be_overtaken: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +151,7 @@ def _queues(cycle: Cycle, waiting: Counter[Queue], gpus: bool) -> Iterator[Queue
 
 
 def _waiting(cycle: Cycle, now: float, has_time: Callable[[], bool]) -> Iterator[WaitingRow]:
-    diagnoses = Diagnoses(cycle, now)
+    diagnoses = Diagnoses(cycle, now, depth=_MOST_ESTIMATES)
     for job, lane in _first_in_line(cycle):
         diagnosis = diagnoses.of(job) if has_time() else None
         yield WaitingRow(
@@ -160,6 +162,7 @@ def _waiting(cycle: Cycle, now: float, has_time: Callable[[], bool]) -> Iterator
             cause=lane.wait.cause.value if lane.wait else "new",
             reason=replace(diagnosis, start=None).message if diagnosis else None,
             start=diagnosis.start if diagnosis else None,
+            may_be_overtaken=diagnosis is not None and diagnosis.may_be_overtaken,
         )
 
 

@@ -1,8 +1,8 @@
 """The API server: it admits, refuses or carries out each write to the store."""
 
 import itertools
-from collections import deque
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from lahar.admission.review import Settings, admit, admit_deletion
@@ -43,7 +43,8 @@ class ApiServer:
         self._queues: dict[str, Queue] = {}
         self._namespaces: set[str] = set()
         self._applied: dict[str, Manifest] = {}
-        self._suffixes = itertools.count(1)
+        # Counted by prefix, so that a name does not depend on what became of other workloads.
+        self._suffixes: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
         self._handlers: dict[type, Callable[[Any], object]] = {
             Create: lambda write: self.create(write.target, write.manifest),
             Patch: self._patch,
@@ -125,7 +126,8 @@ class ApiServer:
                 self._store.add(Queue, _manifest(Queue, name, status={"state": "Open"}, **body))
 
     def generate_name(self, kind: type[Object], namespace: str, prefix: str) -> str:
-        names = (f"{prefix[:58]}{suffix:05x}" for suffix in self._suffixes)
+        suffixes = self._suffixes[key_of(namespace, prefix[:58])]
+        names = (f"{prefix[:58]}{suffix:05x}" for suffix in suffixes)
         return next(
             name for name in names if key_of(namespace, name) not in self._store.table(kind)
         )
