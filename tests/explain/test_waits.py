@@ -156,3 +156,9 @@ def test_the_plain_words_have_every_part(tmp_path):
     printed = Terminal()(f"explain x -f {file}")
     for words in ("queue default", "2 busy", "neither preempt", "in 1m30s", "from 2 to 1"):
         assert words in printed
+
+
+def test_a_job_that_is_evicting_starts_when_the_grace_period_ends():
+    victim = gang("v", 1, gpus=8, node="n1", terminationGracePeriodSeconds=45)
+    found = about("x", node("n1", gpus=8), victim, job("x", gpus=8, priority=5), config=PREEMPT)
+    assert (found["cause"], found["startsIn"], found["suggestions"]) == ("evicting", 45, [])

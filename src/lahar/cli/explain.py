@@ -3,7 +3,7 @@
 import gc
 import sys
 from enum import StrEnum
-from pathlib import Path
+from os.path import exists
 from typing import Annotated, Any
 
 import typer
@@ -36,14 +36,14 @@ class ManyFiles(TyperCommand):
 def _is_file(word: str) -> bool:
     if word.startswith("-"):
         return word == "-"
-    return word.lower().endswith(_SUFFIXES) or Path(word).exists()
+    return word.lower().endswith(_SUFFIXES) or exists(word)  # noqa: PTH110 (never raises)
 
 
 def explain(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[NAME]",
+            metavar="NAME",
             help="A Job, PodGroup or pod, or NAMESPACE/NAME. Default: all that wait.",
         ),
     ] = None,
@@ -53,7 +53,9 @@ def explain(
             *_FILE_FLAGS, metavar="FILE|DIR|-...", help="Read manifests, not the live cluster."
         ),
     ] = None,
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n")] = None,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Default: any.")
+    ] = None,
     config: Annotated[
         str | None,
         typer.Option(

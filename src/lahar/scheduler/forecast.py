@@ -6,7 +6,7 @@ from lahar.cluster.job import Job
 from lahar.cluster.queues import Queue
 from lahar.cluster.task import FOREVER
 from lahar.scheduler.cycle import Cycle
-from lahar.scheduler.ends import Ends, play_out
+from lahar.scheduler.ends import Ends, play_out, start_reserved
 
 _MOST_PODS = 2048
 
@@ -33,14 +33,17 @@ def expected_starts(cycle: Cycle, jobs: list[Job], now: float) -> dict[Job, floa
     # What an earlier job leaves over, on a node or in a queue, is free only from that job's start.
     free_from: dict[int | Queue, float] = {}
     with session.txn.dry_run():
+        start_reserved(session, cycle.reservations, now)
         for job in jobs:
+            if job in cycle.reservations.by_job:
+                continue
             plans = (session.find_room(demand, ends) for demand in session.demands(job))
             plan = next(filter(None, plans), None)
             if plan is None:
                 continue
             freed: set[int | Queue] = {task.row for task in plan.victims}
             freed.update(queue for task in plan.victims for queue in _limits(task.job))
-            used = freed.union(_limits(job), (spot.row for spot in plan.spots))
+            used: list[int | Queue] = [*freed, *_limits(job), *(spot.row for spot in plan.spots)]
             start = max(ends.start(plan), *(free_from.get(place, now) for place in used))
             free_from |= dict.fromkeys(freed, start)
             play_out(session, plan.victims, plan.spots, start)

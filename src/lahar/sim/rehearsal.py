@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from heapq import heappop, heappush
 
 from lahar.api.pod import Pod
 from lahar.cluster.job import Job
@@ -15,7 +16,7 @@ from lahar.sim.clock import Clock
 from lahar.sim.files import Input
 from lahar.sim.link import Link, settle
 from lahar.sim.server import ApiServer
-from lahar.sim.store import Store
+from lahar.sim.store import Entry, Store
 from lahar.sim.timeline import Timeline
 from lahar.sim.workloads import Workloads
 
@@ -61,20 +62,35 @@ class Rehearsal:
     def play_until_bound(self, job: Job, most_instants: int) -> float | None:
         """Let time pass, and each pod end at its time limit. Returns when the job is bound:
         FOREVER if known limits do not get it there, and None if it is too far off to tell."""
-        tasks, clock = self.scheduler.cluster.tasks, self.clock
+        clock, pods = self.clock, self.store.table(Pod)
+        changed = set(pods)
+        self.store.watch(Pod, lambda entry: changed.add(entry.obj.key))
+        ends: list[tuple[float, str]] = []
         for _ in range(most_instants):
             if self.is_bound(job):
                 return clock.now
-            ends = {key: t.end(clock.now) for key, t in tasks.items() if t.row != NOWHERE}
-            first_end = min(ends.values(), default=FOREVER)
-            if first_end == FOREVER:
+            for key in changed:
+                heappush(ends, (self._end_of(key), key))
+            changed.clear()
+            while ends and ends[0][0] != self._end_of(ends[0][1]):
+                heappop(ends)
+            coming = min(ends[0][0] if ends else FOREVER, self._links[1].wake_at)
+            if coming == FOREVER:
                 return FOREVER
-            clock.advance(min(first_end, clock.next_time(), self._links[1].wake_at))
-            for key in [key for key, end in ends.items() if end <= clock.now]:
-                entry = self.store.table(Pod)[key]
-                if entry.obj.terminating:
-                    self.store.remove(entry)
-                else:
-                    self.store.patch(entry, {"status": {"phase": "Succeeded"}})
+            clock.advance(min(coming, clock.next_time()))
+            while ends and ends[0][0] <= clock.now:
+                end, key = heappop(ends)
+                if key in pods and end == self._end_of(key):
+                    self._finish(pods[key])
             settle(clock, self.store, self._links)
         return None
+
+    def _end_of(self, key: str) -> float:
+        task = self.scheduler.cluster.tasks.get(key)
+        return task.end(self.clock.now) if task and task.row != NOWHERE else FOREVER
+
+    def _finish(self, entry: Entry[Pod]) -> None:
+        if entry.obj.terminating:
+            self.store.remove(entry)
+        else:
+            self.store.patch(entry, {"status": {"phase": "Succeeded"}})
