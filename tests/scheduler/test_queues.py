@@ -72,6 +72,15 @@ def test_reclaim_respects_the_victims_queue(settings, evictions):
     assert len(sim.evicted()) == evictions
 
 
+@pytest.mark.parametrize("text", [PROPORTION, CAPACITY, TREE], ids=["proportion", "flat", "tree"])
+def test_a_large_gang_reclaims_its_whole_share_from_many_jobs(text):
+    queues = [queue(name, deserved=gpus(16)) for name in "ab"]
+    borrowers = [job(f"a{n}", gpus=1, queue="a") for n in range(32)]
+    owner = job("owner", pods=16, gpus=1, queue="b", at=5)
+    sim = simulate(nodes(4, gpus=8), queues, borrowers, owner, config=text)
+    assert (sim.started("owner"), len(sim.evicted())) == (35, 16)
+
+
 def test_reclaim_takes_from_the_nearest_relative_first():
     queues = [
         queue("dept", deserved=gpus(4)),

@@ -65,6 +65,8 @@ class Cluster:
         self.expected: dict[Task, None] = {}
         self.tasks_on: dict[int, dict[Task, None]] = defaultdict(dict)
         self.leaving: dict[Task, None] = {}
+        self.withheld: set[Task] = set()
+        """Placed tasks whose binds have not been sent, so that they can simply be unplaced."""
         self.timed = False
         """Whether any job or pod has declared a time limit."""
         self.overrun: dict[Task, None] = {}

@@ -156,6 +156,12 @@ class Shares(Protocol):
 
 
 @runtime_checkable
+class Validate(Protocol):
+    def fault(self, job: Job) -> str:
+        """Why the job cannot be scheduled until its group, a queue or the nodes change, if so."""
+
+
+@runtime_checkable
 class Restrict(Protocol):
     def restrict(self, task: Task) -> Iterable[Rejection]:
         """Nodes that can never take the task. The answer is kept for the task's shape (and queue,
@@ -236,6 +242,7 @@ class Eviction:
     claimant: Job
     tasks: Sequence[Task]
     amounts: Resources
+    """What they request, less those that the search has placed, which the cluster shows too."""
     reclaim: bool
     now: float
     taken: Collection[Task] = ()

@@ -9,6 +9,7 @@ from lahar.cluster.state import Cluster
 from lahar.cluster.task import Task
 from lahar.scheduler import plugin as hooks
 from lahar.scheduler.config import Config, PluginConfig
+from lahar.scheduler.label_quota import LabelQuota
 from lahar.scheduler.plugin import Admission, Plugin, Shortfall, Vote
 
 if TYPE_CHECKING:
@@ -52,7 +53,9 @@ class Policy:
         self._starving = self.by_tier(hooks.Starving, "JobStarving")
         self.shares = self.having(hooks.Shares)
         self.restrictions = self.having(hooks.Restrict, "Predicate")
-        self.filters = self.having(hooks.Filter, "Predicate")
+        self.label_quota = LabelQuota(cluster, nodegroups=config.plugin("nodegroup") is not None)
+        self.filters = [*self.having(hooks.Filter, "Predicate"), self.label_quota]
+        self._validators = [*self.having(hooks.Validate), self.label_quota]
         self.devices = self.having(hooks.Devices, "Predicate")
         self.preparers = self.having(hooks.Prepare, "Predicate")
         self.confiners = self.having(hooks.Confine, "HyperNodeGradient")
@@ -81,6 +84,12 @@ class Policy:
 
     def protected_until(self, task: Task) -> float:
         return max((entry.plugin.protected_until(task) for entry in self.entries), default=0.0)
+
+    def fault(self, job: Job) -> str:
+        for each in self._validators:
+            if fault := each.fault(job):
+                return fault
+        return ""
 
     def job_key(self, job: Job) -> tuple[float, ...]:
         return (*[each.job_order(job) for each in self._job_orders], job.created, job.arrival)

@@ -25,6 +25,7 @@ from lahar.scheduler.verdict import Verdict
 
 _NODES_COMPARED = 16
 _SETS_TRIED = 512
+_ENUMERATION_EFFORT = 1500
 _GIVING_BACK_EFFORT = 20_000
 
 
@@ -349,14 +350,17 @@ class RoomSearch:
         groups = [sorted(each, key=self._candidates.price) for each in alike.values()]
         if math.prod(len(group) + 1 for group in groups) > _SETS_TRIED:
             return best
+        if best is None and not self._could_help([task for group in groups for task in group]):
+            return None
         sets = [
             [task for group, count in zip(groups, counts, strict=True) for task in group[:count]]
             for counts in product(*(range(len(group) + 1) for group in groups))
         ]
+        until = self._placer.effort + _ENUMERATION_EFFORT
         for cost, _, victims in sorted(
             (cost_of(self._candidates, each), index, each) for index, each in enumerate(sets)
         ):
-            if best and cost >= best.cost:
+            if (best and cost >= best.cost) or self._placer.effort > until:
                 break
             with self._txn.dry_run():
                 if self._take(sorted(victims, key=self._candidates.price)):
@@ -365,6 +369,16 @@ class RoomSearch:
                     plan = self._give_back(spots)
                     best = plan if best is None or plan.cost < best.cost else best
         return best
+
+    def _could_help(self, everyone: list[Task]) -> bool:
+        """False if the gang would not start with all of them gone, and needs none to stay."""
+        rules = (run[0].shape.pod_rules for run in self._demand.runs)
+        if any(each and (each.beside or each.spread) for each in rules):
+            return True
+        with self._txn.dry_run():
+            for task in everyone:
+                self._txn.remove(task)
+            return self._starts([]) is not None
 
     def _since(self, before: int) -> list[Task]:
         """The victims taken after the first `before`."""

@@ -63,9 +63,11 @@ class Session:
 
     def over_capability(self, demand: Demand) -> Shortfall | None:
         """The hard limit that the demand alone would break, with its queue empty."""
-        return next(
-            filter(None, (q.excess(demand.queue, demand.amounts) for q in self.policy.quotas)), None
-        )
+        excesses = (each.excess(demand.queue, demand.amounts) for each in self.policy.quotas)
+        return next(filter(None, excesses), None) or self.over_label_quota(demand, empty=True)
+
+    def over_label_quota(self, demand: Demand, *, empty: bool = False) -> Shortfall | None:
+        return self.policy.label_quota.shortfall(demand.runs, self.fit.possible, empty=empty)
 
     def find_room(
         self, demand: Demand, candidates: Candidates, within: Mask | None = None

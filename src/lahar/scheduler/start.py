@@ -76,7 +76,7 @@ class Starter:
         demands = [] if job.expected else session.demands(job)
         demands.sort(key=lambda each: not all(task.key in reservation.rows for task in each.tasks))
         for demand in demands:
-            if spots := self._fits(demand, reservation.rows):
+            if spots := self._fits_kept(demand, reservation):
                 self.start(demand, spots, reservation.lenders, now)
                 self._dispatcher.nominate(job, [])
                 if {spot.task.key: spot.row for spot in spots} != reservation.rows:
@@ -85,7 +85,7 @@ class Starter:
                 return Next.PROGRESS
         if demands and awaiting is Awaiting.VICTIMS:
             with self._evictions.leavers_gone(now):
-                spots = self._fits(demands[0], reservation.rows)
+                spots = self._fits_kept(demands[0], reservation)
             if spots:
                 self.await_victims(job, spots, now, reservation.rows)
                 until = self._reservations.by_job[job].until
@@ -128,6 +128,12 @@ class Starter:
     def _next_stuck(self, now: float) -> float:
         ends = (task.gone_by + STUCK_AFTER for task in self._session.cluster.leaving)
         return min((end for end in ends if end > now), default=FOREVER)
+
+    def _fits_kept(self, demand: Demand, reservation: Reservation) -> list[Spot] | None:
+        spots = (claim.spot for claim in reservation.claims)
+        kept = {(task.key, row): cards for task, row, cards in spots if cards}
+        with self._session.cluster.cards.preferring(kept):
+            return self._fits(demand, reservation.rows)
 
     def _fits(self, demand: Demand, rows: dict[str, int]) -> list[Spot] | None:
         shortfall = self._session.policy.shortfall(demand.queue, demand.amounts)

@@ -36,7 +36,11 @@ class Turns:
 
     def take(self, job: Job, lane: Lane, now: float, *, lent: bool) -> Next | Blocked:
         session = self._session
-        if fault := job.fault or session.cluster.queues.fault(lane.queue):
+        if (
+            fault := job.fault
+            or session.cluster.queues.fault(lane.queue)
+            or session.policy.fault(job)
+        ):
             self._starter.cancel(job)
             return Blocked(Wait(Cause.INVALID, fault), Trigger.NONE)
         if job in self._reservations.by_job:
@@ -117,6 +121,8 @@ class Turns:
             spots = session.placer.place(demand)
             holds.note_overtaken(holds.lenders(should, demand, spots or []))
         if spots is None:
+            if not must and (spent := session.over_label_quota(demand)):
+                return Blocked(Wait(Cause.QUOTA, spent.resource), triggers, may_hold)
             return held
         lenders = tuple(hold.job.uid for hold in holds.lenders(lending, demand, spots))
         self._starter.start(demand, spots, lenders, now)

@@ -162,6 +162,8 @@ class Victims(Candidates):
         """How many pods each reason kept from being candidates."""
         self._rules = rules
         self._eviction = Eviction(demand.job, demand.tasks, demand.amounts, rules.reclaim, now)
+        has = demand.job.allocated
+        self._goal = {name: n + has.get(name, 0) for name, n in demand.amounts.items()}
         self._prices: dict[Task, Price] = {}
         jobs = list(self._jobs(demand))
         lowest = min((job.priority for job in jobs), default=0)
@@ -204,7 +206,10 @@ class Victims(Candidates):
         """The tasks that would go with `task`, and why they may not."""
         rules, job = self._rules, task.job
         assert job is not None
-        self._eviction.taken = taken
+        eviction = self._eviction
+        eviction.taken = taken
+        has = eviction.claimant.allocated
+        eviction.amounts = {name: n - has.get(name, 0) for name, n in self._goal.items()}
         unit, breaking = [task], False
         if rules.keeps_gangs:
             subgroup = task.subgroup
@@ -263,7 +268,7 @@ class Victims(Candidates):
         )
 
     def _unavailable(self, task: Task) -> str | None:
-        if not task.confirmed:
+        if not task.confirmed and task not in self.cluster.withheld:
             return "they are still being bound"
         if task.shielded_until > self._eviction.now:
             return "the API server refused to evict them"
