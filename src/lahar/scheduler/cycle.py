@@ -202,11 +202,11 @@ class Cycle:
     def _reshape(self, *, resized: bool) -> None:
         """Nodes, queues or topology changed, so nothing that was known of a waiting job stands."""
         cluster = self._cluster
+        cluster.nodes.epoch += 1
         self.holds.reset()
         for queue in list(cluster.queues.by_name.values()):
             cluster.queues.discard_if_unused(queue)
         cluster.queues.replant()
-        cluster.nodes.epoch += 1
         for lane in self.line.lanes.values():
             lane.possible = None
             self.line.wake_lane(lane)

@@ -248,6 +248,7 @@ class Holds:
             self._drop(hold)
         self._hopeless.clear()
         self._rescan()
+        self._ends.advance(self._ends.now)  # lets go of the offers for nodes that have changed
 
     def in_order(self) -> Iterator[Job]:
         return (job for _, job in self._waiting)

@@ -37,6 +37,8 @@ class Lane:
     possible: bool | None = None
     """Whether an empty cluster would take its jobs, once that is known."""
     may_hold: bool = False
+    lent: bool = False
+    """Whether its turn is one that may go beyond its queue's share."""
 
 
 _Turn = tuple[Key, int, Lane, Job]
@@ -141,7 +143,7 @@ class Line:
     def next(self) -> tuple[Job, bool] | None:
         """Whose turn it is, and whether it is in the round that lends room beyond shares."""
         if turn := _peek(self._urgent):
-            return turn[3], False
+            return turn[3], turn[2].lent
         for lent, turns in enumerate(self._rounds):
             if job := turns.next():
                 return job, bool(lent)
@@ -155,7 +157,7 @@ class Line:
         self._sleeping.get(lane.triggers, {}).pop(lane, None)
 
     def _offer(self, lane: Lane, index: int, *, lent: bool) -> None:
-        lane.ticket = next(self._tickets)
+        lane.ticket, lane.lent = next(self._tickets), lent
         turn = (lane.keys[index], lane.ticket, lane, lane.jobs[index])
         if lane.urgent:
             heapq.heappush(self._urgent, turn)

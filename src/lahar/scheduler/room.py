@@ -63,6 +63,12 @@ class RoomSearch:
 
     def find(self) -> Plan | None:
         self._candidates.claimant = self._demand.job
+        try:
+            return self._search()
+        finally:
+            self._candidates.claimant = None
+
+    def _search(self) -> Plan | None:
         plan = self._construct()
         if not self._candidates.thorough:
             return plan

@@ -20,7 +20,7 @@ from lahar.scheduler.timers import Timers
 from lahar.scheduler.wait import Cause, Trigger
 
 GANG_COMPLETION_TIME = 120.0
-"""How long a gang may stay partly bound before its bound pods are released."""
+"""How long a gang may stay partly bound after its last bind, before it is released."""
 _PASSING = (Cause.PODS, Cause.STARTING, Cause.EVICTING)
 
 
@@ -44,6 +44,7 @@ class Roster:
         )
         self._expected_when: dict[Job, Hashable] = {}
         self._pods_seen: dict[Job, int] = {}
+        self._bound_seen: dict[Job, int] = {}
 
     def refresh(self, job: Job, now: float) -> None:
         """Put a job that changed where it now belongs."""
@@ -99,8 +100,9 @@ class Roster:
             self.line.happened |= Trigger.ADMISSION
         for timer in ("turn", "torn"):
             self.timers.cancel((timer, job))
-        for book in (self._expected_when, self._pods_seen, self.dispatcher.refusals):
+        for book in (self._expected_when, self._pods_seen, self._bound_seen):
             book.pop(job, None)
+        self.dispatcher.refusals.pop(job, None)
         self.reporter.forget(job)
         self.intake.discard_if_gone(job)
 
@@ -136,14 +138,19 @@ class Roster:
 
     def _watch_torn(self, job: Job, now: float, started: bool) -> bool:
         """A gang that was only partly bound is completed before all else, or released."""
-        torn = not started and job.phase == "Inqueue" and job.states[State.PLACED] > 0
-        torn = torn and not job.states[State.SUCCEEDED] and job.states[State.PENDING] > 0
-        if not torn:
+        states = job.states
+        begun = job.phase == "Inqueue" and states[State.PLACED] and not states[State.SUCCEEDED]
+        # Pods that came with their nodes, and have no member waiting, were not torn by a bind.
+        begun = begun and (job.placed_at or states[State.PENDING] or job.owner)
+        # Only the binds that the API server shows count: the rest may be refused again and again.
+        if not (begun and job.bound and self.session.policy.gangs):
             self.timers.cancel(("torn", job))
-        elif ("torn", job) not in self.timers:
+            self._bound_seen.pop(job, None)
+        elif ("torn", job) not in self.timers or job.bound > self._bound_seen.get(job, job.bound):
+            self._bound_seen[job] = job.bound
             release_at = now + GANG_COMPLETION_TIME
             self.timers.set(("torn", job), release_at, partial(self._release, job, release_at))
-        return torn
+        return bool(begun and not started and states[State.PENDING])
 
     def _release(self, job: Job, now: float) -> None:
         self.starter.cancel(job)

@@ -44,7 +44,9 @@ def check_evictions(
         notice = _NOTICE.search(message)
         if notice is None:
             members = [
-                each for each in record.members[victim.group] if each.ready or each in notices
+                each
+                for each in record.members[victim.group]
+                if each.pod.spec.node_name and (each.ready or each in notices)
             ]
             require(gang_lack(group, members), f"{key} is evicted from a whole gang for nobody")
             continue
