@@ -1,12 +1,17 @@
 """Where volumes let a pod go, and how a gang waits for them."""
 
+import random
+
 import pytest
 
 from lahar.api.core import Node
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
+from lahar.api.selectors import matches
 from lahar.api.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from lahar.api.writes import Failure, Patch, Refusal
+from lahar.scheduler.config import parse_config
+from lahar.scheduler.engine import Scheduler
 from lahar.sim.link import Link
 from tests.builders import (
     NEVER,
@@ -277,3 +282,32 @@ def test_eviction_frees_a_volume(storage, wanted, host):
     sim.start(job("user", volumes=mounts("x"), **on_n1), job("bystander", **on_n1))
     sim.submit(job("urgent", cpu=1, priority=9, volumes=mounts(wanted), nodeSelector={HOST: host}))
     assert (sim.run().evicted(), sim.started("urgent")) == (["user-w-0"], 31)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_gangs_start_whole_with_bound_volumes_in_reach_through_restarts(seed):
+    pick = random.Random(seed).choice
+    hosts = [each["metadata"]["name"] for each in ZONED]
+    disks = [local(f"d{n}", pick(hosts), pick(["10Gi", "20Gi"])) for n in range(8)]
+    drivers = [csi_node(name, limit=pick([2, 4]), keys=[pick([ZONE, HOST])]) for name in hosts]
+    sim = cluster(ZONED, LOCAL, SLOW, disks, drivers, config=PREEMPT)
+    for number in range(10):
+        names = [f"c{number}-{pick('abc')}" for _ in range(pick([1, 2, 3]))]
+        for name in sorted(set(names)):
+            kind = pick(["local", "slow"])
+            mode = "ReadWriteOnce" if kind == "local" else pick(["ReadWriteOnce", "ReadWriteMany"])
+            sim.submit(claim(name, kind, pick(["5Gi", "20Gi"]), mode))
+        sizes = {"gpus": pick([2, 4, 8]), "priority": pick([1, 5]), "run_for": pick([40, 200])}
+        sim.submit(members(f"g{number}", names, **sizes)).run_for(pick([1, 30, 70]))
+        if pick([False, False, True]):
+            sim.simulation.links[1].connect(Scheduler(parse_config(PREEMPT), validate=True))
+    runs = sim.run().runs()
+
+    assert len({run.job for run in runs}) >= 3
+    assert len({(run.job, run.start) for run in runs}) == len({run.job for run in runs})
+    given = [each.spec.claim_ref.key for each in sim.all(PersistentVolume) if each.spec.claim_ref]
+    assert len(given) == len(set(given))
+    for each in (each for each in sim.all(Pod) if each.spec.node_name):
+        name = volume_of(sim, each.spec.volumes[0].persistent_volume_claim.claim_name)
+        (term,) = sim.get(PersistentVolume, name).spec.node_affinity.required.node_selector_terms
+        assert matches(term.match_expressions, sim.get(Node, each.spec.node_name).metadata.labels)

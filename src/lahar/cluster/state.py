@@ -1,7 +1,7 @@
 """The cluster's state, and the few operations that change what is where."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeVar, cast
 
@@ -74,6 +74,8 @@ class Cluster:
         self.ports: dict[tuple[str, int], dict[str, ByRow]] = {}
         """Protocol and host port to address to the rows that use it."""
         self.ledgers: list[Ledger] = []
+        self.on_new_task: list[Callable[[Task], None]] = []
+        """Plugins that are told of each pod once, when it is first seen."""
         self.changes = Changes()
         self.revisions: dict[type[Object], int] = defaultdict(int)
         """Rises with each change to a kind in `stored`."""

@@ -76,7 +76,7 @@ class Dispatcher:
     def evict(self, victims: list[Task], message: str, now: float) -> None:
         for task in victims:
             # A pod that is not bound yet need only give its room back.
-            if task in self.prebinder:
+            if task in self._cluster.withheld:
                 self.prebinder.abandon(task, "its room went to another job", now)
         victims = [task for task in victims if task.row != NOWHERE]
         for task in victims:

@@ -72,9 +72,6 @@ class Prebinder:
         self._written_on: dict[Subject, str] = {}
         """The version that each object's latest change was for; a second would only conflict."""
 
-    def __contains__(self, task: Task) -> bool:
-        return task in self._by_task
-
     def withhold(
         self,
         spots: list[Spot],
@@ -140,6 +137,7 @@ class Prebinder:
         self.by_job.setdefault(batch.job, {})[batch] = None
         for task, row, _ in batch.spots:
             self._by_task[task] = batch
+            self._cluster.withheld.add(task)
             self._watch(batch, None, [(Pod, task.key), (Node, self._cluster.nodes.names[row])])
         self._due.update({(batch, each): None for each in (None, *batch.unmet)})
         self._timers.set(("slow", batch), now + _WORTH_TELLING_AFTER, partial(self._tell, batch))
@@ -253,6 +251,7 @@ class Prebinder:
             del self._founding[job]
         for spot in batch.spots:
             del self._by_task[spot.task]
+            self._cluster.withheld.remove(spot.task)
         for precondition in batch.unmet:
             self._close_one(precondition)
         for subject, watcher in batch.watches:
