@@ -60,6 +60,8 @@ def parse_discovery(text: str) -> tuple[Chain, ...]:
         raise InputError(f"line {line}: bad YAML: {error.problem}") from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"networkTopologyDiscovery: {error}") from None
+    except (LookupError, AttributeError):  # PyYAML's answer to `!!bool maybe`
+        raise InputError("bad YAML: a value does not suit its !! tag") from None
     return tuple(_chain(name, labels) for name, labels in types.items())
 
 

@@ -68,6 +68,9 @@ class HyperNodeController:
 
     def _read(self, hypernode: HyperNode) -> None:
         nodes, children = _Selection(), _Selection()
+        if hypernode.spec.tier < 0:
+            problem = f"spec.tier: {hypernode.spec.tier} is negative"
+            self._agenda.warn(hypernode.ref, "InvalidHyperNode", problem)
         for position, member in enumerate(hypernode.spec.members):
             selection = nodes if member.type == "Node" else children
             if member.selector.exact_match:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from lahar.api.core import Deployment, PodDisruptionBudget, ReplicaSet, StatefulSet
+from lahar.api.errors import InputError
 from lahar.api.pod import Pod
 from lahar.api.selectors import Selector, matches
 from lahar.sim.clock import Clock
@@ -35,7 +36,10 @@ class Budgets:
         if entry.gone:
             del budgets[meta.name]
             return
-        compiled = None if selector is None else selector.compile()
+        try:
+            compiled = None if selector is None else selector.compile()
+        except InputError:
+            compiled = None  # it selects nothing, and the scheduler says why
         budget = budgets.get(meta.name)
         if budget is None or budget.selector != compiled:
             offset = None if budget is None else (0, 0, 0)
