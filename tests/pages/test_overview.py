@@ -95,9 +95,9 @@ def test_a_large_cluster_gives_capped_lists_and_true_totals(monkeypatch):
     monkeypatch.setattr(occupancy, "MOST_NODES", 3)
     work = [pod(f"p{n}", gpus=8, queue="z") for n in range(10)]
     sim = simulate(nodes(4, gpus=8), queue("z"), work)
-    time_left = iter([True, False, False])
+    time_left = iter([True])
 
-    seen = view(sim, has_time=lambda: next(time_left))
+    seen = view(sim, has_time=lambda: next(time_left, False))
 
     assert [(row.job, bool(row.reason)) for row in seen.waiting] == [
         ("default/p4", True),

@@ -7,8 +7,8 @@ from lahar.daemon.term import Term
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.overview import Overview
 
-_REASONS_SECONDS = 0.05
-"""Scheduling stands still while reasons are worked out."""
+_REASONS_SECONDS = 0.1
+"""Scheduling stands still while reasons and estimates are worked out."""
 
 
 async def make_page(term: Term | None) -> tuple[str, float]:

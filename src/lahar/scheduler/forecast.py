@@ -1,5 +1,6 @@
 """When waiting jobs will start, if every pod runs for its whole time limit."""
 
+from collections.abc import Callable
 from itertools import islice
 
 from lahar.cluster.job import Job
@@ -22,7 +23,9 @@ def foreseeable(cycle: Cycle, depth: int) -> list[Job]:
     return jobs
 
 
-def expected_starts(cycle: Cycle, jobs: list[Job], now: float) -> dict[Job, float]:
+def expected_starts(
+    cycle: Cycle, jobs: list[Job], now: float, has_time: Callable[[], bool] = lambda: True
+) -> dict[Job, float]:
     """Each job in turn takes the room that comes free first, and then runs for its own limit.
 
     A job gets no estimate if it waits for a pod with no limit, or for anything but pods' ends.
@@ -35,6 +38,8 @@ def expected_starts(cycle: Cycle, jobs: list[Job], now: float) -> dict[Job, floa
     with session.txn.dry_run():
         start_reserved(session, cycle.reservations, now)
         for job in jobs:
+            if not has_time():
+                break
             if job in cycle.reservations.by_job:
                 continue
             plans = (session.find_room(demand, ends) for demand in session.demands(job))

@@ -2,12 +2,12 @@
 
 import heapq
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
-from lahar.api.quantity import CPU, Resources, is_gpu
+from lahar.api.quantity import CPU, is_gpu
 from lahar.api.writes import Evict
 from lahar.cluster.job import Job
 from lahar.cluster.queues import Queue
@@ -15,6 +15,7 @@ from lahar.cluster.state import Cluster
 from lahar.cluster.task import NOWHERE
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.diagnosis import Diagnoses
+from lahar.scheduler.forecast import expected_starts, foreseeable, may_be_overtaken
 from lahar.scheduler.line import Lane
 from lahar.scheduler.occupancy import Occupancy, occupancy
 from lahar.scheduler.quota import QueuePlugin
@@ -22,7 +23,6 @@ from lahar.scheduler.quota import QueuePlugin
 MOST_QUEUES = 200
 MOST_WAITING = 100
 MOST_EVICTIONS = 30
-_MOST_ESTIMATES = 32
 _NODES_NAMED = 4
 
 
@@ -98,7 +98,7 @@ class Evictions:
 def overview(
     cycle: Cycle, evictions: Evictions, now: float, has_time: Callable[[], bool]
 ) -> Overview:
-    """Reasons cost the most, so they are worked out only while `has_time`."""
+    """Reasons, and then estimates, are costly, so they are worked out only while `has_time`."""
     cluster = cycle.session.cluster
     nodes = occupancy(cluster)
     waiting: Counter[Queue] = Counter()
@@ -120,7 +120,7 @@ def _queues(cycle: Cycle, waiting: Counter[Queue], gpus: bool) -> Iterator[Queue
     plugins = (entry.plugin for entry in cycle.session.policy.entries)
     shares = next((each for each in plugins if isinstance(each, QueuePlugin)), None)
 
-    def measure(amounts: Resources | dict[str, float]) -> float | None:
+    def measure(amounts: Mapping[str, float]) -> float | None:
         if not gpus:
             return amounts.get(CPU, 0) / 1000 or None
         named = [n for name, n in amounts.items() if is_gpu(name)]
@@ -135,38 +135,38 @@ def _queues(cycle: Cycle, waiting: Counter[Queue], gpus: bool) -> Iterator[Queue
             key=lambda each: (not (waiting[each] or any(each.allocated.values())), each.name),
             reverse=True,
         )
-        quota = (shares.deserved(queue), queue.guarantee, queue.capability) if shares else ()
-        deserved, guarantee, capability = map(measure, quota or ({}, {}, {}))
         missing = "Missing" if queue.path[1:] else "Open"
         yield QueueRow(
             name=queue.name,
             depth=len(queue.path) - 1,
             state=(queue.object.status.state or "Open") if queue.object else missing,
             used=measure(queue.allocated) or 0,
-            deserved=deserved,
-            guarantee=guarantee,
-            capability=capability,
+            deserved=measure(shares.deserved(queue)) if shares else None,
+            guarantee=measure(queue.guarantee) if shares else None,
+            capability=measure(queue.capability) if shares else None,
             waiting=waiting[queue],
         )
 
 
 def _waiting(cycle: Cycle, now: float, has_time: Callable[[], bool]) -> Iterator[WaitingRow]:
-    diagnoses = Diagnoses(cycle, now, depth=_MOST_ESTIMATES)
-    for job, lane in _first_in_line(cycle):
-        diagnosis = diagnoses.of(job) if has_time() else None
+    line, diagnoses = _first_in_line(cycle), Diagnoses(cycle, now, depth=0)
+    reasons = {job: diagnoses.of(job) for job, _ in line if has_time()}
+    starts = expected_starts(cycle, foreseeable(cycle, MOST_WAITING), now, has_time)
+    for job, lane in line:
+        diagnosis = reasons.get(job)
         yield WaitingRow(
             job=job.name,
             queue=lane.queue.name,
             priority=job.priority,
             since=job.created,
             cause=lane.wait.cause.value if lane.wait else "new",
-            reason=replace(diagnosis, start=None).message if diagnosis else None,
-            start=diagnosis.start if diagnosis else None,
-            may_be_overtaken=diagnosis is not None and diagnosis.may_be_overtaken,
+            reason=diagnosis.message if diagnosis else None,
+            start=starts.get(job),
+            may_be_overtaken=job in starts and may_be_overtaken(cycle, job, now),
         )
 
 
-def _first_in_line(cycle: Cycle) -> Iterable[tuple[Job, Lane]]:
+def _first_in_line(cycle: Cycle) -> list[tuple[Job, Lane]]:
     """In the order of their turns, were none of them to start."""
     lanes, policy = cycle.line.lanes.values(), cycle.session.policy
     queue_keys = {queue: policy.queue_key(queue) for queue in {lane.queue for lane in lanes}}

@@ -91,7 +91,7 @@ def figures(summaries: Sequence[Summary]) -> dict[str, list[Figure]]:
         ],
         **{
             subject: [
-                Figure(name, [each and getattr(each, field) for each in group], duration)
+                Figure(name, [getattr(each, field, None) for each in group], duration)
                 for name, group in _groups(summaries)
             ]
             for subject, field in (("Mean wait", "mean"), ("99th-percentile wait", "p99"))

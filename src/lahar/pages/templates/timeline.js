@@ -109,7 +109,7 @@ class Timeline {
       if (wide > 40 && tall >= 13) {
         labels.x.push(x0 + 5 / across);
         labels.y.push(middle);
-        labels.text.push(asText(shorten(box.job[0], Math.floor((wide - 8) / 6.2))));
+        labels.text.push(asText(shorten(box.job[0], Math.floor((wide - 10) / 6.9))));
       }
     }
     const shapes = [...paths].map(([fillcolor, path]) => ({
