@@ -12,5 +12,8 @@ PARTITION_ID = "volcano.sh/partition-id"
 PREEMPTABLE = "volcano.sh/preemptable"
 COOLDOWN_TIME = "volcano.sh/cooldown-time"
 GPU_INDEX = "volcano.sh/gpu-index"
+NODEGROUP = "volcano.sh/nodegroup-name"
+NODEGROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 
 TIME_LIMIT = "lahar.dev/time-limit"
+CAPABILITY_BY_LABEL = "lahar.dev/capability-by-node-label"

@@ -40,6 +40,8 @@ class PodIntake:
         if task is None:
             task = Task(pod, shape)
             self.enter(task, self._job_of(pod), now)
+            for tell in cluster.on_new_task:
+                tell(task)
             if task.row != NOWHERE:
                 cluster.changes.arrived.append(task)
             elif task.job and pod.status.nominated_node_name:

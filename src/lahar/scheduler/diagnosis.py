@@ -155,7 +155,8 @@ class Diagnoses:
         held = wait.cause is Cause.HELD
         holds = self._holds_against(demand) if held or thorough else []
         excess = session.over_capability(demand)
-        shortfall = excess or session.policy.shortfall(demand.queue, demand.amounts)
+        shortfall = excess or session.over_label_quota(demand)
+        shortfall = shortfall or session.policy.shortfall(demand.queue, demand.amounts)
         if shortfall and str(shortfall) not in wait.refusal:
             if not shortfall.soft or held or thorough:
                 limits.append(str(shortfall))

@@ -29,6 +29,7 @@ class Policy:
     def __init__(self, config: Config, cluster: Cluster) -> None:
         self.config = config
         cluster.ledgers.clear()
+        cluster.on_new_task.clear()
         self.entries = [
             Entry(tier, each, each.build(cluster))
             for tier, plugins in enumerate(config.tiers)

@@ -31,6 +31,7 @@ class Session:
     def refresh(self, now: float) -> bool:
         """Get the plugins ready for a cycle. Returns whether queues' shares changed."""
         changed, meter = False, self.meter
+        self.policy.label_quota.refresh()
         for entry in self.policy.refreshing:
             with meter.timing(meter.plugins, entry.config.name):
                 changed |= entry.plugin.refresh(now)

@@ -131,6 +131,10 @@ class Turns:
 
     def _short_of_nodes(self, demand: Demand) -> Wait:
         """Notes a lack of quota too, as more nodes would then not help."""
+        if self._session.policy.label_quota.refresh():
+            self._holds.enforce()
+            if spent := self._session.over_label_quota(demand):
+                return Wait(Cause.QUOTA, spent.resource)
         if demand.queue.limited:
             self._holds.enforce()
             shortfall = self._session.policy.shortfall(demand.queue, demand.amounts)

@@ -1,0 +1,61 @@
+"""A queue's limits for each value of a node label, which it carries in annotations."""
+
+import json
+from collections.abc import Mapping
+from typing import TypeVar
+
+import msgspec
+
+from lahar.api import keys
+from lahar.api.errors import InputError, at
+from lahar.api.quantity import Quantity, Resources, parse_resources
+
+Shaped = TypeVar("Shaped")
+ByValue = dict[str, Resources]
+
+OTHER_VALUES = "*"
+"""Stands for each value that is not listed. No label can have it as its value."""
+MOST_LABELS = 16
+
+
+def label_limits(annotations: Mapping[str, str]) -> dict[str, ByValue]:
+    """By label, then by value."""
+    form = '{"LABEL": {"VALUE": {"RESOURCE": AMOUNT}}}'
+    with at(keys.CAPABILITY_BY_LABEL):
+        text = annotations.get(keys.CAPABILITY_BY_LABEL, "")
+        given = _read(text, dict[str, dict[str, dict[str, Quantity]]], form)
+        if len(given) > MOST_LABELS:
+            raise InputError(f"{len(given)} labels are more than the limit of {MOST_LABELS}")
+        return {label: _amounts(by_value) for label, by_value in given.items()}
+
+
+def nodegroup_limits(annotations: Mapping[str, str]) -> ByValue:
+    with at(keys.NODEGROUP_LIMITS):
+        text = annotations.get(keys.NODEGROUP_LIMITS, "")
+        form = '{"GROUP": {"RESOURCE": AMOUNT}}'
+        return _amounts(_read(text, dict[str, dict[str, Quantity]], form))
+
+
+def _read(text: str, shape: type[Shaped], form: str) -> Shaped:
+    try:
+        return msgspec.convert(json.loads(text.strip() or "{}", object_pairs_hook=_once), shape)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise InputError(f"expected JSON of the form {form}: {error}") from None
+
+
+def _once(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """A repeated key would silently drop a limit."""
+    mapping: dict[str, object] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise InputError(f"{key[:80]!r} is given twice")
+        mapping[key] = value
+    return mapping
+
+
+def _amounts(by_value: dict[str, dict[str, Quantity]]) -> ByValue:
+    amounts = {}
+    for value, quantities in by_value.items():
+        with at(value[:80]):
+            amounts[value] = parse_resources(quantities)
+    return amounts

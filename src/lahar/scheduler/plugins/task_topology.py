@@ -1,0 +1,104 @@
+"""Prefers to put a job's tasks on the same nodes, or on different ones, as its annotations ask."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from lahar.api import templates
+from lahar.api.quantity import Resources, add
+from lahar.cluster.arrays import Mask, Scores
+from lahar.cluster.job import Job
+from lahar.cluster.task import Task
+from lahar.cluster.whereabouts import Whereabouts
+from lahar.scheduler.arguments import Arguments
+from lahar.scheduler.plugin import Plugin
+
+_KEYS = tuple(
+    f"volcano.sh/task-topology-{name}" for name in ("affinity", "anti-affinity", "task-order")
+)
+
+
+class _Wishes(NamedTuple):
+    """By task name."""
+
+    beside: dict[str, set[str]]
+    apart: dict[str, set[str]]
+    order: dict[str, int]
+
+
+@lru_cache(maxsize=256)
+def _parse(affinity: str, anti_affinity: str, order: str) -> _Wishes:
+    def groups(text: str) -> list[list[str]]:
+        return [[n.strip() for n in group.split(",") if n.strip()] for group in text.split(";")]
+
+    beside: dict[str, set[str]] = {}
+    apart: dict[str, set[str]] = {}
+    for wishes, text in ((beside, affinity), (apart, anti_affinity)):
+        for group in map(set, groups(text)):
+            for name in group:
+                # A task that stands alone in its group is kept apart from itself.
+                others = group - {name} if wishes is apart and len(group) > 1 else group
+                wishes[name] = wishes[name] | others if name in wishes else others
+    # Pods that repel go first: those that seek company can then follow them.
+    repelling = sorted(apart, key=lambda name: name not in apart[name])
+    names = [*(name for group in groups(order) for name in group), *repelling, *sorted(beside)]
+    return _Wishes(beside, apart, {name: n for n, name in enumerate(dict.fromkeys(names))})
+
+
+class TaskTopology(Plugin):
+    def configure(self, arguments: Arguments) -> None:
+        self._weight = 100 * arguments.number("task-topology.weight", 1)
+        self._placed = Whereabouts(self.cluster)
+
+    def task_order(self, task: Task) -> float:
+        order = _wishes(task.job).order
+        return order.get(task.role, len(order))
+
+    def fault(self, job: Job) -> str:
+        """A wish never stops a job, so a misspelt name is only reported."""
+        named = _wishes(job).order
+        if named and job.owner and job.group:
+            if unknown := sorted(named.keys() - set(templates.task_names(job.owner))):
+                fault = f"task-topology: the job has no task named {unknown[0][:63]!r}"
+                self.cluster.changes.faults.append((job.group.ref, fault))
+        return ""
+
+    def score(self, task: Task, fits: Mask) -> Scores | None:
+        job, wishes = task.job, _wishes(task.job)
+        apart = wishes.apart.get(task.role, set())
+        beside = wishes.beside.get(task.role, set()) - apart
+        if job is None or not (apart or beside) or not self._weight:
+            return None
+        scores = np.ones(len(fits))
+        if beside:
+            own = self._placed.pods((job, task.role)) * (task.role in beside)
+            partners = self._placed.pods(*((job, role) for role in beside - {task.role}))
+            # Workers share themselves out among their servers; without any, they flock.
+            company = partners / (partners + own + 1) if partners.any() else own / (own + 1)
+            worth = np.where(company > 0, 0.6 + 0.3 * company, 0.2)
+            scores = worth + np.where(company > 0, 0.1, 0.4) * self._room(task, beside)
+        repelled = self._placed.pods(*((job, role) for role in apart))
+        return self._weight * np.where(repelled > 0, 0.1 / (repelled + 1), scores)
+
+    def _room(self, task: Task, roles: set[str]) -> Scores:
+        """The part of the task's waiting companions that each node could take."""
+        job, nodes = task.job, self.cluster.nodes
+        assert job is not None
+        wanted: Resources = dict(task.shape.footprint)
+        for kind, tasks in job.pending.items():
+            if kind.role in roles and kind.expected == task.expected:
+                placed = int(self._placed.pods((job, kind.role)).sum()) if job.ready else 0
+                waiting = max(len(tasks) - placed - (kind.role == task.role), 0)
+                add(wanted, kind.shape.footprint, waiting)
+        parts = [nodes.free[name] / amount for name, amount in wanted.items() if amount]
+        room: Scores = np.clip(np.min(parts, axis=0), 0, 1)
+        return room
+
+
+def _wishes(job: Job | None) -> _Wishes:
+    marks = job.group.metadata.annotations if job and job.group else {}
+    return _parse(*(marks.get(key, "") for key in _KEYS))
+
+
+PLUGIN = TaskTopology
