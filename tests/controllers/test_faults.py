@@ -2,7 +2,6 @@
 
 import math
 import random
-from collections import deque
 
 import pytest
 
@@ -12,71 +11,39 @@ from lahar.api.core import ConfigMap, Secret, Service
 from lahar.api.flow import JobFlow
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
-from lahar.api.writes import Event, Failure, Refusal
 from lahar.controllers.manager import Controllers
 from lahar.sim.link import Link
 from tests.builders import cluster, job, node, pod, queue, task
 from tests.controllers.support import attempts, command, flow, job_template, phase, policy, status
+from tests.faults.link import FaultyLink, Weather
+
+STORM = Weather(
+    lags=(0, 0, 0.3, 3),
+    delays=(0, 0, 2),
+    denied=0.1,
+    lost=0.1,
+    unanswered=0.1,
+    repeats=0.3,
+    relists=0.1,
+    crashes=0.05,
+)
 
 
-class Flaky(Link):
-    """Each kind's watch lags by its own amount, and answers come late or not at all."""
+class Contested(FaultyLink):
+    """Another client often edits a Job just before the controllers do."""
 
-    def __init__(self, decider, store, server, rng):
-        self.rng = rng
-        super().__init__(decider, store, server)
-
-    def connect(self, decider):
-        super().connect(decider)
-        self.watches = {kind: deque() for kind in decider.watches}
-        self.answers = []
-        self.listed = False
-
-    def turn(self, now):
-        if self.rng.random() < 0.02:
-            self.connect(Controllers())
-        writes = super().turn(now)
-        late = [events[0][0] for events in self.watches.values() if events]
-        self.wake_at = min([self.wake_at, *late, *(answer[0] for answer in self.answers)])
-        return writes
-
-    def deliver(self, now):
-        for entry in sorted(self._changed, key=lambda entry: not entry.gone):
-            lag = self.rng.choice([0, 0, 0.3, 3]) if self.listed else 0
-            self.watches[type(entry.obj)].append((now + lag, entry.obj, entry.gone))
-        self._changed.clear()
-        self.listed = True
-        for events in self.rng.sample(list(self.watches.values()), len(self.watches)):
-            while events and events[0][0] <= now:
-                _, obj, gone = events.popleft()
-                uid = obj.metadata.uid
-                if self.rng.random() < 0.3 and any(e[1].metadata.uid == uid for e in events):
-                    continue  # a relist shows only the latest state
-                for _ in range(self.rng.choice([1, 1, 2])):
-                    self.decider.observe(obj, now)
-                if gone:
-                    self.decider.forget(obj, now)
-        for _, write, refusal in [each for each in self.answers if each[0] <= now]:
-            self.decider.settle(write, refusal, now)
-        self.answers = [each for each in self.answers if each[0] > now]
-
-    def carry_out(self, write, now):
-        if isinstance(write, Event):
-            return
+    def apply(self, write, fate):
         entry = self._store.table(Job).get(write.target.key) if write.target.kind is Job else None
-        if entry and self.rng.random() < 0.3:  # another client gets there first
+        if entry and self.rng.random() < 0.3:
             self._store.patch(entry, {"metadata": {"labels": {"edit": f"{self.rng.random():.9f}"}}})
-        fate = self.rng.choices(["fine", "unanswered", "lost", "denied"], [7, 1, 1, 1])[0]
-        refusal = self._server.write(write) if fate in ("fine", "unanswered") else None
-        if fate != "fine":
-            refusal = Refusal(Failure.DENIED if fate == "denied" else Failure.UNKNOWN, fate)
-        self.answers.append((now + self.rng.choice([0, 0, 2]), write, refusal))
+        return super().apply(write, fate)
 
 
 def shaky(seed, *objects):
     def link(decider, store, server):
         if isinstance(decider, Controllers):
-            return Flaky(decider, store, server, random.Random(seed))
+            options = {"rng": random.Random(seed), "weather": STORM, "successor": Controllers}
+            return Contested(decider, store, server, **options)
         return Link(decider, store, server)
 
     return cluster(node("n1"), *objects, link=link)
