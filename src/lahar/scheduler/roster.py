@@ -141,7 +141,7 @@ class Roster:
         states = job.states
         begun = job.phase == "Inqueue" and states[State.PLACED] and not states[State.SUCCEEDED]
         # Pods that came with their nodes, and have no member waiting, were not torn by a bind.
-        begun = begun and (job.placed_at or states[State.PENDING] or job.owner)
+        begun = begun and bool(job.placed_at or states[State.PENDING] or job.owner)
         # Only the binds that the API server shows count: the rest may be refused again and again.
         if not (begun and job.bound and self.session.policy.gangs):
             self.timers.cancel(("torn", job))
