@@ -138,6 +138,9 @@ class Intake:
         queues.set(queue, source)
         if source and queue.spec_fault:
             self._cluster.changes.faults.append((source.ref, queue.spec_fault))
+        if source and source.spec.weight < 0:
+            fault = f"weight: {source.spec.weight} is negative, so 1 is used"
+            self._cluster.changes.faults.append((source.ref, fault))
         self._cluster.changes.kinds.add(scheduling.Queue)
 
     def _set_group(self, job: Job, group: PodGroup | None, now: float) -> None:
@@ -172,6 +175,7 @@ class Intake:
         group, spec = job.group, job.group.spec if job.group else PodGroupSpec()
         job.fault, job.min_resources = "", {}
         try:
+            _check_sizes(spec)
             with at("minResources"):
                 job.min_resources = _requested(spec.min_resources or {})
             for policy in spec.sub_group_policy:
@@ -233,6 +237,16 @@ class Intake:
             assert job.group is not None
             self._cluster.changes.faults.append((job.group.ref, f"{key}: {error}; it is not used"))
             return None
+
+
+def _check_sizes(spec: PodGroupSpec) -> None:
+    sizes = [("minMember", spec.min_member)]
+    sizes += (("minTaskMember", size) for size in spec.min_task_member.values())
+    for policy in spec.sub_group_policy:
+        sizes += ("subGroupSize", policy.sub_group_size), ("minSubGroups", policy.min_sub_groups)
+    for field, size in sizes:
+        if size < 0:
+            raise InputError(f"{field}: {size} is negative")
 
 
 def _requested(quota: dict[str, Quantity]) -> Resources:

@@ -190,6 +190,8 @@ class PodIntake:
         task.priority = 1 if spec.priority is None else spec.priority
         if BORROWED_FROM in marks:
             task.lenders = tuple(marks[BORROWED_FROM].split(","))
+        if (spec.active_deadline_seconds or 0) < 0:
+            self._report(task, "activeDeadlineSeconds is negative, and is not used")
         task.declared_limit = None
         try:
             if keys.TIME_LIMIT in marks:

@@ -77,7 +77,8 @@ class Task:
     @property
     def deadline(self) -> float:
         """The run time after which the kubelet stops it."""
-        return self.pod.spec.active_deadline_seconds or FOREVER
+        deadline = self.pod.spec.active_deadline_seconds
+        return deadline if deadline and deadline > 0 else FOREVER
 
     @property
     def limit(self) -> float:
@@ -86,7 +87,7 @@ class Task:
         if declared is None:
             declared = self.job.declared_limit if self.job else FOREVER
         deadline = self.pod.spec.active_deadline_seconds
-        return deadline if deadline and deadline < declared else declared
+        return deadline if deadline and 0 < deadline < declared else declared
 
     @property
     def endless(self) -> bool:

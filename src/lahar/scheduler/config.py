@@ -106,6 +106,8 @@ def parse_config(text: str) -> Config:
         document = yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"the configuration is not valid YAML: {error}") from None
+    except (LookupError, AttributeError):  # PyYAML's answer to `!!bool maybe`
+        raise InputError("the configuration has a value that does not suit its !! tag") from None
     except RecursionError:
         raise InputError("the configuration is nested too deeply") from None
     warnings: list[str] = []
