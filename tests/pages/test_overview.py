@@ -2,7 +2,19 @@
 
 from lahar.pages.live import live_page
 from lahar.scheduler import occupancy, overview
-from tests.builders import amounts, cluster, config, job, node, nodes, plugin, pod, queue, simulate
+from tests.builders import (
+    amounts,
+    cluster,
+    config,
+    job,
+    manifest,
+    node,
+    nodes,
+    plugin,
+    pod,
+    queue,
+    simulate,
+)
 
 PREEMPTING = config("enqueue, allocate, preempt", "priority gang", "predicates")
 
@@ -80,6 +92,23 @@ def test_racks_count_each_card_once_however_it_is_offered():
     )
 
     assert racks(sim) == {"": (0, 8), "r1": (3, 4)}
+
+
+def test_racks_are_the_lowest_hypernodes_where_the_scheduler_uses_them():
+    def hypernode(name, pattern):
+        members = [{"type": "Node", "selector": {"regexMatch": {"pattern": pattern}}}]
+        spec = {"tier": 1, "members": members}
+        return manifest("topology.volcano.sh/v1alpha1", "HyperNode", name, spec=spec)
+
+    sim = simulate(
+        nodes(4, gpus=8),
+        hypernode("leaf-a", "n[12]"),
+        hypernode("leaf-b", "n3"),
+        pod("p", gpus=2, node="n2"),
+        config=config("allocate", "network-topology-aware"),
+    )
+
+    assert racks(sim) == {"leaf-a": (2, 16), "leaf-b": (0, 8), "": (0, 8)}
 
 
 def test_a_cluster_without_gpus_is_shown_in_cpus():

@@ -40,8 +40,8 @@ def test_the_example_is_drawn_explained_on_hover_and_zoomed(browser, files):
     assert charts[1] == ["used", "deserved", "capability"]
     assert charts[3:] == [["language", "serving", "vision"], ["up to 8 GPUs", "over 8 GPUs"]]
 
-    point_at(browser, "evaluate").perform()
-    assert "Runs on gpu-7 from 45m to 1h35m (50m)" in browser.texts("#tip")[0]
+    point_at(browser, "detector").perform()
+    assert "Runs on gpu-4 from 0s to 9h (9h)" in browser.texts("#tip")[0]
     point_at(browser, "too-wide").perform()
     assert "even on an empty cluster" in browser.texts("#tip")[0]
 

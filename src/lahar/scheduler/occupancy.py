@@ -6,12 +6,17 @@ import numpy as np
 
 from lahar.api.quantity import CPU, is_gpu
 from lahar.cluster.arrays import Amounts, resized
+from lahar.cluster.hypernodes import Domains
 from lahar.cluster.state import Cluster
+from lahar.scheduler.policy import Policy
 
 MOST_RACKS = 300
 MOST_NODES = 1500
 ZONE = "topology.kubernetes.io/zone"
 _LABELS_SAMPLED = 32
+
+_Racks = tuple[str, list[str], Amounts]
+"""What racks are told by, their names, and each node's as an index into those."""
 
 
 class NodeUse(NamedTuple):
@@ -44,14 +49,14 @@ class Occupancy(NamedTuple):
     rack_count: int
 
 
-def occupancy(cluster: Cluster) -> Occupancy:
+def occupancy(cluster: Cluster, policy: Policy) -> Occupancy:
     nodes = cluster.nodes
     used, size = _gpus(cluster)
     if not (gpus := bool(size.any())):
         size = nodes.allocatable[CPU] // 1000
         used = np.minimum(-((nodes.idle[CPU] - nodes.allocatable[CPU]) // 1000), size)
     rows = np.flatnonzero(nodes.present & (size > 0))
-    grouping, names, codes = _racks(cluster, rows)
+    grouping, names, codes = _hypernodes(cluster, policy) or _labelled(cluster, rows)
     counts, sizes, uses = (
         np.bincount(codes[rows], weights, len(names)).astype(np.int64)
         for weights in (None, size[rows], used[rows])
@@ -90,8 +95,20 @@ def _gpus(cluster: Cluster) -> tuple[Amounts, Amounts]:
     return np.minimum(whole + shared, size) * nodes.present, size * nodes.present
 
 
-def _racks(cluster: Cluster, rows: Amounts) -> tuple[str, list[str], Amounts]:
-    """What racks are told by, their names, and each node's as an index into those."""
+def _hypernodes(cluster: Cluster, policy: Policy) -> _Racks | None:
+    """The lowest tier, if a plugin keeps the network's tree."""
+    trees = (getattr(entry.plugin, "tree", None) for entry in policy.entries)
+    tree = next((each for each in trees if isinstance(each, Domains)), None)
+    if tree is None or len(tree) == 1:
+        return None
+    names, codes = [""], np.zeros(cluster.nodes.size, dtype=np.int64)
+    for domain in np.flatnonzero(tree.tiers == tree.tiers[0]).tolist():
+        codes[tree.mask(domain)] = len(names)
+        names.append(tree.names[domain])
+    return "HyperNode", names, codes
+
+
+def _labelled(cluster: Cluster, rows: Amounts) -> _Racks:
     nodes = cluster.nodes
     sample = (nodes.objects[row] for row in rows[:: len(rows) // _LABELS_SAMPLED + 1].tolist())
     keys = {key for node in sample if node for key in node.metadata.labels}

@@ -100,7 +100,7 @@ def overview(
 ) -> Overview:
     """Reasons, and then estimates, are costly, so they are worked out only while `has_time`."""
     cluster = cycle.session.cluster
-    nodes = occupancy(cluster)
+    nodes = occupancy(cluster, cycle.session.policy)
     waiting: Counter[Queue] = Counter()
     for lane in cycle.line.lanes.values():
         for queue in lane.queue.path:

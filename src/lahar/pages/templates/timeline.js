@@ -10,8 +10,15 @@ const tip = document.getElementById("tip");
 
 // Plotly reads tags and entities in text.
 const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+const ruler = document.createElement("canvas").getContext("2d");
+ruler.font = `${FONT.size}px ${FONT.family}`;
+
+function shorten(text, pixels) {
+  const share = pixels / ruler.measureText(text).width;
+  return share >= 1 ? text : `${text.slice(0, Math.max(Math.floor(text.length * share) - 2, 1))}…`;
+}
 
 function duration(seconds) {
   const s = Math.round(seconds);
@@ -109,7 +116,7 @@ class Timeline {
       if (wide > 40 && tall >= 13) {
         labels.x.push(x0 + 5 / across);
         labels.y.push(middle);
-        labels.text.push(asText(shorten(box.job[0], Math.floor((wide - 10) / 6.9))));
+        labels.text.push(asText(shorten(box.job[0], wide - 7)));
       }
     }
     const shapes = [...paths].map(([fillcolor, path]) => ({
