@@ -77,14 +77,14 @@ def cost(record, victims):
     return max(priorities, default=0), sum(priorities), len(victims), gangs_broken(record, victims)
 
 
-def candidates(record, key):
-    """The pods that plain preemption by priority may take for the group."""
+def candidates(record, key, action="preempt"):
+    """The pods of lower priority that nothing protects from the group."""
     groups = record.all(PodGroup)
     return [
         entry
         for entry in record.residents()
         if record.priority_of(groups[entry.group]) < record.priority_of(groups[key])
-        and not any(protections(record, entry, groups[key], "preempt", 0))
+        and not any(protections(record, entry, groups[key], action, 0))
     ]
 
 

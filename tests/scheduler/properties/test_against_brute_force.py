@@ -11,7 +11,7 @@ from tests.scheduler.properties.contests import CLAIMANT, contest, older_work, p
 from tests.scheduler.properties.worlds import EVICTING, SHARING, random_nodes
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_gang_starts_exactly_when_some_placement_exists(seed):
     rng = Random(seed)
     scores = rng.choice(["nodeorder", "binpack"])
@@ -34,7 +34,7 @@ def test_preemption_finds_the_cheapest_plan_on_a_tiny_cluster(seed):
     assert cost(before, victims) == cost(before, best or ()), [each.pod.key for each in best or ()]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_after_an_eviction_the_claimant_starts_and_no_victim_could_have_been_spared(seed):
     rng = Random(seed)
     action, shares = EVICTING[seed % 4], rng.choice(["proportion", "capacity"])

@@ -111,7 +111,7 @@ def test_an_eviction_with_no_room_kept_for_its_claimant_is_caught(monkeypatch):
     sim.run(5)
     cycle, run = sim.scheduler.cycle, sim.scheduler.cycle.run
     monkeypatch.setattr(
-        cycle, "run", lambda now: run(now) or sim.scheduler.reservations.by_job.clear()
+        cycle, "run", lambda now: run(now) or bool(sim.scheduler.reservations.by_job.clear())
     )
 
     with pytest.raises(ViolationError, match="has no room kept"):

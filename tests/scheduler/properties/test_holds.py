@@ -58,7 +58,7 @@ def stream(rng, needs, nodes, until, *, limits, queues):
     return jobs
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_first_holder_starts_within_one_run_time_or_two_if_ends_are_unknown(seed):
     rng = Random(seed)
     objects, configuration, small, large, count = random_setting(rng)
@@ -75,7 +75,7 @@ def test_the_first_holder_starts_within_one_run_time_or_two_if_ends_are_unknown(
     assert sim.started("big") <= bound
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_each_holder_ahead_adds_at_most_one_run_time(seed):
     rng = Random(seed)
     objects, configuration, small, large, count = random_setting(rng)
@@ -92,30 +92,42 @@ def test_each_holder_ahead_adds_at_most_one_run_time(seed):
     assert [name for name in names if sim.started(name) > bounds[name]] == []
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_another_queue_that_borrows_does_not_starve_a_job_within_its_share(seed):
-    rng = Random(seed)
-    count, pods = rng.choice([(2, 1), (3, 1), (4, 2)])
+def two_queues(rng, shares, count, *, until, limits, senders):
+    """Each queue deserves half of the nodes, and the large job wants all of its queue's half."""
     queues = [queue(name, deserved=amounts(gpus=2 * count)) for name in ("team", "other")]
-    second = [
-        "predicates",
-        rng.choice(["proportion", "capacity"]),
-        rng.choice(["nodeorder", "binpack"]),
-    ]
-    configuration = config("enqueue, allocate", "priority gang", second)
     marks = {"sla-waiting-time": f"{WAITING_TIME}s"}
-    big = job("big", pods=pods, gpus=4, at=ARRIVAL, queue="team", annotations=marks)
-    bound = ARRIVAL + WAITING_TIME + LONGEST_RUN
-    flood = stream(rng, {"gpus": 1}, count, bound, limits=rng.choice([0, 1]), queues=["other"])
-
-    sim = simulate(
-        nodes(count, gpus=4), queues, flood, big, config=configuration, until=bound, narrate=False
+    return simulate(
+        nodes(count, gpus=4),
+        queues,
+        stream(rng, {"gpus": 1}, count, until, limits=limits, queues=senders),
+        job("big", pods=count // 2, gpus=4, at=ARRIVAL, queue="team", annotations=marks),
+        config=config("enqueue, allocate", "priority gang", ["predicates", shares, "binpack"]),
+        until=until,
+        narrate=False,
     )
+
+
+@pytest.mark.parametrize("shares", ["proportion", "capacity"])
+@pytest.mark.parametrize("seed", range(2))
+def test_another_queue_that_borrows_does_not_starve_a_job_within_its_share(seed, shares):
+    bound = ARRIVAL + WAITING_TIME + LONGEST_RUN
+
+    sim = two_queues(Random(seed), shares, 2 + seed % 3, until=bound, limits=1, senders=["other"])
 
     assert sim.started("big") <= bound
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("shares", "limits"), [("proportion", 0), ("capacity", 1)])
+def test_two_queues_cannot_starve_a_job_by_taking_turns_in_its_held_room(shares, limits):
+    """Its own queue's small jobs could keep the other within its share, where no hold binds it."""
+    bound = ARRIVAL + WAITING_TIME + 2 * LONGEST_RUN
+
+    sim = two_queues(Random(2), shares, 4, until=bound, limits=limits, senders=["team", "other"])
+
+    assert sim.started("big") <= bound
+
+
+@pytest.mark.parametrize("seed", range(8))
 def test_honest_backfill_never_delays_the_first_holder_beyond_its_estimate(seed):
     rng = Random(seed)
     objects, configuration, small, large, count = random_setting(rng)

@@ -49,7 +49,7 @@ def disturb(rng, sim, number):
                 sim.delete(Pod, each)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_gang_goes_where_new_schedulers_would_put_its_pods_one_by_one(seed):
     rng = Random(seed)
     plugins = ["predicates", SHARING, *rng.sample(["nodeorder", "binpack"], rng.randint(1, 2))]

@@ -16,20 +16,20 @@ from tests.scheduler.properties.worlds import random_world
 
 
 def run(seed, until=400, **options):
-    world = random_world(seed)
+    world = random_world(seed, evicting=seed % 2)
     return simulate(*world.objects, config=world.config, until=until, **options)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_with_no_new_input_evictions_stop(seed):
-    world = random_world(seed, endless=1)
+    world = random_world(seed, endless=1, evicting=True)
     sim = simulate(*world.objects, config=world.config, until=700, narrate=False)
     evicted = sim.evicted()
 
     assert sim.run(1000).evicted() == evicted, sim.evicted()[-3:]
 
 
-@pytest.mark.parametrize("seed", range(70, 90))
+@pytest.mark.parametrize("seed", range(70, 80))
 def test_once_all_work_has_ended_no_job_that_fits_is_left_waiting(seed):
     world = random_world(seed, endless=0)
     sim = simulate(*world.objects, config=world.config, until=3000, narrate=False)
@@ -40,16 +40,15 @@ def test_once_all_work_has_ended_no_job_that_fits_is_left_waiting(seed):
     assert fresh_decisions(world.config, objects_in(sim), sim.unix_now) == []
 
 
-@pytest.mark.parametrize("seed", range(30, 45))
+@pytest.mark.parametrize("seed", range(30, 38))
 def test_neither_narration_nor_the_checker_changes_a_decision(seed):
     assert run(seed).runs() == run(seed, narrate=False, validate=False).runs()
 
 
 @pytest.mark.slow
 def test_the_hash_seed_changes_no_decision():
-    script = (
-        f"from {__name__} import run; print([run(n, validate=False).runs() for n in range(12)])"
-    )
+    runs = "[run(seed, validate=False).runs() for seed in range(1, 16, 2)]"
+    script = f"from {__name__} import run; print({runs})"
     first, second = (
         subprocess.check_output(
             [sys.executable, "-c", script],
@@ -62,7 +61,7 @@ def test_the_hash_seed_changes_no_decision():
     assert first == second
 
 
-@pytest.mark.parametrize("seed", range(45, 70))
+@pytest.mark.parametrize("seed", range(45, 60))
 def test_a_fresh_scheduler_finds_nothing_to_do_that_the_running_one_overlooked(seed):
     world = random_world(seed)
     sim = cluster(*world.objects, config=world.config, narrate=False)

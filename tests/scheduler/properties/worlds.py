@@ -23,7 +23,8 @@ QUEUES = ("default", "a", "b")
 APPS = ("red", "blue")
 EVICTING = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
 SHARING = plugin(
-    "deviceshare", {"deviceshare.GPUSharingEnable": True, "deviceshare.GPUNumberEnable": True}
+    "deviceshare",
+    {f"deviceshare.{kind}Enable": True for kind in ("GPUSharing", "GPUNumber", "VGPU")},
 )
 LAST_INPUT = 100
 
@@ -47,6 +48,18 @@ def random_nodes(rng, count, **options):
         )
         for number in range(1, count + 1)
     ]
+
+
+def vgpu_node():
+    cards = "".join(f"GPU-{index},3,10,NVIDIA-T4,true,hami-core:" for index in range(2))
+    size = {"number": 6, "memory": 20, "cores": 200}
+    return node(
+        "virtual",
+        cpu=4,
+        gpus=2,
+        resources={f"volcano.sh/vgpu-{name}": n for name, n in size.items()},
+        annotations={"volcano.sh/node-vgpu-register": cards},
+    )
 
 
 def random_needs(rng, rules=0.4):
@@ -77,9 +90,9 @@ def random_needs(rng, rules=0.4):
     return needs
 
 
-def random_config(rng, *, holds=None, evicting=True):
+def random_config(rng, *, evicting=False):
     actions = ["enqueue"] * (rng.random() < 0.8) + ["allocate", "backfill"]
-    actions += rng.sample(EVICTING, rng.choice([0, 1, 1, 2])) if evicting else []
+    actions += rng.sample(EVICTING, rng.choice([int(evicting), 1, 1, 2]))
     first = [
         "priority",
         plugin("gang", enablePreemptable=rng.random() < 0.5),
@@ -93,7 +106,7 @@ def random_config(rng, *, holds=None, evicting=True):
         rng.choice(["proportion", "capacity"]),
         *rng.sample(["nodeorder", "binpack"], rng.randint(0, 2)),
     ]
-    holds = rng.random() < 0.6 if holds is None else holds
+    holds = rng.random() < 0.6
     return config(", ".join(actions), first, second, allocate={"holds": holds})
 
 
@@ -124,7 +137,17 @@ def random_job(rng, name, *, endless, rules):
 
     def options():
         own = {"run_for": run_for, "terminationGracePeriodSeconds": rng.choice([0, 5, 30])}
-        return random_needs(rng, rules) | own | {"annotations": marks}
+        needs = random_needs(rng, rules)
+        if rng.random() < 0.06:
+            needs |= {"cpu": 0, "gpus": 0}
+        if rng.random() < rules / 4:
+            sizes = {
+                "number": rng.choice([1, 1, 2]),
+                "memory": 4,
+                "cores": rng.choice([0, 40, 100]),
+            }
+            needs["resources"] = {f"volcano.sh/vgpu-{name}": n for name, n in sizes.items()}
+        return needs | own | {"annotations": marks}
 
     pods = rng.choice([1, 1, 2, 3, 4])
     common = {
@@ -136,6 +159,12 @@ def random_job(rng, name, *, endless, rules):
     if rng.random() < 0.25:
         return gang(name, pods, **common, **options())
     tasks = [task("w", pods, minimum=common["minimum"], **options())]
+    if pods == 4 and common["minimum"] % 2 == 0 and rng.random() < 0.5:
+        tasks[0]["partitionPolicy"] = {
+            "totalPartitions": 2,
+            "partitionSize": 2,
+            "minPartitions": common["minimum"] // 2,
+        }
     if rng.random() < 0.3:
         tasks.append(task("m", 1, **options()))
         common["minimum"] += 1
@@ -165,14 +194,18 @@ def random_edits(rng):
     return [each for each in edits if rng.random() < 0.15]
 
 
-def random_world(seed, *, endless=None, **configuration):
-    """Nothing is submitted, changed or deleted after LAST_INPUT."""
+def random_world(seed, *, endless=None, evicting=False):
+    """Nothing is submitted, changed or deleted after LAST_INPUT.
+
+    An `evicting` world is crowded and has an action that evicts.
+    """
     rng = Random(seed)
     endless = rng.choice([0, 0.5, 1]) if endless is None else endless
     rules = rng.choice([0, 0.3, 0.5])
-    objects = [random_nodes(rng, rng.randint(1, 4)), random_queues(rng)]
-    for index in range(rng.randint(3, 9)):
+    objects = [random_nodes(rng, rng.randint(1, 2 if evicting else 4)), random_queues(rng)]
+    for index in range(rng.randint(7 if evicting else 3, 9)):
         objects.append(random_job(rng, f"j{index}", endless=endless, rules=rules))
+    objects.append(vgpu_node() if rules else [])
     later = rng.randint(1, LAST_INPUT)
     budget = {"selector": {"matchLabels": {"app": "red"}}, "minAvailable": rng.randint(1, 2)}
     extras = [
@@ -183,7 +216,7 @@ def random_world(seed, *, endless=None, **configuration):
         manifest("policy/v1", "PodDisruptionBudget", "budget", spec=budget),
     ]
     objects += [each for each in extras if rng.random() < 0.2]
-    configuration = random_config(rng, **configuration)
+    configuration = random_config(rng, evicting=evicting)
     if "capacity" in configuration and rng.random() < 0.4:
         configuration = configuration.replace(
             "name: capacity", "{name: capacity, enableHierarchy: true}"

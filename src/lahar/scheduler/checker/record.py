@@ -14,6 +14,7 @@ from lahar.api.pod import Pod
 from lahar.api.quantity import PODS, Resources, parse_resources
 from lahar.api.requests import pod_requests
 from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
+from lahar.api.selectors import matches
 from lahar.scheduler.config import Config
 
 AnyObject = TypeVar("AnyObject", bound=Object)
@@ -198,4 +199,17 @@ def gang_lack(group: PodGroup, ready: Collection[Entry]) -> str | None:
         for role, minimum in spec.min_task_member.items():
             if roles[role] < minimum:
                 return f"{roles[role]} of the {minimum} that task {role} needs"
+    sizes: Counter[tuple[str, ...]] = Counter()
+    for entry in ready if spec.sub_group_policy else ():
+        labels = entry.pod.metadata.labels
+        for policy in spec.sub_group_policy:
+            selector = policy.label_selector.compile() if policy.label_selector else ()
+            named = policy.match_label_keys
+            if named and matches(selector, labels) and labels.keys() >= set(named):
+                sizes[policy.name, *(labels[key] for key in named)] += 1
+                break
+    for policy in spec.sub_group_policy:
+        full = sum(key[0] == policy.name and n >= policy.sub_group_size for key, n in sizes.items())
+        if full < policy.min_sub_groups:
+            return f"{full} of the {policy.min_sub_groups} subgroups that {policy.name} needs"
     return None
