@@ -126,6 +126,12 @@ class Diagnoses:
         return self._starts.get(job)
 
     def _lacks_quota(self, demand: Demand, holds: list[Hold]) -> bool:
+        if holds and self._session.policy.label_quota.refresh():
+            self._cycle.holds.enforce(holds)
+            spent = self._session.over_label_quota(demand)
+            self._cycle.holds.enforce()
+            if spent:
+                return True
         amounts = dict(demand.amounts)
         for hold in holds:
             if hold.demand.queue is demand.queue:
@@ -155,8 +161,8 @@ class Diagnoses:
         held = wait.cause is Cause.HELD
         holds = self._holds_against(demand) if held or thorough else []
         excess = session.over_capability(demand)
-        shortfall = excess or session.over_label_quota(demand)
-        shortfall = shortfall or session.policy.shortfall(demand.queue, demand.amounts)
+        spent = excess or session.over_label_quota(demand)
+        shortfall = spent or session.policy.shortfall(demand.queue, demand.amounts)
         if shortfall and str(shortfall) not in wait.refusal:
             if not shortfall.soft or held or thorough:
                 limits.append(str(shortfall))
@@ -170,7 +176,7 @@ class Diagnoses:
             limits.append(f"it needs {_needs(demand)}, and {self._held_for(demand, holds, wait)}")
         elif not limits:
             limits.append(f"it needs {_needs(demand)}, and is waiting for its turn")
-        over_quota = self._lacks_quota(demand, holds if held else [])
+        over_quota = spent or self._lacks_quota(demand, holds if held else [])
         diagnosis.short_of_nodes = demand.job.admitted and (held or not fits) and not over_quota
         if wait.cause is not Cause.NEVER:
             actions = self._cycle.turns.evictions.rules

@@ -43,8 +43,8 @@ class NetworkTopologyAware(Plugin):
         return False
 
     def fault(self, job: Job) -> str:
-        for spec in (job.spec, *job.spec.sub_group_policy):
-            topology = spec.network_topology
+        of_parts = (policy.network_topology for policy in job.spec.sub_group_policy)
+        for topology in (job.spec.network_topology, *of_parts):
             name = topology.highest_tier_name if topology and topology.mode != "soft" else ""
             if name and name not in self.tree.tier_named:
                 known = ", ".join(sorted(filter(None, self.tree.tier_named))[:8]) or "none"
@@ -96,7 +96,7 @@ class NetworkTopologyAware(Plugin):
         fullness = self._fullness(task.shape, 1)
         spared = np.append((1 - fullness[:-1]) * fading[ranks], 0)
         # A node outside every domain breaks none up, so it counts as full.
-        return self._weight * (1 - tree.summed_by_node(spared) / fading.sum())
+        return self._weight * (1 - tree.summed_by_node(spared) / float(fading.sum()))
 
     def _highest_tier(self, topology: NetworkTopology) -> int:
         tree = self.tree
