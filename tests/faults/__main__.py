@@ -12,7 +12,7 @@ from tests.faults.trial import Trial, replay_command
 
 
 def attempt(seed):
-    """The faults that were injected, the CPU time taken, and what went wrong if anything did."""
+    """Counts of the faults and decisions, the CPU time taken, and what went wrong if anything did."""
     started, trial, failure = time.process_time(), Trial(seed), None
     try:
         trial.run()
@@ -21,25 +21,25 @@ def attempt(seed):
         place = next(frame for frame in reversed(frames) if frame.name != "require")
         failure = f"{type(error).__name__} in {place.name} at {trial.clock.elapsed:g}s: {error}"
     return (
-        sum((link.faults for link in trial.links), Counter()),
+        sum((link.counts for link in trial.links), Counter()),
         time.process_time() - started,
         failure,
     )
 
 
 def run(seeds, workers):
-    faults, seconds, failures = Counter(), 0, 0
+    counts, seconds, failures = Counter(), 0, 0
     with ProcessPoolExecutor(workers) as pool:
         outcomes = pool.map(attempt, seeds, chunksize=10)
-        for seed, (injected, took, failure) in zip(seeds, outcomes, strict=True):
-            faults, seconds = faults + injected, seconds + took
+        for seed, (more, took, failure) in zip(seeds, outcomes, strict=True):
+            counts, seconds = counts + more, seconds + took
             if failure:
                 failures += 1
                 print(f"{replay_command(seed)}  # {failure}", flush=True)
     print(
         f"{failures} of {len(seeds)} seeds failed; {1000 * seconds / len(seeds):.0f} ms of CPU each"
     )
-    print("Injected:", ", ".join(f"{count} {name}" for name, count in sorted(faults.items())))
+    print("In all:", ", ".join(f"{count} {name}" for name, count in sorted(counts.items())))
     return failures
 
 

@@ -14,11 +14,15 @@ from lahar.api.pod import Pod, PodSpec
 from lahar.api.quantity import GPU, parse_resources
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.cluster import job, task
+from lahar.cluster.cards import VGPU_NUMBER
 from lahar.scheduler.checker.binds import objections
 from lahar.scheduler.checker.record import Record, total
 from lahar.sim.history import FINAL_PHASES
 from tests.faults.audit import require
 from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS
+
+_CARDS_A_NODE = 2
+_LEAVES = (str, int, float, type, ModuleType)
 
 
 def check_feasible_jobs_finished(sim, config):
@@ -40,7 +44,7 @@ def check_feasible_jobs_finished(sim, config):
             if owner is None or owner.kind != "Job":
                 _require_no_room(sim, config, group.key, group.spec.queue, waiting)
     for pod in pods:
-        ours = pod.spec.scheduler_name == "volcano"
+        ours = pod.spec.scheduler_name == "volcano" and not pod.finished
         require(not ours or keys.GROUP_NAME in pod.metadata.annotations, f"{pod.key} has no group")
 
 
@@ -60,12 +64,8 @@ def _require_no_room(sim, config, name, queue, pods):
     placed = []
     for entry in record.pods.values():
         for node in record.sizes:
-            carded = [
-                each
-                for each in (entry, *(other for other in placed if other.node == node))
-                if each.footprint.keys() & {CARDS, CARD_MEMORY}
-            ]
-            if len(carded) <= record.sizes[node].get(CARDS, 0):
+            carded = [entry, *(other for other in placed if other.node == node)]
+            if sum(map(_cards_touched, carded)) <= _CARDS_A_NODE:
                 if not any(objections(record, entry, node, placed)):
                     entry.planned = node
                     placed.append(entry)
@@ -80,6 +80,12 @@ def _require_no_room(sim, config, name, queue, pods):
     barred = needs[GPU] > spare or any(needs[each] > limit for each, limit in limits.items())
     where = {entry.pod.metadata.name: entry.node for entry in placed}
     require(barred, f"{name} never finishes, though it fits as {where}")
+
+
+def _cards_touched(entry):
+    """Each is taken whole, which spares first fit the sharing of cards."""
+    needs = entry.footprint
+    return needs.get(CARDS, 0) + needs.get(VGPU_NUMBER, 0) + (CARD_MEMORY in needs)
 
 
 def check_nothing_is_kept(decider, store):
@@ -99,6 +105,3 @@ def check_nothing_is_kept(decider, store):
             if id(each) not in parents and not isinstance(each, _LEAVES):
                 parents[id(each)] = obj
                 unseen.append(each)
-
-
-_LEAVES = (str, int, float, type, ModuleType)

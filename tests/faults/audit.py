@@ -11,6 +11,7 @@ from lahar.api.pod import Pod
 from lahar.api.quantity import parse_resources
 from lahar.api.requests import pod_requests
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, Queue
+from lahar.cluster.cards import VGPU_IDS, VGPU_NUMBER, cards_of
 from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS
 
 GANG_COMPLETION_TIME = 120
@@ -77,6 +78,7 @@ class Audit:
         sizes = [parse_resources(node.status.allocatable) for node in self._since(sight.node)]
         _check_room(f"node {bind.node}", pod, near, sizes, unlisted=0)
         _check_cards(pod, near, sight.node)
+        _check_virtual_cards(pod, near, sight.node)
         ports = Counter(port for each in near for port in _host_ports(each))
         require(all(n == 1 for n in ports.values()), f"a port of {bind.node} is given out twice")
 
@@ -174,3 +176,16 @@ def _check_cards(pod, near, node):
         for card in filter(None, each.metadata.annotations.get(keys.GPU_INDEX, "").split(",")):
             used[card] += _needs(each).get(CARD_MEMORY, memory)
             require(used[card] <= memory, f"{pod.key} overbooks card {card} of {node.key}")
+
+
+def _check_virtual_cards(pod, near, node):
+    if VGPU_NUMBER not in _needs(pod):
+        return
+    require(VGPU_IDS in pod.metadata.annotations, f"{pod.key} is bound without a card")
+    marks = ":".join(each.metadata.annotations.get(VGPU_IDS, "") for each in near)
+    shares = [share.split(",") for share in marks.replace(";", ":").split(":") if share]
+    for card in cards_of(node):
+        own = [(int(memory), int(cores)) for uuid, _, memory, cores in shares if uuid == card.uuid]
+        memory, cores = (sum(share[part] for share in own) for part in (0, 1))
+        fits = len(own) <= card.slots and memory <= card.memory and cores <= 100
+        require(fits, f"{pod.key} overbooks card {card.uuid} of {node.key}")

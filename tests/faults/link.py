@@ -36,7 +36,7 @@ class FaultyLink(Link):
 
     def __init__(self, decider, store, server, *, rng, weather, successor):
         self.rng, self.weather, self.successor = rng, weather, successor
-        self.faults = Counter()
+        self.counts = Counter()
         self.now = self.steps_from = -math.inf
         super().__init__(decider, store, server)
         for kind in decider.watches:
@@ -178,7 +178,7 @@ class FaultyLink(Link):
     def _happens(self, fault):
         chance = getattr(self.weather, fault)
         if chance and self.rng.random() < chance:
-            self.faults[fault] += 1
+            self.counts[fault] += 1
             return True
         return False
 

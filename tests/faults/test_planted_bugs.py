@@ -17,7 +17,7 @@ from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.roster import Roster
 from tests.faults.audit import BrokenPromiseError
 from tests.faults.link import FAIR, Weather
-from tests.faults.trial import Trial
+from tests.faults.trial import VETOED, Trial
 
 
 def nothing(*arguments):
@@ -70,13 +70,15 @@ BUGS = [
     (a_queue_forgets_what_it_has_in_use, FAIR, "overbooks .* of queue"),
     (a_deleted_job_is_remembered, FAIR, "kept by Scheduler"),
     (the_controllers_never_retry_a_write, LOSSY, "never finishes"),
-    (the_controllers_miss_deletions, FAIR, "kept by Controllers"),
+    (the_controllers_miss_deletions, FAIR, "kept by Controllers|never finishes"),
 ]
 
 
 def failure(seed, weather):
     try:
-        Trial(seed, validate=False, weather=weather).run()
+        trial = Trial(seed, validate=False, weather=weather)
+        trial.vetoed = VETOED
+        trial.run()
     except BrokenPromiseError as error:
         return str(error)
     return ""

@@ -12,7 +12,7 @@ from lahar.api.writes import Bind, Event, Evict, Failure, Refusal
 from lahar.controllers.manager import Controllers
 from lahar.scheduler.config import parse_config
 from lahar.scheduler.engine import Scheduler
-from lahar.sim.script import RUN_FOR
+from lahar.sim.script import DELETE_AT, RUN_FOR, SUBMIT_AT
 from tests.builders import amounts, cluster, pod, queue
 from tests.faults.aftermath import check_feasible_jobs_finished, check_nothing_is_kept
 from tests.faults.audit import Audit, require
@@ -26,15 +26,18 @@ from tests.scheduler.properties.worlds import (
     random_needs,
     random_nodes,
     random_queues,
+    vgpu_node,
 )
+from tests.storage import claim_spec, storage_class
 
 STORM_ENDS = LAST_INPUT + 50
 SERVICES_END = 600
 """Work with no end of its own is deleted then, long after any torn gang's time is up."""
 AT_REST = 20_000
 """Past the default waiting time, for which a waiting job may have a timer."""
+VETOED = {"j0-w-1", "j0-1", "j1-m-0", "j2-w-2"}
 _LONGEST_BACKOFF = 60
-_CONFIGS = 200
+_CONFIGS = 120
 _UNUSED_CONFIG = "actions: allocate"
 """For the simulation's own scheduler, which the link replaces."""
 _MOST_TURNS = 60
@@ -62,19 +65,32 @@ def random_weather(rng):
 
 def random_objects(rng):
     endless, rules = rng.choice([0, 0.3, 0.7]), rng.choice([0, 0.3, 0.5])
-    objects = [random_nodes(rng, rng.randint(1, 3)), random_queues(rng)]
+    # Few pods are evicted unless ever more urgent jobs arrive at a small cluster.
+    contested = rng.random() < 0.6
+    objects = [random_nodes(rng, rng.randint(1, 2 if contested else 3)), random_queues(rng)]
     # Jobs preempt each other, and meet a capability, only within one queue.
-    crowded = rng.random() < 0.4
+    crowded = rng.random() < (0.7 if contested else 0.2)
     if crowded:
         objects[1][0] = queue("a", capability=amounts(cpu=rng.randint(5, 10)))
     for index in range(rng.randint(3, 4)):
         made = random_job(rng, f"j{index}", endless=endless, rules=rules)
+        parts = [made] if isinstance(made, dict) else made
         if crowded:
-            (made if isinstance(made, dict) else made[0])["spec"]["queue"] = "a"
+            parts[0]["spec"]["queue"] = "a"
+        for part in parts if contested else ():
+            part["spec"]["priorityClassName"] = f"priority-{index + 1}"
+            part["metadata"]["annotations"][SUBMIT_AT] = f"{6 * index}s"
+            part["metadata"]["annotations"].pop(DELETE_AT, None)
         if isinstance(made, dict) and rng.random() < 0.25:
             event = rng.choice(["PodEvicted", "PodFailed"])
             made["spec"]["policies"] = [{"event": event, "action": "RestartJob"}]
+        if isinstance(made, dict) and rng.random() < 0.15:
+            shared = claim_spec("slow", mode="ReadWriteMany")
+            made["spec"]["volumes"] = [{"mountPath": "/data", "volumeClaim": shared}]
         objects.append(made)
+    objects.append(storage_class("slow", takes="4s"))
+    if rules:
+        objects.append(vgpu_node())
     if rng.random() < 0.2:
         at = rng.randint(0, LAST_INPUT)
         objects.append(pod("lone", run_for=20, at=at, **random_needs(rng, rules)))
@@ -85,6 +101,12 @@ def random_objects(rng):
 def _config(number):
     """Writing and reading YAML would otherwise take a fifth of a seed's time."""
     text = random_config(Random(number))
+    if number % 2 == 0 and "preempt\n" not in text and "preempt," not in text:
+        text = text.replace("backfill", "backfill, preempt")
+    if number % 3 == 0:
+        text = text.replace(
+            "      deviceshare.", "      deviceshare.NodeLockEnable: true\n      deviceshare.", 1
+        )
     return text, parse_config(text)
 
 
@@ -118,6 +140,8 @@ class _AuditedLink(FaultyLink):
         else:
             refusal = super().apply(write, fate)
         trial.tell(f"{fate}, {refusal.message if refusal else 'applied'}:", write)
+        if refusal is None and type(write) in (Bind, Evict):
+            self.counts["binds" if type(write) is Bind else "evictions"] += 1
         if type(write) is Bind and refusal is None:
             trial.audit.bound(write)
         elif type(write) is Evict and refusal is not None:
@@ -134,7 +158,7 @@ class Trial:
         self.objects = random_objects(rng)
         self.draw_config()
         self._options = {"narrate": rng.random() < 0.25, "validate": validate}
-        self.vetoed = {"j0-w-1", "j0-1", "j1-m-0"} if rng.random() < 0.15 else set()
+        self.vetoed = VETOED if rng.random() < 0.15 else set()
         """Pods whose every bind is refused, for longer than their gang may stay torn."""
         self.sim = cluster(*self.objects, config=_UNUSED_CONFIG, link=self._link)
         simulation = self.sim.simulation

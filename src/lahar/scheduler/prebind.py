@@ -41,6 +41,9 @@ class _Batch:
     timed: bool = True
     slow: bool = False
     watches: set[tuple[Subject, Precondition | None]] = field(default_factory=set)
+    nodes: dict[int, Node | None] = field(default_factory=dict)
+    """By row, as they were when the wait began."""
+    overdrawn: set[tuple[int, str]] = field(default_factory=set)
 
 
 class _Change(NamedTuple):
@@ -135,6 +138,8 @@ class Prebinder:
 
     def _open(self, batch: _Batch, now: float) -> None:
         self.by_job.setdefault(batch.job, {})[batch] = None
+        batch.nodes = {row: self._cluster.nodes.objects[row] for _, row, _ in batch.spots}
+        batch.overdrawn = self._overdrawn(batch.spots)
         for task, row, _ in batch.spots:
             self._by_task[task] = batch
             self._cluster.withheld.add(task)
@@ -175,6 +180,23 @@ class Prebinder:
                 return Failed(f"node {nodes.names[row]} is gone", pause=False)
         return None
 
+    def _outdated(self, batch: _Batch) -> Failed | None:
+        """During the wait a node may be cordoned, shrink, or take another scheduler's pods."""
+        nodes = self._cluster.nodes
+        for row, old in batch.nodes.items():
+            new = nodes.objects[row]
+            if old and new and (old.spec, old.metadata.labels) != (new.spec, new.metadata.labels):
+                return Failed(f"node {nodes.names[row]} has changed", pause=False)
+        if short := self._overdrawn(batch.spots) - batch.overdrawn:
+            row, resource = min(short)
+            return Failed(f"node {nodes.names[row]} now lacks {resource}", pause=False)
+        return None
+
+    def _overdrawn(self, spots: list[Spot]) -> set[tuple[int, str]]:
+        idle = self._cluster.nodes.idle
+        needs = ((row, resource) for task, row, _ in spots for resource in task.shape.footprint)
+        return {(row, resource) for row, resource in needs if idle[resource][row] < 0}
+
     def _is_placed(self, task: Task) -> bool:
         return self._cluster.tasks.get(task.key) is task and task.state is State.PLACED
 
@@ -210,7 +232,7 @@ class Prebinder:
             self._watchers.setdefault(subject, {})[batch, precondition] = None
 
     def _release(self, batch: _Batch, now: float) -> None:
-        if loss := self._loss(batch.spots):
+        if loss := self._loss(batch.spots) or self._outdated(batch):
             self._fail(batch, loss, now)
             return
         self._close(batch)

@@ -186,7 +186,8 @@ class Store:
 
     def _collect_if_orphaned(self, entry: Entry[Any]) -> None:
         # An owner that was never here is no cause: a dump may hold only some kinds.
-        if all(owner.uid in self._removed for owner in entry.obj.metadata.owner_references):
+        owners = (owner.uid for owner in entry.obj.metadata.owner_references)
+        if all(uid in self._removed or uid in self._awaiting_dependents for uid in owners):
             self._clock.soon(lambda: self.delete(entry))
 
     def _link(self, entry: Entry[Any]) -> None:

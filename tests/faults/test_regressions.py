@@ -1,0 +1,60 @@
+"""What fault seeds have found, each in its smallest form."""
+
+import pytest
+
+from lahar.api.batch import Job
+from lahar.api.core import Node
+from lahar.api.pod import Pod
+from lahar.api.writes import Bind, Failure, Refusal
+from lahar.sim.link import Link
+from tests.builders import GPU, cluster, gang, job, node, nodes, pod
+from tests.storage import claim_spec, storage_class
+
+
+@pytest.mark.parametrize("first", [Failure.DENIED, Failure.UNKNOWN])
+def test_a_gang_is_released_when_one_member_is_refused_again_and_again(first):
+    failures = iter([first])
+
+    class Refusing(Link):
+        def carry_out(self, write, now):
+            if type(write) is Bind and write.target.name == "a-1":
+                self.decider.settle(write, Refusal(next(failures, Failure.DENIED), "no"), now)
+                self.wake_at = now
+            else:
+                super().carry_out(write, now)
+
+    members = gang("a", 2, gpus=1, terminationGracePeriodSeconds=0)
+    sim = cluster(node("n1", gpus=2), members, link=Refusing)
+    assert sim.run(119).running("a-0") == 1
+    assert sim.run(121).evicted() == ["a-0"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param({"spec": {"unschedulable": True}}, id="cordoned"),
+        pytest.param({"status": {"allocatable": {GPU: "0"}}}, id="shrunk"),
+        pytest.param(None, id="filled by another scheduler"),
+    ],
+)
+def test_a_node_is_judged_again_after_the_wait_for_a_volume(change):
+    volumes = [{"mountPath": "/data", "volumeClaim": claim_spec("slow")}]
+    waiting = job("a", gpus=1, spec={"volumes": volumes})
+    sim = cluster(nodes(1, gpus=1), storage_class("slow", takes="60s"), waiting).run(30)
+    if change:
+        sim.patch(Node, "n1", change)
+    else:
+        sim.submit(pod("other", node="n1", schedulerName="other", gpus=1, run_for=500))
+    assert sim.run(100).attempts("a") == 0
+
+    sim.patch(Node, "n1", {"spec": {"unschedulable": None}, "status": {"allocatable": {GPU: "2"}}})
+    assert sim.run(101).running("a") == 1
+
+
+def test_what_is_created_for_an_owner_that_is_being_deleted_goes_too():
+    sim = cluster(node("n1"), job("a")).run(1)
+    store, owned = sim.simulation.store, sim.manifest(Pod, "a-w-0")["metadata"]["ownerReferences"]
+    store.delete(store.table(Job)["default/a"], foreground=True)
+    late = pod("default/late", schedulerName="other")
+    store.add(Pod, late | {"metadata": late["metadata"] | {"ownerReferences": owned}})
+    assert (sim.run(100).all(Job), sim.all(Pod)) == ([], [])
