@@ -12,7 +12,7 @@ from tests.faults.trial import Trial, replay_command
 
 
 def attempt(seed):
-    """Counts of the faults and decisions, the CPU time taken, and what went wrong if anything did."""
+    """Counts of faults and decisions, the CPU time taken, and what went wrong if anything."""
     started, trial, failure = time.process_time(), Trial(seed), None
     try:
         trial.run()

@@ -69,7 +69,7 @@ class Policy:
         return [
             (entry, cast("Hook", entry.plugin))
             for entry in self.entries
-            if isinstance(entry.plugin, cast("type", hook))
+            if issubclass(type(entry.plugin), cast("type", hook))
             and hook not in entry.plugin.without
             and entry.config.on(switch)
         ]
