@@ -792,6 +792,114 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                   ephemeral:
                                     type: object
+                                    properties:
+                                      volumeClaimTemplate:
+                                        type: object
+                                        properties:
+                                          metadata:
+                                            type: object
+                                            properties:
+                                              name:
+                                                type: string
+                                              namespace:
+                                                type: string
+                                              uid:
+                                                type: string
+                                              resourceVersion:
+                                                type: string
+                                              generation:
+                                                type: integer
+                                                format: int64
+                                              creationTimestamp:
+                                                type: string
+                                                format: date-time
+                                              deletionTimestamp:
+                                                type: string
+                                                format: date-time
+                                              deletionGracePeriodSeconds:
+                                                type: integer
+                                                format: int64
+                                              labels:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                              annotations:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                              ownerReferences:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    kind:
+                                                      type: string
+                                                    name:
+                                                      type: string
+                                                    uid:
+                                                      type: string
+                                                    controller:
+                                                      type: boolean
+                                                    blockOwnerDeletion:
+                                                      type: boolean
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          spec:
+                                            type: object
+                                            properties:
+                                              volumeName:
+                                                type: string
+                                              storageClassName:
+                                                type: string
+                                              accessModes:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              resources:
+                                                type: object
+                                                properties:
+                                                  requests:
+                                                    type: object
+                                                    additionalProperties:
+                                                      x-kubernetes-int-or-string: true
+                                                      anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                      pattern: ^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+\.?[0-9]*|\.[0-9]+))?$
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              selector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              volumeMode:
+                                                type: string
+                                              volumeAttributesClassName:
+                                                type: string
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        x-kubernetes-preserve-unknown-fields: true
                                     x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-preserve-unknown-fields: true
                             hostNetwork:
@@ -1851,6 +1959,114 @@ spec:
                                             x-kubernetes-preserve-unknown-fields: true
                                           ephemeral:
                                             type: object
+                                            properties:
+                                              volumeClaimTemplate:
+                                                type: object
+                                                properties:
+                                                  metadata:
+                                                    type: object
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                      namespace:
+                                                        type: string
+                                                      uid:
+                                                        type: string
+                                                      resourceVersion:
+                                                        type: string
+                                                      generation:
+                                                        type: integer
+                                                        format: int64
+                                                      creationTimestamp:
+                                                        type: string
+                                                        format: date-time
+                                                      deletionTimestamp:
+                                                        type: string
+                                                        format: date-time
+                                                      deletionGracePeriodSeconds:
+                                                        type: integer
+                                                        format: int64
+                                                      labels:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      annotations:
+                                                        type: object
+                                                        additionalProperties:
+                                                          type: string
+                                                      ownerReferences:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          properties:
+                                                            apiVersion:
+                                                              type: string
+                                                            kind:
+                                                              type: string
+                                                            name:
+                                                              type: string
+                                                            uid:
+                                                              type: string
+                                                            controller:
+                                                              type: boolean
+                                                            blockOwnerDeletion:
+                                                              type: boolean
+                                                          x-kubernetes-preserve-unknown-fields: true
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                  spec:
+                                                    type: object
+                                                    properties:
+                                                      volumeName:
+                                                        type: string
+                                                      storageClassName:
+                                                        type: string
+                                                      accessModes:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                      resources:
+                                                        type: object
+                                                        properties:
+                                                          requests:
+                                                            type: object
+                                                            additionalProperties:
+                                                              x-kubernetes-int-or-string: true
+                                                              anyOf:
+                                                              - type: integer
+                                                              - type: string
+                                                              pattern: ^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+\.?[0-9]*|\.[0-9]+))?$
+                                                        x-kubernetes-preserve-unknown-fields: true
+                                                      selector:
+                                                        type: object
+                                                        properties:
+                                                          matchLabels:
+                                                            type: object
+                                                            additionalProperties:
+                                                              type: string
+                                                          matchExpressions:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              properties:
+                                                                key:
+                                                                  type: string
+                                                                operator:
+                                                                  type: string
+                                                                values:
+                                                                  type: array
+                                                                  items:
+                                                                    type: string
+                                                              required:
+                                                              - key
+                                                              - operator
+                                                              x-kubernetes-preserve-unknown-fields: true
+                                                        x-kubernetes-preserve-unknown-fields: true
+                                                      volumeMode:
+                                                        type: string
+                                                      volumeAttributesClassName:
+                                                        type: string
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                             x-kubernetes-preserve-unknown-fields: true
                                         x-kubernetes-preserve-unknown-fields: true
                                     hostNetwork:
@@ -3437,6 +3653,114 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                   ephemeral:
                                     type: object
+                                    properties:
+                                      volumeClaimTemplate:
+                                        type: object
+                                        properties:
+                                          metadata:
+                                            type: object
+                                            properties:
+                                              name:
+                                                type: string
+                                              namespace:
+                                                type: string
+                                              uid:
+                                                type: string
+                                              resourceVersion:
+                                                type: string
+                                              generation:
+                                                type: integer
+                                                format: int64
+                                              creationTimestamp:
+                                                type: string
+                                                format: date-time
+                                              deletionTimestamp:
+                                                type: string
+                                                format: date-time
+                                              deletionGracePeriodSeconds:
+                                                type: integer
+                                                format: int64
+                                              labels:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                              annotations:
+                                                type: object
+                                                additionalProperties:
+                                                  type: string
+                                              ownerReferences:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    apiVersion:
+                                                      type: string
+                                                    kind:
+                                                      type: string
+                                                    name:
+                                                      type: string
+                                                    uid:
+                                                      type: string
+                                                    controller:
+                                                      type: boolean
+                                                    blockOwnerDeletion:
+                                                      type: boolean
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          spec:
+                                            type: object
+                                            properties:
+                                              volumeName:
+                                                type: string
+                                              storageClassName:
+                                                type: string
+                                              accessModes:
+                                                type: array
+                                                items:
+                                                  type: string
+                                              resources:
+                                                type: object
+                                                properties:
+                                                  requests:
+                                                    type: object
+                                                    additionalProperties:
+                                                      x-kubernetes-int-or-string: true
+                                                      anyOf:
+                                                      - type: integer
+                                                      - type: string
+                                                      pattern: ^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+\.?[0-9]*|\.[0-9]+))?$
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              selector:
+                                                type: object
+                                                properties:
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                      required:
+                                                      - key
+                                                      - operator
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                x-kubernetes-preserve-unknown-fields: true
+                                              volumeMode:
+                                                type: string
+                                              volumeAttributesClassName:
+                                                type: string
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        x-kubernetes-preserve-unknown-fields: true
                                     x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-preserve-unknown-fields: true
                             hostNetwork:

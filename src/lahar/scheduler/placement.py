@@ -5,7 +5,6 @@ domains and then other nodes are tried, within a bounded effort.
 """
 
 from collections.abc import Iterator, Mapping
-from itertools import permutations
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from lahar.scheduler.fit import Fit
 from lahar.scheduler.policy import Policy
 
 _FEW = 12
-_MOST_RUNS_PERMUTED = 4
 _DOMAINS_TRIED = 32
 _BACKTRACKING_STEPS = 400
 _LARGEST_BACKTRACKED_GANG = 64
@@ -189,13 +187,7 @@ class Placer:
             return spots
         if sum(map(len, runs)) > _LARGEST_BACKTRACKED_GANG:
             return None
-        # With affinity or spread, which member goes first matters too.
-        order_matters = len(runs) <= _MOST_RUNS_PERMUTED and any(r[0].shape.pod_rules for r in runs)
-        until = self.effort + _BACKTRACKING_STEPS
-        for order in permutations(ordered) if order_matters else [tuple(ordered)]:
-            if spots := self._backtrack([task for run in order for task in run], within, until, []):
-                return spots
-        return None
+        return self._backtrack(ordered, within, self.effort + _BACKTRACKING_STEPS, [])
 
     def _greedy_is_exact(self, runs: list[Run]) -> bool:
         # The node of the first pod to use an unbound claim decides where the others may go.
@@ -243,31 +235,40 @@ class Placer:
         return spots
 
     def _backtrack(
-        self, tasks: list[Task], within: Mask | None, until: int, spots: list[Spot]
+        self, runs: list[Run], within: Mask | None, until: int, spots: list[Spot]
     ) -> list[Spot] | None:
-        if len(spots) == len(tasks):
-            return spots
-        task = tasks[len(spots)]
+        """Place `runs`, the rest of a gang that has `spots` so far."""
+        # With affinity or spread, which member goes next matters too.
+        order_matters = any(run[0].shape.pod_rules for run in runs)
+        for run in runs if order_matters else runs[:1]:
+            task = run[0]
+            rest = [left for each in runs if (left := each[1:] if each is run else each)]
+            for row in self._rows_to_try(task, within, spots):
+                if self.effort >= until:
+                    return None
+                savepoint = self._txn.savepoint()
+                placed = [*spots, self.put(task, row)]
+                if not rest:
+                    return placed
+                if self.has_room(rest, self._nodes.free, within):
+                    if found := self._backtrack(rest, within, until, placed):
+                        return found
+                self._txn.rollback(savepoint)
+        return None
+
+    def _rows_to_try(self, task: Task, within: Mask | None, spots: list[Spot]) -> list[int]:
         scores, _ = self._fit.scores(task, within)
         if scores is None:
-            return None
-        for row in np.argsort(-scores, kind="stable")[
-            : np.count_nonzero(scores > -np.inf)
-        ].tolist():
-            if self.effort >= until:
-                break
-            # Equal pods in either order are the same placement, unless spread cares for order.
-            twin = spots and spots[-1].task.shape is task.shape and not task.shape.pod_rules
-            if twin and not task.peers and row < spots[-1].row:
-                continue
-            savepoint = self._txn.savepoint()
-            placed = [*spots, self.put(task, row)]
-            rest = [[each] for each in tasks[len(placed) :]]
-            if not rest or self.has_room(rest, self._nodes.free, within):
-                if found := self._backtrack(tasks, within, until, placed):
-                    return found
-            self._txn.rollback(savepoint)
-        return None
+            return []
+        # Equal pods in either order are the same placement, unless rules care for order.
+        if (
+            spots
+            and spots[-1].task.shape is task.shape
+            and not (task.shape.pod_rules or task.peers)
+        ):
+            scores[: spots[-1].row] = -np.inf
+        rows: list[int] = np.argsort(-scores)[: np.count_nonzero(scores > -np.inf)].tolist()
+        return rows
 
 
 def _greedy_is_exact(runs: list[Run]) -> bool:
