@@ -13,7 +13,9 @@ import yaml
 
 from lahar.sandbox.binaries import binary
 from lahar.sandbox.process import Child
+from lahar.scheduler.config import DEFAULT_CONFIG
 from tests.builders import job
+from tests.cli.terminal import Terminal
 from tests.live import eventually
 
 pytestmark = pytest.mark.cluster
@@ -25,8 +27,10 @@ def listening(port):
 
 
 def test_a_job_completes_and_ctrl_c_leaves_nothing(tmp_path):
+    conf = tmp_path / "scheduler.conf"
+    conf.write_text(DEFAULT_CONFIG)
     lahar = Path(sys.executable).with_name("lahar")
-    sandbox = Child([lahar, "sandbox", "--nodes", "2"], tmp_path / "log")
+    sandbox = Child([lahar, "sandbox", "--nodes", "2", "--scheduler-conf", conf], tmp_path / "log")
     try:
         eventually(lambda: "KUBECONFIG=" in sandbox.output() or not sandbox.running, 300)
         assert sandbox.running, sandbox.output()
@@ -42,6 +46,15 @@ def test_a_job_completes_and_ctrl_c_leaves_nothing(tmp_path):
             [*kubectl, "apply", "-f", "-"], input=lost, text=True, capture_output=True
         )
         assert "no-such-queue" in denial.stderr
+
+        # The other commands see the configuration that the sandbox runs.
+        terminal = Terminal(kubeconfig)
+        assert "Findings: 0." in terminal("check")
+        conf.write_text("actions: allocate, shuffle")
+        eventually(lambda: "shuffle" in sandbox.output())
+        conf.write_text(DEFAULT_CONFIG.replace("backfill", "backfill, reclaim"))
+        eventually(lambda: "Reloaded the scheduler configuration" in sandbox.output())
+        assert "backfill, reclaim" in terminal("snapshot")
 
         sandbox.process.send_signal(signal.SIGINT)
 

@@ -12,7 +12,10 @@ def sandbox(
     nodes: Annotated[int, typer.Option(help="How many nodes.", min=0, max=100_000)] = 4,
     gpus: Annotated[int, typer.Option(help="GPUs of 80 GiB on each.", min=0, max=64)] = 8,
     scheduler_conf: Annotated[
-        Path | None, typer.Option(help="A volcano-scheduler.conf. Reloaded on change.")
+        Path | None,
+        typer.Option(
+            help="A volcano-scheduler.conf, bare or in its ConfigMap. Reloaded on change."
+        ),
     ] = None,
 ) -> None:
     """Start a real Kubernetes control plane with Lahar and pretend nodes, for use with kubectl.
@@ -24,9 +27,11 @@ def sandbox(
 
     from lahar.daemon.process import run_until_signalled, start_logging
     from lahar.sandbox.binaries import binary
+    from lahar.sandbox.configuration import read_configuration
     from lahar.sandbox.control_plane import ControlPlane
-    from lahar.sandbox.session import run_sandbox
+    from lahar.sandbox.main import run_sandbox
 
+    configuration = read_configuration(scheduler_conf)
     kubectl = binary("kubectl")
 
     def announce(kubeconfig: Path) -> None:
@@ -36,4 +41,6 @@ def sandbox(
 
     start_logging()
     with TemporaryDirectory(prefix="lahar-sandbox-") as files, ControlPlane(Path(files)) as plane:
-        run_until_signalled(partial(run_sandbox, plane, nodes, gpus, scheduler_conf, announce))
+        run_until_signalled(
+            partial(run_sandbox, plane, nodes, gpus, configuration, scheduler_conf, announce)
+        )

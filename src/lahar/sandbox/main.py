@@ -11,13 +11,13 @@ from lahar.api.scheduling import DEFAULT_QUEUE, Queue
 from lahar.daemon.main import Daemon
 from lahar.daemon.settings import METRICS_ADDRESS, PAGE_ADDRESS, Settings, WebhookSettings
 from lahar.kube.client import connect
+from lahar.sandbox.configuration import NAMESPACE, config_map, copy_changes
 from lahar.sandbox.control_plane import ControlPlane
 from lahar.sandbox.kubelet import Kubelet
 from lahar.sandbox.process import LOOPBACK, free_port
 from lahar.sandbox.setup import create_all, gpu_node, install_crds, webhook_configurations
 from lahar.web.server import Address
 
-_NAMESPACE = "volcano-system"
 _WEBHOOK = "lahar-webhook"
 
 
@@ -25,7 +25,8 @@ async def run_sandbox(
     plane: ControlPlane,
     nodes: int,
     gpus: int,
-    scheduler_conf: Path | None,
+    configuration: str,
+    followed: Path | None,
     announce: Callable[[Path], None],
     stop: asyncio.Event,
 ) -> None:
@@ -33,16 +34,18 @@ async def run_sandbox(
         await install_crds(client, crds())
         # Only now, or its garbage collector would not learn of the CRDs for half a minute.
         plane.start_controller_manager()
-        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": _NAMESPACE}}
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
         address = Address(LOOPBACK, free_port())
         await create_all(client, [namespace, *webhook_configurations(_WEBHOOK, address)])
+        await client.create(config_map(configuration))
         await create_all(client, (gpu_node(index, gpus) for index in range(nodes)))
-        helpers = [tasks.create_task(Kubelet(client).run()), tasks.create_task(_guard(plane))]
+        background = [tasks.create_task(Kubelet(client).run()), tasks.create_task(_guard(plane))]
+        if followed:
+            background.append(tasks.create_task(copy_changes(client, followed, configuration)))
         settings = Settings(
-            scheduler_conf=scheduler_conf,
             metrics_address=METRICS_ADDRESS,
             page_address=PAGE_ADDRESS,
-            webhook=WebhookSettings(address, _NAMESPACE, _WEBHOOK, review.Settings()),
+            webhook=WebhookSettings(address, NAMESPACE, _WEBHOOK, review.Settings()),
         )
         lahar = tasks.create_task(Daemon(client, settings).run(stop))
         while not (stop.is_set() or await client.find(Queue.resource, "", DEFAULT_QUEUE)):
@@ -50,7 +53,7 @@ async def run_sandbox(
         if not stop.is_set():
             announce(plane.kubeconfig)
         await lahar
-        for task in helpers:
+        for task in background:
             task.cancel()
 
 
