@@ -1,6 +1,7 @@
 """The `lahar` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -23,11 +24,25 @@ from lahar.cli import (
 )
 from lahar.cli.volcano_flags import VolcanoCommand
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        version.version()
+        raise typer.Exit
 
 
 @app.callback()
-def lahar() -> None:
+def lahar(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print the version.")
+    ] = False,
+) -> None:
     """A batch scheduler for Kubernetes that replaces Volcano, and its simulator."""
 
 

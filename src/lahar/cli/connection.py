@@ -12,6 +12,7 @@ import typer
 from lahar.api.bus import Command
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object
+from lahar.api.scheduling import Queue
 from lahar.cli.printing import Format
 
 if TYPE_CHECKING:
@@ -31,12 +32,14 @@ Context = Annotated[
 Master = Annotated[
     str | None, typer.Option("--master", "-s", help="The API server's URL.", rich_help_panel=_PANEL)
 ]
-Namespace = Annotated[str, typer.Option("--namespace", "-n")]
+Namespace = Annotated[str, typer.Option("--namespace", "-n", help="Where to look.")]
 FileNamespace = Annotated[
     str | None, typer.Option("--namespace", "-n", help="Default: the file's, else default.")
 ]
-AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A")]
-Output = Annotated[Format | None, typer.Option("--output", "-o", help="Default: a table.")]
+AllNamespaces = Annotated[
+    bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
+]
+Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print data, not a table.")]
 
 _CONNECTION = [
     inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
@@ -105,6 +108,11 @@ def names_of(kind: type[Object]) -> Callable[[typer.Context, str], list[str]]:
         return []
 
     return complete
+
+
+InQueue = Annotated[
+    str, typer.Option("--queue", "-q", autocompletion=names_of(Queue), help="Only this queue's.")
+]
 
 
 async def issue_command(client: "Client", action: str, target: Manifest) -> None:

@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 
 from lahar.api.errors import InputError
 from lahar.cli.connection import Context, Kubeconfig, Master, with_client
+from lahar.cli.simulating import SchedulerNames
 from lahar.cli.snapshot import SchedulerConfigMap, take_snapshot
 
 _FILE_FLAGS = ("-f", "--filename")
@@ -63,14 +64,7 @@ def explain(
         ),
     ] = None,
     output: Annotated[Output, typer.Option("--output", "-o", help="What to print.")] = Output.TEXT,
-    scheduler_name: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="A schedulerName to serve; may be repeated.",
-            show_default="volcano",
-        ),
-    ] = None,
+    scheduler_name: SchedulerNames = None,
     scheduler_configmap: SchedulerConfigMap = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,

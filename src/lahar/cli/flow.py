@@ -27,8 +27,12 @@ def commands_for(kind: type[JobFlow | JobTemplate]) -> typer.Typer:
     resource = kind.resource
     noun = resource.kind
     app = typer.Typer(no_args_is_help=True, help=f"Create, list and delete {noun}s.")
-    name_option = typer.Option("--name", "-N", autocompletion=names_of(kind))
-    file_option = typer.Option("--file", "-f", metavar="FILE")
+    name_option = typer.Option(
+        "--name", "-N", autocompletion=names_of(kind), help=f"The {noun}'s name."
+    )
+    file_option = typer.Option(
+        "--file", "-f", metavar="FILE", help="YAML or JSON; - is standard input."
+    )
 
     @app.command(help=f"Create the {noun}s in a file.")
     @on_cluster
@@ -72,7 +76,9 @@ def commands_for(kind: type[JobFlow | JobTemplate]) -> typer.Typer:
         client: "Client",
         name: Annotated[str, name_option] = "",
         namespace: Namespace = "default",
-        output: Annotated[Format, typer.Option("--format", "--output", "-o")] = Format.YAML,
+        output: Annotated[
+            Format, typer.Option("--format", "--output", "-o", help="The format.")
+        ] = Format.YAML,
     ) -> None:
         if name:
             print_object(await client.get(resource, namespace, name), output)

@@ -9,11 +9,12 @@ from lahar.api.errors import InputError, at
 from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest, Resource, seconds
 from lahar.api.quantity import amount
-from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, Queue
+from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.api.templates import group_name, min_available, task_minimum, task_names
 from lahar.cli.connection import (
     AllNamespaces,
     FileNamespace,
+    InQueue,
     Namespace,
     Output,
     issue_command,
@@ -28,7 +29,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, help="Run, list and steer Volcano Jobs.")
 
-Name = Annotated[str, typer.Option("--name", "-N", autocompletion=names_of(Job))]
+Name = Annotated[
+    str, typer.Option("--name", "-N", autocompletion=names_of(Job), help="The Job's name.")
+]
 _SMALL = "cpu=1000m,memory=100Mi"
 _EVENTS = Resource("v1", "Event", "events")
 _POD_PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
@@ -42,14 +45,18 @@ async def run(
         str,
         typer.Option("--filename", "-f", metavar="FILE", help="Jobs to run as they are written."),
     ] = "",
-    name: Annotated[str, typer.Option("--name", "-N")] = "",
+    name: Annotated[
+        str, typer.Option("--name", "-N", help="Or a name, for a Job made from the flags.")
+    ] = "",
     namespace: FileNamespace = None,
-    image: Annotated[str, typer.Option("--image", "-i")] = "busybox",
+    image: Annotated[str, typer.Option("--image", "-i", help="Its container's image.")] = "busybox",
     minimum: Annotated[int, typer.Option("--min", "-m", min=0, help="The gang's size.")] = 1,
-    replicas: Annotated[int, typer.Option("--replicas", "-r", min=0)] = 1,
-    requests: Annotated[str, typer.Option("--requests", "-R")] = _SMALL,
-    limits: Annotated[str, typer.Option("--limits", "-L")] = _SMALL,
-    scheduler: Annotated[str, typer.Option("--scheduler", "-S")] = "volcano",
+    replicas: Annotated[int, typer.Option("--replicas", "-r", min=0, help="How many pods.")] = 1,
+    requests: Annotated[str, typer.Option("--requests", "-R", help="Of each pod.")] = _SMALL,
+    limits: Annotated[str, typer.Option("--limits", "-L", help="Of each pod.")] = _SMALL,
+    scheduler: Annotated[
+        str, typer.Option("--scheduler", "-S", help="Its schedulerName.")
+    ] = "volcano",
     output: Output = None,
 ) -> None:
     """Submit the Jobs in a file, or one made from the flags."""
@@ -91,8 +98,10 @@ async def list_jobs(
     client: "Client",
     namespace: Namespace = "default",
     all_namespaces: AllNamespaces = False,
-    queue: Annotated[str, typer.Option("--queue", "-q", autocompletion=names_of(Queue))] = "",
-    scheduler: Annotated[str, typer.Option("--scheduler", "-S")] = "",
+    queue: InQueue = "",
+    scheduler: Annotated[
+        str, typer.Option("--scheduler", "-S", help="Only this scheduler's.")
+    ] = "",
     selector: Annotated[str, typer.Option(help="Part of the name.")] = "",
     output: Output = None,
 ) -> None:

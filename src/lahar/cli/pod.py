@@ -9,8 +9,8 @@ from lahar.api.batch import Job
 from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest, key_of
 from lahar.api.pod import Pod
-from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, Queue
-from lahar.cli.connection import AllNamespaces, Namespace, Output, names_of, on_cluster
+from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
+from lahar.cli.connection import AllNamespaces, InQueue, Namespace, Output, names_of, on_cluster
 from lahar.cli.printing import age, print_objects, print_table
 
 if TYPE_CHECKING:
@@ -25,8 +25,10 @@ async def list_pods(
     client: "Client",
     namespace: Namespace = "default",
     all_namespaces: AllNamespaces = False,
-    queue: Annotated[str, typer.Option("--queue", "-q", autocompletion=names_of(Queue))] = "",
-    job: Annotated[str, typer.Option("--job", "-j", autocompletion=names_of(Job))] = "",
+    queue: InQueue = "",
+    job: Annotated[
+        str, typer.Option("--job", "-j", autocompletion=names_of(Job), help="Only this Job's.")
+    ] = "",
     output: Output = None,
 ) -> None:
     """List the pods of Volcano Jobs or, with --queue, of any workload in that queue."""

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, help="Manage queues, and see what they use.")
 
-Name = Annotated[str, typer.Option("--name", "-n", autocompletion=names_of(Queue))]
+Name = Annotated[
+    str, typer.Option("--name", "-n", autocompletion=names_of(Queue), help="The queue's name.")
+]
 _PHASES = ("Inqueue", "Pending", "Running", "Unknown", "Completed")
 _AMOUNTS = ("allocated", "guarantee", "deserved", "capability")
 
@@ -41,9 +43,14 @@ class Action(StrEnum):
 @on_cluster
 async def create(
     client: "Client",
-    name: Annotated[str, typer.Option("--name", "-n")],
-    weight: Annotated[int, typer.Option("--weight", "-w", min=1, max=65535)] = 1,
-    state: Annotated[State, typer.Option("--state", "-S", case_sensitive=False)] = State.OPEN,
+    name: Annotated[str, typer.Option("--name", "-n", help="The queue's name.")],
+    weight: Annotated[
+        int, typer.Option("--weight", "-w", min=1, max=65535, help="Its share, under proportion.")
+    ] = 1,
+    state: Annotated[
+        State,
+        typer.Option("--state", "-S", case_sensitive=False, help="A closed queue takes no jobs."),
+    ] = State.OPEN,
 ) -> None:
     """Create a queue."""
     manifest = {"apiVersion": Queue.resource.api_version, "kind": Queue.resource.kind}
@@ -59,8 +66,12 @@ async def create(
 async def operate(
     client: "Client",
     name: Name,
-    action: Annotated[Action, typer.Option("--action", "-a", case_sensitive=False)],
-    weight: Annotated[int | None, typer.Option("--weight", "-w", min=1, max=65535)] = None,
+    action: Annotated[
+        Action, typer.Option("--action", "-a", case_sensitive=False, help="What to do.")
+    ],
+    weight: Annotated[
+        int | None, typer.Option("--weight", "-w", min=1, max=65535, help="For --action update.")
+    ] = None,
 ) -> None:
     """Open or close a queue, or update its weight."""
     if (action is Action.UPDATE) != (weight is not None):

@@ -111,7 +111,8 @@ def run(
     ] = None,
     enable_page: Annotated[bool, _option("Serving", "Serve the read-only live page.")] = True,
     page_address: Annotated[
-        str | None, _option("Serving", "For it. Default: 127.0.0.1:8090.", metavar="HOST:PORT")
+        str | None,
+        _option("Serving", "For the page. Default: 127.0.0.1:8090.", metavar="HOST:PORT"),
     ] = None,
     webhook_address: Annotated[
         str | None, _option("Webhooks", "Serve the admission webhooks here.", metavar="HOST:PORT")

@@ -36,7 +36,7 @@ class Snapshot(NamedTuple):
 
 
 def snapshot(
-    output: Annotated[Format, typer.Option("--output", "-o")] = Format.YAML,
+    output: Annotated[Format, typer.Option("--output", "-o", help="The format.")] = Format.YAML,
     scheduler_configmap: SchedulerConfigMap = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,

@@ -12,7 +12,14 @@ app = typer.Typer(no_args_is_help=True, help="Turn a trace into manifests for `l
 
 @app.command()
 def itp(
-    trace: Annotated[str, typer.Argument(metavar="FILE.csv|-", show_default=False)],
+    trace: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE.csv|-",
+            help="With the columns job_id, submission_time, duration and num_gpu.",
+            show_default=False,
+        ),
+    ],
     nodes: Annotated[int, typer.Option(min=1, max=100_000, help="Nodes of 8 GPUs.")] = 64,
     limits: Annotated[
         str,
