@@ -158,6 +158,13 @@ def test_the_plain_words_have_every_part(tmp_path):
         assert words in printed
 
 
+def test_the_overview_gives_each_job_one_short_line(tmp_path):
+    file = save(tmp_path / "a.json", TWO, job("a", gpus=8, limit=90), job("x", pods=2, gpus=8))
+    (line,) = (each for each in Terminal()(f"explain -f {file}").splitlines() if "/x " in each)
+    assert line.split()[3] == "1m30s"
+    assert line.endswith("and there is room for 1")
+
+
 def test_a_job_that_is_evicting_starts_when_the_grace_period_ends():
     victim = gang("v", 1, gpus=8, node="n1", terminationGracePeriodSeconds=45)
     found = about("x", node("n1", gpus=8), victim, job("x", gpus=8, priority=5), config=PREEMPT)

@@ -17,11 +17,8 @@ def print_overview(result: Explanation) -> None:
     if not result.jobs and not result.pods:
         print("Nothing is waiting.")
     if result.jobs:
-        rows = (
-            (name, job.queue or "", job.stage or job.state, job.summary)
-            for name, job in result.jobs.items()
-        )
-        print_table(("JOB", "QUEUE", "STAGE", "REASON"), rows)
+        rows = ((name, *_in_brief(job)) for name, job in result.jobs.items())
+        print_table(("JOB", "QUEUE", "STAGE", "STARTS IN", "REASON"), rows)
     if result.jobs and result.pods:
         print()
     if result.pods:
@@ -51,6 +48,13 @@ def print_job(result: Explanation) -> None:
         _section("Each of these starts it now, in a dry run", list(map(_advice, job.suggestions)))
     elif job.cause in ("never", "enqueue", "quota", "nodes", "held"):
         print("\nNone of the changes that were tried would start it now.")
+
+
+def _in_brief(job: JobExplanation) -> tuple[str, ...]:
+    """Only what binds it. The rest is told for a job that is asked about by name."""
+    start = "-" if job.starts_in is None else format_duration(job.starts_in)
+    reason = "; ".join(job.limits) or job.summary
+    return job.queue or "", job.stage or job.state, start, reason[:1].upper() + reason[1:]
 
 
 def _section(title: str, lines: Sequence[str]) -> None:
