@@ -61,9 +61,12 @@ def volcano_crds():
 class Lahar(Child):
     """One `lahar run`."""
 
-    def __init__(self, kubeconfig, log, flags):
+    def __init__(self, kubeconfig, log, flags, prelude=""):
         self.metrics_port, self.health_port = free_port(), free_port()
         command = [Path(sys.executable).with_name("lahar"), "run", f"--kubeconfig={kubeconfig}"]
+        if prelude:  # Python to run first, such as to shorten a time that has no flag
+            main = "from lahar.cli.app import main; main()"
+            command[:1] = [sys.executable, "-c", f"{prelude}; {main}"]
         command += [f"--listen-address=127.0.0.1:{self.metrics_port}"]
         command += [f"--healthz-address=127.0.0.1:{self.health_port}"]
         super().__init__([*command, *flags], log)
@@ -207,7 +210,7 @@ class Cluster:
         user = {"token": self.token_for(namespace, account)}
         return self.plane.write_kubeconfig(self.plane.directory / f"{account}.kubeconfig", user)
 
-    def run_lahar(self, *flags, kubeconfig=None, elect=False, wait=True):
+    def run_lahar(self, *flags, kubeconfig=None, elect=False, wait=True, prelude=""):
         """Start `lahar run --validate`, and wait until it has listed the cluster."""
         log = self.plane.directory / f"lahar-{len(self.children)}.log"
         log.unlink(missing_ok=True)
@@ -216,7 +219,7 @@ class Cluster:
         kubeconfig = kubeconfig or self.plane.write_kubeconfig(
             self.plane.directory / f"lahar-{len(self.children)}.kubeconfig", self.lahar_user
         )
-        self.children.append(lahar := Lahar(kubeconfig, log, flags))
+        self.children.append(lahar := Lahar(kubeconfig, log, flags, prelude))
         return lahar.wait_until_ready() if wait else lahar
 
     def start_kubelet(self):

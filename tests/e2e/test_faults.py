@@ -8,6 +8,8 @@ from tests.builders import gang, nodes, pod, priority_class
 from tests.live import eventually
 from tests.proxy import Proxy, refusal
 
+IMPATIENT = "from lahar.scheduler import roster; roster.GANG_COMPLETION_TIME = 1"
+
 
 def is_bind(request, name=""):
     return request.path.endswith(f"{name}/binding")
@@ -52,6 +54,36 @@ def test_a_refused_bind_is_retried_and_its_room_is_kept(cluster):
     assert cluster.placements("rival") == {}
     assert lahar.metric("lahar_writes_total", verb="bind", outcome="denied") == 2
     assert "denied by policy" in lahar.output()
+
+
+def test_a_gang_that_cannot_be_completed_is_released(cluster):
+    cluster.create(nodes(2, gpus=8))
+    # What a crash leaves, once the room of the unbound member has gone to a stranger.
+    group, first, second = gang("g", 2, gpus=8)
+    first["spec"] |= {"nodeName": "n1", "terminationGracePeriodSeconds": 0}
+    group["status"] = {"phase": "Inqueue"}
+    cluster.create(group, first, second, pod("stranger", node="n2", gpus=8, schedulerName="other"))
+
+    cluster.run_lahar(prelude=IMPATIENT)
+
+    eventually(lambda: cluster.get(Pod, "g-0") is None)
+    eventually(lambda: "could not be bound within 1 second" in str(cluster.events("g-0")))
+    assert cluster.placements() == {"stranger": "n2"}
+
+
+def test_a_gang_with_a_member_that_is_always_refused_is_released(cluster):
+    cluster.create(nodes(2, gpus=8), gang("g", 2, gpus=8, terminationGracePeriodSeconds=0))
+    proxy = Proxy(cluster)
+
+    async def refuse(request):
+        return refusal(403, "denied by policy") if is_bind(request, "g-1") else None
+
+    proxy.intercept = refuse
+    cluster.run_lahar(kubeconfig=proxy.kubeconfig, prelude=IMPATIENT)
+
+    eventually(lambda: cluster.get(Pod, "g-0") is None)
+    eventually(lambda: "denied by policy" in str(cluster.events("g-1")))
+    assert cluster.placements() == {}
 
 
 def test_a_bind_that_is_applied_but_not_answered_counts_as_accepted(cluster):

@@ -87,16 +87,19 @@ def test_nodes_are_shared_with_kube_scheduler(cluster):
     cluster.create(nodes(4, cpu=4))
     cluster.start_kube_scheduler()
     cluster.run_lahar()
+    theirs = {"schedulerName": "default-scheduler"}
+    cluster.create(pod("first", cpu=3, **theirs))
+    [taken] = cluster.wait_until_bound("first", 1, 60).values()
 
-    # By turns: two schedulers that pick one node in the same instant can overfill it.
-    for turn in range(4):
-        owner = "default-scheduler" if turn % 2 == 0 else "volcano"
-        cluster.create(pod(f"p{turn}", cpu=3, schedulerName=owner))
-        placed = cluster.wait_until_bound("p", turn + 1, 60)
-    cluster.create(pod("too-many", cpu=3), pod("small", cpu=1))
+    # Both at once, with room for both wherever they go: no one can stop a race for the same room.
+    small = [pod(f"small-{index}", cpu="25m", **theirs) for index in range(20)]
+    ours = gang("g", 3, cpu=3)
+    cluster.create_many([*small[:10], *ours, *small[10:]])
 
-    assert len(set(placed.values())) == 4
-    cluster.wait_until_bound("small")
+    cluster.wait_until_bound("small", 20)
+    assert len({taken, *cluster.wait_until_bound("g", 3).values()}) == 4
+    cluster.create(pod("too-many", cpu=2), pod("last", cpu="500m"))
+    cluster.wait_until_bound("last")
     assert cluster.placements("too-many") == {}
 
 

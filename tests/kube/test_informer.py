@@ -60,6 +60,26 @@ def test_lost_history_is_made_up_for_by_a_list(bare_cluster):
 
 
 @pytest.mark.slow
+def test_a_list_that_expires_between_pages_leaves_no_deleted_object(bare_cluster, monkeypatch):
+    monkeypatch.setattr("lahar.kube.client._PAGE_SIZE", 1)
+    watcher = Watcher(bare_cluster)
+    watcher.proxy.stall_watches("configmaps")
+    bare_cluster.create(config_map("a"), config_map("b"))
+
+    async def expire(request):
+        if "continue" in request.query:
+            await bare_cluster.client.delete(ConfigMap.resource, "default", "a")
+            watcher.proxy.intercept = None
+            return refusal(410)
+        return expired_watch() if "watch" in request.query else None
+
+    watcher.proxy.intercept = expire
+    watcher.proxy.cut_watches("configmaps")
+
+    eventually(lambda: watcher.informer.lists == 2)
+    assert watcher.changes == [("a", False), ("b", False), ("a", True)]
+
+
 def test_a_silent_stall_is_noticed_and_loses_nothing(bare_cluster):
     watcher = Watcher(bare_cluster, watch_seconds=1)
     watcher.proxy.stall_watches("configmaps")

@@ -146,6 +146,17 @@ def test_refusals_are_told_apart(cluster):
     assert "deletionTimestamp" not in cluster.get(Pod, "p")["metadata"]
 
 
+def test_a_refused_patch_does_not_bring_the_objects_secrets_back(cluster):
+    manifest = pod("p")
+    manifest["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": "hunter2"}]
+    target = made(cluster, Pod, manifest)
+
+    refusal = cluster.call(Sender(cluster.client).send(label(target, a=1)))
+
+    assert "cannot unmarshal number" in refusal.message
+    assert "hunter2" not in refusal.message
+
+
 def test_an_evicted_pod_is_marked_and_keeps_its_grace_period(cluster):
     target = made(cluster, Pod, pod("p", node="n1", terminationGracePeriodSeconds=77))
 

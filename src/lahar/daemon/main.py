@@ -17,7 +17,6 @@ from lahar.daemon.preflight import preflight
 from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, PAGE_ADDRESS, Settings
 from lahar.daemon.telemetry import Telemetry
 from lahar.daemon.term import Deciders, Term
-from lahar.daemon.webhook import WebhookServer
 from lahar.kube.cache import Cache
 from lahar.kube.client import Client, qualified
 from lahar.kube.election import Election
@@ -56,8 +55,11 @@ class Daemon:
         self._telemetry = Telemetry(self._configurations)
         self._term: Term | None = None
         self._readiness: list[Check] = [self._unread] if deciding else []
-        self._webhook = WebhookServer(client, settings.webhook) if settings.webhook else None
-        if self._webhook:
+        self._webhook = None
+        if settings.webhook:
+            from lahar.daemon.webhook import WebhookServer  # its cryptography takes 8 MiB
+
+            self._webhook = WebhookServer(client, settings.webhook)
             self._readiness.append(self._webhook.unready)
 
     async def run(self, stop: asyncio.Event) -> None:

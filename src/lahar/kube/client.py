@@ -14,6 +14,7 @@ import msgspec
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Resource
 from lahar.kube.credentials import load_credentials
+from lahar.kube.decoding import at_any_depth, read
 from lahar.kube.transport import JSON, ApiError, Query, Transport
 
 MERGE_PATCH = "application/merge-patch+json"
@@ -31,6 +32,12 @@ class ListMeta(msgspec.Struct, rename="camel"):
 class Page(msgspec.Struct):
     metadata: ListMeta
     items: list[msgspec.Raw] | None = None
+    whole: bool = False
+    """It has every object, and voids the pages before it."""
+
+
+_decode_page = msgspec.json.Decoder(Page).decode
+_decode_manifest = msgspec.json.Decoder(Manifest).decode
 
 
 def path_of(resource: Resource, namespace: str = "", name: str = "", subresource: str = "") -> str:
@@ -104,11 +111,21 @@ class Client:
     async def pages(
         self, resource: Resource, namespace: str = "", query: Query | None = None
     ) -> AsyncIterator[Page]:
-        """One consistent snapshot, a page at a time."""
+        """One consistent snapshot, a page at a time.
+
+        If it expires on the way, another could too, so one `whole` page takes its place.
+        """
+        path = path_of(resource, namespace)
         query = {**(query or {}), "limit": _PAGE_SIZE}
         while True:
-            body = await self.request("GET", path_of(resource, namespace), query=query)
-            page = msgspec.json.decode(body, type=Page)
+            try:
+                page = read(_decode_page, await self.request("GET", path, query=query))
+            except ApiError as error:
+                if error.code != HTTPStatus.GONE or "continue" not in query:
+                    raise
+                del query["continue"], query["limit"]
+                continue
+            page.whole = "limit" not in query
             yield page
             if not page.metadata.continue_token:
                 return
@@ -120,11 +137,12 @@ class Client:
         """The objects that match both selectors, in all namespaces unless one is given."""
         kind = {"apiVersion": resource.api_version, "kind": resource.kind}
         query = {"labelSelector": labels, "fieldSelector": fields}
-        return [
-            kind | msgspec.json.decode(item)
-            async for page in self.pages(resource, namespace, query)
-            for item in page.items or ()
-        ]
+        found: list[Manifest] = []
+        async for page in self.pages(resource, namespace, query):
+            if page.whole:
+                found.clear()
+            found += (kind | at_any_depth(_decode_manifest, item) for item in page.items or ())
+        return found
 
     async def create(self, manifest: Manifest) -> Manifest:
         resource, namespace, _ = await self._place(manifest)
@@ -196,7 +214,7 @@ class Client:
         return resource, metadata.get("namespace") or self.namespace, metadata.get("name", "")
 
     async def _manifest(self, method: str, path: str, body: object = None, **how: Any) -> Manifest:
-        return msgspec.json.decode(await self.request(method, path, body, **how), type=Manifest)
+        return read(_decode_manifest, await self.request(method, path, body, **how))
 
 
 def _named(resource: Resource, namespace: str, name: str, subresource: str = "") -> str:

@@ -3,8 +3,10 @@
 import math
 import os
 import ssl
+import sys
 import time
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 
 import yaml
@@ -65,7 +67,7 @@ async def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
             f"there is no kubeconfig at {paths}. Name one with --kubeconfig, "
             "or start a cluster to try things on with `lahar sandbox`"
         )
-    # This import takes 40 MiB, which a pod has no need to spend.
+    _import_loader()
     from kubernetes_asyncio.client import Configuration
     from kubernetes_asyncio.config import ConfigException, load_kube_config
 
@@ -94,6 +96,24 @@ async def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
         proxy=loaded.proxy,
         namespace=(loader.current_context or {})["context"].get("namespace") or "default",
     )
+
+
+def _import_loader() -> None:
+    """Import the library's kubeconfig loader without its model classes, which take 35 MiB.
+
+    Its packages import all of those as they initialize, so these three are left uninitialized.
+    """
+    if "kubernetes_asyncio" in sys.modules:
+        return
+    for name in ("", ".client", ".client.models"):
+        spec = find_spec(f"kubernetes_asyncio{name}")
+        assert spec
+        sys.modules[spec.name] = module_from_spec(spec)
+    from kubernetes_asyncio.client.api_client import ApiClient
+    from kubernetes_asyncio.client.configuration import Configuration
+
+    client = sys.modules["kubernetes_asyncio.client"]
+    vars(client).update(ApiClient=ApiClient, Configuration=Configuration)
 
 
 def _trusting(authority: str | None) -> ssl.SSLContext:

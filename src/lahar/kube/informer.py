@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from http import HTTPStatus
 
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from lahar.api.meta import Model, Object, Ref, key_of
 from lahar.kube.backoff import back_off
 from lahar.kube.client import Client, path_of, qualified
+from lahar.kube.decoding import at_any_depth, check_depth, read
 from lahar.kube.transport import ApiError, Status
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,7 @@ class _Identified(Model, frozen=True):
 
 
 _decode_changes = msgspec.json.Decoder(_Change).decode_lines
-_identify = msgspec.json.Decoder(_Identified).decode
+_identify = partial(at_any_depth, msgspec.json.Decoder(_Identified).decode)
 
 
 class Informer:
@@ -71,7 +73,9 @@ class Informer:
         self._namespace = namespace
         self._query = {"fieldSelector": fields} if fields else {}
         self._watch_seconds = watch_seconds
-        self._decode = msgspec.json.Decoder(kind).decode
+        self._decoder = msgspec.json.Decoder(kind)
+        # Only custom resources carry free-form templates, which the controllers walk.
+        self._free_form = "volcano.sh/" in kind.resource.api_version
         self._version = ""
         self._absent = False
         self._interrupt: asyncio.Timeout | None = None
@@ -109,6 +113,8 @@ class Informer:
     async def _list(self) -> None:
         unseen = set(self.objects)
         async for page in self._client.pages(self.kind.resource, self._namespace, self._query):
+            if page.whole:
+                unseen = set(self.objects)
             for item in page.items or ():
                 unseen.discard(self._store(item)[0])
         for key in unseen:
@@ -149,14 +155,10 @@ class Informer:
         limit = seconds + max(2, seconds / 6)
         async with self._client.transport.open("GET", path, query=query, seconds=limit) as response:
             self.failing = False
-            partial = b""
+            rest = b""
             async for chunk in response.content.iter_any():
-                lines, _, partial = (partial + chunk).rpartition(b"\n")
-                try:
-                    changes = _decode_changes(lines)
-                except msgspec.DecodeError:
-                    raise ApiError(0, "the answer is not a watch stream") from None
-                yield changes
+                lines, _, rest = (rest + chunk).rpartition(b"\n")
+                yield read(_decode_changes, lines)
 
     def _apply(self, change: _Change) -> None:
         if change.type in ("ADDED", "MODIFIED"):
@@ -182,6 +184,11 @@ class Informer:
             self.objects[key] = obj
             self._changed(obj, False)
         return key, version
+
+    def _decode(self, raw: msgspec.Raw) -> Object:
+        if self._free_form:
+            check_depth(raw)
+        return at_any_depth(self._decoder.decode, raw)
 
     def _reject(self, identity: _Identity, cause: str) -> tuple[str, str]:
         ref = Ref(self.kind, identity.namespace, identity.name, identity.uid)

@@ -11,6 +11,7 @@ from lahar.api.meta import Manifest, Ref, timestamp
 from lahar.api.writes import Bind, Create, Delete, Evict, Failure, Patch, Refusal
 from lahar.kube.backoff import back_off
 from lahar.kube.client import MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, qualified
+from lahar.kube.redaction import without_secrets
 from lahar.kube.transport import JSON, ApiError, UnreachableError
 
 log = logging.getLogger(__name__)
@@ -50,15 +51,14 @@ class Sender:
         """Make a request that is safe to repeat. `what` names its kind of object in the log."""
         failures = unclear = 0
         while True:
-            if self._permit:
-                await self._permit()
             try:
                 async with self._client.transport.open(
-                    method, path, body, content_type=content_type
+                    method, path, body, content_type=content_type, permit=self._permit
                 ) as response:
                     await response.read()
                 return None
             except ApiError as error:
+                error.args = (without_secrets(str(error), body),)
                 self._complain(f"{method} {what}", error)
                 failures += 1
                 unclear += error.unclear

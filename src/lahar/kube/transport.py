@@ -85,8 +85,12 @@ class Transport:
         query: Query | None = None,
         content_type: str = JSON,
         seconds: float = REQUEST_SECONDS,
+        permit: Callable[[], Awaitable[None]] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Make one request. Every failure, also while its answer is read, is an ApiError."""
+        """Make one request. Every failure, also while its answer is read, is an ApiError.
+
+        `permit` is awaited before each attempt, as renewing credentials can outlast a lease.
+        """
         url = URL(self.server + path, encoded=True)
         if query:
             url = url.with_query(query)
@@ -95,6 +99,8 @@ class Transport:
             await self._renew(self.credentials)
         try:
             for may_renew in (True, False):
+                if permit:
+                    await permit()
                 used = self.credentials
                 headers = {"Content-Type": content_type}
                 if used.authorization:
@@ -145,8 +151,9 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     except msgspec.DecodeError:  # a proxy's page, or the server's plain-text 404
         status = Status()
     message = status.message or f"{response.status} {response.reason}"
-    retry_after = None
-    if response.status == HTTPStatus.TOO_MANY_REQUESTS:
-        header = response.headers.get("Retry-After", "")
-        retry_after = min(int(header), _LONGEST_RETRY_AFTER) if header.isdecimal() else 1
+    throttled = response.status == HTTPStatus.TOO_MANY_REQUESTS
+    retry_after = 1 if throttled else None
+    header = response.headers.get("Retry-After", "")
+    if header.isdecimal() and (throttled or response.status >= 500):
+        retry_after = min(int(header), _LONGEST_RETRY_AFTER)
     return ApiError(response.status, message, status.reason, retry_after)
