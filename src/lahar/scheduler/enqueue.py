@@ -118,6 +118,11 @@ class Enqueue:
             books["elastic"] = _beyond(job.allocated, job.min_resources)
         if job.phase == "Inqueue" or (job.admitted and placed >= max(job.spec.min_member, 1)):
             outstanding = _beyond(job.min_resources, job.allocated)
+            if job.states[State.GATED]:
+                for task in job.tasks.values():
+                    if task.state is State.GATED:
+                        add(outstanding, task.shape.request, -1)
+                outstanding = _beyond(outstanding, {})
             if blocked and not placed:
                 books["backlog"] = outstanding
             else:

@@ -13,6 +13,7 @@ from weakref import WeakSet
 
 from lahar.api.quantity import Resources, add
 from lahar.cluster.job import Job
+from lahar.cluster.nodes import NodeTable
 from lahar.cluster.queues import Queue
 from lahar.cluster.state import Claim, Freed
 from lahar.cluster.task import FOREVER, Spot, State, Task
@@ -54,16 +55,29 @@ class Hold:
     def job(self) -> Job:
         return self.demand.job
 
-    def stake_out(self) -> None:
+    def stake_out(self, nodes: NodeTable) -> None:
         """Claim what it needs, less what awaited pods will hand over in known time.
 
         Where the wait is open-ended it claims all, so that it starts as soon as any pods end.
+        But where it needs a node's whole supply of something, every user of that must end anyway,
+        and will hand over its other resources.
         """
+        needed: dict[int, Resources] = {}
+        for spot in self.spots:
+            add(needed.setdefault(spot.row, {}), spot.task.shape.footprint)
+        whole = {
+            row: {name for name, n in amounts.items() if n >= nodes.allocatable[name][row]}
+            for row, amounts in needed.items()
+        }
         coming: dict[int, Resources] = {}
         self.quota = dict(self.demand.quota) if self.keeps_quota else {}
         for task, (row, end) in self.awaited.items():
-            if end < FOREVER and task.state is not State.LEAVING:
-                add(coming.setdefault(row, {}), task.shape.footprint)
+            size, staying = task.shape.footprint, task.state is not State.LEAVING
+            if staying and end < FOREVER:
+                add(coming.setdefault(row, {}), size)
+            elif task.state is State.PLACED and not size.keys().isdisjoint(whole.get(row, ())):
+                rest = {name: n for name, n in size.items() if name not in whole[row]}
+                add(coming.setdefault(row, {}), rest)
             if self.quota and task.job and task.job.queue is self.demand.queue:
                 _take(self.quota, dict(task.shape.request))
         self.claims = []
@@ -127,8 +141,8 @@ class Holds:
     def binding(self, demand: Demand, now: float, *, lent: bool) -> tuple[list[Hold], list[Hold]]:
         """The holds that a demand must respect, and those that it should if it can.
 
-        No hold keeps another queue from its own share, and every hold within its queue's share
-        keeps out a job that asks for a loan.
+        No hold keeps another queue from its own share, and every holder that is within its queue's
+        share keeps out a job that asks for a loan.
         """
         job, policy = demand.job, self._session.policy
         if not self._waiting:
@@ -158,9 +172,9 @@ class Holds:
             if hold.demand.queue is demand.queue or not policy.shares:
                 if ahead:
                     must.append(hold)
-            elif (hold.entitled and (ahead or lent)) or (ahead and holder_rank[1] <= now):
+            elif (hold.entitled or holder_rank[1] <= now) if ahead else (lent and self._owed(hold)):
                 if within_share is None:
-                    within_share = not lent and policy.within_share(demand.queue, demand.amounts)
+                    within_share = not lent and self._within_share(demand)
                 (should if within_share else must).append(hold)
         return must, should
 
@@ -265,7 +279,7 @@ class Holds:
                 elsewhere.append(row)
         if len(elsewhere) < len(freed):
             hold.start = max((end for _, end in hold.awaited.values()), default=now)
-            hold.stake_out()
+            hold.stake_out(self._session.cluster.nodes)
         if not elsewhere or not hold.awaited:
             return True
         by_row: dict[int, list[Task]] = {}
@@ -317,9 +331,10 @@ class Holds:
         lacking = session.policy.shortfall(demand.queue, demand.quota)
         if lacking and lacking.wanted > lacking.limit:
             return None
+        ahead = self._ahead_of(demand)
         with session.txn.dry_run():
             start_reserved(session, self._reservations, ends.now)
-            for earlier in self._standing:
+            for earlier in ahead:
                 play_out(session, list(earlier.awaited), earlier.spots, earlier.start)
             lacking = lacking or session.policy.shortfall(demand.queue, demand.quota)
             plan = session.find_room(demand, ends)
@@ -329,7 +344,7 @@ class Holds:
             entitled = True
             if len(session.cluster.queues.by_name) > 2 and session.policy.shares:
                 play_out(session, plan.victims, [], 0)
-                entitled = session.policy.within_share(demand.queue, demand.amounts)
+                entitled = self._within_share(demand)
         start = ends.start(plan)
         # A start that is promised must not be lost to the queue's limit either.
         keeps_quota = lacking is not None or (demand.queue.limited and start < FOREVER)
@@ -346,12 +361,27 @@ class Holds:
             demand.job.version,
             behind,
         )
-        hold.stake_out()
+        hold.stake_out(session.cluster.nodes)
         # Later plans were made without this one.
         for later in list(self.plans.values()):
             if later not in self._standing and _overlap(hold, later):
                 self._drop(later, rescan=False)
         return hold
+
+    def _ahead_of(self, demand: Demand) -> list[Hold]:
+        """A job within its queue's share does not wait behind other queues that have had theirs."""
+        others = [hold for hold in self._standing if hold.demand.queue is not demand.queue]
+        if not others or not self._within_share(demand):
+            return self._standing
+        served = {hold for hold in others if not self._within_share(hold.demand)}
+        return [hold for hold in self._standing if hold not in served]
+
+    def _owed(self, hold: Hold) -> bool:
+        """Whether it lacks only room. Borrowers would otherwise keep each other off idle nodes."""
+        return hold.entitled and self._within_share(hold.demand)
+
+    def _within_share(self, demand: Demand) -> bool:
+        return self._session.policy.within_share(demand.queue, demand.amounts)
 
     def _drop(self, hold: Hold, *, rescan: bool = True) -> None:
         if self.plans.get(hold.job) is not hold:

@@ -42,6 +42,7 @@ class Cost(NamedTuple):
     """Gangs left below their minimum."""
     seniority: float = 0
     work: float = 0
+    tie: float = 0
 
 
 class Offer(NamedTuple):
@@ -62,6 +63,8 @@ class Candidates(ABC):
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.claimant: Job | None = None
+        self.members: dict[Shape, int] = {}
+        """Where set, a victim is valued by the room that it makes for so many members."""
         self.tables: dict[Shape, OfferTable] = {}
 
     @abstractmethod
@@ -103,8 +106,8 @@ class Candidates(ABC):
 def cost_of(candidates: Candidates, victims: Sequence[Task]) -> Cost:
     if not victims:
         return Cost()
-    tops, weights, seniorities, works, _ = zip(*map(candidates.price, victims), strict=True)
-    return Cost(max(tops), sum(weights), len(victims), 0, sum(seniorities), sum(works))
+    tops, weights, seniorities, works, ties = zip(*map(candidates.price, victims), strict=True)
+    return Cost(max(tops), sum(weights), len(victims), 0, sum(seniorities), sum(works), sum(ties))
 
 
 class OfferTable:
@@ -116,7 +119,7 @@ class OfferTable:
         self._shape = shape
         self._offers: dict[int, Offer | None] = {}
         self._made_at = np.full(self._nodes.size, -1)
-        self.figures = np.zeros((self._nodes.size, _LONGEST_TOP + 6))
+        self.figures = np.zeros((self._nodes.size, _LONGEST_TOP + len(Cost._fields)))
         """By row: the cost, field by field, then the slots, which are 0 for no offer."""
 
     def on(self, row: int) -> Offer | None:
@@ -149,8 +152,11 @@ def _offer(nodes: NodeTable, candidates: Candidates, shape: Shape, row: int) -> 
     if not lacking:
         return Offer(Cost(), 1, [])
 
+    others = candidates.members.get(shape, 1) - 1
+    sought = {name: n + others * shape.footprint[name] for name, n in lacking.items()}
+
     def worth(task: Task) -> float:
-        return sum(min(task.shape.footprint.get(name, 0) / n, 1) for name, n in lacking.items())
+        return sum(min(task.shape.footprint.get(name, 0) / n, 1) for name, n in sought.items())
 
     rated = [
         (candidates.price(task), value, index, task)
@@ -163,12 +169,12 @@ def _offer(nodes: NodeTable, candidates: Candidates, shape: Shape, row: int) -> 
     if victims is None:
         return None
     cost = cost_of(candidates, victims)
-    if len(victims) > 1 and len({each[1] for each in rated}) > 1:
+    if (others or len(victims) > 1) and len({each[1] for each in rated}) > 1:
         # At no higher rank, a few large pods may be cheaper than many small ones.
         affordable = [each for each in rated if each[0].top <= cost.top]
         affordable.sort(key=lambda each: ((each[0].weight + 1e-9) / each[1], -each[1]))
         fewer = _cover([each[3] for each in affordable], lacking)
-        if fewer and cost_of(candidates, fewer) < cost:
+        if fewer and (others or cost_of(candidates, fewer) < cost):
             victims, cost = fewer, cost_of(candidates, fewer)
     slots = min(
         (free[name] + sum(task.shape.footprint.get(name, 0) for task in victims)) // n

@@ -76,7 +76,26 @@ class RoomSearch:
             # Once the dearest victim is settled, cheaper ranks save nothing; fewer victims do.
             self._floor = plan.cost.top
             plan = min(plan, self._construct() or plan, key=lambda each: each.cost)
+        if plan and self._fewer_may_do(plan):
+            plan = min(plan, self._construct_in_bulk() or plan, key=lambda each: each.cost)
         return self._enumerate(plan)
+
+    def _fewer_may_do(self, plan: Plan) -> bool:
+        """Whether a pod of another size might make room for several members at once."""
+        if len(plan.victims) < 2 or all(len(run) == 1 for run in self._demand.runs):
+            return False
+        wanted, candidates = self._demand.amounts, self._candidates
+        shapes = {task.shape for task in candidates.in_queue(self._cluster.queues.root)}
+        return len({tuple(map(shape.footprint.get, wanted)) for shape in shapes}) > 1
+
+    def _construct_in_bulk(self) -> Plan | None:
+        candidates = self._candidates
+        tables, candidates.tables = candidates.tables, {}
+        candidates.members = {run[0].shape: len(run) for run in self._demand.runs}
+        try:
+            return self._construct()
+        finally:
+            candidates.tables, candidates.members = tables, {}
 
     def _construct(self) -> Plan | None:
         demand, size = self._demand, self._cluster.nodes.allocatable

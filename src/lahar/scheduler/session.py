@@ -60,7 +60,25 @@ class Session:
         return pool
 
     def could_ever_start(self, demand: Demand) -> bool:
-        return self.placer.could_ever_fit(demand) and not self.over_capability(demand)
+        return (
+            self.placer.could_ever_fit(demand)
+            and not self.over_capability(demand)
+            and not self.barred_by_volumes(demand)
+        )
+
+    def barred_by_volumes(self, demand: Demand) -> bool:
+        """Whether some member's claims rule out every node, until storage changes."""
+        for task in (run[0] for run in demand.runs):
+            # With pod affinity, a `never` may only mean that another member must be placed first.
+            rules = task.shape.pod_rules
+            if task.shape.volume_claims and not (rules and rules.beside):
+                usable = self.fit.possible(task).copy()
+                for rejection in self.fit.conflicts(task):
+                    if rejection.verdict is Verdict.NEVER:
+                        usable &= ~rejection.nodes
+                if not usable.any():
+                    return True
+        return False
 
     def over_capability(self, demand: Demand) -> Shortfall | None:
         """The hard limit that the demand alone would break, with its queue empty."""
