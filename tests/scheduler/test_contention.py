@@ -18,9 +18,11 @@ from tests.builders import (
     queue,
     simulate,
 )
-from tests.storage import bound, mounts
+from tests.storage import HOST, bound, mounts
 
 EVICTING = DEFAULT_CONFIG.replace("allocate,", "allocate, preempt, reclaim,")
+CACHE = {"labelSelector": {"matchLabels": {"app": "cache"}}, "topologyKey": HOST}
+BESIDE_CACHE = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [CACHE]}}
 
 
 def stream(queues, count):
@@ -57,12 +59,15 @@ def test_gated_pods_are_charged_to_no_one():
     assert simulate(node("n1", gpus=8), gated, job("free", gpus=8, at=5)).started("free") == 5
 
 
-def test_a_job_whose_claim_is_missing_takes_no_share():
+@pytest.mark.parametrize(
+    "need", [{"volumes": mounts("data")}, {"affinity": BESIDE_CACHE}], ids=["claim", "affinity"]
+)
+def test_a_job_that_needs_something_missing_takes_no_share(need):
     sim = simulate(
         nodes(2, gpus=8),
         [queue(name) for name in "abc"],
         stream("b", 16),
-        job("stuck", gpus=8, volumes=mounts("data"), queue="a", at=1),
+        job("stuck", gpus=8, queue="a", at=1, **need),
         job("owner", gpus=8, queue="c", at=5),
         config=EVICTING,
         until=50,
@@ -81,6 +86,11 @@ def test_a_job_whose_claim_is_missing_is_no_backlog_and_starts_when_it_appears()
     )
     assert sim.get(PodGroup, "later").status.phase == "Inqueue"
     assert sim.run(30).submit(bound("data")).run().started("stuck") == 30
+
+
+def test_a_job_starts_when_the_pod_that_it_must_sit_beside_appears():
+    cache = pod("cache", cpu=1, labels={"app": "cache"}, at=20)
+    assert simulate(nodes(2), job("j", cpu=1, affinity=BESIDE_CACHE), cache).started("j") == 20
 
 
 def test_a_half_bound_gang_is_completed_beyond_its_queues_share():

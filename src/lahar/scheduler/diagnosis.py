@@ -196,7 +196,7 @@ class Diagnoses:
         size = len(demand.tasks)
         verb = "cannot fit even on an empty cluster" if never else "must wait for room"
         if diagnosis.cause is Cause.NEVER and not never:
-            verb = "lacks room too"
+            verb = "has no node to go to" if self._session.barred(demand) else "lacks room too"
         room = f", and there is room for {placed}{' now' * never}" if 0 < placed < size else ""
         diagnosis.limits.append(f"it {verb}: it needs {_needs(demand)}{room}")
         if diagnosis.nodes is None:

@@ -63,15 +63,15 @@ class Session:
         return (
             self.placer.could_ever_fit(demand)
             and not self.over_capability(demand)
-            and not self.barred_by_volumes(demand)
+            and not self.barred(demand)
         )
 
-    def barred_by_volumes(self, demand: Demand) -> bool:
-        """Whether some member's claims rule out every node, until storage changes."""
+    def barred(self, demand: Demand) -> bool:
+        """Whether some member's volumes or affinity rule out every node, whoever leaves."""
         for task in (run[0] for run in demand.runs):
             # With pod affinity, a `never` may only mean that another member must be placed first.
             rules = task.shape.pod_rules
-            if task.shape.volume_claims and not (rules and rules.beside):
+            if len(demand.runs) == 1 if rules and rules.beside else task.shape.volume_claims:
                 usable = self.fit.possible(task).copy()
                 for rejection in self.fit.conflicts(task):
                     if rejection.verdict is Verdict.NEVER:

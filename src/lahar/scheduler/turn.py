@@ -62,8 +62,9 @@ class Turns:
         lane.possible = bool(tried)
         if not tried:
             vote = self._enqueue.vote_impossible(job, now)
-            by_volumes = any(map(session.barred_by_volumes, demands))
-            triggers = Trigger.VOLUMES | Trigger.ROOM if by_volumes else Trigger.NONE
+            triggers = Trigger.NONE
+            for demand in filter(session.barred, demands):
+                triggers |= self._triggers(demand)
             return self._or_admit(job, vote, Blocked(Wait(Cause.NEVER), triggers), now)
         demands, outcomes = [each[0] for each in tried], [each[1] for each in tried]
         blocked = outcomes[0]
