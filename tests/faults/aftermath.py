@@ -32,9 +32,12 @@ def check_feasible_jobs_finished(sim, config):
     require(not running, f"these pods never end: {running}")
     for owner in sim.all(Job):
         # A failed pod is not replaced unless a policy says so.
-        doomed = owner.status.failed > 0
+        own = (pod for pod in pods if pod.metadata.labels.get(keys.JOB_NAME) == owner.ref.name)
+        doomed = any(pod.status.phase == "Failed" for pod in own)
         if owner.status.state.phase not in FINAL_PHASES and not doomed:
-            _require_no_room(sim, config, owner.key, owner.spec.queue, list(_pods_of(owner)))
+            done = {pod.key for pod in pods if pod.finished}
+            left = [pod for pod in _pods_of(owner) if pod.key not in done]
+            _require_no_room(sim, config, owner.key, owner.spec.queue, left)
     for group in sim.all(PodGroup):
         members = [p for p in pods if p.metadata.annotations.get(keys.GROUP_NAME) == group.ref.name]
         waiting = [pod for pod in members if not pod.spec.node_name]

@@ -15,6 +15,8 @@ from lahar.cluster.cards import VGPU_IDS, VGPU_NUMBER, cards_of
 from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS
 
 GANG_COMPLETION_TIME = 120
+_TIME_TO_RECORD = 10
+"""The longest lag of a watch, and the pause before a status is written."""
 _NO_GROUP = PodGroup()
 _SLACK = 45
 """For the watch to show a torn gang, and for the evictions to arrive."""
@@ -49,8 +51,9 @@ class Audit:
         self._torn = {}
         """Since when each group has been partly bound."""
         self._excused_until = -math.inf
+        self._lost = {}
         self._attempts = {}
-        self._succeeded = set()
+        self._succeeded = {}
         for kind in (Node, Queue):
             store.watch(kind, lambda e: self._versions[type(e.obj), e.obj.key].append(e.obj))
         store.watch(Pod, self._pod_changed)
@@ -62,7 +65,9 @@ class Audit:
             # A lone pod is bound without waiting for the group that will be made for it.
             group = known[PodGroup].get(_group_key(pods[bind.target.key]), _NO_GROUP)
             residents = {p.metadata.uid for p in pods.values() if p.spec.node_name == bind.node}
-            queue = known[Queue][group.spec.queue or DEFAULT_QUEUE]
+            # A bind that waited for its volume may outlast the queue that it was placed under.
+            name = group.spec.queue or DEFAULT_QUEUE
+            queue = known[Queue].get(name) or self._versions[Queue, name][-1]
             self._sights[bind] = Sight(known[Node][bind.node], group, queue, frozenset(residents))
 
     def bound(self, bind):
@@ -86,13 +91,24 @@ class Audit:
         charged = [each for each in live if self._queue_of(each) == queue]
         limits = [parse_resources(each.spec.capability) for each in self._since(sight.queue)]
         _check_room(f"queue {queue}", pod, charged, limits, unlisted=math.inf)
-        if len(self._ready(sight.group)) == 1 or sight.group.ref in self._torn:
+        ready, lately = len(self._ready(sight.group)), self._clock.now - _TIME_TO_RECORD
+        lost = sum(group == sight.group.ref and at >= lately for group, at in self._lost.values())
+        if ready + lost >= sight.group.spec.min_member:
+            # It was bound whole. A member that failed or went just then is the controller's matter.
+            self._torn.pop(sight.group.ref, None)
+        elif ready == 1 or sight.group.ref in self._torn:
             self._torn[sight.group.ref] = self._clock.now
         self.check_gangs()
 
     def excuse(self, until):
         """The time for a torn gang starts anew: the scheduler is down, or cannot evict."""
         self._excused_until = max(self._excused_until, until)
+
+    def lose_recent_successes(self):
+        """The controllers crashed. With no finalizer on pods, a success that they had not yet
+        seen and recorded is lost if its pod goes meanwhile; the manual states this limit."""
+        since = self._clock.now - _TIME_TO_RECORD
+        self._succeeded = {each: at for each, at in self._succeeded.items() if at < since}
 
     def check_gangs(self):
         for ref, since in list(self._torn.items()):
@@ -110,6 +126,9 @@ class Audit:
 
     def _pod_changed(self, entry):
         pod, job = entry.obj, self._store.controller_of(entry.obj)
+        if pod.metadata.uid in self._bound and (entry.gone or pod.status.phase == "Failed"):
+            group = self._bound[pod.metadata.uid].ref
+            self._lost.setdefault(pod.metadata.uid, (group, self._clock.now))
         if job is None or type(job.obj) is not Job:
             return
         if pod.metadata.uid not in self._attempts:
@@ -120,7 +139,7 @@ class Audit:
             replicas = sum(task.replicas for task in job.obj.spec.tasks)
             require(count <= replicas, f"{job.obj.key} has {count} pods for {replicas} replicas")
         elif pod.status.phase == "Succeeded" and not pod.terminating:
-            self._succeeded.add(self._attempts[pod.metadata.uid])
+            self._succeeded.setdefault(self._attempts[pod.metadata.uid], self._clock.now)
 
     def _since(self, seen):
         """The scheduler may rely on the version that it saw, or on any that followed."""

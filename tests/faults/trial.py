@@ -125,6 +125,8 @@ class _AuditedLink(FaultyLink):
         self._trial.tell(f"{type(self.decider).__name__} crashes for {outage}s")
         if isinstance(self.decider, Scheduler):
             self._trial.audit.excuse(self.steps_from)
+        else:
+            self._trial.audit.lose_recent_successes()
 
     def carry_out(self, write, now):
         if type(write) is Bind:

@@ -87,8 +87,9 @@ def edit_queue(trial):
 
 
 def replace_queue(trial):
-    """Not one that a Job has yet to be submitted to, as admission would refuse that."""
-    jobs = (each for each in trial.objects if isinstance(each, dict) and each["kind"] == "Job")
+    """Not one that a job has yet to be submitted to, as admission would refuse that."""
+    heads = (each[0] if isinstance(each, list) else each for each in trial.objects)
+    jobs = (each for each in heads if each["kind"] in ("Job", "PodGroup"))
     needed = {
         job["spec"]["queue"]
         for job in jobs

@@ -14,6 +14,7 @@ from tests.builders import (
     pod_group,
     queue,
     simulate,
+    task,
 )
 
 PREEMPTING = DEFAULT_CONFIG.replace("allocate,", "allocate, preempt, reclaim,")
@@ -63,6 +64,16 @@ def test_without_overcommit_a_backlog_is_bounded_by_the_clusters_size():
 def test_without_overcommit_groups_cannot_declare_more_than_the_cluster_together():
     sim = simulate(node("n1", gpus=8), declaring("a", 6), declaring("b", 6), config=config())
     assert (phase(sim, "a"), phase(sim, "b")) == ("Inqueue", "Pending")
+
+
+def test_a_gang_that_lost_a_pod_for_good_keeps_no_quota_from_others():
+    sim = cluster(node("n1", gpus=8), queue("team", capability=amounts(gpus=8)))
+    tasks = [task("a", gpus=4, run_for=5, exit_code=1), task("b", gpus=4)]
+    sim.submit(job("doomed", *tasks, queue="team"), job("next", gpus=8, queue="team", at=100))
+    sim.run(10)
+    sim.delete(Pod, "doomed-b-0")
+    sim.run(200)
+    assert sim.started("next") == 100
 
 
 def test_a_job_that_never_fitted_starts_when_a_node_joins():

@@ -111,6 +111,8 @@ def parse_config(text: str) -> Config:
     except RecursionError:
         raise InputError("the configuration is nested too deeply") from None
     warnings: list[str] = []
+    if isinstance(document, dict) and document.get("kind") == "ConfigMap":
+        raise InputError("this is a ConfigMap; give the volcano-scheduler.conf that is inside it")
     top = _mapping(document, ("actions", "tiers", "configurations", "metrics"), warnings, "")
     with at("actions"):
         actions = _actions(top.get("actions"))

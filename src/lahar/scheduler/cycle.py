@@ -81,6 +81,7 @@ class Cycle:
         """Take this configuration's counts out of the cluster."""
         self.holds.reset()
         self.enqueue.clear()
+        self._timers.cancel_all("turn", "torn", "overrun", "cooldown")
 
     def run(self, now: float) -> bool:
         """Returns whether turns are left: a long cycle is cut so that watches are served."""

@@ -148,6 +148,11 @@ class Selector:
             yield self._counts(
                 job, [first, *(each for each in kinds if each is not first)], possible
             )
+        if any(kind.shape.pod_rules and kind.shape.pod_rules.beside for kind in kinds):
+            # A member may have to sit beside a pod that the gang could otherwise do without.
+            yield {
+                kind: max(in_order.get(kind, 0), 1) for kind in kinds if not kind.subgroup
+            } | in_order
 
     def _counts(
         self, job: Job, kinds: list[Kind], most: Callable[[Kind], int]

@@ -145,6 +145,7 @@ class Scheduler:
         self._dispatcher.preparers = policy.preparers
         cluster.queues.nested = policy.nests_queues
         cluster.changes.kinds.add(scheduling.Queue)
+        cluster.changes.arrived += [task for task in cluster.tasks.values() if task.row >= 0]
         cluster.changes.jobs |= dict.fromkeys(cluster.jobs.values())
         self.cycle = Cycle(
             Session(cluster, policy, self.meter),

@@ -123,9 +123,11 @@ class Enqueue:
                     if task.state is State.GATED:
                         add(outstanding, task.shape.request, -1)
                 outstanding = _beyond(outstanding, {})
-            if blocked and not placed:
+            # A gang that has lost a pod for good must not keep out jobs that could start.
+            stuck = not placed and (blocked or job.states[State.FAILED])
+            if stuck:
                 books["backlog"] = outstanding
-            else:
+            elif not job.owner:
                 # Pods that are here will be placed or turned away in this very cycle.
                 for kind, tasks in job.pending.items():
                     if kind.expected == bool(job.expected):

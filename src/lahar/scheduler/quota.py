@@ -15,6 +15,11 @@ def dominant_share(amounts: Mapping[str, float], total: Mapping[str, float]) -> 
     return max([n / total[name] for name, n in amounts.items() if total.get(name)], default=0.0)
 
 
+def _nothing(queue: Queue, resource: str) -> int:
+    """What is taken on an empty cluster."""
+    return 0
+
+
 class QueuePlugin(Plugin, ABC):
     _epoch = -1
     _guaranteed: frozenset[str] = frozenset()
@@ -45,7 +50,7 @@ class QueuePlugin(Plugin, ABC):
         return self._over_limit(queue, amounts, Queue.committed)
 
     def excess(self, queue: Queue, amounts: Resources) -> Shortfall | None:
-        return self._over_limit(queue, amounts, lambda *_: 0)
+        return self._over_limit(queue, amounts, _nothing)
 
     def admit(self, admission: Admission) -> Vote:
         def taken(queue: Queue, resource: str) -> int:
@@ -122,7 +127,8 @@ class QueuePlugin(Plugin, ABC):
             if level is root:
                 nodes = self.cluster.nodes
                 in_use = nodes.total.get(name, 0) - int(nodes.idle[name][nodes.present].sum())
-                size = nodes.total.get(name, 0) - max(in_use - root.allocated.get(name, 0), 0)
+                foreign = 0 if taken is _nothing else max(in_use - root.allocated.get(name, 0), 0)
+                size = nodes.total.get(name, 0) - foreign
                 limit = min(size, limit or size)
             if not limit:
                 continue

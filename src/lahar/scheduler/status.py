@@ -26,11 +26,12 @@ _SCHEDULED = "tasks in gang are ready to be scheduled"
 
 def phase_of(job: Job) -> str:
     finished = job.states[State.SUCCEEDED] + job.states[State.FAILED]
-    was_running = job.phase in ("Running", "Unknown")
-    if job.running and not job.whole:
+    enough = job.bound >= max(job.spec.min_member, 1)
+    began = job.phase in ("Running", "Unknown") or (enough and job.bound == len(job.tasks))
+    if not job.whole and (job.running or (job.states[State.PLACED] and not began)):
         # A gang that never was whole stays Inqueue, which tells a restart to complete it.
-        return "Unknown" if was_running else "Inqueue"
-    if job.bound >= max(job.spec.min_member, 1):
+        return "Unknown" if began else "Inqueue"
+    if enough:
         return "Completed" if finished >= job.bound and not job.pending else "Running"
     if job.phase == "Inqueue" or job.states[State.PLACED]:
         return "Inqueue"

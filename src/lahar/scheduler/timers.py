@@ -23,6 +23,11 @@ class Timers:
     def cancel(self, key: Hashable) -> None:
         self._due.pop(key, None)
 
+    def cancel_all(self, *kinds: str) -> None:
+        """Cancel the timers whose keys are tuples that start with one of `kinds`."""
+        for key in [key for key in self._due if isinstance(key, tuple) and key[0] in kinds]:
+            del self._due[key]
+
     def __contains__(self, key: Hashable) -> bool:
         return key in self._due
 

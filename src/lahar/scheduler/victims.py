@@ -219,6 +219,8 @@ class Victims(Candidates):
                 if not self.breaking or job is self._eviction.claimant:
                     return unit, rules.gang_protection
                 unit = job.placed()
+        if task in self.cluster.withheld and _breaks(job, unit):
+            unit = job.placed()  # no member of a gang is bound without the rest
         # Plugins choose the pod that is wanted; the rest of its gang goes unless protected.
         reason = rules.bars_victim(self._eviction, task, breaking=breaking)
         reason = reason or next(filter(None, map(self._unavailable, unit)), None)
@@ -230,7 +232,7 @@ class Victims(Candidates):
 
     def may_stay(self, spared: Sequence[Task]) -> bool:
         job, subgroup = spared[0].job, spared[0].subgroup
-        if not self._rules.keeps_gangs or job is None:
+        if job is None or not (self._rules.keeps_gangs or spared[0] in self.cluster.withheld):
             return True
         complete = len(job.placed()) == job.states[State.PLACED]
         return complete or (

@@ -101,6 +101,8 @@ class Recount:
             task = cluster.tasks[entry.pod.key]
             if task.shape.cards:
                 usable = entry.node in self._record.sizes and cluster.cards.cards.get(task.row)
+                # Until its bind is sent, a recreated pod may still carry its namesake's cards.
+                usable = None if task in cluster.withheld else usable
                 named = shares_of(entry, nodes[entry.node]) if usable else None
                 # A pod whose annotations name no card is wherever the engine assumes it to be.
                 shares += [(entry.node, *each[-3:]) for each in named or task.cards]

@@ -5,6 +5,8 @@ from lahar.scheduler.arguments import Arguments
 from lahar.scheduler.plugin import Admission, Plugin, Vote
 
 _DEFAULT_FACTOR = 1.2
+_ROUND = {"cpu": 1000, "memory": 2**30}
+"""The units that a message rounds to."""
 
 
 class Overcommit(Plugin):
@@ -22,6 +24,7 @@ class Overcommit(Plugin):
             rivals = admission.rivals.get(name, 0)
             room = size * self._factor - max(used - yielding.get(name, 0), 0)
             if wanted + rivals > room * (1 + 1e-12):
+                room -= room % _ROUND.get(name, 1) if room >= _ROUND.get(name, 1) else 0
                 need, left, promised = (
                     format_amount(name, max(int(n), 0)) for n in (wanted, room, rivals)
                 )
