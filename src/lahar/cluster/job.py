@@ -74,6 +74,8 @@ class Job:
         self.nominated = False
         """A pending pod came with a `nominatedNodeName` that has not been looked into."""
         self.was_evicted = False
+        self.torn: tuple[int, float] | None = None
+        """While its gang is partly bound: how many members are, and since when."""
         self.stalled_at: int | None = None
         """How many pods it had when its Job was last seen to create no more."""
 

@@ -44,7 +44,6 @@ class Roster:
         )
         self._expected_when: dict[Job, Hashable] = {}
         self._pods_seen: dict[Job, int] = {}
-        self._bound_seen: dict[Job, int] = {}
 
     def refresh(self, job: Job, now: float) -> None:
         """Put a job that changed where it now belongs."""
@@ -100,7 +99,7 @@ class Roster:
             self.line.happened |= Trigger.ADMISSION
         for timer in ("turn", "torn"):
             self.timers.cancel((timer, job))
-        for book in (self._expected_when, self._pods_seen, self._bound_seen):
+        for book in (self._expected_when, self._pods_seen):
             book.pop(job, None)
         self.dispatcher.refusals.pop(job, None)
         self.reporter.forget(job)
@@ -145,20 +144,24 @@ class Roster:
         # Only the binds that the API server shows count: the rest may be refused again and again.
         if not (begun and job.bound and self.session.policy.gangs):
             self.timers.cancel(("torn", job))
-            self._bound_seen.pop(job, None)
-        elif ("torn", job) not in self.timers or job.bound > self._bound_seen.get(job, job.bound):
-            self._bound_seen[job] = job.bound
-            release_at = now + GANG_COMPLETION_TIME
+            job.torn = None
+        else:
+            if job.torn is None or job.bound > job.torn[0]:
+                job.torn = (job.bound, now)
+            release_at = job.torn[1] + GANG_COMPLETION_TIME
             self.timers.set(("torn", job), release_at, partial(self._release, job, release_at))
         return bool(begun and not started and states[State.PENDING])
 
     def _release(self, job: Job, now: float) -> None:
         self.starter.cancel(job)
+        job.torn = None
         message = (
             f"Pod is evicted, because the rest of its gang could not be bound within "
             f"{GANG_COMPLETION_TIME:.0f} seconds"
         )
-        self.dispatcher.evict([task for task in job.placed() if task.confirmed], message, now)
+        withheld = self._cluster.withheld
+        members = [task for task in job.placed() if task.confirmed or task in withheld]
+        self.dispatcher.evict(members, message, now)
         self._cluster.changes.jobs[job] = None
 
     def _signature(self, job: Job, urgent: bool) -> Hashable:
