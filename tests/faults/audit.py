@@ -126,7 +126,9 @@ class Audit:
 
     def _pod_changed(self, entry):
         pod, job = entry.obj, self._store.controller_of(entry.obj)
-        if pod.metadata.uid in self._bound and (entry.gone or pod.status.phase == "Failed"):
+        if pod.metadata.uid in self._bound and (
+            entry.gone or pod.terminating or pod.status.phase == "Failed"
+        ):
             group = self._bound[pod.metadata.uid].ref
             self._lost.setdefault(pod.metadata.uid, (group, self._clock.now))
         if job is None or type(job.obj) is not Job:

@@ -111,6 +111,20 @@ def test_a_pod_whose_anti_affinity_keeps_the_claimant_out_is_evicted():
     assert simulate(node("n1"), others, fussy, urgent, config=PREEMPT).evicted() == ["fussy"]
 
 
+def test_the_pod_that_a_claimant_must_sit_beside_is_not_evicted_while_it_waits():
+    term = {"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "cache"}}}
+    beside = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    running = [
+        pod("cache", gpus=4, priority=1, labels={"app": "cache"}),
+        pod("other", gpus=4, priority=1),
+    ]
+    claimants = [
+        pod("first", gpus=4, priority=9, affinity=beside, at=5),
+        pod("second", gpus=4, priority=5, at=6),
+    ]
+    assert simulate(node("n1", gpus=8), running, claimants, config=PREEMPT).started("first") == 35
+
+
 def test_a_skew_is_cured_by_evicting_from_the_crowded_domain():
     web = {"labels": {"app": "web"}, "cpu": 1}
     spread = {"maxSkew": 1, "topologyKey": HOST, "whenUnsatisfiable": "DoNotSchedule"}

@@ -153,6 +153,19 @@ class Cluster:
     def is_kept(self, claim: Claim) -> bool:
         return claim in self._claims.get(claim.spot.task, ())
 
+    def anchors(self) -> set[Task]:
+        """The pods that tasks with room kept for them must sit beside."""
+        anchors: set[Task] = set()
+        for task, claims in self._claims.items():
+            rows = [claim.spot.row for claim in claims if claim.book != "held"]
+            for term in task.shape.pod_rules.beside if task.shape.pod_rules and rows else ():
+                codes = self.nodes.label(term.topology_key).codes
+                members = self.peers.sets[term.query].members
+                anchors.update(
+                    m for m in members if m.row != NOWHERE and codes[m.row] in codes[rows]
+                )
+        return anchors
+
     def recycle_rows(self, rows: set[int]) -> None:
         """Give up those of `rows` that have no node, no pod and no claim."""
         nodes = self.nodes

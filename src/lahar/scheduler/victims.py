@@ -161,6 +161,7 @@ class Victims(Candidates):
         self.spared: Counter[str] = Counter()
         """How many pods each reason kept from being candidates."""
         self._rules = rules
+        self._anchors = cluster.anchors()
         self._eviction = Eviction(demand.job, demand.tasks, demand.amounts, rules.reclaim, now)
         has = demand.job.allocated
         self._goal = {name: n + has.get(name, 0) for name, n in demand.amounts.items()}
@@ -272,6 +273,8 @@ class Victims(Candidates):
     def _unavailable(self, task: Task) -> str | None:
         if not task.confirmed and task not in self.cluster.withheld:
             return "they are still being bound"
+        if task in self._anchors:
+            return "a job that is about to start must sit beside them"
         if task.shielded_until > self._eviction.now:
             return "the API server refused to evict them"
         return None
