@@ -13,7 +13,7 @@ from lahar.scheduler.demand import Demand
 from lahar.scheduler.explain.eviction import pods, why_not_evict
 from lahar.scheduler.explain.nodes import NodeCounts, count_nodes, strand
 from lahar.scheduler.forecast import expected_starts, foreseeable, may_be_overtaken
-from lahar.scheduler.holds import Hold
+from lahar.scheduler.hold import Hold
 from lahar.scheduler.line import Lane
 from lahar.scheduler.status import Story
 from lahar.scheduler.wait import Cause, Wait

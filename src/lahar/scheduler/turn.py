@@ -6,7 +6,8 @@ from lahar.scheduler.demand import Demand
 from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.enqueue import Enqueue
 from lahar.scheduler.evict import Displacement, Evictions
-from lahar.scheduler.holds import Hold, Holds
+from lahar.scheduler.hold import Hold
+from lahar.scheduler.holds import Holds
 from lahar.scheduler.line import Lane
 from lahar.scheduler.plugin import Vote
 from lahar.scheduler.reservations import Reservations
