@@ -3,7 +3,9 @@
 import pytest
 
 from lahar.api.core import PodDisruptionBudget, ResourceQuota
+from lahar.api.errors import InputError
 from lahar.api.pod import Pod
+from lahar.api.storage import PersistentVolumeClaim
 from tests.builders import job, manifest, node, pod, simulate, workload
 
 
@@ -26,6 +28,91 @@ def test_replicas_are_kept_scaled_and_removed(kind):
 def test_a_new_template_replaces_the_pods(kind):
     sim = simulate(node("n1"), workload(kind, "w"), workload(kind, "w", cpu=2, at=9))
     assert [(run.end, run.requests) for run in sim.runs()] == [(39, {}), (None, {"cpu": 2000})]
+
+
+def rolled(kind, spec, *, cpus=64, cpu=1):
+    """When each pod of the new template starts, after an edit at 100 s."""
+    spec = {"replicas": 3} | spec
+    versions = (
+        workload(kind, "w", cpu=cpu, spec=spec),
+        workload(kind, "w", cpu=2, spec=spec, at=100),
+    )
+    sim = simulate(node("n1", cpu=cpus), versions)
+    return sorted(run.start for run in sim.runs() if run.requests == {"cpu": 2000})
+
+
+@pytest.mark.parametrize(
+    ("strategy", "cpus", "starts"),
+    [
+        pytest.param({}, 64, [100, 100, 100], id="with room, each new pod frees an old one"),
+        pytest.param({}, 4, [], id="with no room for the surge, it is stuck"),
+        pytest.param({"rollingUpdate": {"maxUnavailable": 1}}, 4, [130], id="maxUnavailable"),
+        pytest.param({"rollingUpdate": {"maxSurge": "0%"}}, 64, [100, 100, 100], id="no surge"),
+        pytest.param({"type": "Recreate"}, 64, [130, 130, 130], id="Recreate"),
+    ],
+)
+def test_a_deployment_rolls_by_its_strategy(strategy, cpus, starts):
+    assert rolled("Deployment", {"strategy": strategy}, cpus=cpus) == starts
+
+
+@pytest.mark.parametrize(
+    ("strategy", "starts"),
+    [
+        ({}, [130, 160, 190]),
+        ({"rollingUpdate": {"partition": 2}}, [130]),
+        ({"type": "OnDelete"}, []),
+    ],
+)
+def test_a_stateful_set_rolls_one_pod_at_a_time(strategy, starts):
+    assert rolled("StatefulSet", {"updateStrategy": strategy}) == starts
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_corrected_template_replaces_pods_that_never_started(kind):
+    assert rolled(kind, {}, cpu=999) == [100, 100, 100]
+
+
+def test_a_stateful_sets_pods_keep_their_claims():
+    disks = manifest("storage.k8s.io/v1", "StorageClass", "disks", provisioner="example.com/disk")
+    asked = {"storageClassName": "disks", "resources": {"requests": {"storage": "1Gi"}}}
+    spec = {"replicas": 2, "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": asked}]}
+    sim = simulate(node("n1"), disks, workload("StatefulSet", "db", spec=spec), until=10)
+    claims = sim.all(PersistentVolumeClaim)
+    assert [(each.key, each.bound) for each in claims] == [
+        ("default/data-db-0", True),
+        ("default/data-db-1", True),
+    ]
+    sim.delete(Pod, "db-1").run(100)
+    assert (sim.all(PersistentVolumeClaim), sim.attempts("db-1")) == (claims, 2)
+    assert sim.get(Pod, "db-1").spec.volumes[0].persistent_volume_claim.claim_name == "data-db-1"
+
+
+def test_suspending_a_batch_job_is_no_failure_and_restarts_its_deadline():
+    spec = {"backoffLimit": 0, "activeDeadlineSeconds": 200}
+    versions = [
+        workload("Job", "b", spec=spec | {"suspend": suspend}, at=at)
+        for at, suspend in ((0, False), (10, True), (500, False))
+    ]
+    assert spans(simulate(node("n1"), versions)) == [(0, 40), (500, 730)]
+
+
+@pytest.mark.parametrize("run_for", ["0s", "1ms", "5s"])
+def test_a_batch_job_that_always_fails_backs_off_and_the_run_ends(run_for):
+    failing = workload("Job", "b", run_for=run_for, exit_code=1, spec={"backoffLimit": 10**9})
+    assert len(simulate(node("n1"), failing, until=300).runs()) == 7
+    assert simulate(node("n1"), failing, validate=False).simulation.cut_short
+
+
+def test_a_job_that_restarts_without_pause_is_stopped_by_name():
+    policies = [{"event": "PodFailed", "action": "RestartJob"}]
+    failing = job("a", run_for="100ms", exit_code=1, policies=policies, spec={"maxRetry": 10**9})
+    with pytest.raises(InputError, match="pod default/a-w-0 was started 1,000 times"):
+        simulate(node("n1"), failing, validate=False, narrate=False)
+
+
+def test_a_nomination_in_the_input_is_kept():
+    other = pod("p", schedulerName="default-scheduler", status={"nominatedNodeName": "n1"})
+    assert simulate(node("n1"), other).get(Pod, "p").status.nominated_node_name == "n1"
 
 
 def test_a_deployment_hands_its_gang_size_to_its_pods():

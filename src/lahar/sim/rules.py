@@ -29,7 +29,7 @@ from lahar.sim.shapes import WORKLOADS
 
 _ANNOTATIONS = (SUBMIT_AT, DELETE_AT, RUN_FOR, EXIT_CODE, PROVISION_TIME, TIME_LIMIT)
 _UNSIMULATED = (
-    *("volumeClaimTemplates", "ordinals", "paused"),
+    *("persistentVolumeClaimRetentionPolicy", "ordinals", "paused"),
     *("podFailurePolicy", "successPolicy", "backoffLimitPerIndex"),
 )
 
@@ -130,6 +130,15 @@ def _check_workload(kind: type[Object], spec: Manifest) -> None:
     policy = spec.get("template", {}).get("spec", {}).get("restartPolicy", "Always")
     policies = ("OnFailure", "Never") if kind is BatchJob else ("Always",)
     fields.one_of("spec.template.spec.restartPolicy", policy, policies)
+    for index, claim in enumerate(spec.get("volumeClaimTemplates", ())):
+        name = claim.get("metadata", {}).get("name", "")
+        fields.dns_label(f"spec.volumeClaimTemplates[{index}].metadata.name", name)
+    for field, other in (("strategy", "Recreate"), ("updateStrategy", "OnDelete")):
+        strategy = spec.get(field, {})
+        fields.one_of(f"spec.{field}.type", strategy.get("type", other), ("RollingUpdate", other))
+        for limit in ("maxSurge", "maxUnavailable"):
+            value = strategy.get("rollingUpdate", {}).get(limit, 0)
+            _check_count(f"spec.{field}.rollingUpdate.{limit}", value, r"\d{1,9}%")
 
 
 def _check_node(manifest: Manifest) -> list[str]:
@@ -146,7 +155,10 @@ def _check_budget(spec: Manifest) -> None:
     if "minAvailable" in spec and "maxUnavailable" in spec:
         fields.deny("spec", "set minAvailable or maxUnavailable, not both")
     for field in ("minAvailable", "maxUnavailable"):
-        value = spec.get(field, 0)
-        is_count = type(value) is int and value >= 0
-        if not is_count and not re.fullmatch(r"(100|\d\d?)%", str(value), re.ASCII):
-            fields.deny(f"spec.{field}", "expected a whole number or a percentage such as 50%")
+        _check_count(f"spec.{field}", spec.get(field, 0), r"(100|\d\d?)%")
+
+
+def _check_count(path: str, value: object, percentage: str) -> None:
+    is_count = type(value) is int and value >= 0
+    if not is_count and not re.fullmatch(percentage, str(value), re.ASCII):
+        fields.deny(path, "expected a whole number or a percentage such as 50%")

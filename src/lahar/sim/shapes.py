@@ -3,9 +3,22 @@
 from datetime import datetime
 from typing import Any
 
-from lahar.api import batch, core, cron, flow, pod, scheduling
+from lahar.api import batch, core, cron, flow, pod, scheduling, storage
 from lahar.api.meta import Model, ObjectMeta
 from lahar.api.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
+
+
+class RollingUpdate(Model, frozen=True):
+    max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
+    partition: int = 0
+
+
+class Strategy(Model, frozen=True):
+    """How a Deployment or a StatefulSet replaces its pods."""
+
+    type: str = "RollingUpdate"
+    rolling_update: RollingUpdate = RollingUpdate()
 
 
 class WorkloadSpec(Model, frozen=True):
@@ -15,6 +28,9 @@ class WorkloadSpec(Model, frozen=True):
     selector: LabelSelector | None = None
     replicas: int = 1
     pod_management_policy: str = "OrderedReady"
+    strategy: Strategy = Strategy()
+    update_strategy: Strategy = Strategy()
+    volume_claim_templates: tuple[dict[str, Any], ...] = ()
     parallelism: int = 1
     completions: int | None = None
     completion_mode: str = "NonIndexed"
@@ -51,7 +67,10 @@ RETYPED: dict[type, dict[str, Any]] = {
     batch.TaskSpec: {"template": pod.PodTemplate},
     cron.JobTemplateSpec: {"metadata": ObjectMeta, "spec": batch.JobSpec},
     flow.JobTemplate: {"spec": batch.JobSpec},
-    WorkloadSpec: {"template": pod.PodTemplate},
+    WorkloadSpec: {
+        "template": pod.PodTemplate,
+        "volumeClaimTemplates": tuple[storage.PersistentVolumeClaim, ...],
+    },
     **{kind: {"spec": WorkloadSpec} for kind in WORKLOADS if kind is not core.BatchJob},
 }
 """Fields that the simulator reads though the API types leave them loose or out."""
@@ -74,10 +93,10 @@ _UNREAD = {
     pod.ContainerPort: "name",
     pod.ResourceRequirements: "claims",
     scheduling.QueueSpec: "extendClusters type state",
-    WorkloadSpec: """strategy minReadySeconds revisionHistoryLimit paused progressDeadlineSeconds
+    WorkloadSpec: """minReadySeconds revisionHistoryLimit paused progressDeadlineSeconds
         serviceName persistentVolumeClaimRetentionPolicy ordinals podFailurePolicy successPolicy
         backoffLimitPerIndex maxFailedIndexes manualSelector ttlSecondsAfterFinished
-        podReplacementPolicy managedBy volumeClaimTemplates updateStrategy""",
+        podReplacementPolicy managedBy""",
     core.PriorityClass: "apiVersion kind description",
     core.RuntimeClass: "apiVersion kind handler",
 }
@@ -88,6 +107,7 @@ _WHOLE_KINDS = (
 )
 _WHOLE_PARTS = (
     *(LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, core.QuotaSpec),
+    *(RollingUpdate, Strategy),
     *(pod.Affinity, pod.NodeAffinity, pod.PodAffinity, pod.PodAffinityTerm, pod.PodTemplate),
     *(pod.Toleration, pod.PreferredNodes, pod.PreferredPods, pod.SpreadConstraint),
     *(batch.DependsOn, batch.JobSpec, batch.JobVolume, batch.PartitionPolicy, batch.Policy),
