@@ -5,11 +5,13 @@ import pytest
 from lahar.api.core import Deployment
 from lahar.api.pod import Pod
 from lahar.api.scheduling import NetworkTopology, PodGroup
+from lahar.api.writes import Patch
 from lahar.controllers.manager import Controllers
 from tests.builders import pod, queue, workload
-from tests.controllers.support import running, tap, warnings
+from tests.controllers.support import restart, running, tap, warnings
 
 GROUP_NAME = "scheduling.k8s.io/group-name"
+QUEUE = "scheduling.volcano.sh/queue-name"
 MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 
 
@@ -87,3 +89,98 @@ def test_a_pod_with_a_bad_topology_waits_with_an_event():
     sim = running(pod("p", annotations={"volcano.sh/network-topology-mode": "firm"}), pod("q"))
     assert "'firm' is neither hard nor soft" in warnings(sim, "p", "PodGroupError")[0]
     assert (sim.running("p"), sim.running("q")) == (0, 1)
+
+
+def stateful_set(replicas=3, marks=None, **options):
+    spec = {"replicas": replicas, "podManagementPolicy": "Parallel"}
+    made = workload("StatefulSet", "db", spec=spec, **options)
+    made["spec"]["template"]["metadata"]["annotations"] = marks or {}
+    return made
+
+
+def group_patches(sim):
+    return [w for w in tap(sim).writes if type(w) is Patch and w.target.kind is PodGroup]
+
+
+RICH = {
+    QUEUE: "q",
+    "volcano.sh/preemptable": "false",
+    "volcano.sh/network-topology-highest-tier": "2",
+}
+
+
+def test_the_group_follows_a_new_template_in_everything_and_back():
+    sim = running(queue("q"), stateful_set(cpu=1))
+    (first,) = sim.all(PodGroup)
+
+    sim.submit(stateful_set(cpu=2, marks=RICH, priorityClassName="priority-5")).run(200)
+    (group,) = sim.all(PodGroup)
+    spec = group.spec
+    assert (spec.queue, spec.priority_class_name, spec.min_resources["cpu"]) == (
+        "q",
+        "priority-5",
+        "2",
+    )
+    assert spec.network_topology == NetworkTopology("hard", 2)
+    assert group.metadata.annotations == {"volcano.sh/preemptable": "false"}
+
+    (group,) = sim.submit(stateful_set(cpu=1)).run(400).all(PodGroup)
+    assert (group.spec, group.metadata.annotations) == (first.spec, {})
+    assert len(group_patches(sim)) == 2
+
+
+def test_a_rolling_update_changes_the_group_once_whatever_dies_or_restarts():
+    sim = running(queue("q"), stateful_set(cpu=1))
+    sim.submit(stateful_set(cpu=2, marks=RICH)).run(40)
+    sim.delete(Pod, "db-2")
+    for time in range(45, 200, 10):
+        restart(sim).run(time)
+    assert {each.spec.containers[0].resources.limits["cpu"] for each in sim.all(Pod)} == {"2"}
+    assert len(group_patches(sim)) == 1
+
+
+def owned_pod(name, **options):
+    made = pod(name, **options)
+    owner = {"apiVersion": "example.com/v1", "kind": "Run", "name": "r", "uid": "u"}
+    made["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+    return made
+
+
+def test_any_owners_group_follows_its_newest_pod_even_when_that_has_gone():
+    sim = running(owned_pod("old", cpu=1)).start(owned_pod("new", cpu=2))
+    assert sim.delete(Pod, "new").run(100).all(PodGroup)[0].spec.min_resources["cpu"] == "2"
+
+
+@pytest.mark.parametrize("sizes", [(1, 2), (2, 1)])
+def test_pods_of_one_age_do_not_change_the_group_at_a_restart(sizes):
+    sim = running(
+        *(owned_pod(f"p{cpu}", cpu=cpu, queue=f"q{cpu}") for cpu in sizes), queue("q1"), queue("q2")
+    )
+    before = sim.all(PodGroup)[0].spec
+    assert restart(sim).run(10).all(PodGroup)[0].spec == before
+
+
+def test_a_group_that_went_stale_under_another_controller_is_mended_at_start():
+    sim = running(stateful_set(1, cpu=1)).submit(stateful_set(1, cpu=2)).run(100)
+    (name,) = sim.names(PodGroup)
+    sim.patch(PodGroup, name, {"spec": {"minResources": {"cpu": "40"}, "priorityClassName": "x"}})
+    spec = restart(sim).run(110).get(PodGroup, name).spec
+    assert (spec.min_resources["cpu"], spec.priority_class_name) == ("2", "")
+
+
+def test_a_waiting_pod_can_be_moved_to_another_queue():
+    sim = running(queue("none", capability={"cpu": "1"}), queue("q"), pod("p", cpu=2, queue="none"))
+    assert sim.running("p") == 0
+    assert sim.patch(Pod, "p", {"metadata": {"annotations": {QUEUE: "q"}}}).run(9).running("p") == 1
+
+
+def test_an_edit_of_the_group_stands_while_the_pods_say_nothing_new():
+    sim = running(queue("q"), stateful_set(cpu=1))
+    (name,) = sim.names(PodGroup)
+    sim.patch(PodGroup, name, {"spec": {"queue": "q"}}).delete(Pod, "db-0").run(100)
+    assert restart(sim).run(110).get(PodGroup, name).spec.queue == "q"
+
+
+def test_a_queue_named_on_the_owner_gets_an_event():
+    sim = running(queue("q"), workload("Job", "b", annotations={QUEUE: "q"}))
+    assert "put it on the pod template" in warnings(sim, "b", "PodGroupError")[0]

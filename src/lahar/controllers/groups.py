@@ -1,7 +1,10 @@
-"""PodGroups for ordinary pods: one for each owner, or for each pod that has none."""
+"""PodGroups for ordinary pods: one for each owner, or for each pod that has none.
 
-import re
-from collections.abc import Collection
+A group follows its newest pod, also after that pod has gone, so a rolling update changes it once.
+Only what changed in the pods is written, so an edit of the group itself stands until then.
+"""
+
+from collections.abc import Callable, Collection
 
 import msgspec
 
@@ -10,23 +13,20 @@ from lahar.api.core import BatchJob, DaemonSet, ReplicaSet, StatefulSet
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object, Ref, key_of, seconds
 from lahar.api.pod import Pod
-from lahar.api.quantity import format_resources, parse_resources
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
-from lahar.api.templates import INHERITED_ANNOTATIONS, INHERITED_LABELS, MAX_REPLICAS
+from lahar.api.templates import MAX_REPLICAS
 from lahar.api.writes import Delete
 from lahar.controllers.agenda import Agenda, Ticket
+from lahar.controllers.group_specs import MIN_MEMBER, count, held_by, taken_from
 from lahar.controllers.objects import Index, amend, creation, difference, owned_by
-from lahar.controllers.quota import quota_usage
 from lahar.controllers.store import Store
 
-MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
-TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
-TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
 OWNER_PATIENCE = 2.0
 """How long a pod waits for the watch to show its owner, who may set the size of its gang."""
 
 _PREFIX = "podgroup-"
 _OWNERS = (ReplicaSet, StatefulSet, DaemonSet, BatchJob)
+_FIXED_IN_A_POD = ("minResources", "priorityClassName")
 
 
 class GroupController:
@@ -38,88 +38,113 @@ class GroupController:
         self._agenda, self._scheduler_names, self._inherit = agenda, scheduler_names, inherit
         self._groups = store.watch(PodGroup, self._on_group)
         self._members: Index[Pod] = Index()
+        """Those that have not ended and are not being deleted."""
         self._unmarked: Index[Pod] = Index()
         """Members that have yet to be sent their annotation."""
         self._owners: dict[str, Object] = {}
+        self._newest: dict[str, Pod] = {}
+        self._taken: dict[str, bytes] = {}
+        """What each group last took from a pod, as JSON, which is compact."""
         store.watch(Pod, self._on_pod)
         for kind in _OWNERS:
             store.watch(kind, self._on_owner)
 
     def reconcile(self, key: str, now: float) -> None:
-        group, owner, members = self._groups.get(key), self._owners.get(key), self._members[key]
-        if not members:
+        group, owner = self._groups.get(key), self._owners.get(key)
+        if group is None:
+            self._taken.pop(key, None)
+        if not self._members[key]:
+            self._newest.pop(key, None)
             idle = isinstance(owner, ReplicaSet | StatefulSet) and owner.spec.replicas == 0
             if idle and group and not group.metadata.deletion_timestamp:
                 self._agenda.send(Delete(group.ref), group.ref)
             return
-        pod = members[next(reversed(members))]
-        deadline = seconds(pod.metadata.creation_timestamp) + OWNER_PATIENCE
+        pod = self._newest[key]
+        deadline = _created(pod) + OWNER_PATIENCE
         if self._inherit and owner is None and _has_watched_owner(pod) and now < deadline:
             self._agenda.wake_at(deadline)
             return
         try:
             if group is None:
                 self._create(key, pod, owner)
-            elif owner is not None:
-                self._refresh(group, pod, owner)
+            elif not self._refresh(group, pod, owner):
+                return  # a new pod must not be scheduled by what an older one asked for
         except InputError as error:
             self._agenda.warn(pod.ref, "PodGroupError", str(error))
             return
         self._annotate(key)
 
     def _create(self, key: str, pod: Pod, owner: Object | None) -> None:
-        meta = pod.metadata
-        if self._inherit and owner is not None:
-            inherited = owner.metadata.annotations.items()
-            annotations = {
-                name: value
-                for name, value in inherited
-                if name.startswith("volcano.sh/") or name == keys.TIME_LIMIT
-            }
-        else:
-            annotations = {}
-        annotations |= _subset(meta.annotations, INHERITED_ANNOTATIONS)
+        meta, wanted = pod.metadata, self._wanted(pod, owner, 1)
         # Blocking an owner's deletion would take rights over every kind of owner.
         owners = [
             msgspec.to_builtins(msgspec.structs.replace(each, block_owner_deletion=False))
             for each in meta.owner_references
         ]
         metadata = {
-            "labels": _subset(meta.labels, INHERITED_LABELS),
-            "annotations": annotations,
+            "labels": wanted["labels"],
+            "annotations": wanted["annotations"],
             "ownerReferences": owners if meta.controller else owned_by(pod, blocking=False),
         }
-        spec = self._size(pod, owner)
-        spec["queue"] = meta.annotations.get(keys.POD_QUEUE) or DEFAULT_QUEUE
-        if pod.spec.priority_class_name:
-            spec["priorityClassName"] = pod.spec.priority_class_name
-        if topology := _topology(meta.annotations):
-            spec["networkTopology"] = topology
         target = Ref(PodGroup, meta.namespace, key.rpartition("/")[2])
-        write = creation(target, metadata, {"spec": spec})
-        self._agenda.send(write, pod.ref, reason="PodGroupError")
+        write = creation(target, metadata, {"spec": {"queue": DEFAULT_QUEUE} | wanted["spec"]})
+        self._agenda.send(write, pod.ref, reason="PodGroupError", then=self._noting(key, wanted))
+        if owner and keys.POD_QUEUE in owner.metadata.annotations and "queue" not in wanted["spec"]:
+            problem = f"{keys.POD_QUEUE} has no effect here; put it on the pod template"
+            self._agenda.warn(owner.ref, "PodGroupError", problem)
 
-    def _refresh(self, group: PodGroup, pod: Pod, owner: Object) -> None:
-        """Follow a change to the owner's gang size."""
-        if self._inherit and self._min_member(owner) != group.spec.min_member:
-            old = format_resources(parse_resources(group.spec.min_resources or {}))
-            spec = difference({"minResources": old}, self._size(pod, owner))
-            amend(self._agenda, group, {"spec": spec}, conditional=False)
+    def _refresh(self, group: PodGroup, pod: Pod, owner: Object | None) -> bool:
+        """Write what has changed in the pods or their owner. Returns whether nothing has."""
+        key, size = group.key, max(group.spec.min_member, 1)
+        wanted = self._wanted(pod, owner, size)
+        encoded, resized = msgspec.json.encode(wanted), wanted["spec"]["minMember"] != size
+        if self._taken.get(key) == encoded and not resized:
+            return True
+        held = held_by(group)
+        if key in self._taken:
+            before = msgspec.json.decode(self._taken[key])
+        elif equal := self._as_new_and_followed(key, held, owner):
+            self._newest[key] = equal
+            before = wanted = self._wanted(equal, owner, size)
+        else:
+            before = _presumed(held, wanted, younger=_created(pod) > _created(group))
+        if resized:
+            before["spec"] |= {"minMember": size, "minResources": None}
+        patch = _patch(before, wanted, held)
+        if patch:
+            amend(self._agenda, group, patch, conditional=False, then=self._noting(key, wanted))
+        else:
+            self._taken[key] = msgspec.json.encode(wanted)
+        return not patch
 
-    def _size(self, pod: Pod, owner: Object | None) -> Manifest:
-        size = self._min_member(owner)
-        usage = {resource: value * size for resource, value in quota_usage(pod.spec).items()}
-        return {"minMember": size, "minResources": format_resources(usage)}
+    def _as_new_and_followed(self, key: str, held: Manifest, owner: Object | None) -> Pod | None:
+        """Creation times are whole seconds, so after a restart the group itself breaks a tie."""
+        newest, size = self._newest[key], held["spec"].get("minMember", 1)
+        if self._unmarked[key]:
+            return None
+        for pod in self._members[key].values():
+            if _created(pod) == _created(newest):
+                wanted = self._wanted(pod, owner, size)
+                if wanted | {"spec": {"queue": DEFAULT_QUEUE} | wanted["spec"]} == held:
+                    return pod
+        return None
 
-    def _min_member(self, owner: Object | None) -> int:
+    def _noting(self, key: str, wanted: Manifest) -> Callable[[Ticket], None]:
+        def note(ticket: Ticket) -> None:
+            if ticket.refusal is None:
+                self._taken[key] = msgspec.json.encode(wanted)
+
+        return note
+
+    def _wanted(self, pod: Pod, owner: Object | None, size: int) -> Manifest:
+        """`size` stands unless the owner sets it."""
         if owner is None or not self._inherit:
-            return 1
+            return taken_from(pod, None, size)
         text = owner.metadata.annotations.get(MIN_MEMBER, "1")
-        if size := _count(text):
-            return size
-        problem = f"{MIN_MEMBER}: {text[:60]!r} is not a number from 1 to {MAX_REPLICAS}; using 1"
-        self._agenda.warn(owner.ref, "PodGroupError", problem)
-        return 1
+        if not count(text):
+            problem = f"{MIN_MEMBER}: {text[:60]!r} is not a number from 1 to {MAX_REPLICAS}"
+            self._agenda.warn(owner.ref, "PodGroupError", f"{problem}; using 1")
+        return taken_from(pod, owner, count(text) or 1)
 
     def _annotate(self, key: str) -> None:
         def recheck(ticket: Ticket) -> None:
@@ -144,13 +169,15 @@ class GroupController:
             return None
         meta = pod.metadata
         named = meta.annotations.get(keys.GROUP_NAME)
-        if (named and not named.startswith(_PREFIX)) or pod.finished or pod.terminating:
+        if named and not named.startswith(_PREFIX):
             return None
         name = _PREFIX + (meta.controller or meta).uid
         return key_of(meta.namespace, name) if not named or named == name else None
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        before, after = self._group_of(old), self._group_of(new)
+        key = self._group_of(new)
+        before = self._group_of(old) if _is_live(old) else None
+        after = key if _is_live(new) else None
         if old and before:
             self._unmarked.drop(before, old.metadata.name)
             if before != after:
@@ -161,6 +188,21 @@ class GroupController:
             self._note_unmarked(after, new)
             if before != after or self._unmarked[after]:
                 self._agenda.mark(self, after)
+        if new and key:
+            self._note_newest(key, new, arrived=old is None or old.ref != new.ref)
+
+    def _note_newest(self, key: str, pod: Pod, *, arrived: bool) -> None:
+        known = self._newest.get(key)
+        if known is not None and known.metadata.uid == pod.metadata.uid:
+            self._newest[key] = pod
+            if _settings(known) != _settings(pod):
+                self._agenda.mark(self, key)
+            return
+        # Of pods made in one second, one that has no group's name yet came last.
+        unmarked = arrived and keys.GROUP_NAME not in pod.metadata.annotations
+        if known is None or (_created(pod), unmarked) > (_created(known), False):
+            self._newest[key] = pod
+            self._agenda.mark(self, key)
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
         group = new or old
@@ -186,23 +228,40 @@ def _has_watched_owner(pod: Pod) -> bool:
     )
 
 
-def _topology(annotations: dict[str, str]) -> Manifest | None:
-    mode, tier = annotations.get(TOPOLOGY_MODE), annotations.get(TOPOLOGY_TIER)
-    if mode is None and tier is None:
-        return None
-    topology: Manifest = {"mode": (mode or "hard").lower()}
-    if topology["mode"] not in ("hard", "soft"):
-        raise InputError(f"{TOPOLOGY_MODE}: {topology['mode'][:60]!r} is neither hard nor soft")
-    if tier is not None:
-        if _count(tier) is None:
-            raise InputError(f"{TOPOLOGY_TIER}: {tier[:60]!r} is not a tier's number")
-        topology["highestTierAllowed"] = int(tier)
-    return topology
+def _is_live(pod: Pod | None) -> bool:
+    return pod is not None and not pod.finished and not pod.terminating
 
 
-def _count(text: str) -> int | None:
-    return int(text) if re.fullmatch("[0-9]{1,6}", text) and int(text) <= MAX_REPLICAS else None
+def _created(obj: Object) -> float:
+    return seconds(obj.metadata.creation_timestamp)
 
 
-def _subset(marks: dict[str, str], names: Collection[str]) -> dict[str, str]:
-    return {name: marks[name] for name in names if name in marks}
+def _settings(pod: Pod) -> tuple[object, ...]:
+    """All that a group takes from a pod and that can change while the pod lives."""
+    return pod.metadata.annotations, pod.metadata.labels, pod.spec.containers
+
+
+def _presumed(held: Manifest, wanted: Manifest, *, younger: bool) -> Manifest:
+    """What a group that was found at start-up must have taken from its pods.
+
+    Only a pod that is `younger` than the group can be of another template than it was made from.
+    A queue that no pod names was set by somebody else, such as a webhook.
+    """
+    if younger:
+        spec = {k: v for k, v in held["spec"].items() if k != "queue" or k in wanted["spec"]}
+        return held | {"spec": spec}
+    presumed = {part: {k: held[part].get(k) for k in values} for part, values in wanted.items()}
+    presumed["spec"] |= {k: v for k, v in wanted["spec"].items() if k in _FIXED_IN_A_POD}
+    return presumed
+
+
+def _patch(before: Manifest, wanted: Manifest, held: Manifest) -> Manifest:
+    """The merge patch for the fields that differ in `wanted` from `before`, and from `held`."""
+    changes = {}
+    for part, values in wanted.items():
+        fields = difference(before[part], values)
+        new = {"queue": DEFAULT_QUEUE} | values if part == "spec" else values
+        changes[part] = {k: v for k, v in difference(held[part], new).items() if k in fields}
+    spec = changes.pop("spec")
+    patch = {"metadata": {part: marks for part, marks in changes.items() if marks}, "spec": spec}
+    return {part: values for part, values in patch.items() if values}
