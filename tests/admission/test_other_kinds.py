@@ -29,7 +29,9 @@ def admitted(manifest, old=None):
     [
         pytest.param(pod_group(), id="an empty PodGroup, as Spark makes"),
         pytest.param(hyper_node({"regexMatch": {"pattern": r"^gpu-\d+$"}}), id="a pattern"),
-        pytest.param(hyper_node({"labelMatch": {}}), id="every node"),
+        pytest.param(hyper_node({"labelMatch": {}}), id="an empty labelMatch"),
+        pytest.param(hyper_node({"exactMatch": {"name": "a." * 40 + "b"}}), id="a long node name"),
+        pytest.param(hyper_node({"exactMatch": {"name": "Rack_1"}}), id="a qualified name"),
         pytest.param(cron_job(schedule="@hourly", timeZone="Asia/Tokyo"), id="a time zone"),
         pytest.param(cron_job(job(queue="later")), id="a CronJob whose queue comes later"),
         pytest.param(job_flow(a=[], b=["a"], c=["a", "b"]), id="a flow"),
@@ -54,6 +56,8 @@ DENIED = {
     "members[1].selector: set exactly one": hyper_node(
         {"labelMatch": {}}, {"labelMatch": {}, "exactMatch": {"name": "n1"}}
     ),
+    "exactMatch.name: 'node-*' must be": hyper_node({"exactMatch": {"name": "node-*"}}),
+    "exactMatch.name: 'n1, n2' must be": hyper_node({"exactMatch": {"name": "n1, n2"}}),
     "'gpu-(' is not valid RE2": hyper_node({"regexMatch": {"pattern": "gpu-("}}),
     "'(?=a)' is not valid RE2": hyper_node({"regexMatch": {"pattern": "(?=a)"}}),
     "operator 'Gt' is not one of": hyper_node(

@@ -72,6 +72,14 @@ def dns_name(path: str, name: str, longest: int = 253) -> None:
         deny(path, f"{quoted(name)} must be {_LETTERS}")
 
 
+def object_name(path: str, name: str) -> None:
+    """A name that an object can have, or a qualified name, which is what Volcano asks for."""
+    if not name:
+        deny(path, "is empty")
+    if not _is_label_key(name):
+        dns_name(path, name)
+
+
 def labels(path: str, pairs: Mapping[str, str]) -> None:
     for key, value in pairs.items():
         if not _is_label_key(key):

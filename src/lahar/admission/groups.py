@@ -40,8 +40,8 @@ def _member(path: str, member: Member) -> None:
     if [exact, regex, labels].count(None) != 2:
         deny(path, "set exactly one of exactMatch, regexMatch and labelMatch")
     fields.selector(f"{path}.labelMatch", labels)
-    if exact and not exact.name:
-        deny(f"{path}.exactMatch.name", "is empty")
+    if exact:
+        fields.object_name(f"{path}.exactMatch.name", exact.name)
     if regex:
         if not regex.pattern:
             deny(f"{path}.regexMatch.pattern", "is empty")

@@ -136,7 +136,6 @@ def _check_job_flow(job_flow: JobFlow) -> None:
         path = f"spec.flows[{index}].name"
         fields.dns_name(path, flow.name)
         fields.dns_name(f"{path}: its Job", f"{job_flow.metadata.name}-{flow.name}", 63)
-    fields.distinct("spec.flows", "flow", (flow.name for flow in spec.flows))
     needs = {flow.name: flow.depends_on.targets if flow.depends_on else () for flow in spec.flows}
     fields.acyclic("spec.flows", "flow", needs)
 

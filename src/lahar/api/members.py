@@ -28,5 +28,7 @@ def member_matcher(selector: MemberSelector) -> Matcher:
     if selector.label_match:
         with at("labelMatch"):
             requirements = selector.label_match.compile()
+        if not requirements:
+            raise InputError("labelMatch: it is empty, so it selects nothing")
         return lambda name, labels: matches(requirements, labels)
     raise InputError("a member needs exactMatch, regexMatch or labelMatch")

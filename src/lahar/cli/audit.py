@@ -4,7 +4,6 @@ import io
 import json
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, redirect_stderr
-from fnmatch import fnmatchcase
 from http import HTTPStatus
 from typing import Any
 
@@ -24,9 +23,9 @@ from lahar.controllers.config import parse_discovery
 from lahar.kube.certificates import CONFIGURATIONS
 from lahar.kube.client import Client, qualified
 from lahar.kube.transport import ApiError
-from lahar.scheduler.config import parse_config
+from lahar.scheduler.config import config_key, parse_config
 from lahar.sim.documents import parse_documents
-from lahar.sim.files import CONTROLLER_CONF, SCHEDULER_CONF
+from lahar.sim.files import CONTROLLER_CONF
 
 _MISSING_KINDS = {
     Resource("nodeinfo.volcano.sh/v1alpha1", "Numatopology", "numatopologies", False),
@@ -74,9 +73,7 @@ class Audit:
         configured = False
         for kind in (ConfigMap, Deployment, DaemonSet):
             async for manifest in self._list(client, kind.resource, namespace):
-                configured |= any(
-                    fnmatchcase(key, SCHEDULER_CONF) for key in manifest.get("data", ())
-                )
+                configured |= bool(config_key(manifest.get("data", ())))
                 self._object(manifest)
         if not configured:
             self._note(f"Namespace {namespace}", "no scheduler configuration was found to check")
@@ -120,7 +117,7 @@ class Audit:
             self._note(place, message)
         if isinstance(obj, ConfigMap):
             for key, text in obj.data.items():
-                if fnmatchcase(key, SCHEDULER_CONF):
+                if config_key([key]):
                     self._scheduler_conf(place, text)
                 elif key == CONTROLLER_CONF:
                     self._controller_conf(place, text)

@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 
+_UNSET: tuple[object, ...] = (None, False, "false", "", [])
+
 
 class Arguments:
     """Remembers what was asked for, so that whatever was not can be reported."""
@@ -14,6 +16,7 @@ class Arguments:
     def __init__(self, values: Mapping[str, object]) -> None:
         self._values = values
         self._known: set[str] = set()
+        self._ignored: list[str] = []
 
     def get(self, key: str) -> object:
         self._known.add(key)
@@ -57,11 +60,17 @@ class Arguments:
         self._known.update(keys)
 
     def refuse(self, key: str, feature: str) -> None:
-        if self.get(key) not in (None, False, "false", "", []):
+        if self.get(key) not in _UNSET:
             raise InputError(f"{key}: {feature} is not supported")
 
+    def ignore(self, key: str, why: str) -> None:
+        """Warn of a key that turns on something Lahar lacks, but that other work can do without."""
+        if self.get(key) not in _UNSET:
+            self._ignored.append(f"{key}: has no effect: {why}")
+
     def warnings(self) -> list[str]:
-        return [unknown("argument", k, self._known) for k in self._values if k not in self._known]
+        strays = (key for key in self._values if key not in self._known)
+        return [*(unknown("argument", key, self._known) for key in strays), *self._ignored]
 
 
 def boolean(value: object) -> bool:

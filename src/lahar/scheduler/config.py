@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 import yaml
@@ -33,6 +34,8 @@ tiers:
 EVICTING_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
 ACTIONS = ("enqueue", "allocate", "backfill", *EVICTING_ACTIONS)
 LARGEST_CONFIG = 2**20
+CONFIG_KEYS = ("volcano-scheduler.conf", "volcano-scheduler*.conf", "default-scheduler.conf")
+"""Where a ConfigMap holds the configuration, best first. Huawei's CCE uses the last."""
 
 # Volcano spells some switches `enable...` and some `enabled...`; both are taken for all.
 _SWITCHES = {
@@ -96,6 +99,12 @@ class _Loader(yaml.SafeLoader):
             raise InputError("the configuration has more than 100,000 values")
         self.constructed_objects.pop(node, None)
         return super().construct_object(node, deep=True)
+
+
+def config_key(keys: Collection[str]) -> str | None:
+    """Which of a ConfigMap's keys holds the scheduler's configuration, if any does."""
+    found = (key for pattern in CONFIG_KEYS for key in sorted(keys) if fnmatchcase(key, pattern))
+    return next(found, None)
 
 
 def parse_config(text: str) -> Config:

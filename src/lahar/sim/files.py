@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -15,6 +14,7 @@ from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 from lahar.api.kinds import KINDS, find_kind, group_of
 from lahar.api.meta import Manifest, Object, Ref, key_of
+from lahar.scheduler.config import CONFIG_KEYS, config_key
 from lahar.sim.checks import check_fields
 from lahar.sim.documents import decode_text, parse_documents
 from lahar.sim.rules import check_rules, pods_asked
@@ -24,7 +24,6 @@ from lahar.sim.snapshot import check_format
 
 MAX_BYTES = 1 << 30
 MAX_PODS = 1_000_000
-SCHEDULER_CONF = "volcano-scheduler*.conf"
 CONTROLLER_CONF = "volcano-controller.conf"
 
 _TOO_LARGE = "it is larger than the limit of 1 GiB"
@@ -134,11 +133,10 @@ class Inputs:
 
     def _add_settings(self, entry: Input) -> None:
         data = entry.manifest.get("data", {})
-        # The usual key wins over variants beside it, such as volcano-scheduler-ci.conf.
-        keys = sorted((key for key in data if fnmatchcase(key, SCHEDULER_CONF)), key=len)
-        if keys:
-            place = f"{entry.place}: {keys[0]}"
-            self.scheduler_confs.append(Setting(data[keys[0]], place, entry.submit_at))
+        if key := config_key(data):
+            self.scheduler_confs.append(
+                Setting(data[key], f"{entry.place}: {key}", entry.submit_at)
+            )
         if CONTROLLER_CONF in data:
             place = f"{entry.place}: {CONTROLLER_CONF}"
             self.controller_confs.append(Setting(data[CONTROLLER_CONF], place, entry.submit_at))
@@ -179,7 +177,7 @@ def read_setting(path: str | Path) -> Setting:
     inputs = Inputs()
     inputs.add_text(text, name_of(path))
     if not inputs.scheduler_confs:
-        raise InputError(f"{path}: no ConfigMap in it has a key {SCHEDULER_CONF}")
+        raise InputError(f"{path}: no ConfigMap in it has a key {' or '.join(CONFIG_KEYS[1:])}")
     return inputs.scheduler_confs[-1]._replace(at=0.0)
 
 
