@@ -1,7 +1,6 @@
 """The client against a real API server."""
 
 import json
-import subprocess
 import sys
 
 import pytest
@@ -121,18 +120,6 @@ def test_an_exec_plugin_is_run_again_when_its_token_is_refused(bare_cluster, tmp
 
     assert bare_cluster.call(list_nodes(kubeconfig)) == []
     assert not list(answers.iterdir())
-
-
-def test_reading_a_kubeconfig_loads_none_of_the_librarys_model_classes(bare_cluster):
-    script = (
-        "import asyncio, sys; from lahar.kube.credentials import load_credentials;"
-        "asyncio.run(load_credentials(sys.argv[1])); print(*sys.modules)"
-    )
-
-    modules = subprocess.check_output([sys.executable, "-c", script, bare_cluster.kubeconfig])
-
-    assert b"kubernetes_asyncio.config" in modules
-    assert b"kubernetes_asyncio.client.models." not in modules
 
 
 def test_a_refused_token_is_reported_but_not_shown(bare_cluster, tmp_path):

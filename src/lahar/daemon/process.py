@@ -32,8 +32,6 @@ def start_logging(level: int = logging.INFO) -> None:
     handler.setFormatter(_Formatter(layout, "%Y-%m-%dT%H:%M:%S"))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("lahar").setLevel(level)
-    # It logs what it then raises, with the kubeconfig's credentials still in the text.
-    logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
     # It logs a traceback for each malformed request, so a port scan could fill the log.
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
 

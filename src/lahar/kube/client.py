@@ -229,8 +229,9 @@ async def connect(
     kubeconfig: Path | None = None, context: str | None = None, server: str | None = None
 ) -> AsyncIterator[Client]:
     """A client for the block. An ApiError that the block leaves unhandled becomes an InputError."""
-    load = partial(load_credentials, kubeconfig, context, server)
-    transport = Transport(await load(), load)
+    first = await load_credentials(kubeconfig, context, server)
+    # By the context's name, as the user may switch to another while we run.
+    transport = Transport(first, partial(load_credentials, kubeconfig, first.context, server))
     try:
         yield Client(transport)
     except ApiError as error:

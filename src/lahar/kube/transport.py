@@ -62,14 +62,11 @@ class Transport:
         self._reload = reload
         self._reloading = asyncio.Lock()
         self._reload_after = 0.0
-        headers = {"User-Agent": f"lahar/{version('lahar')}", "Accept": JSON}
-        if URL(self.server).host in ("127.0.0.1", "::1", "localhost"):
-            headers["Accept-Encoding"] = "identity"  # gzip would only cost both sides time
         self._session = aiohttp.ClientSession(
             # Watches hold their connections, so the callers limit what is in flight, not the pool.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers=headers,
+            headers={"User-Agent": f"lahar/{version('lahar')}", "Accept": JSON},
         )
 
     async def close(self) -> None:
@@ -102,14 +99,11 @@ class Transport:
                 if permit:
                     await permit()
                 used = self.credentials
-                headers = {"Content-Type": content_type}
-                if used.authorization:
-                    headers["Authorization"] = used.authorization
                 async with self._session.request(
                     method,
                     url,
                     data=data,
-                    headers=headers,
+                    headers=[("Content-Type", content_type), *used.headers],
                     ssl=used.tls,
                     server_hostname=used.server_name,
                     proxy=used.proxy,
@@ -125,7 +119,9 @@ class Transport:
                     raise refusal
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             cause = getattr(error, "os_error", None) or error
-            raise UnreachableError(0, f"cannot reach {self.server}: {cause}") from None
+            raise self._unreachable(cause) from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise self._unreachable(f"{error.status} {error.message}") from None
         except TimeoutError:
             raise ApiError(0, f"no answer from {self.server} in {seconds:.0f} s") from None
         except (aiohttp.ClientError, OSError) as error:
@@ -133,12 +129,20 @@ class Transport:
             cause = type(error).__name__
             raise ApiError(0, f"lost the connection to {self.server}: {cause}") from None
 
+    def _unreachable(self, cause: object) -> UnreachableError:
+        proxy = self.credentials.proxy
+        way = f" through the proxy {URL(proxy).origin()}" if proxy else ""
+        return UnreachableError(0, f"cannot reach {self.server}{way}: {cause}")
+
     async def _renew(self, used: Credentials) -> bool:
         """Whether there are newer credentials than `used` now."""
         async with self._reloading:
             if self.credentials is used and time.monotonic() >= self._reload_after:
                 try:
-                    self.credentials = await self._reload()
+                    renewed = await self._reload()
+                    if renewed.server != self.server:
+                        raise InputError(f"the kubeconfig's are for {renewed.server}")
+                    self.credentials = renewed
                 except InputError as error:
                     log.warning("Cannot renew credentials: %s", error)
                 self._reload_after = time.monotonic() + 1  # an exec plugin may be costly
