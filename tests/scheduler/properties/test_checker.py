@@ -1,32 +1,42 @@
 """The checker catches faults that are planted in the engine, and only those."""
 
+import json
+
 import pytest
 
+from lahar.api import keys
 from lahar.api.writes import Bind, Evict, Failure, Refusal
 from lahar.scheduler.checker import ViolationError
 from lahar.scheduler.config import parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.label_quota import LabelQuota
+from lahar.scheduler.plugins.predicates import Predicates
+from lahar.scheduler.quota import QueuePlugin
 from tests.builders import (
     GPU,
     amounts,
     cluster,
     config,
     gang,
+    job,
     manifest,
     node,
     nodes,
     plugin,
     pod,
     queue,
+    task,
 )
 from tests.scheduler.properties.watching import objects_in
 from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS, HOST, REQUIRED, SHARING
+from tests.storage import ZONE, bound, claim, csi_node, mounts, storage_class
 
 RED = {"app": "red"}
 TERM = {"labelSelector": {"matchLabels": RED}, "topologyKey": HOST}
 SPREAD = TERM | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
 PLUGINS = ["priority", plugin("gang", enablePreemptable=False), "conformance", "pdb", "cdp"]
-PLUGINS += ["predicates", SHARING, "proportion"]
+PLUGINS += ["predicates", SHARING, "proportion", "network-topology-aware"]
+PLUGINS += [plugin("nodegroup", {"strict": False})]
 
 
 def heedless_of(name, *objects):
@@ -37,6 +47,16 @@ def heedless_of(name, *objects):
     return sim
 
 
+def rack(name, *hosts):
+    members = [{"type": "Node", "selector": {"exactMatch": {"name": each}}} for each in hosts]
+    spec = {"tier": 1, "members": members}
+    return manifest("topology.volcano.sh/v1alpha1", "HyperNode", name, spec=spec)
+
+
+RACKS = [nodes(2, gpus=1), rack("r1", "n1"), rack("r2", "n2")]
+ONE_RACK = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
+PARTITIONED = {"partitionPolicy": {"totalPartitions": 1, "partitionSize": 2} | ONE_RACK}
+ONE_GPU = {"deserved": amounts(gpus=1), "guarantee": amounts(gpus=1)}
 CARD_NODE = node("n1", resources={CARDS: 2, CARD_MEMORY: 20})
 UNSOUND_BINDS = {
     "cordoned": ("predicates", node("n1", unschedulable=True), gang("a", 1)),
@@ -66,6 +86,57 @@ UNSOUND_BINDS = {
         queue("q", capability=amounts(gpus=1)),
         gang("a", 2, gpus=1, queue="q"),
     ),
+    "guaranteed to another queue": (
+        "proportion",
+        node("n1", gpus=2),
+        queue("q", **ONE_GPU),
+        gang("a", 2, gpus=1),
+    ),
+    "limit of its gang": ("network-topology-aware", RACKS, job("a", pods=2, gpus=1, spec=ONE_RACK)),
+    "limit of its subgroup": (
+        "network-topology-aware",
+        RACKS,
+        job("a", task("w", 2, gpus=1, spec=PARTITIONED)),
+    ),
+    "names no node group": ("nodegroup", node("n1", labels={keys.NODEGROUP: "g"}), gang("a", 1)),
+    "is not one for queue q": (
+        "nodegroup",
+        node("n1", labels={keys.NODEGROUP: "g"}),
+        queue("q", affinity={"nodeGroupAffinity": {REQUIRED: ["h"]}}),
+        gang("a", 1, queue="q"),
+    ),
+    "claim default/data does not exist": (
+        "predicates",
+        node("n1"),
+        gang("a", 1, volumes=mounts("data")),
+    ),
+    "is out of reach": (
+        "predicates",
+        node("n1"),
+        bound("data", near=(HOST, "n2")),
+        gang("a", 1, volumes=mounts("data")),
+    ),
+    "outside the zone": (
+        "predicates",
+        node("n1", labels={ZONE: "x"}),
+        bound("data", labels={ZONE: "y"}),
+        gang("a", 1, volumes=mounts("data")),
+    ),
+    "cannot be bound for the node": (
+        "predicates",
+        [node("n1", labels={ZONE: "x"}), storage_class("zonal", zones=["y"])],
+        [claim("data", "zonal"), gang("a", 1, volumes=mounts("data"))],
+    ),
+    "uses the ReadWriteOncePod claim": (
+        "predicates",
+        [node("n1"), bound("data", "ReadWriteOncePod")],
+        gang("a", 2, volumes=mounts("data")),
+    ),
+    "attach limit": (
+        "predicates",
+        [node("n1"), csi_node("n1", limit=1), bound("one"), bound("two")],
+        gang("a", 1, volumes=mounts("one", "two")),
+    ),
 }
 
 
@@ -76,6 +147,47 @@ def test_a_bind_that_a_plugin_should_have_stopped_is_caught(complaint):
 
     with pytest.raises(ViolationError, match=complaint):
         sim.run(5)
+
+
+def test_a_bind_that_does_not_wait_for_its_volume_is_caught(monkeypatch):
+    monkeypatch.setattr(Predicates, "prepare", lambda *_: ())
+    storage = [storage_class("slow", takes="60s"), claim("data", "slow")]
+
+    with pytest.raises(ViolationError, match="claim default/data is not bound"):
+        cluster(node("n1"), storage, gang("a", 1, volumes=mounts("data"))).run(5)
+
+
+@pytest.mark.parametrize(
+    ("key", "limits"),
+    [
+        (keys.CAPABILITY_BY_LABEL, {keys.NODEGROUP: {"*": {GPU: 1}}}),
+        (keys.NODEGROUP_LIMITS, {"g": {GPU: 1}}),
+    ],
+)
+def test_a_bind_beyond_a_limit_by_node_label_is_caught(monkeypatch, key, limits):
+    monkeypatch.setattr(LabelQuota, "filter", lambda *_: ())
+    affinity = {"nodeGroupAffinity": {REQUIRED: ["g"]}}
+    sim = cluster(
+        node("n1", gpus=2, labels={keys.NODEGROUP: "g"}),
+        queue("q", annotations={key: json.dumps(limits)}, affinity=affinity),
+        gang("a", 2, gpus=1, queue="q"),
+        config=config("allocate", PLUGINS),
+    )
+
+    with pytest.raises(ViolationError, match=f"exceeds its limit of {GPU} by"):
+        sim.run(5)
+
+
+def test_reclaim_that_goes_below_a_guarantee_is_caught(monkeypatch):
+    monkeypatch.setattr(QueuePlugin, "protects", lambda *_: None)
+    sim = cluster(
+        [node("n1", gpus=3), queue("q", **ONE_GPU), queue("r", deserved=amounts(gpus=2))],
+        gang("old", 1, gpus=3, queue="q"),
+        config=config("allocate, reclaim", [plugin("gang", enableReclaimable=False), "capacity"]),
+    ).run(5)
+
+    with pytest.raises(ViolationError, match="queue q falls below its guarantee"):
+        sim.start(gang("owed", 1, gpus=1, queue="r"))
 
 
 BUDGET = {"selector": {"matchLabels": RED}, "minAvailable": 1}

@@ -6,7 +6,7 @@ from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Bind, Evict, Failure, Refusal, Step, Write
 from lahar.cluster.state import Cluster
 from lahar.cluster.task import NOWHERE
-from lahar.scheduler.checker.binds import check_cards, check_gang, check_placement
+from lahar.scheduler.checker.binds import check_bind, check_gang, check_placement
 from lahar.scheduler.checker.evictions import check_evictions
 from lahar.scheduler.checker.record import Entry, Record
 from lahar.scheduler.checker.recount import Recount
@@ -83,7 +83,7 @@ class Checker:
                 first_try = not entry.bind_marks
                 entry.binding, entry.bind_marks = True, write.annotations
                 if first_try:
-                    check_cards(record, entry, residents)
+                    check_bind(record, entry, residents)
             elif not entry.evicted:
                 require(not entry.pod.terminating, f"{entry.pod.key} is evicted while it leaves")
                 entry.evicted, entry.in_doubt = True, False

@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterator
 
 from lahar.api.core import Node
-from lahar.api.quantity import CPU, MEMORY, PODS, parse_resources
-from lahar.api.scheduling import PodGroup, Queue
-from lahar.scheduler.checker import cards, filters
+from lahar.api.scheduling import PodGroup
+from lahar.scheduler.checker import cards, filters, nodegroups, quotas, topology, volumes
 from lahar.scheduler.checker.record import Entry, Record, gang_lack, total
 from lahar.scheduler.checker.violation import require
 
@@ -23,10 +22,12 @@ def objections(
     for resource, value in entry.footprint.items():
         if used[resource] + value > record.sizes[node].get(resource, 0):
             yield f"the node's {resource} is given out twice"
-    yield from _over_capability(record, entry, others)
-    yield from filters.objections(
-        record, entry.pod, record.all(Node)[node], others, in_order=in_order
-    )
+    host = record.all(Node)[node]
+    yield from quotas.objections(record, entry, host, others)
+    yield from filters.objections(record, entry.pod, host, others, in_order=in_order)
+    yield from nodegroups.objections(record, entry, host)
+    yield from topology.objections(record, entry, node, others)
+    yield from volumes.objections(record, entry.pod, host, others)
 
 
 def check_placement(
@@ -39,10 +40,13 @@ def check_placement(
     require(found is None, f"{key} is placed on {node}, but {found}")
 
 
-def check_cards(record: Record, entry: Entry, others: list[Entry]) -> None:
+def check_bind(record: Record, entry: Entry, others: list[Entry]) -> None:
+    """What can be judged only when the bind is sent: its cards, and that its claims are bound."""
     if entry.node in record.sizes:
         near = [other for other in others if other.node == entry.node and other is not entry]
-        found = next(cards.objections(record, entry, record.all(Node)[entry.node], near), None)
+        node = record.all(Node)[entry.node]
+        found = next(cards.objections(record, entry, node, near), None)
+        found = found or next(volumes.unready(record, entry.pod, node), None)
         require(found is None, f"{entry.pod.key} is bound to {entry.node}, but {found}")
 
 
@@ -51,18 +55,3 @@ def check_gang(record: Record, key: str, evicted_since: Collection[Entry]) -> No
         ready = [entry for entry in record.members[key] if entry.ready or entry in evicted_since]
         lack = gang_lack(record.all(PodGroup)[key], ready)
         require(lack is None, f"the gang {key} is placed in part: {lack}")
-
-
-def _over_capability(record: Record, entry: Entry, others: list[Entry]) -> Iterator[str]:
-    if not any(record.switched_on(name, "Allocatable") for name in ("proportion", "capacity")):
-        return
-    for name in record.queues_of(entry.group):
-        queue = record.all(Queue).get(name)
-        if queue is None or not queue.spec.capability:
-            continue
-        used = total(other for other in others if name in record.queues_of(other.group))
-        for resource, limit in parse_resources(queue.spec.capability).items():
-            unlimited = resource == PODS or (not limit and resource in (CPU, MEMORY))
-            wanted = entry.footprint.get(resource, 0)
-            if wanted and not unlimited and used[resource] + wanted > limit:
-                yield f"queue {name} exceeds its capability of {resource}"

@@ -13,6 +13,7 @@ from lahar.api.meta import seconds
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.api.selectors import matches
 from lahar.cluster.state import Cluster
+from lahar.scheduler.checker.quotas import broken_guarantees
 from lahar.scheduler.checker.record import Entry, Record, footprint, gang_lack, total
 from lahar.scheduler.checker.violation import require
 from lahar.scheduler.reservations import Reservations
@@ -34,7 +35,7 @@ def check_evictions(
     `started` are the groups that had pods placed in it."""
     jobs = (*reservations.by_job, *(cluster.jobs[key] for key in started))
     claimants = {job.name: job for job in jobs} if notices else {}
-    budgeted, served = [], {}
+    budgeted, served, reclaimed = [], {}, {}
     for victim, message in notices.items():
         key, group = victim.pod.key, record.all(PodGroup).get(victim.group)
         require(
@@ -61,7 +62,16 @@ def check_evictions(
             _check_no_stump(record, group, notices)
         if record.switched_on("pdb", _SWITCHES.get(action, "")):
             budgeted.append(victim)
+        if action.endswith("reclaim"):
+            reclaimed[victim] = (claimant.key, _SWITCHES.get(action, ""))
     _check_budgets(record, budgeted)
+    if reclaimed:
+        staying = [
+            each
+            for each in record.residents()
+            if not each.leaving or (each in notices and each not in reclaimed)
+        ]
+        _check_guarantees(record, reclaimed, [*staying, *_expected(reservations)])
     for name, reservation in served.items():
         wanted: dict[str, Counter[str]] = {}
         for claim in reservation.claims:
@@ -119,6 +129,21 @@ def _check_no_stump(record: Record, group: PodGroup, evicted: Mapping[Entry, str
     if was_whole and any(each.node for each in left):
         lack = gang_lack(group, left)
         require(lack is None, f"evictions leave the gang {group.key} with {lack}")
+
+
+def _expected(reservations: Reservations) -> Iterator[Entry]:
+    """The pods that have room kept, which count as their queue's already."""
+    for job, reservation in reservations.by_job.items():
+        for claim in reservation.claims:
+            yield Entry(claim.spot.task.pod, job.key, footprint(claim.spot.task.pod))
+
+
+def _check_guarantees(
+    record: Record, reclaimed: Mapping[Entry, tuple[str, str]], staying: list[Entry]
+) -> None:
+    for victim, (claimant, switch) in reclaimed.items():
+        found = next(broken_guarantees(record, victim, claimant, switch, staying), None)
+        require(found is None, f"{victim.pod.key} is reclaimed for {claimant}, but {found}")
 
 
 def _check_budgets(record: Record, victims: list[Entry]) -> None:

@@ -1,0 +1,165 @@
+"""What queues may use: capabilities, guarantees, and limits by the label of a node."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from lahar.api import keys
+from lahar.api.core import Node
+from lahar.api.errors import InputError
+from lahar.api.label_limits import OTHER_VALUES, label_limits, nodegroup_limits
+from lahar.api.quantity import CPU, MEMORY, PODS, Quantity, Resources, parse_resources
+from lahar.api.scheduling import ROOT_QUEUE, Queue
+from lahar.scheduler.checker.record import Entry, Record, total
+
+_QUEUE_PLUGINS = ("proportion", "capacity")
+
+
+def objections(record: Record, entry: Entry, node: Node, others: Sequence[Entry]) -> Iterator[str]:
+    """Which limit of a queue `entry` would break on `node`, with `others` where they are."""
+    yield from _over_label_limits(record, entry, node, others)
+    if any(record.switched_on(name, "Allocatable") for name in _QUEUE_PLUGINS):
+        yield from _over_capability(record, entry, others)
+        yield from _against_guarantees(record, entry, node, others)
+
+
+def broken_guarantees(
+    record: Record, victim: Entry, claimant: str, switch: str, staying: Sequence[Entry]
+) -> Iterator[str]:
+    """The guarantees that `staying` falls short of, once `victim` is reclaimed for `claimant`."""
+    if any(record.switched_on(name, switch) for name in _QUEUE_PLUGINS):
+        for name in sorted(set(_path(record, victim)) - set(record.queues_of(claimant))):
+            used = total(_inside(record, name, staying))
+            for resource, floor in _guarantee(record, name).items():
+                if resource != PODS and victim.footprint.get(resource) and used[resource] < floor:
+                    yield f"queue {name} falls below its guarantee of {resource}"
+
+
+def lineage(record: Record, name: str) -> list[Queue]:
+    """A queue and its ancestors by `spec.parent`, whether or not `capacity` nests queues."""
+    queues, line = record.all(Queue), list[Queue]()
+    while name in queues and queues[name] not in line:
+        line.append(queues[name])
+        name = queues[name].spec.parent or ROOT_QUEUE
+    return line
+
+
+def _over_capability(record: Record, entry: Entry, others: Sequence[Entry]) -> Iterator[str]:
+    for name in _path(record, entry):
+        if limits := _capability(record, name):
+            used = total(_inside(record, name, others))
+            for resource, limit in limits.items():
+                if (wanted := entry.footprint.get(resource)) and used[resource] + wanted > limit:
+                    yield f"queue {name} exceeds its capability of {resource}"
+
+
+def _against_guarantees(
+    record: Record, entry: Entry, node: Node, others: Sequence[Entry]
+) -> Iterator[str]:
+    """A pod beyond its queue's guarantee must leave room for the unused part of all others.
+
+    That holds under each ancestor's capability, and on the nodes. Leaving pods count as gone
+    there, because their room may already be promised to a queue that is owed it.
+    """
+    guaranteed = {each for name in record.all(Queue) for each in _guarantee(record, name)}
+    for resource in sorted(guaranteed & entry.footprint.keys() - {PODS}):
+        wanted, staying = entry.footprint[resource], [e for e in others if not e.leaving]
+        for name in _path(record, entry):
+            owed = _owed_below(record, name, resource, [*others, entry])
+            if not owed or _owed_below(record, name, resource, others) - owed >= wanted:
+                continue
+            spare = []
+            if limit := _capability(record, name).get(resource):
+                spare.append(limit - total(_inside(record, name, staying))[resource])
+            if name == ROOT_QUEUE:
+                spare.append(_idle(record, resource, staying))
+            if any(each - wanted < owed for each in spare):
+                yield f"it takes {resource} that is guaranteed to another queue under {name}"
+
+
+def _owed_below(record: Record, parent: str, resource: str, pods: Sequence[Entry]) -> int:
+    """What the children of `parent` are guaranteed and do not use."""
+    nested, owed = record.switched_on("capacity", "Hierarchy"), 0
+    for name, queue in record.all(Queue).items():
+        if name != ROOT_QUEUE and ((nested and queue.spec.parent) or ROOT_QUEUE) == parent:
+            floor = _guarantee(record, name).get(resource, 0)
+            unused = floor and floor - total(_inside(record, name, pods))[resource]
+            owed += max(unused, _owed_below(record, name, resource, pods))
+    return owed
+
+
+def _idle(record: Record, resource: str, pods: Sequence[Entry]) -> int:
+    """The unused room on the nodes."""
+    used: Counter[str] = Counter()
+    for each in pods:
+        used[each.node] += each.footprint.get(resource, 0)
+    return sum(max(size.get(resource, 0) - used[name], 0) for name, size in record.sizes.items())
+
+
+def _over_label_limits(
+    record: Record, entry: Entry, node: Node, others: Sequence[Entry]
+) -> Iterator[str]:
+    def own_queue(each: Entry) -> str:
+        return next(iter(_path(record, each)), "")
+
+    nodes = record.all(Node)
+    for queue, label, limits, covers_descendants in _label_limits(record, own_queue(entry), node):
+        used = total(
+            other
+            for other in others
+            if other.node in record.sizes
+            if nodes[other.node].metadata.labels.get(label) == node.metadata.labels[label]
+            if queue in lineage(record, own_queue(other))[: None if covers_descendants else 1]
+        )
+        for resource, limit in limits.items():
+            if (wanted := entry.footprint.get(resource)) and used[resource] + wanted > limit:
+                yield f"queue {queue.key} exceeds its limit of {resource} by {label}"
+
+
+def _label_limits(
+    record: Record, name: str, node: Node
+) -> Iterator[tuple[Queue, str, Resources, bool]]:
+    """The limits on this node: whose, for which label, and whether descendants share them."""
+    labels = node.metadata.labels
+    for queue in lineage(record, name):
+        marks = queue.metadata.annotations
+        if keys.CAPABILITY_BY_LABEL in marks:
+            with suppress(InputError):
+                for label, by_value in label_limits(marks).items():
+                    if label in labels:
+                        limits = by_value.get(labels[label], by_value.get(OTHER_VALUES, {}))
+                        yield queue, label, limits, True
+        if queue.key == name and keys.NODEGROUP in labels and record.config.plugin("nodegroup"):
+            with suppress(InputError):
+                limits = nodegroup_limits(marks).get(labels[keys.NODEGROUP], {})
+                yield queue, keys.NODEGROUP, limits, False
+
+
+def _path(record: Record, entry: Entry) -> list[str]:
+    return record.queues_of(entry.group)
+
+
+def _inside(record: Record, queue: str, pods: Iterable[Entry]) -> Iterator[Entry]:
+    return (each for each in pods if queue in _path(record, each))
+
+
+def _capability(record: Record, name: str) -> Resources:
+    """As in Volcano, a zero for CPU or memory is no limit."""
+    queue = record.all(Queue).get(name)
+    return {
+        resource: limit
+        for resource, limit in _amounts(queue.spec.capability if queue else {}).items()
+        if resource != PODS and (limit or resource not in (CPU, MEMORY))
+    }
+
+
+def _guarantee(record: Record, name: str) -> Resources:
+    queue = record.all(Queue).get(name)
+    return _amounts(queue.spec.guarantee.resource if queue else {})
+
+
+def _amounts(quantities: dict[str, Quantity]) -> Resources:
+    try:
+        return parse_resources(quantities) if quantities else {}
+    except InputError:
+        return {}
