@@ -3,7 +3,7 @@
 from lahar.api.batch import Job
 from lahar.api.kinds import decode
 from lahar.api.pod import Pod
-from lahar.api.writes import Event
+from lahar.api.writes import Event, Evict
 from lahar.controllers.manager import Controllers
 from lahar.sim.link import Link
 from tests.builders import cluster, job, manifest, node
@@ -61,6 +61,12 @@ def finish(sim, pod, exit_code=0):
         "containerStatuses": [{"name": "main", "state": state}],
     }
     return sim.patch(Pod, pod, {"status": status})
+
+
+def preempt(sim, *pods):
+    for pod in pods:
+        assert sim.simulation.server.write(Evict(sim.get(Pod, pod).ref, "for a test")) is None
+    return sim
 
 
 def status(sim, job="a"):

@@ -98,12 +98,12 @@ def test_an_eviction_restarts_the_job_once_and_a_success_stands(seed):
 def test_each_command_is_obeyed_once(seed):
     sim = shaky(
         seed,
-        [queue("top"), queue("leaf", parent="top"), job("a", pods=2, spec={"maxRetry": 9})],
+        [queue("top"), queue("leaf", parent="top"), job("a", pods=2)],
         [command("AbortJob", at=200), command("ResumeJob", at=201), command("RestartJob", at=600)],
         [command("CloseQueue", "top", "Queue", at=5), command("OpenQueue", "top", "Queue", at=20)],
     )
     settle(sim)
-    assert (status(sim).retry_count, sim.attempts("a"), sim.running("a")) == (2, 6, 2)
+    assert (status(sim).retry_count, sim.attempts("a"), sim.running("a")) == (0, 6, 2)
     assert ({each.status.state for each in sim.all(Queue)}, sim.all(Command)) == ({"Open"}, [])
 
 

@@ -175,7 +175,20 @@ def test_resuming_runs_all_that_has_not_succeeded():
     finish(finish(sim, "a-w-0").run(5), "a-w-1", 1).run(100)
     sim.submit(command("ResumeJob")).run(200)
     assert attempts(sim, "a-w-0", "a-w-1", "a-w-2") == [1, 2, 2]
-    assert (phase(sim), status(sim).retry_count, sim.all(Command)) == ("Running", 1, [])
+    assert (phase(sim), status(sim).retry_count, sim.all(Command)) == ("Running", 0, [])
+
+
+@pytest.mark.parametrize("action", ["AbortJob", "RestartJob"])
+def test_the_write_that_stops_pods_counts_them_as_terminating(action):
+    sim = running(job("a", pods=3, minimum=2)).run(5)
+    finish(sim, "a-w-0").run(10)
+    shown = []
+    sim.simulation.store.watch(Job, lambda entry: shown.append(entry.obj.status))
+    sim.submit(command(action)).run(11)
+    kept = int(action == "AbortJob")
+    assert shown[0].state.phase in ("Aborting", "Restarting")
+    assert (shown[0].running, shown[0].terminating, shown[0].succeeded) == (0, 3 - kept, kept)
+    assert not any("Running" in each.phase for each in shown[0].task_status_count.values())
 
 
 def test_commands_are_obeyed_in_order():

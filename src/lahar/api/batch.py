@@ -2,8 +2,14 @@
 
 from datetime import datetime
 
-from lahar.api.meta import Manifest, Model, Object, Resource
+from lahar.api.meta import Int64, Manifest, Model, Object, Resource
 from lahar.api.scheduling import NetworkTopology
+
+OVER_QUOTA = "ResourceQuotaExceeded"
+NO_PRIORITY_CLASS = "PriorityClassNotFound"
+FAILED_CREATE = "FailedCreate"
+OBSTACLES = (OVER_QUOTA, NO_PRIORITY_CLASS, FAILED_CREATE)
+"""The values of `status.state.reason` while pods that a Job needs cannot be created."""
 
 
 class Policy(Model, frozen=True):
@@ -51,7 +57,7 @@ class JobSpec(Model, frozen=True):
     min_available: int = 0
     min_success: int | None = None
     max_retry: int = 0
-    ttl_seconds_after_finished: int | None = None
+    ttl_seconds_after_finished: Int64 | None = None
     running_estimate: str = ""
     tasks: tuple[TaskSpec, ...] = ()
     policies: tuple[Policy, ...] = ()
@@ -65,6 +71,11 @@ class JobState(Model, frozen=True):
     reason: str = ""
     message: str = ""
     last_transition_time: datetime | None = None
+
+    @property
+    def blocked(self) -> bool:
+        """Whether pods that the Job needs cannot be created. `message` says why."""
+        return self.reason in OBSTACLES
 
 
 class JobCondition(Model, frozen=True):

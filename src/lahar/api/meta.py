@@ -5,12 +5,18 @@ part of the program can share one instance.
 """
 
 from datetime import UTC, datetime
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import msgspec
 
 Manifest = dict[str, Any]
 """An object, or part of one, as plain JSON data with every field kept."""
+
+Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+"""As wide as the API server's own, and so safe to add to a float."""
+
+LATEST = 253402300799
+"""The end of the year 9999, the last second that RFC 3339 can write."""
 
 
 class Model(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
@@ -34,7 +40,7 @@ class ObjectMeta(Model, frozen=True):
     generation: int = 0
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
-    deletion_grace_period_seconds: int = 0
+    deletion_grace_period_seconds: Int64 = 0
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()
@@ -97,5 +103,5 @@ def seconds(moment: datetime | None, default: float = 0.0) -> float:
 
 
 def timestamp(now: float) -> str:
-    """Unix seconds in RFC 3339."""
-    return datetime.fromtimestamp(now, UTC).isoformat().replace("+00:00", "Z")
+    """Unix seconds in RFC 3339, brought within the years 1970 to 9999."""
+    return datetime.fromtimestamp(min(max(now, 0), LATEST), UTC).isoformat().replace("+00:00", "Z")

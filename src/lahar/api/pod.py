@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import field
 
-from lahar.api.meta import Model, Object, ObjectMeta, Resource
+from lahar.api.meta import Int64, Model, Object, ObjectMeta, Resource
 from lahar.api.quantity import Quantity
 from lahar.api.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 from lahar.api.storage import ClaimTemplate, EphemeralVolume
@@ -120,8 +120,8 @@ class PodSpec(Model, frozen=True):
     preemption_policy: str = ""
     runtime_class_name: str = ""
     restart_policy: str = "Always"
-    active_deadline_seconds: int | None = None
-    termination_grace_period_seconds: int = 30
+    active_deadline_seconds: Int64 | None = None
+    termination_grace_period_seconds: Int64 = 30
 
 
 class PodCondition(Model, frozen=True):
@@ -134,6 +134,7 @@ class PodCondition(Model, frozen=True):
 
 class Terminated(Model, frozen=True):
     exit_code: int = 0
+    reason: str = ""
     finished_at: datetime | None = None
 
 
@@ -146,12 +147,15 @@ class ContainerStatus(Model, frozen=True):
     ready: bool = False
     restart_count: int = 0
     state: ContainerState = ContainerState()
+    allocated_resources: dict[str, Quantity] | None = None
     resources: ResourceRequirements | None = None
 
 
 class PodStatus(Model, frozen=True):
     phase: str = "Pending"
     reason: str = ""
+    message: str = ""
+    observed_generation: int = 0
     start_time: datetime | None = None
     nominated_node_name: str = ""
     conditions: tuple[PodCondition, ...] = ()
@@ -175,6 +179,15 @@ class Pod(Object, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def finished_at(self) -> datetime | None:
+        """When the last of its containers ended. Sidecars, which outlive them, do not count."""
+        for statuses in (self.status.container_statuses, self.status.init_container_statuses):
+            endings = (each.state.terminated for each in statuses)
+            if times := [each.finished_at for each in endings if each and each.finished_at]:
+                return max(times)
+        return None
 
     @property
     def claim_templates(self) -> dict[str, ClaimTemplate]:

@@ -51,6 +51,7 @@ class Ticket:
     """How often in a row this object's writes have been refused."""
     denials: int
     refusal: Refusal | None = None
+    denied: Callable[["Ticket"], None] | None = None
 
     @property
     def failure(self) -> Failure | None:
@@ -108,8 +109,12 @@ class Agenda:
         basis: str = "",
         reason: str = "",
         then: Callable[[Ticket], None] | None = None,
+        denied: Callable[[Ticket], None] | None = None,
     ) -> bool:
-        """Send `write` unless its object is busy. `then` is called once it no longer is."""
+        """Send `write` unless its object is busy. `then` is called once it no longer is.
+
+        `denied` is called as soon as the write is denied, and the current key is taken up again.
+        """
         target = write.target
         if self.busy(target):
             return False
@@ -118,8 +123,20 @@ class Agenda:
         self._tickets[target[:3]] = self._unsettled[write] = Ticket(
             type(write), target, basis, subject, reason, [self._current], then, refusals, denials
         )
+        self._unsettled[write].denied = denied
         self._writes.append(write)
         return True
+
+    def denied(self, target: Ref) -> bool:
+        """Whether the last write to `target` was denied, and its pause has yet to end."""
+        ticket = self._tickets.get(target[:3])
+        return ticket is not None and ticket.failure is Failure.DENIED
+
+    def end_pause(self, target: Ref) -> None:
+        """Let a refused write to `target` be sent again without waiting."""
+        ticket = self._tickets.get(target[:3])
+        if ticket and ticket.refusal:
+            self._release(ticket)
 
     def tell(self, subject: Ref, reason: str, message: str) -> None:
         if self.narrate:
@@ -167,6 +184,9 @@ class Agenda:
         taken = refusal.failure is Failure.ALREADY_EXISTS and ticket.refusals >= _NAMESAKE_PATIENCE
         if ticket.denials or taken:
             self._report(ticket, refusal)
+        if ticket.denials and ticket.denied:
+            ticket.denied(ticket)
+            self._due.update(dict.fromkeys(ticket.waiters))
         answered = refusal.failure in (Failure.ALREADY_EXISTS, Failure.NOT_FOUND)
         if answered and not watched and ticket.refusals == 1:
             self._retry(ticket)
@@ -223,7 +243,8 @@ class Agenda:
         del self._tickets[ticket.target[:3]]
         if ticket.then:
             ticket.then(ticket)
-            ticket.then = None  # its timer may outlive it, and must not keep a Job in memory
+        # Its timer may outlive it, and must not keep a Job in memory.
+        ticket.then = ticket.denied = None
         for item in ticket.waiters:
             self._due[item] = None
 

@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from lahar.api.core import Node, Taint
-from lahar.api.meta import Manifest
+from lahar.api.meta import LATEST, Manifest
 from lahar.api.pod import Pod
 from lahar.sim.clock import Clock
 from lahar.sim.store import Entry, Store
@@ -63,5 +63,6 @@ def _patience(pod: Manifest, taint: Taint) -> float:
             and toleration.get("key", "") in ("", taint.key)
             and (any_value or toleration.get("value", "") == taint.value)
         ):
-            return float(toleration.get("tolerationSeconds", math.inf))
+            patience = toleration.get("tolerationSeconds")
+            return math.inf if patience is None or patience > LATEST else float(max(patience, 0))
     return _OUTAGE_SECONDS if taint.key in _OUTAGES else 0

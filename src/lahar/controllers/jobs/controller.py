@@ -1,5 +1,6 @@
 """Routes changes to the Job that they concern."""
 
+from lahar.api import keys
 from lahar.api.batch import Job
 from lahar.api.core import PriorityClass
 from lahar.api.meta import key_of
@@ -9,10 +10,11 @@ from lahar.api.storage import PersistentVolumeClaim
 from lahar.controllers.agenda import Agenda
 from lahar.controllers.commands import Commands
 from lahar.controllers.jobs import phases
+from lahar.controllers.jobs.context import Context
 from lahar.controllers.jobs.lifecycle import Lifecycle
 from lahar.controllers.jobs.pods import claim_names
+from lahar.controllers.jobs.quotas import Quotas
 from lahar.controllers.jobs.roster import OUT_OF_SYNC
-from lahar.controllers.jobs.supply import Context
 from lahar.controllers.objects import Index, owner_uid
 from lahar.controllers.store import Store
 
@@ -35,10 +37,11 @@ class JobController:
         self._context = Context(
             agenda,
             commands,
+            Quotas(store, agenda, self),
             default_scheduler,
             store.watch(PodGroup, self._on_group),
             store.watch(PersistentVolumeClaim, self._on_claim),
-            store.watch(PriorityClass),
+            store.watch(PriorityClass, self._on_priority_class),
         )
         commands.serve(Job, self)
 
@@ -49,6 +52,7 @@ class JobController:
     def reconcile(self, key: str, now: float) -> None:
         job = self._jobs.get(key)
         if job is None or job.metadata.deletion_timestamp:
+            self._context.quotas.leave(key.partition("/")[0], key)
             return
         uid = job.metadata.uid
         pods = self._pods[uid].values()
@@ -87,6 +91,8 @@ class JobController:
             unchanged = old and before == after and _standing(old) == _standing(new)
             if not unchanged and (lifecycle := self._lifecycles.get(after)):
                 lifecycle.roster.put(new, self._agenda.now)
+                if old is None:
+                    lifecycle.creation.note(new.metadata.annotations.get(keys.TASK_SPEC, ""), new)
                 self._agenda.mark(self, lifecycle.key)
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
@@ -104,6 +110,12 @@ class JobController:
         if claim and not (old and new):
             for key in self._claim_users[claim.key]:
                 self._agenda.mark(self, key)
+
+    def _on_priority_class(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
+        if old is None:
+            for lifecycle in self._lifecycles.values():
+                if lifecycle.creation.obstacle:
+                    self._agenda.mark(self, lifecycle.key)
 
 
 def _standing(pod: Pod) -> object:

@@ -27,12 +27,14 @@ def group_spec(plan: Plan, excused: dict[str, int], priority: Callable[[str], in
     tasks = [task for task in plan.tasks.values() if not task_waits(task.spec)]
     minimums = {task.name: max(0, task.minimum - excused.get(task.name, 0)) for task in tasks}
     size = max(0, plan.gang_size - sum(excused.get(task.name, 0) for task in tasks))
-    if len(tasks) > 1:
-        tasks.sort(key=lambda task: -priority(task.priority_class))
+    resources: Resources = {}
+    for name, pods in _members(tasks, minimums, excused, size, priority).items():
+        if pods:
+            add(resources, plan.tasks[name].usage or {}, pods)
     spec: Manifest = {
         "minMember": size,
         "minTaskMember": minimums,
-        "minResources": format_resources(_min_resources(tasks, minimums, excused, size)),
+        "minResources": format_resources(resources),
         "queue": job.queue or DEFAULT_QUEUE,
     }
     if job.priority_class_name:
@@ -71,19 +73,29 @@ def group_patch(job: Job, group: PodGroup, spec: Manifest) -> Manifest:
     return patch
 
 
-def _min_resources(
-    tasks: list[Task], minimums: dict[str, int], excused: dict[str, int], size: int
-) -> Resources:
-    """Sums `size` pods: each task's minimum if they all fit, then further replicas in order."""
-    taken = minimums if size >= sum(minimums.values()) else dict.fromkeys(minimums, 0)
+def required_pods(plan: Plan, priority: Callable[[str], int]) -> dict[str, int]:
+    """By task, how many pods the Job cannot do without."""
+    tasks = [task for task in plan.tasks.values() if not task_waits(task.spec)]
+    minimums = {task.name: task.minimum for task in tasks}
+    members = _members(tasks, minimums, {}, plan.gang_size, priority)
+    return {name: members.get(name, task.minimum) for name, task in plan.tasks.items()}
+
+
+def _members(
+    tasks: list[Task],
+    minimums: dict[str, int],
+    excused: dict[str, int],
+    size: int,
+    priority: Callable[[str], int],
+) -> dict[str, int]:
+    """Picks `size` pods: each task's minimum if they all fit, then further replicas by priority."""
+    taken = dict(minimums) if size >= sum(minimums.values()) else dict.fromkeys(minimums, 0)
     spare = size - sum(taken.values())
-    total: Resources = {}
-    for task in tasks:
+    for task in sorted(tasks, key=lambda task: -priority(task.pod.priority_class_name)):
         more = min(spare, task.spec.replicas - excused.get(task.name, 0) - taken[task.name])
         spare -= more
-        if pods := taken[task.name] + more:
-            add(total, task.usage or {}, pods)
-    return total
+        taken[task.name] += more
+    return taken
 
 
 def _subgroups(task: Task) -> Manifest:

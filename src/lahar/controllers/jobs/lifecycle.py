@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from lahar.api.batch import Job
+from lahar.api.batch import Job, JobState
 from lahar.api.meta import Manifest, seconds
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Delete
 from lahar.controllers.commands import is_for_predecessor
 from lahar.controllers.jobs import phases, status
+from lahar.controllers.jobs.context import Context
+from lahar.controllers.jobs.creation import Creation
 from lahar.controllers.jobs.fixtures import Fixtures, sizes_of
 from lahar.controllers.jobs.indexes import ascending, to_text
 from lahar.controllers.jobs.plan import Plan
@@ -24,7 +26,7 @@ from lahar.controllers.jobs.pods import claim_names
 from lahar.controllers.jobs.progress import Counts, count, next_phase
 from lahar.controllers.jobs.record import RECORD, Alarm, Memory, Record, Restart, record_of
 from lahar.controllers.jobs.roster import Roster
-from lahar.controllers.jobs.supply import Context, Supply
+from lahar.controllers.jobs.supply import Supply
 from lahar.controllers.objects import amend
 
 REPORT_DELAY = 1.0
@@ -38,6 +40,8 @@ class Decision(NamedTuple):
     cause: str = ""
     restart: Restart | None = None
     command: str = ""
+    free: bool = False
+    """Whether a restart uses no retry, as the Job is not at fault."""
 
 
 class Lifecycle:
@@ -47,6 +51,7 @@ class Lifecycle:
         self._job, self._record, self._plan = job, record_of(job), Plan(job)
         self._phase = job.status.state.phase or phases.PENDING
         self._supply = Supply(context, job)
+        self.creation = Creation(context, job)
         self._fixtures = Fixtures(self._agenda, job, self._plan, self._record.sizes)
         self._equipped: bool | None = None
         """Whether the plugins' objects are in place; None while they are being changed."""
@@ -64,11 +69,11 @@ class Lifecycle:
         counts = count(self.roster)
         decision = self._decide(counts, now)
         if decision is None or not self._changes_course(decision):
-            self._act(now)
+            self._act(pods, now)
         if self._agenda.busy(self._ref):
             return
         if decision:
-            self._store(decision, counts, now)
+            self._store(decision, pods, now)
         else:
             self._report(counts, now)
 
@@ -79,14 +84,16 @@ class Lifecycle:
     def _follow(self, job: Job, pods: Collection[Pod], now: float) -> None:
         old, new, memory = self._job.status, job.status, self.roster.memory
         self._job, self._phase = job, new.state.phase or phases.PENDING
+        restarts = old.retry_count + self._record.free_restarts
         if new.controlled_resources.get(RECORD) != old.controlled_resources.get(RECORD):
             self._record = record_of(job)
         changed = job.spec is not self._plan.spec and job.spec != self._plan.spec
         if changed:
             self._plan = Plan(job)
+            self.creation.forget_templates()
         if new.version != old.version:
             memory = memory.after_renewal(self._record.renewal)
-        elif new.retry_count != old.retry_count:
+        elif new.retry_count + self._record.free_restarts != restarts:
             memory = memory.after_restart(self._record.restart)
         elif not changed and (old.state.phase in phases.STOPPED) == (self._phase in phases.STOPPED):
             return
@@ -104,7 +111,7 @@ class Lifecycle:
             return self._decide_active(counts, now)
         if phase == phases.RESTARTING:
             return self._decide_restarting()
-        if phase in phases.AFTER_STOPPING and not (self.roster.leaving or self._supply.creating):
+        if phase in phases.AFTER_STOPPING and not (self.roster.leaving or self.creation.under_way):
             return Decision([phases.AFTER_STOPPING[phase]])
         return None
 
@@ -124,7 +131,7 @@ class Lifecycle:
         elif (action == phases.RESTART_JOB and phase in phases.ACTIVE) or (
             action == phases.RESUME_JOB and phase in (phases.ABORTING, phases.ABORTED)
         ):
-            return Decision([phases.RESTARTING], action, cause, command=uid)
+            return Decision([phases.RESTARTING], action, cause, command=uid, free=True)
         else:
             message = f"Action {action[:60]!r} does not apply to a Job that is {phase}"
             self._agenda.warn(job.ref, "CommandIgnored", message)
@@ -134,11 +141,9 @@ class Lifecycle:
     def _decide_active(self, counts: Counts, now: float) -> Decision | None:
         roster, phase = self.roster, self._phase
         path = [] if self._job.status.state.phase else [phase]
-        if counts.running:
-            self._supply.denial = ""  # work is being done, so there is something to lose
-        elif self._supply.denial:
+        if self.creation.given_up and not counts.running:
             stop = phases.TERMINATE_JOB
-            return Decision([*path, phases.STOPS[stop]], stop, self._supply.denial)
+            return Decision([*path, phases.STOPS[stop]], stop, self.creation.given_up)
         if self._plan.fault:
             return Decision(path) if path else None
         if self._plan.rules:
@@ -162,15 +167,21 @@ class Lifecycle:
         index = next(ascending(self.roster.memory.alarms[alarm]), 0)
         origin = f"pod {self._job.metadata.name}-{alarm.task}-{index}" if task else "the PodGroup"
         action, cause = alarm.action, f"{alarm.event} of {origin}"
+        # A pod often fails because a peer was disrupted. So a restart is free if it replaces
+        # any disrupted pod, and each of those can excuse only one.
+        disrupted = self.roster.memory.disrupted
         if task is None or action not in phases.PARTIAL_RESTARTS:
-            return Decision([phases.STOPS.get(action, phases.RESTARTING)], action, cause)
+            phase = phases.STOPS.get(action, phases.RESTARTING)
+            return Decision([phase], action, cause, free=any(disrupted.values()))
         pods = {
             phases.RESTART_TASK: task.wanted,
             phases.RESTART_PARTITION: task.partition_of(index),
             phases.RESTART_POD: 1 << index,
         }[action]
-        restart = Restart(task.name, to_text(pods), self._job.status.retry_count + 1)
-        return Decision([phases.RESTARTING], action, cause, restart)
+        number = self._job.status.retry_count + self._record.free_restarts + 1
+        restart = Restart(task.name, to_text(pods), number)
+        free = bool(disrupted.get(task.name, 0) & pods)
+        return Decision([phases.RESTARTING], action, cause, restart, free=free)
 
     def _decide_restarting(self) -> Decision | None:
         plan, roster = self._plan, self.roster
@@ -185,7 +196,7 @@ class Lifecycle:
     def _restarts_whole(self) -> bool:
         return bool(self._record.renewal) and self._record.restart is None
 
-    def _act(self, now: float) -> None:
+    def _act(self, pods: Collection[Pod], now: float) -> None:
         """Bring what the Job owns into line with the phase that is stored."""
         job, plan, supply, phase = self._job, self._plan, self._supply, self._phase
         if self.roster.undeleted:
@@ -198,14 +209,20 @@ class Lifecycle:
         elif plan.fault:
             self._agenda.warn(job.ref, "InvalidJob", plan.fault)
         elif phase in phases.ACTIVE and (not job.spec.volumes or supply.provide_claims(job)):
-            group = supply.provide_group(job, self.roster)
-            self._equipped = self._equip() or None
-            if group is None or group.metadata.deletion_timestamp:
-                return
-            if group.status.phase in ("", "Pending"):
-                self._explain_wait(group)
-            elif self._equipped:
-                supply.create_pods(job, self.roster, group)
+            self.creation.provide(job, self.roster, pods, self._admitted_group())
+            return
+        self.creation.stand_by()
+
+    def _admitted_group(self) -> str | None:
+        """The name of the PodGroup, once it and the plugins' objects are ready for pods."""
+        group = self._supply.provide_group(self._job, self.roster)
+        self._equipped = self._equip() or None
+        if group is None or group.metadata.deletion_timestamp:
+            return None
+        if group.status.phase in ("", "Pending"):
+            self._explain_wait(group)
+            return None
+        return group.metadata.name if self._equipped else None
 
     def _equip(self) -> bool:
         for plugin in self._plan.plugins:
@@ -230,18 +247,21 @@ class Lifecycle:
             else:
                 self._agenda.send(Delete(job.ref, "Foreground"), job.ref)
 
-    def _store(self, decision: Decision, counts: Counts, now: float) -> None:
+    def _store(self, decision: Decision, pods: Collection[Pod], now: float) -> None:
         job, action, phase = self._job, decision.action, decision.path[-1]
         record, memory = self._record, self.roster.memory
-        counted = self._agenda.narrate or phase in phases.STOPPED
-        patch = status.counts_patch(job.status, self.roster, counts) if counted else {}
         why = action, decision.cause
         if not action and self._phase in phases.AFTER_STOPPING:
             why = job.status.state.reason, job.status.state.message
-        patch |= status.phase_patch(job, decision.path, now, *why)
-        if phase == phases.RESTARTING:
+        elif phase in phases.ACTIVE and self.creation.obstacle:
+            why = self.creation.obstacle
+        patch = status.phase_patch(job, decision.path, now, *why)
+        if phase == phases.RESTARTING and decision.free:
+            record = replace(record, free_restarts=record.free_restarts + 1)
+        elif phase == phases.RESTARTING:
             patch["retryCount"] = job.status.retry_count + 1
-        spent = patch.get("retryCount", 0) >= self._plan.max_retry
+        retries = patch.get("retryCount", job.status.retry_count)
+        spent = phase == phases.RESTARTING and retries >= self._plan.max_retry
         if decision.restart and not spent:
             record = replace(record, restart=decision.restart)
             memory = memory.after_restart(decision.restart)
@@ -251,13 +271,24 @@ class Lifecycle:
             record = replace(record, renewal=renewal, restart=None)
             memory = memory.after_renewal(renewal)
         record = replace(record, command=decision.command or record.command)
+        roster = self.roster
+        if action or "version" in patch:
+            # Clients take the counts to belong to the phase, so pods that must go are terminating.
+            changes = {"version": patch.get("version", job.status.version), "retry_count": retries}
+            then = replace(job, status=replace(job.status, state=JobState(phase), **changes))
+            roster = Roster(then, self._plan, record, memory.copy(), self._supply.dismissed)
+            roster.fill(pods, now)
+        if self._agenda.narrate or phase not in phases.ACTIVE or job.status.terminating:
+            patch |= status.counts_patch(job.status, roster, count(roster))
         record = (
             Record(command=record.command) if phase in phases.FINAL else memory.stored_in(record)
         )
         self._deciding = self._changes_course(decision)
         self._write(patch, record)
         if action:
-            self._agenda.tell(job.ref, "ExecuteAction", f"{action} because of {decision.cause}")
+            free = "; it uses no retry" if decision.free and phase == phases.RESTARTING else ""
+            message = f"{action} because of {decision.cause}{free}"
+            self._agenda.tell(job.ref, "ExecuteAction", message)
 
     def _report(self, counts: Counts, now: float) -> None:
         """Store the counts and the record, if they are due and differ from what is stored."""
@@ -265,15 +296,16 @@ class Lifecycle:
         final = self._phase in phases.FINAL
         # Once a write has been shown, one more look finds nothing new and clears the flags.
         news = roster.memory_changed and not final
+        obstacle = status.obstacle_patch(job, self.creation.obstacle)
         if self._report_at is None:
             recount = narrate and status.counts_patch(job.status, roster, counts)
-            if not (news or recount or self._resources_patch()):
+            if not (news or recount or obstacle or self._resources_patch()):
                 return
             self._report_at = now + REPORT_DELAY
-        if now < self._report_at and not (news and roster.lost_success):
+        if now < self._report_at and not (obstacle or (news and roster.lost_success)):
             self._agenda.wake_at(self._report_at)
             return
-        patch = status.counts_patch(job.status, roster, counts)
+        patch = status.counts_patch(job.status, roster, counts) | obstacle
         if patch and not final:
             patch |= status.duration_patch(job, now)
         self._write(patch, self._record if final else roster.memory.stored_in(self._record))

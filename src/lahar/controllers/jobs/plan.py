@@ -27,6 +27,7 @@ TASK_FAILED = "TaskFailed"
 GROUP_UNKNOWN = "Unknown"
 
 DEFAULT_MAX_RETRY = 3
+_NO_POD = PodSpec()
 
 
 class Rule(NamedTuple):
@@ -59,7 +60,7 @@ class Task:
     pod_spec: bytes = b""
     """As JSON, from which each pod gets a copy of its own."""
     usage: Resources | None = None
-    priority_class: str = ""
+    pod: PodSpec = _NO_POD
 
     def partition_of(self, index: int) -> Indexes:
         policy = self.spec.partition_policy
@@ -131,7 +132,7 @@ class Plan:
         except msgspec.ValidationError as error:
             raise InputError(f"template.metadata: {error}") from None
         task.pod_spec = msgspec.json.encode(spec.template.get("spec") or {})
-        task.usage, task.priority_class = _read_pod(task.pod_spec)
+        task.usage, task.pod = _read_pod(task.pod_spec)
 
     def _check_dependencies(self) -> None:
         needs = {
@@ -151,15 +152,15 @@ class Plan:
 
 
 @lru_cache(maxsize=256)
-def _read_pod(spec: bytes) -> tuple[Resources, str]:
-    """Its usage and its priority class. Jobs come in series that share a template."""
+def _read_pod(spec: bytes) -> tuple[Resources, PodSpec]:
+    """Its usage and its typed form. Jobs come in series that share a template."""
     try:
         pod = msgspec.convert(_without_nulls(msgspec.json.decode(spec)), PodSpec)
     except msgspec.ValidationError as error:
         raise InputError(f"template.spec: {error}") from None
     if not pod.containers:
         raise InputError("template.spec: a pod needs at least one container")
-    return quota_usage(pod), pod.priority_class_name
+    return quota_usage(pod), pod
 
 
 def _without_nulls(value: object) -> object:

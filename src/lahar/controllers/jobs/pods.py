@@ -8,8 +8,9 @@ from lahar.api.meta import Ref
 from lahar.api.pod import Pod
 from lahar.api.templates import pod_identity
 from lahar.api.writes import Create
-from lahar.controllers.jobs.plan import Plan, Task
+from lahar.controllers.jobs.plan import Task
 from lahar.controllers.jobs.plugins.base import Draft
+from lahar.controllers.jobs.roster import FREE_RESTARTS, Roster
 from lahar.controllers.objects import creation, owned_by, suffix
 
 
@@ -23,10 +24,13 @@ def claim_names(job: Job) -> list[str]:
 
 
 def pod_creation(
-    job: Job, plan: Plan, task: Task, index: int, group: str, default_scheduler: str
+    job: Job, roster: Roster, task: Task, index: int, group: str, default_scheduler: str
 ) -> Create:
+    plan = roster.plan
     name, labels, annotations = pod_identity(job, task.position, index)
     annotations[keys.GROUP_NAME] = group
+    if roster.free_restarts:
+        annotations[FREE_RESTARTS] = str(roster.free_restarts)
     spec = msgspec.json.decode(task.pod_spec)
     if not spec.get("schedulerName"):
         spec["schedulerName"] = job.spec.scheduler_name or default_scheduler

@@ -28,11 +28,12 @@ class Timer(Model, frozen=True):
 
 
 class Restart(Model, frozen=True):
-    """These pods of one task must go if they were made before this retry."""
+    """These pods of one task must go if they were made before this restart."""
 
     task: str
     pods: str
     retry: int
+    """Its number among all the Job's restarts, the free ones included."""
 
 
 class Record(Model, frozen=True):
@@ -47,6 +48,9 @@ class Record(Model, frozen=True):
     """The uid of the latest Command that was obeyed."""
     sizes: str = ""
     """The replica counts that the plugins' objects were written for."""
+    disrupted: dict[str, str] = {}
+    free_restarts: int = 0
+    """Restarts that `status.retryCount` leaves out, as the Job was not at fault."""
 
     def encode(self) -> str | None:
         text = msgspec.json.encode(self).decode()
@@ -83,6 +87,8 @@ class Memory:
     """By task, the pods whose disappearance would set off a policy."""
     alarms: dict[Alarm, Indexes] = field(default_factory=dict)
     """With the pods that set off each."""
+    disrupted: dict[str, Indexes] = field(default_factory=dict)
+    """By task, the pods that were disrupted and have not run since."""
 
     @classmethod
     def load(cls, record: Record) -> "Memory":
@@ -90,6 +96,7 @@ class Memory:
             {task: from_text(pods) for task, pods in record.succeeded.items()},
             {task: from_text(pods) for task, pods in record.seen.items()},
             {Alarm(t.due, t.task, t.event, t.action): from_text(t.pods) for t in record.timers},
+            {task: from_text(pods) for task, pods in record.disrupted.items()},
         )
 
     def stored_in(self, record: Record) -> Record:
@@ -97,6 +104,7 @@ class Memory:
             record,
             succeeded={task: to_text(pods) for task, pods in self.succeeded.items() if pods},
             seen={task: to_text(pods) for task, pods in self.seen.items() if pods},
+            disrupted={task: to_text(pods) for task, pods in self.disrupted.items() if pods},
             timers=tuple(
                 Timer(alarm.task, alarm.event, alarm.action, alarm.due, to_text(pods))
                 for alarm, pods in self.alarms.items()
@@ -113,7 +121,11 @@ class Memory:
                 for alarm, pods in self.alarms.items()
                 if (left := pods & kept(alarm.task) if alarm.task else pods)
             },
+            {task: pods & kept(task) for task, pods in self.disrupted.items()},
         )
+
+    def copy(self) -> "Memory":
+        return self.within(lambda task: ~0)
 
     def after_restart(self, restart: Restart | None) -> "Memory":
         if restart is None:

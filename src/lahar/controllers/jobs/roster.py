@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from lahar.api.batch import Job
+from lahar.api.disruptions import cause_of
 from lahar.api.meta import seconds
 from lahar.api.pod import Pod
 from lahar.api.templates import JOB_VERSION, RETRY_COUNT
@@ -27,6 +28,8 @@ from lahar.controllers.jobs.record import Alarm, Memory, Record
 
 OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
 """Volcano's mark on a pod that it is about to delete."""
+FREE_RESTARTS = "lahar.dev/free-restarts"
+"""On a pod, how many restarts that used no retry its Job had had. It is left out when 0."""
 
 
 @dataclass(slots=True)
@@ -70,6 +73,7 @@ class Roster:
         self.memory_changed = False
         self.lost_success = False
         """A succeeded pod has gone since the record was last written."""
+        self.free_restarts = record.free_restarts
         self._dismissed = dismissed
         self._prefix = len(job.metadata.name) + 1
         self._version = job.status.version
@@ -114,6 +118,8 @@ class Roster:
         tally.present |= 1 << index
         if doomed or OUT_OF_SYNC in pod.metadata.annotations:
             self._set(self.memory.seen, task, 1 << index, False)
+        if not doomed and (pod.terminating or pod.status.phase != "Pending"):
+            self._set(self.memory.disrupted, task, 1 << index, cause_of(pod) is not None)
         if not doomed and (not pod.terminating or _succeeded_undisturbed(pod)):
             self._count(pod, task, tally, index)
             if task.rules and not self._frozen:
@@ -160,6 +166,8 @@ class Roster:
     def _is_doomed(self, pod: Pod, task: Task | None, index: int) -> bool:
         if pod.metadata.uid in self._dismissed:
             return True
+        if OUT_OF_SYNC in pod.metadata.annotations and not (pod.spec.node_name or pod.finished):
+            return True
         if self._frozen:
             return self._stopped and not pod.finished
         kept = self._renewal == phases.RESUME_JOB and pod.status.phase == "Succeeded"
@@ -170,7 +178,8 @@ class Roster:
         restart = self._restart
         if restart is None or restart.task != task.name or not self._restarted >> index & 1:
             return False
-        return _number(pod.metadata.annotations.get(RETRY_COUNT, ""), 0) < restart.retry
+        marks = (pod.metadata.annotations.get(key, "") for key in (RETRY_COUNT, FREE_RESTARTS))
+        return sum(_number(mark, 0) for mark in marks) < restart.retry
 
     def _count(self, pod: Pod, task: Task, tally: Tally, index: int) -> None:
         status, bit = pod.status, 1 << index

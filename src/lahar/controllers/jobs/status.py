@@ -5,6 +5,7 @@ import msgspec
 from lahar.api.batch import Job, JobStatus
 from lahar.api.meta import Manifest, seconds, timestamp
 from lahar.controllers.jobs import phases
+from lahar.controllers.jobs.creation import Obstacle
 from lahar.controllers.jobs.progress import Counts
 from lahar.controllers.jobs.roster import Roster
 from lahar.controllers.objects import difference
@@ -34,6 +35,15 @@ def duration_patch(job: Job, now: float) -> Manifest:
     hours, minutes, rest = age // 3600, age // 60 % 60, age % 60
     text = f"{hours}h{minutes}m{rest}s" if hours else f"{minutes}m{rest}s".removeprefix("0m")
     return {"runningDuration": text}
+
+
+def obstacle_patch(job: Job, obstacle: Obstacle | None) -> Manifest:
+    """Empty if the status names this obstacle already, or names none and there is none."""
+    state = job.status.state
+    if obstacle == ((state.reason, state.message) if state.blocked else None):
+        return {}
+    reason, message = obstacle or (None, None)
+    return {"state": {"reason": reason, "message": message}}
 
 
 def counts_patch(status: JobStatus, roster: Roster, counts: Counts) -> Manifest:

@@ -1,47 +1,21 @@
-"""Creating and deleting what a Job owns, to match its stored phase."""
+"""Creating and deleting what a Job owns, to match its stored phase. `creation` makes its pods."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 
 import msgspec
 
 from lahar.api.batch import Job
-from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass
 from lahar.api.meta import Manifest, Ref, key_of
 from lahar.api.scheduling import PodGroup, PodGroupSpec
 from lahar.api.storage import PersistentVolumeClaim
 from lahar.api.templates import group_name
 from lahar.api.writes import Delete
-from lahar.controllers.agenda import STEP_BUDGET, Agenda, Ticket
-from lahar.controllers.commands import Commands
+from lahar.controllers.agenda import STEP_BUDGET, Ticket
 from lahar.controllers.jobs import gang
-from lahar.controllers.jobs.indexes import Indexes, ascending
-from lahar.controllers.jobs.plan import Task
-from lahar.controllers.jobs.pods import claim_names, pod_creation
-from lahar.controllers.jobs.progress import may_start
+from lahar.controllers.jobs.context import Context
+from lahar.controllers.jobs.pods import claim_names
 from lahar.controllers.jobs.roster import Roster
 from lahar.controllers.objects import amend, creation, owned_by, owner_uid
-
-MAX_DENIALS = 15
-"""A Job with nothing running is terminated when one of its pods is denied more often in a row."""
-
-
-@dataclass(slots=True)
-class Context:
-    """What all Jobs share."""
-
-    agenda: Agenda
-    commands: Commands
-    default_scheduler: str
-    groups: Mapping[str, PodGroup]
-    claims: Mapping[str, PersistentVolumeClaim]
-    priority_classes: Mapping[str, PriorityClass]
-
-    def priority(self, name: str) -> int:
-        known = self.priority_classes.get(name)
-        return known.value if known else SYSTEM_PRIORITIES.get(name, 0)
 
 
 class Supply:
@@ -53,14 +27,8 @@ class Supply:
         self._group_inputs: tuple[object, ...] = ()
         self._checked: PodGroupSpec | None = None
         """The spec that was last found to be right for those inputs."""
-        self.creating: dict[str, Indexes] = {}
-        """By task, the pods whose creation is under way."""
-        self._windows: dict[str, int] = {}
-        """For tasks whose pods were denied, how many creations may be under way at once."""
         self.dismissed: set[str] = set()
         """The uids of the pods that were sent a deletion."""
-        self.denial = ""
-        """Why pods cannot be created, once that is beyond hope."""
         self._claims_named = False
 
     def group(self, job: Job) -> PodGroup | None:
@@ -137,40 +105,6 @@ class Supply:
                 for volume, name in zip(job.spec.volumes, names, strict=True)
             ]
             amend(self._agenda, job, {"spec": {"volumes": volumes}}, then=answered)
-
-    def create_pods(self, job: Job, roster: Roster, group: PodGroup) -> None:
-        for name, task in roster.plan.tasks.items():
-            creating = self.creating.get(name, 0)
-            there = roster.tallies[name].present | roster.succeeded(name) | creating
-            missing = task.wanted & ~there
-            if missing and may_start(roster, task):
-                window = self._windows.get(name)
-                room = None if window is None else max(0, window - creating.bit_count())
-                for index in islice(ascending(missing), room):
-                    if not self._create_pod(job, roster, task, index, group.metadata.name):
-                        break
-
-    def _create_pod(self, job: Job, roster: Roster, task: Task, index: int, group: str) -> bool:
-        if not self._agenda.afford():
-            return False
-        write = pod_creation(job, roster.plan, task, index, group, self._context.default_scheduler)
-        sent = self._agenda.send(write, job.ref, then=partial(self._created, task.name, index))
-        if sent:
-            self.creating[task.name] = self.creating.get(task.name, 0) | 1 << index
-        return sent
-
-    def _created(self, task: str, index: int, ticket: Ticket) -> None:
-        self.creating[task] &= ~(1 << index)
-        if not self.creating[task]:
-            del self.creating[task]
-        if ticket.refusal and ticket.denials:
-            # Its siblings would be denied too: try one at a time, and more as they get through.
-            self._windows[task] = 1
-            if ticket.denials > MAX_DENIALS:
-                message = ticket.refusal.message[:1000]
-                self.denial = f"Cannot create Pod {ticket.target.name}: {message}"
-        elif task in self._windows and not ticket.refusal:
-            self._windows[task] += 1
 
     def delete_pods(self, job: Job, roster: Roster) -> None:
         def answered(ticket: Ticket) -> None:

@@ -15,10 +15,19 @@ from lahar.controllers.jobs.plugins.basics import job_selector
 _LONGEST_VARIABLE = 128 * 1024
 """Linux starts no program with a longer environment variable."""
 
+# Not every `nc` has -z, so it connects and sends nothing. Each failure is logged with its cause.
 _AWAIT_MASTER = """\
+if command -v nc > /dev/null; then
+  connect() { nc -w 5 "$1" "$2" < /dev/null > /dev/null; }
+elif command -v bash > /dev/null; then
+  connect() { bash -c ': > "/dev/tcp/$1/$2"' bash "$1" "$2"; }
+else
+  echo "cannot wait for $1:$2: this image has neither nc nor bash" >&2
+  exit 1
+fi
 deadline=$(( `date +%s` + $3 ))
-while ! (nc -z "$1" "$2" || : > "/dev/tcp/$1/$2") 2> /dev/null; do
-  [ `date +%s` -lt $deadline ] || { echo "no answer from $1:$2 in $3 s"; exit 1; }
+until connect "$1" "$2"; do
+  [ `date +%s` -lt $deadline ] || { echo "no answer from $1:$2 in $3 s" >&2; exit 1; }
   sleep 2
 done
 """
@@ -46,6 +55,7 @@ class PyTorch(Plugin):
                 "name": "wait-for-master",
                 "image": flags["wait-master-image"],
                 "command": ["sh", "-c", _AWAIT_MASTER, "sh", *arguments],
+                "terminationMessagePolicy": "FallbackToLogsOnError",
             }
             append(pod.spec, "initContainers", waiter)
 

@@ -1,0 +1,32 @@
+"""What all Jobs share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass
+from lahar.api.scheduling import PodGroup
+from lahar.api.storage import PersistentVolumeClaim
+from lahar.controllers.agenda import Agenda
+from lahar.controllers.commands import Commands
+from lahar.controllers.jobs.quotas import Quotas
+
+
+@dataclass(slots=True)
+class Context:
+    agenda: Agenda
+    commands: Commands
+    quotas: Quotas
+    default_scheduler: str
+    groups: Mapping[str, PodGroup]
+    claims: Mapping[str, PersistentVolumeClaim]
+    priority_classes: Mapping[str, PriorityClass]
+
+    def priority(self, name: str) -> int:
+        known = self.priority_classes.get(name)
+        return known.value if known else SYSTEM_PRIORITIES.get(name, 0)
+
+    def default_priority_class(self) -> str:
+        """The class that the API server gives a pod that names none."""
+        defaults = (each for each in self.priority_classes.values() if each.global_default)
+        lowest = min(defaults, key=lambda each: each.value, default=None)
+        return lowest.key if lowest else ""
