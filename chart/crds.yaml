@@ -142,6 +142,10 @@ spec:
                                   blockOwnerDeletion:
                                     type: boolean
                                 x-kubernetes-preserve-unknown-fields: true
+                            finalizers:
+                              type: array
+                              items:
+                                type: string
                           x-kubernetes-preserve-unknown-fields: true
                         spec:
                           type: object
@@ -845,6 +849,10 @@ spec:
                                                     blockOwnerDeletion:
                                                       type: boolean
                                                   x-kubernetes-preserve-unknown-fields: true
+                                              finalizers:
+                                                type: array
+                                                items:
+                                                  type: string
                                             x-kubernetes-preserve-unknown-fields: true
                                           spec:
                                             type: object
@@ -1212,6 +1220,10 @@ spec:
                             blockOwnerDeletion:
                               type: boolean
                           x-kubernetes-preserve-unknown-fields: true
+                      finalizers:
+                        type: array
+                        items:
+                          type: string
                     x-kubernetes-preserve-unknown-fields: true
                   spec:
                     type: object
@@ -1309,6 +1321,10 @@ spec:
                                           blockOwnerDeletion:
                                             type: boolean
                                         x-kubernetes-preserve-unknown-fields: true
+                                    finalizers:
+                                      type: array
+                                      items:
+                                        type: string
                                   x-kubernetes-preserve-unknown-fields: true
                                 spec:
                                   type: object
@@ -2012,6 +2028,10 @@ spec:
                                                             blockOwnerDeletion:
                                                               type: boolean
                                                           x-kubernetes-preserve-unknown-fields: true
+                                                      finalizers:
+                                                        type: array
+                                                        items:
+                                                          type: string
                                                     x-kubernetes-preserve-unknown-fields: true
                                                   spec:
                                                     type: object
@@ -3003,6 +3023,10 @@ spec:
                                   blockOwnerDeletion:
                                     type: boolean
                                 x-kubernetes-preserve-unknown-fields: true
+                            finalizers:
+                              type: array
+                              items:
+                                type: string
                           x-kubernetes-preserve-unknown-fields: true
                         spec:
                           type: object
@@ -3706,6 +3730,10 @@ spec:
                                                     blockOwnerDeletion:
                                                       type: boolean
                                                   x-kubernetes-preserve-unknown-fields: true
+                                              finalizers:
+                                                type: array
+                                                items:
+                                                  type: string
                                             x-kubernetes-preserve-unknown-fields: true
                                           spec:
                                             type: object

@@ -181,6 +181,13 @@ class Pod(Object, frozen=True):
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
+    def released(self) -> bool:
+        """Whether it holds no room: it has finished, or only a finalizer keeps it from going."""
+        meta = self.metadata
+        forced = self.terminating and not meta.deletion_grace_period_seconds
+        return self.finished or (forced and bool(meta.finalizers))
+
+    @property
     def finished_at(self) -> datetime | None:
         """When the last of its containers ended. Sidecars, which outlive them, do not count."""
         for statuses in (self.status.container_statuses, self.status.init_container_statuses):

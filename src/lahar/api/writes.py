@@ -28,7 +28,7 @@ class Patch:
     status: bool = False
     """It changes `status`, so it goes to that subresource if the kind has one."""
     strategic: bool = False
-    """For pods only: `status.conditions` merges by type instead of being replaced."""
+    """For pods only: `status.conditions` and `metadata.finalizers` merge and are not replaced."""
     trailing: bool = False
     """Nothing waits for it, so it yields to other writes, though it must still arrive."""
 
