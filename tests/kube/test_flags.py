@@ -51,7 +51,7 @@ def test_a_flag_that_cannot_be_honoured_is_refused_by_name(tmp_path, flags, caus
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        pytest.param("", "is not a kubeconfig", id="empty"),
+        pytest.param("", "sets no current-context", id="empty"),
         pytest.param("just hunter2", "is not a kubeconfig", id="not a map"),
         pytest.param(KUBECONFIG + "  user: {token: hunter2: x}", "line 6", id="bad YAML"),
         pytest.param(KUBECONFIG + "  usr: {token: hunter2}", "key user", id="misspelt"),

@@ -101,7 +101,10 @@ async def _from_context(config: Kubeconfig, name: str, server: str | None) -> Cr
     authority = _contents(
         "certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data
     )
-    user = config.users.get(context.user, User())
+    user = config.users.get(context.user)
+    if user is None and context.user and url.scheme == "https":
+        raise InputError(f"user {context.user!r} is not defined, or lacks the key user")
+    user = user or User()
     found = Credentials(
         server=str(url).rstrip("/"),
         tls=_trusting(authority, cluster.insecure_skip_tls_verify),

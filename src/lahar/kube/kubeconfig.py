@@ -79,7 +79,7 @@ class Context(msgspec.Struct):
 class _Named(msgspec.Struct):
     name: str = ""
     cluster: Cluster = msgspec.field(default_factory=Cluster)
-    user: User = msgspec.field(default_factory=User)
+    user: User | None = None
     context: Context = msgspec.field(default_factory=Context)
 
 
@@ -98,7 +98,7 @@ class Kubeconfig:
 
     current_context: str = ""
     clusters: dict[str, Cluster] = field(default_factory=dict)
-    users: dict[str, User] = field(default_factory=dict)
+    users: dict[str, User | None] = field(default_factory=dict)
     contexts: dict[str, Context] = field(default_factory=dict)
     user_files: dict[str, Path] = field(default_factory=dict)
     """The file that defines each user."""
@@ -184,7 +184,7 @@ def _resolve_paths(entry: _Named, folder: Path) -> None:
     def absolute(path: str) -> str:
         return path and os.path.normpath(folder / path)
 
-    cluster, user = entry.cluster, entry.user
+    cluster, user = entry.cluster, entry.user or User()
     cluster.certificate_authority = absolute(cluster.certificate_authority)
     user.client_certificate = absolute(user.client_certificate)
     user.client_key = absolute(user.client_key)
