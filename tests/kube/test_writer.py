@@ -14,7 +14,6 @@ from lahar.kube.client import connect
 from lahar.kube.sender import Sender
 from lahar.kube.writer import Source, Writer
 from tests.builders import pod, pod_group, queue
-from tests.live import EVENTS
 from tests.proxy import Proxy
 
 
@@ -72,6 +71,39 @@ def test_a_binding_does_not_wait_for_the_news_that_its_pod_waits(cluster):
     bind = Bind(target, "n1")
 
     assert write(cluster, [news, bind]) == [(news, Failure.CONFLICT), (bind, None)]
+
+
+def test_a_nodes_bindings_of_cards_go_one_by_one_and_hold_up_no_others(cluster):
+    cards = [Bind(made(cluster, Pod, pod(f"card-{n}")), "n1", cards=(n,)) for n in range(4)]
+    cards.insert(2, Bind(Ref(Pod, "default", "card-gone"), "n1", cards=(7,)))
+    elsewhere = Bind(made(cluster, Pod, pod("elsewhere")), "n2", cards=(0,))
+    others = [elsewhere, Bind(made(cluster, Pod, pod("plain")), "n1")]
+    proxy, settled, log = Proxy(cluster), [], []
+
+    async def hold_the_first(request):
+        if "card-" not in request.path or not request.path.endswith("/binding"):
+            return None
+        log.append(name := request.path.split("/")[-2])
+        while not all(each in settled for each in others):
+            await asyncio.sleep(0.01)
+        answer = await proxy.forward(request)
+        log.append(name)
+        return answer
+
+    async def run():
+        async with connect(proxy.kubeconfig) as client:
+            under_test = Writer(Sender(client), "volcano")
+            source = Source(lambda each, refusal: settled.append(each))
+            under_test.submit(source, [label(cards[0].target, x="1"), *cards[:3]])
+            under_test.submit(source, [*cards[3:], *others])
+            while under_test.urgent:
+                await asyncio.sleep(0.01)
+
+    proxy.intercept = hold_the_first
+    cluster.call(run())
+
+    assert log == [each.target.name for each in cards for _ in ("sent", "answered")]
+    assert len(cluster.placements()) == 6
 
 
 def test_trailing_writes_wait_for_urgent_ones_and_sources_take_turns(cluster, monkeypatch):
@@ -200,4 +232,4 @@ def test_past_their_limit_the_oldest_events_are_dropped(cluster, monkeypatch):
 
     write(cluster, [Event(target, "Normal", "Why", str(index)) for index in range(5)])
 
-    assert sorted(each["message"] for each in cluster.list(EVENTS, "default")) == ["3", "4"]
+    assert sorted(each["message"] for each in cluster.events(target.name)) == ["3", "4"]

@@ -1,7 +1,8 @@
 """Decides which writes are in flight.
 
-Writes to one object go in order. Urgent writes go first, from each source in turn, so that a
-controller creating ten thousand pods does not hold up binds. Trailing writes and Events use the
+Writes to one object go in order. So do a node's bindings that name GPU cards, as its device plugin
+serves pods in the order of their stamps. Urgent writes go first, from each source in turn, so that
+a controller creating ten thousand pods does not hold up binds. Trailing writes and Events use the
 quiet moments, and get a share of a busy stretch once it has gone on for a while.
 """
 
@@ -43,6 +44,8 @@ class _Entry:
     superseded: tuple[Settled, ...] = ()
     """Earlier writes that this one has made needless. They share its outcome."""
     started: bool = False
+    deferred: bool = False
+    """Its turn came while an earlier binding of cards on its node was unsettled."""
 
 
 class Writer:
@@ -51,6 +54,8 @@ class Writer:
         self._events = EventQueue(sender, component)
         self._chains: dict[_Address, list[_Entry]] = {}
         """The unsettled writes to each object. Only the first may be in a queue or in flight."""
+        self._card_binds: dict[str, deque[_Entry]] = {}
+        """By node, the unsettled bindings that name cards. Only the first may be in flight."""
         self._turns: deque[Source] = deque()
         self._trailing: deque[_Entry] = deque()
         self._urgent_tasks: set[asyncio.Task[None]] = set()
@@ -102,6 +107,8 @@ class Writer:
             last.write = entry.write
             return
         chain.append(entry)
+        if node := _node_with_cards(entry.write):
+            self._card_binds.setdefault(node, deque()).append(entry)
         urgent = not _trails(entry.write)
         entry.source.backlog += urgent
         self._urgent_waiting += urgent
@@ -160,7 +167,12 @@ class Writer:
         self._fill_slots()
 
     def _start(self, entry: _Entry, tasks: set[asyncio.Task[None]]) -> None:
-        if not entry.started:  # one that was taken along is in two queues
+        if entry.started:  # one that was taken along is in two queues
+            return
+        node = _node_with_cards(entry.write)
+        if node and self._card_binds[node][0] is not entry:
+            entry.deferred = True
+        else:
             entry.started = True
             self._spawn(self._send(entry), tasks)
 
@@ -185,11 +197,25 @@ class Writer:
             self._enqueue(chain[0], not all(_trails(each.write) for each in chain))
         else:
             del self._chains[address]
+        if node := _node_with_cards(entry.write):
+            self._next_card_bind(node)
         urgent = not _trails(entry.write)
         entry.source.backlog -= urgent
         self._urgent_waiting -= urgent
         for write in (*entry.superseded, entry.write):
             entry.source.settled(write, refusal)
+
+    def _next_card_bind(self, node: str) -> None:
+        binds = self._card_binds[node]
+        binds.popleft()
+        if not binds:
+            del self._card_binds[node]
+        elif binds[0].deferred:
+            self._enqueue(binds[0], urgent=True)
+
+
+def _node_with_cards(write: Settled) -> str | None:
+    return write.node if isinstance(write, Bind) and write.cards else None
 
 
 def _address(write: Settled) -> _Address:
