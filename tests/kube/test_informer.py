@@ -100,6 +100,21 @@ def test_catching_up_gets_past_a_stalled_watch(bare_cluster):
     assert watcher.changes == [("new", False)]
 
 
+def test_catching_up_is_patient_with_a_slow_connection(bare_cluster, caplog):
+    watcher, attempts = Watcher(bare_cluster), []
+
+    async def slow(request):
+        if request.query.get("timeoutSeconds") == "1":
+            attempts.append(request)
+            await asyncio.sleep(2.5)
+
+    watcher.proxy.intercept = slow
+    bare_cluster.call(asyncio.wait_for(watcher.informer.catch_up(), 30))
+
+    assert len(attempts) == 1
+    assert "Cannot watch" not in caplog.text
+
+
 def test_a_passing_404_forgets_nothing(bare_cluster):
     bare_cluster.create(config_map("kept"))
     watcher = Watcher(bare_cluster)

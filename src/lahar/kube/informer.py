@@ -151,8 +151,9 @@ class Informer:
             "timeoutSeconds": str(seconds),
         }
         path = path_of(self.kind.resource, self._namespace)
-        # The server ends the watch on time, so one that outlasts it has stalled.
-        limit = seconds + max(2, seconds / 6)
+        # The server ends the watch on time, so one that outlasts it has stalled. A short one gets
+        # as long as the usual: every kind catches up at once, each on a new connection.
+        limit = self._watch_seconds + max(2, self._watch_seconds / 6)
         async with self._client.transport.open("GET", path, query=query, seconds=limit) as response:
             self.failing = False
             rest = b""
