@@ -39,7 +39,7 @@ def rights(*parts):
     values = (f"{part}.enabled={str(part in parts).lower()}" for part in PARTS)
     return {
         (verb, group, resource)
-        for rule in only("ClusterRole", rendered(*values))["rules"]
+        for rule in only("ClusterRole", rendered("createUserRoles=false", *values))["rules"]
         for verb in rule["verbs"]
         for group in rule["apiGroups"]
         for resource in rule["resources"]

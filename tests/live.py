@@ -155,7 +155,9 @@ class Cluster:
         return self.call(self.client.find(_resource(kind), namespace, name))
 
     def list(self, kind, namespace="", **selectors):
-        return self.call(self.client.items(_resource(kind), namespace, **selectors))
+        """The objects, without the Events, Leases and such that the API server writes itself."""
+        found = self.call(self.client.items(_resource(kind), namespace, **selectors))
+        return [each for each in found if not _is_the_servers_own(each)]
 
     def patch(self, kind, name, patch, namespace="default", **how):
         return self.call(self.client.patch(_resource(kind), namespace, name, patch, **how))
@@ -253,7 +255,7 @@ class Cluster:
 
     def _create_account(self):
         self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
-        objects = rendered("webhook.enabled=false", release="tested")
+        objects = rendered("webhook.enabled=false", "createUserRoles=false", release="tested")
         self.create([each for each in objects if re.search("Role|ServiceAccount", each["kind"])])
         return self.token_for(NAMESPACE, "tested-lahar")
 
@@ -285,8 +287,7 @@ class Cluster:
             (resource, each)
             for resource, each in await self._everything()
             if each["metadata"]["uid"] not in self._built_in
-            and each["metadata"]["name"] != "kubernetes"
-            and not each["metadata"]["name"].startswith(("apiserver-", "extension-apiserver-"))
+            and (resource.kind == "Event" or not _is_the_servers_own(each))
         ]
         # Admission rules go first, as they could refuse the rest; namespaces go last.
         admission = [pair for pair in left if pair[0].api_version.startswith("admissionreg")]
@@ -314,6 +315,11 @@ class Cluster:
                     if attempt == 49:
                         raise
                     await asyncio.sleep(0.1)
+
+
+def _is_the_servers_own(manifest):
+    writers = {each["manager"] for each in manifest["metadata"].get("managedFields", ())}
+    return writers == {"kube-apiserver"} and manifest["kind"] != "Namespace"
 
 
 def _resource(kind):

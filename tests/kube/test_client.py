@@ -6,15 +6,17 @@ import sys
 import pytest
 from aiohttp import web
 
-from lahar.api.core import ConfigMap, Node
+from lahar.api.core import ConfigMap, Node, Service
 from lahar.api.errors import InputError
 from lahar.api.meta import Ref
 from lahar.api.writes import Create
 from lahar.kube import client as client_module
 from lahar.kube.client import connect
+from lahar.kube.election import LEASES
 from lahar.kube.sender import Sender
 from lahar.kube.transport import ApiError
 from lahar.sandbox.setup import gpu_node
+from tests.live import eventually
 from tests.proxy import Proxy, refusal
 
 
@@ -30,6 +32,12 @@ def test_a_list_is_read_through_all_its_pages(bare_cluster, monkeypatch):
     names = [node["metadata"]["name"] for node in bare_cluster.list(Node)]
 
     assert names == [f"node-{index}" for index in range(5)]
+
+
+def test_tests_do_not_count_what_the_server_writes_itself(bare_cluster):
+    for resource in (LEASES, ConfigMap.resource, Service.resource):
+        eventually(lambda each=resource: bare_cluster.call(bare_cluster.client.items(each)))
+        assert bare_cluster.list(resource) == []
 
 
 def test_a_list_that_expires_between_pages_is_read_whole(bare_cluster, monkeypatch):
