@@ -1,7 +1,9 @@
 """HyperNodes made from node labels. Its keys are domains, written `label=value`."""
 
 import itertools
+import re
 from collections import Counter
+from collections.abc import Iterator
 
 import msgspec
 
@@ -15,6 +17,7 @@ from lahar.controllers.objects import Index, amend, creation, suffix
 from lahar.controllers.store import Store
 
 SOURCE = "volcano.sh/network-topology-source"
+_NAME = re.compile(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*")
 
 
 class Discovery:
@@ -77,7 +80,7 @@ class Discovery:
             level = self._levels[domain.partition("=")[0]]
             prefix = f"hypernode-{level.fabric}-tier{level.tier}-"
             known = sorted(name for name in self._found[domain] if name.startswith(prefix))
-            fresh = (prefix + suffix(f"{domain}/{attempt}", 5) for attempt in itertools.count())
+            fresh = (prefix + each for each in _endings(domain))
             free = (n for n in fresh if n not in self._taken and n not in self._hypernodes)
             self._names[domain] = next(itertools.chain(known, free))
             self._taken.add(self._names[domain])
@@ -120,6 +123,17 @@ class Discovery:
         if new and (domain := _domain_of(new)):
             self._found.put(domain, new.key, new)
             self._agenda.mark(self, domain)
+
+
+def _endings(domain: str) -> Iterator[str]:
+    """Endings for the name of a domain's HyperNode, best first. Each shows the label's value."""
+    value = domain.partition("=")[2]
+    if _NAME.fullmatch(value):
+        yield value
+    # With a hash, as Rack_1 and rack-1 are different racks.
+    words = re.findall("[a-z0-9]+", value.lower())
+    for attempt in itertools.count():
+        yield "-".join((*words, suffix(f"{domain}/{attempt}", 5)))
 
 
 def _domain_of(hypernode: HyperNode) -> str | None:
