@@ -30,6 +30,9 @@ controllers:
 createCrds: true
 createConfigMaps: true
 
+# Extend Kubernetes' view, edit and admin roles to Volcano's kinds.
+createUserRoles: true
+
 webhook:
   enabled: true
   failurePolicy: Fail
@@ -42,6 +45,12 @@ resources:
   requests:
     cpu: "1"
     memory: 1Gi
+# On OpenShift, which chooses the ids itself, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
 priorityClassName: system-cluster-critical
 nodeSelector: {}
 tolerations: []

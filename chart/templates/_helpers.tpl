@@ -8,6 +8,18 @@
 {{- ternary (first .Values.schedulerNames) "vc-controller-manager" .Values.scheduler.enabled -}}
 {{- end }}
 
+{{/* Every Lease that the leader holds, separated by spaces. */}}
+{{- define "lahar.leases" -}}
+{{- list (include "lahar.lease" .) (ternary "vc-controller-manager" "" .Values.controllers.enabled) | compact | uniq | join " " -}}
+{{- end }}
+
+{{/* Takes the root context and the result of a lookup. Not empty if the object is absent or ours. */}}
+{{- define "lahar.mayOwn" -}}
+{{- $live := index . 1 }}
+{{- $marks := pick (dig "metadata" "labels" dict $live) "app.kubernetes.io/name" "app.kubernetes.io/instance" }}
+{{- if or (not $live) (deepEqual $marks (include "lahar.selector" (index . 0) | fromYaml)) }}true{{ end -}}
+{{- end }}
+
 {{- define "lahar.selector" -}}
 app.kubernetes.io/name: lahar
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

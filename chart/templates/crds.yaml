@@ -2,10 +2,7 @@
 {{- if .Values.createCrds }}
 {{- range splitList "\n---\n" (.Files.Get "crds.yaml") }}
 {{- $crd := fromYaml . }}
-{{- $live := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
-{{- $selector := include "lahar.selector" $ | fromYaml }}
-{{- $marks := pick (dig "metadata" "labels" dict $live) "app.kubernetes.io/name" "app.kubernetes.io/instance" }}
-{{- if or (not $live) (deepEqual $marks $selector) }}
+{{- if include "lahar.mayOwn" (list $ (lookup $crd.apiVersion $crd.kind "" $crd.metadata.name)) }}
 ---
 apiVersion: {{ $crd.apiVersion }}
 kind: {{ $crd.kind }}

@@ -8,6 +8,12 @@ metadata:
   labels: {{- include "lahar.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- if gt (int .Values.replicas) 1 }}
+  # An old replica may go first, so that an upgrade needs no room for one more.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 1}
+  {{- end }}
   selector:
     matchLabels: {{- include "lahar.selector" . | nindent 6 }}
   template:
@@ -36,8 +42,8 @@ spec:
                   matchLabels: {{- include "lahar.selector" . | nindent 20 }}
       {{- end }}
       securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        {{- /* `helm upgrade --reuse-values` from a chart without this value leaves it unset. */}}
+        {{- .Values.podSecurityContext | default (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) | toYaml | nindent 8 }}
       containers:
         - name: lahar
           image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
@@ -53,8 +59,10 @@ spec:
             - {{ print "--scheduler-name=" . | quote }}
             {{- end }}
             - --scheduler={{ .Values.scheduler.enabled }}
-            {{- if .Values.scheduler.enabled }}
+            {{- if or .Values.scheduler.enabled .Values.webhook.enabled }}
             - {{ print "--scheduler-configmap=" $namespace "/" .Values.scheduler.configMap | quote }}
+            {{- end }}
+            {{- if .Values.scheduler.enabled }}
             - {{ print "--default-queue=" .Values.scheduler.defaultQueue | quote }}
             {{- end }}
             - --controllers={{ .Values.controllers.enabled }}

@@ -39,7 +39,7 @@ rules:
 
   # The controllers.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, create]}
   - {apiGroups: [""], resources: [configmaps, secrets, services], verbs: [create, patch, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, patch, delete]}
@@ -67,7 +67,9 @@ rules:
   {{- end }}
   {{- if .Values.webhook.enabled }}
 
-  # The webhooks.
+  # The webhooks. They read classes and nodes only to warn.
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
@@ -85,15 +87,19 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ include "lahar.lease" . | quote }}]
+    resourceNames: {{ include "lahar.leases" . | splitList " " | toJson }}
     verbs: [get, update]
-  {{- range list .Values.scheduler .Values.controllers }}
-  {{- if .enabled }}
+  {{- if or .Values.scheduler.enabled .Values.webhook.enabled }}
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [{{ quote .configMap }}]
+    resourceNames: [{{ quote .Values.scheduler.configMap }}]
     verbs: [get, list, watch]
   {{- end }}
+  {{- if .Values.controllers.enabled }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ quote .Values.controllers.configMap }}]
+    verbs: [get, list, watch]
   {{- end }}
   {{- if .Values.webhook.enabled }}
   - apiGroups: [""]

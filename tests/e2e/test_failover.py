@@ -1,10 +1,12 @@
-"""Two replicas, one Lease."""
+"""Two replicas, one leader."""
 
 import asyncio
+import re
 import signal
 
-from lahar.kube.election import LEASES
-from tests.builders import gang, nodes
+from lahar.kube.election import CONTROLLERS_LEASE, LEASES
+from tests.builders import gang, job, manifest, nodes
+from tests.chart import NAMESPACE, only, rendered
 from tests.live import eventually
 from tests.proxy import Proxy, refusal
 
@@ -36,6 +38,45 @@ def test_a_standby_writes_nothing_until_the_leader_dies(cluster):
     assert set(cluster.placements().values()) == {"n1", "n2"}
     assert standby.metric("lahar_lists_total", resource="pods") == 1  # it was warm
     assert cluster.get(LEASES, "volcano", "volcano-system")["spec"]["leaseTransitions"] == 1
+
+
+def test_the_controllers_wait_for_volcanos_and_then_keep_them_out(cluster):
+    def holder(name):
+        return (cluster.get(LEASES, name, NAMESPACE) or {}).get("spec", {}).get("holderIdentity")
+
+    held = {"holderIdentity": "volcano-controllers", "leaseDurationSeconds": 600}
+    lease = manifest(LEASES.api_version, "Lease", CONTROLLERS_LEASE, spec=held)
+    lease["metadata"]["namespace"] = NAMESPACE
+    cluster.create(lease, nodes(1), job("j", cpu=1))
+    proxy = Proxy(cluster)
+    lahar = replica(cluster, LONG, kubeconfig=proxy.kubeconfig)
+
+    lahar.wait_for_log(f"volcano-controllers holds the Lease {CONTROLLERS_LEASE}")
+    assert (proxy.writes, holder("volcano")) == ([], None)
+
+    cluster.patch(LEASES, CONTROLLERS_LEASE, {"spec": {"holderIdentity": ""}}, NAMESPACE)
+    cluster.wait_until_bound("j")
+    assert holder("volcano") == holder(CONTROLLERS_LEASE) != ""
+
+    cluster.patch(LEASES, CONTROLLERS_LEASE, {"spec": held}, NAMESPACE)
+    lahar.wait_for_log("Lost the Lease")
+    assert lahar.stop(grace=30) == 0
+    assert (holder("volcano"), holder(CONTROLLERS_LEASE)) == ("", "volcano-controllers")
+
+
+def test_with_a_right_to_only_its_own_lease_it_leads_and_warns(cluster):
+    only_one = [{"verbs": ["create"]}, {"verbs": ["get", "update"], "resourceNames": ["volcano"]}]
+    rules = [
+        each | {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"]} for each in only_one
+    ]
+    account = [each for each in rendered(release="old") if re.search("Role|Account", each["kind"])]
+    only("Role", account)["rules"] = rules
+    cluster.create(account)
+
+    lahar = cluster.run_lahar(elect=True, kubeconfig=cluster.kubeconfig_for(NAMESPACE, "old-lahar"))
+
+    eventually(lambda: leads(lahar))
+    assert f"Not waiting for the Lease {CONTROLLERS_LEASE}" in lahar.output()
 
 
 def test_a_paused_leader_writes_nothing_when_it_wakes_and_can_lead_again(cluster):

@@ -144,14 +144,18 @@ def run(
     from lahar.daemon.process import run_until_signalled, start_logging
     from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, PAGE_ADDRESS, Settings
     from lahar.kube.client import connect
+    from lahar.kube.election import CONTROLLERS_LEASE
 
     if not (scheduler or controllers or webhook_address):
         raise InputError("there is nothing to run: the scheduler, controllers and webhooks are off")
     names = tuple(scheduler_name or ["volcano"])
+    # Volcano's own names, so that Lahar stands by for as long as Volcano leads.
+    leases = [leader_elect_resource_name or (names[0] if scheduler else CONTROLLERS_LEASE)]
+    if controllers and CONTROLLERS_LEASE not in leases:
+        leases.append(CONTROLLERS_LEASE)
     terms = _terms(
         leader_elect_resource_namespace,
-        # Volcano's own names, so that Lahar stands by for as long as Volcano leads.
-        leader_elect_resource_name or (names[0] if scheduler else "vc-controller-manager"),
+        tuple(leases),
         _seconds("--leader-elect-lease-duration", leader_elect_lease_duration),
         _seconds("--leader-elect-renew-deadline", leader_elect_renew_deadline),
         _seconds("--leader-elect-retry-period", leader_elect_retry_period),
@@ -197,7 +201,9 @@ def _seconds(flag: str, text: str) -> float:
     return seconds
 
 
-def _terms(namespace: str, name: str, duration: float, deadline: float, period: float) -> "Terms":
+def _terms(
+    namespace: str, names: tuple[str, ...], duration: float, deadline: float, period: float
+) -> "Terms":
     from lahar.kube.election import Terms
 
     if not duration > deadline > period:
@@ -205,7 +211,7 @@ def _terms(namespace: str, name: str, duration: float, deadline: float, period: 
             "--leader-elect-lease-duration must be longer than --leader-elect-renew-deadline, "
             "and that longer than --leader-elect-retry-period"
         )
-    return Terms(namespace, name, duration, deadline, period)
+    return Terms(namespace, names, duration, deadline, period)
 
 
 def _address(flag: str, text: str | None) -> "Address | None":

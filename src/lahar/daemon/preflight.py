@@ -37,7 +37,7 @@ async def preflight(client: Client, settings: Settings, kinds: Collection[type[O
     if terms := settings.election:
         namespace = terms.namespace or client.namespace
         rights += [Right("create", LEASES, namespace=namespace)]
-        rights += [Right(verb, LEASES, "", namespace, terms.name) for verb in ("get", "update")]
+        rights += [Right(verb, LEASES, "", namespace, terms.names[0]) for verb in ("get", "update")]
     await require(client, rights)
 
 

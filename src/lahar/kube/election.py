@@ -1,4 +1,4 @@
-"""Leader election on a Lease, in the form that Kubernetes' own components use.
+"""Leader election on Leases, in the form that Kubernetes' own components use.
 
 No two clocks are compared. A standby takes over once it has seen the Lease stay unchanged for
 its whole duration. The leader writes only within the shorter renew deadline, counted from before
@@ -11,27 +11,43 @@ import math
 import socket
 import time
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from http import HTTPStatus
 
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Resource
+from lahar.kube.access import Right, lacking
 from lahar.kube.client import Client, path_of
 from lahar.kube.transport import ApiError
 
 log = logging.getLogger(__name__)
 
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", status_subresource=False)
+CONTROLLERS_LEASE = "vc-controller-manager"
 
 
 @dataclass(frozen=True)
 class Terms:
     namespace: str
-    name: str
+    names: tuple[str, ...]
+    """The leader holds all of these Leases."""
     duration: float = 15
     renew_deadline: float = 10
     retry_period: float = 2
+
+
+@dataclass
+class _Lease:
+    name: str
+    stored: Manifest | None = None
+    seen: Manifest = field(default_factory=dict)
+    """Its last spec. A deleted Lease still runs its course."""
+    expires_at: float = -math.inf
+
+    @property
+    def spec(self) -> Manifest:
+        return self.stored.get("spec", {}) if self.stored else {}
 
 
 class Election:
@@ -40,9 +56,8 @@ class Election:
         self._client = client
         self._terms = terms
         self._namespace = terms.namespace or client.namespace
+        self._leases = [_Lease(name) for name in terms.names]
         self._valid_until = -math.inf
-        self._seen: Manifest = {}
-        self._expires_at = -math.inf
 
     @property
     def valid(self) -> bool:
@@ -52,16 +67,29 @@ class Election:
         """Return once we lead."""
         announced = ""
         while not await self._try(taking=True):
-            holder = self._seen.get("holderIdentity", "")
-            if holder and holder != announced:
-                log.info("Standing by: %s leads", announced := holder)
-            until_expiry = self._expires_at - time.monotonic()
+            last = max(self._foreign(), key=lambda lease: lease.expires_at, default=None)
+            holder = last.seen.get("holderIdentity") if last else None
+            if last and holder and holder != announced:
+                log.info("Standing by: %s holds the Lease %s", announced := holder, last.name)
+            until_expiry = last.expires_at - time.monotonic() if last else 0
             period = self._terms.retry_period
             await asyncio.sleep(until_expiry if 0 < until_expiry < period else period)
-        log.info("Leading, with the Lease %s/%s", self._namespace, self._terms.name)
+        names = " and ".join(f"{self._namespace}/{lease.name}" for lease in self._leases)
+        log.info("Leading, with the Lease %s", names)
+
+    async def forgo_forbidden(self) -> None:
+        """Do without the further Leases that this identity has no right to."""
+        for lease in self._leases[1:]:
+            verbs = ("get", "update")
+            rights = (Right(verb, LEASES, "", self._namespace, lease.name) for verb in verbs)
+            if await lacking(self._client, rights):
+                log.warning(
+                    "Not waiting for the Lease %s: no right to get and update it", lease.name
+                )
+                self._leases.remove(lease)
 
     async def hold(self) -> None:
-        """Return once the Lease is no longer ours.
+        """Return once a Lease is no longer ours.
 
         An outage alone does not end our term: `permit` holds writes back, and if the Lease still
         names us afterwards, no one else has led in the meantime.
@@ -82,15 +110,16 @@ class Election:
         self._valid_until = -math.inf
         try:
             async with asyncio.timeout(self._terms.renew_deadline / 2):
-                lease = await self._client.get(LEASES, self._namespace, self._terms.name)
-                if lease["spec"].get("holderIdentity") == self.identity:
-                    await self._write(lease, {"holderIdentity": "", "leaseDurationSeconds": 1})
-                    log.info("Released the Lease")
+                await self._read_all()
+                for lease in self._leases:
+                    if lease.spec.get("holderIdentity") == self.identity:
+                        await self._write(lease, {"holderIdentity": "", "leaseDurationSeconds": 1})
+                        log.info("Released the Lease %s", lease.name)
         except (ApiError, TimeoutError) as error:
             log.warning("Cannot release the Lease: %s", str(error) or "no answer")
 
     async def _try(self, taking: bool) -> bool | None:
-        """Whether we hold the Lease now; None if that could not be learnt."""
+        """Whether we hold the Leases now; None if that could not be learnt."""
         try:
             async with asyncio.timeout(self._terms.renew_deadline / 2):
                 return await self._claim(taking)
@@ -104,34 +133,42 @@ class Election:
         return None
 
     async def _claim(self, taking: bool) -> bool:
-        lease = await self._client.find(LEASES, self._namespace, self._terms.name)
+        """Takes none until all are free, so a standby keeps no Lease from anyone."""
+        await self._read_all()
         started = time.monotonic()
-        spec = lease.get("spec", {}) if lease else {}
-        holder = spec.get("holderIdentity")
-        if lease and spec != self._seen:  # a deleted Lease still runs its course
-            self._seen = spec
-            lasts = spec.get("leaseDurationSeconds", self._terms.duration) if holder else 0
-            self._expires_at = started + lasts
+        if any(not taking or started < lease.expires_at for lease in self._foreign()):
+            return False
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        claim: Manifest = {
-            "holderIdentity": self.identity,
-            "leaseDurationSeconds": math.ceil(self._terms.duration),
-            "renewTime": now,
-        }
-        if holder != self.identity:
-            if not taking or started < self._expires_at:
-                return False
-            claim |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
-        await self._write(lease, claim)
+        for lease in self._leases:  # in order, so of two rivals only one gets past the first
+            claim: Manifest = {
+                "holderIdentity": self.identity,
+                "leaseDurationSeconds": math.ceil(self._terms.duration),
+                "renewTime": now,
+            }
+            if lease.spec.get("holderIdentity") != self.identity:
+                transitions = lease.spec.get("leaseTransitions", -1) + 1
+                claim |= {"acquireTime": now, "leaseTransitions": transitions}
+            await self._write(lease, claim)
         self._valid_until = started + self._terms.renew_deadline
         return True
 
-    async def _write(self, lease: Manifest | None, claim: Manifest) -> None:
+    def _foreign(self) -> list[_Lease]:
+        return [each for each in self._leases if each.spec.get("holderIdentity") != self.identity]
+
+    async def _read_all(self) -> None:
+        reads = (self._client.find(LEASES, self._namespace, each.name) for each in self._leases)
+        for lease, stored in zip(self._leases, await asyncio.gather(*reads), strict=True):
+            lease.stored = stored
+            if stored and lease.spec != lease.seen:
+                lease.seen = spec = lease.spec
+                lasts = spec.get("leaseDurationSeconds", self._terms.duration)
+                lease.expires_at = time.monotonic() + (lasts if spec.get("holderIdentity") else 0)
+
+    async def _write(self, lease: _Lease, claim: Manifest) -> None:
         """Conditional either way: on there being no Lease, or on its resource version."""
-        name = self._terms.name
-        if lease is None:
-            new = {"metadata": {"name": name}, "spec": claim}
+        if lease.stored is None:
+            new = {"metadata": {"name": lease.name}, "spec": claim}
             await self._client.request("POST", path_of(LEASES, self._namespace), new)
         else:
-            renewed = lease | {"spec": lease.get("spec", {}) | claim}
-            await self._client.request("PUT", path_of(LEASES, self._namespace, name), renewed)
+            renewed = lease.stored | {"spec": lease.spec | claim}
+            await self._client.request("PUT", path_of(LEASES, self._namespace, lease.name), renewed)

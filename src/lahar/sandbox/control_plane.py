@@ -5,6 +5,7 @@ import os
 import secrets
 import ssl
 import time
+from collections.abc import Sequence
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Self
@@ -25,13 +26,14 @@ _ETCD_PEER = "unix://localhost:2380"
 class ControlPlane:
     """Keeps its files in `directory`, and resumes from the `etcd` folder there if there is one."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, api_server_flags: Sequence[str] = ()) -> None:
         self.directory = directory.absolute()
         self.kubeconfig = self.directory / "kubeconfig"
         self.certificate = self.directory / "certs" / "apiserver.crt"
         self.port = free_port()
         self.token = secrets.token_urlsafe()
         self.children: dict[str, Child] = {}
+        self._api_server_flags = api_server_flags
 
     @property
     def server(self) -> str:
@@ -78,6 +80,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={key}",
             # These two wait for controllers that need not be running.
             "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
+            *self._api_server_flags,
         )
         deadline = time.monotonic() + _START_SECONDS
         while not (self._answers("/readyz") and self._answers("/api/v1/namespaces/default")):

@@ -1,0 +1,96 @@
+"""The chart, installed by Helm on a cluster with GKE's rule and no room to spare."""
+
+import json
+
+import pytest
+
+from lahar.api.batch import Job
+from lahar.api.core import Deployment
+from lahar.api.pod import Pod
+from lahar.kube.election import LEASES
+from lahar.sandbox.control_plane import ControlPlane
+from tests.admission.manifests import job, queue
+from tests.builders import nodes
+from tests.chart import CHART, NAMESPACE, helm, rendered
+from tests.cli.terminal import Terminal
+from tests.live import Cluster, eventually
+
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
+CRITICAL = {"scopeName": "PriorityClass", "operator": "In", "values": ["system-cluster-critical"]}
+GKE_QUOTA = {
+    "apiVersion": "apiserver.config.k8s.io/v1",
+    "kind": "ResourceQuotaConfiguration",
+    "limitedResources": [{"resource": "pods", "matchScopes": [CRITICAL]}],
+}
+GKE = {
+    "apiVersion": "apiserver.config.k8s.io/v1",
+    "kind": "AdmissionConfiguration",
+    "plugins": [{"name": "ResourceQuota", "configuration": GKE_QUOTA}],
+}
+
+
+@pytest.fixture
+def gke(tmp_path):
+    (file := tmp_path / "admission.json").write_text(json.dumps(GKE))
+    with ControlPlane(tmp_path / "plane", [f"--admission-control-config-file={file}"]) as plane:
+        cluster = Cluster(plane)
+        yield cluster
+        cluster.reset()
+        cluster.close()
+
+
+def rolled_out(cluster, version):
+    pods = cluster.list(Pod, NAMESPACE)
+    status = cluster.get(Deployment, "lahar", NAMESPACE).get("status", {})
+    images = [each["spec"]["containers"][0]["image"] for each in pods]
+    return images == [f"lahar:{version}"] * 2 and status.get("readyReplicas") == 2
+
+
+def check_the_rights_of_users(cluster):
+    def user(role):
+        cluster.kubectl("create", "rolebinding", role, f"--clusterrole={role}", f"--user={role}")
+        identity = {"token": cluster.plane.token, "as": role}
+        return Terminal(cluster.plane.write_kubeconfig(cluster.plane.directory / role, identity))
+
+    viewer, admin, text = user("view"), user("admin"), json.dumps(job())
+    eventually(lambda: admin("job run -f -", stdin=text))
+    eventually(lambda: admin("job suspend -N train"))
+    assert "train" in eventually(lambda: viewer("job view -N train"))
+    assert "forbidden" in viewer.error("job delete -N train")
+
+    cluster.create(queue("lab"))
+    cluster.kubectl("create", "clusterrolebinding", "all", "--clusterrole=view", "--user=admin")
+    close = "queue operate -n lab -a close"
+    eventually(lambda: "right to update that queue" in admin.error(close))
+    Terminal(cluster.kubeconfig)(close)
+
+
+def test_it_starts_serves_users_upgrades_in_place_and_leaves_no_lease(gke):
+    gke.start_controller_manager()
+    gke.start_kube_scheduler()
+    gke.start_kubelet()
+    gke.create(nodes(1, cpu=2))
+    connection = (f"--kubeconfig={gke.kubeconfig}", f"--namespace={NAMESPACE}")
+    values = ("--set=webhook.enabled=false", *connection)
+
+    helm("install", "lahar", CHART, "--set=image.tag=1.old", *values)
+    eventually(lambda: rolled_out(gke, "1.old"), 60)
+    ids = gke.list(Pod, NAMESPACE)[0]["spec"]["securityContext"]
+    assert (ids["runAsUser"], ids["runAsGroup"]) == (65532, 65532)
+    check_the_rights_of_users(gke)
+    held = gke.patch(LEASES, "volcano", {"spec": {"holderIdentity": "leader"}}, NAMESPACE)
+
+    helm("upgrade", "lahar", CHART, "--set=image.tag=2.new", *values)
+    eventually(lambda: rolled_out(gke, "2.new"), 60)
+    assert gke.get(LEASES, "volcano", NAMESPACE)["spec"] == held["spec"]
+
+    helm("uninstall", "lahar", *connection)
+    assert gke.list(LEASES, NAMESPACE) == []
+    assert gke.get(Job, "train")
+
+
+def test_the_quota_and_the_users_roles_can_be_left_out():
+    kinds = [each["kind"] for each in rendered("priorityClassName=high", "createUserRoles=false")]
+
+    assert kinds.count("ClusterRole") == 1
+    assert not {"ResourceQuota", "ValidatingAdmissionPolicy"} & set(kinds)
