@@ -1,8 +1,14 @@
 """Starting, configuring and watching `lahar run`."""
 
+import re
 import socket
+import textwrap
 
-from tests.builders import config, gang, manifest, nodes, pod
+from lahar.api.core import ConfigMap
+from lahar.api.scheduling import HyperNode
+from tests.builders import config, gang, job, manifest, nodes, pod
+from tests.chart import NAMESPACE
+from tests.install.test_rights import DISCOVERY
 from tests.live import eventually
 
 RBAC = "rbac.authorization.k8s.io"
@@ -14,6 +20,11 @@ def failure(cluster, *flags, **options):
     lahar = cluster.run_lahar(*flags, wait=False, **options)
     assert lahar.process.wait(60) == 1
     return lahar.output()
+
+
+def config_map(component, data):
+    metadata = {"name": f"volcano-{component}-configmap", "namespace": NAMESPACE}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 
 def test_a_missing_crd_is_named(cluster):
@@ -89,6 +100,34 @@ def test_a_bad_configmap_is_reported_and_the_last_good_one_stays(cluster):
     assert lahar.metric("lahar_configuration_accepted", component="scheduler") == 1
 
 
+def test_the_configuration_may_be_under_the_key_that_huaweis_clusters_use(cluster):
+    settings = config_map("scheduler", {"default-scheduler.conf": WITHOUT_GANGS})
+    cluster.create(settings, nodes(1, cpu=1), gang("g", 2, cpu=1))
+
+    cluster.run_lahar()
+
+    cluster.wait_until_bound("g", 1)
+
+
+def test_a_bad_controller_configuration_only_turns_discovery_off(cluster):
+    name, key = "volcano-controller-configmap", "volcano-controller.conf"
+    wrapped = "|" + textwrap.indent(DISCOVERY, "  ")  # as Volcano's chart writes its override
+    settings = config_map("controller", {key: wrapped})
+    cluster.create(settings, nodes(1, labels={"rack": "r3"}), job("j", cpu=1))
+
+    lahar = cluster.run_lahar()
+
+    cluster.wait_until_bound("j")
+    message = eventually(lambda: cluster.events(name))[0]["message"]
+    assert re.search("one string.*discovery is off", message)
+    assert lahar.metric("lahar_configuration_accepted", component="controller") == 0
+
+    cluster.patch(ConfigMap, name, {"data": {key: DISCOVERY}}, NAMESPACE)
+
+    eventually(lambda: cluster.get(HyperNode, "hypernode-fabric-tier1-r3"))
+    assert lahar.metric("lahar_configuration_accepted", component="controller") == 1
+
+
 def test_volcanos_command_line_works_and_a_mounted_file_is_reloaded(cluster, tmp_path):
     for name, text in (("old", WITH_GANGS), ("new", WITHOUT_GANGS)):
         (tmp_path / name).write_text(text, encoding="utf-16", newline="\r\n")
@@ -118,6 +157,9 @@ def test_metrics_have_volcanos_names_and_forget_deleted_jobs(cluster):
 
     assert lahar.fetch("/healthz") == "ok"
     assert lahar.metric("volcano_queue_allocated_milli_cpu", queue_name="default") == 2000
+    for counter in ("total_preemption_attempts", "job_completed_phase_count"):
+        assert f"# TYPE volcano_{counter} counter\n" in lahar.fetch("/metrics")
+    assert "\nvolcano_total_preemption_attempts 0.0\n" in lahar.fetch("/metrics")
     assert lahar.metric("volcano_e2e_scheduling_latency_milliseconds_count") > 0
     assert lahar.metric("volcano_e2e_job_scheduling_latency_milliseconds_count") == 1
     assert lahar.metric("volcano_action_scheduling_latency_milliseconds_sum", action="allocate") > 0

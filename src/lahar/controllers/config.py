@@ -48,7 +48,10 @@ def parse_discovery(text: str) -> tuple[Chain, ...]:
     if len(text) > MAX_LENGTH:
         raise InputError(f"it is longer than the limit of {MAX_LENGTH} characters")
     try:
-        sources = msgspec.convert(yaml.safe_load(text) or {}, _File).network_topology_discovery
+        document = yaml.safe_load(text) or {}
+        if isinstance(document, str):  # as Volcano's chart writes controller_config_override
+            raise InputError("it is one string, not a map; remove any | from its first line")
+        sources = msgspec.convert(document, _File).network_topology_discovery
         enabled = [source for source in sources or () if source.enabled]
         if others := [source.source for source in enabled if source.source != "label"]:
             raise InputError(f"discovery source {others[0][:60]!r} is not supported; only label is")

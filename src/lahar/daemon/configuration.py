@@ -1,9 +1,9 @@
 """A configuration that is read from a file or a ConfigMap, and again when that changes."""
 
 import asyncio
+import fnmatch
 import logging
 from collections.abc import AsyncIterator, Callable
-from fnmatch import fnmatch
 from http import HTTPStatus
 from pathlib import Path
 
@@ -15,16 +15,21 @@ from lahar.kube.access import Right, lacking, require
 from lahar.kube.client import Client
 from lahar.kube.informer import Informer
 from lahar.kube.transport import ApiError
+from lahar.scheduler.config import CONFIG_KEYS, config_key
 from lahar.sim.documents import decode_text
 
 log = logging.getLogger(__name__)
 
 _MAX_BYTES = 1 << 20  # all that a ConfigMap can hold
 _POLL_SECONDS = 0.5
+_LAST_GOOD = "The last good configuration stays in use"
 
 
 class Configuration:
-    """`check` raises InputError for a bad text. `text` is always the last good one."""
+    """`check` raises InputError for a bad text. `text` is always the last good one, or `default`.
+
+    `if_bad` allows a start with a bad text, and tells the operator what `default` then means.
+    """
 
     def __init__(
         self,
@@ -33,6 +38,7 @@ class Configuration:
         place: Path | str | None,
         default: str,
         check: Callable[[str], object],
+        if_bad: str = "",
     ) -> None:
         self.component = component
         self.text = default
@@ -42,22 +48,28 @@ class Configuration:
         self._optional = place is None
         self._place = place or f"volcano-system/volcano-{component}-configmap"
         self._check = check
+        self._essential = not if_bad
+        self._if_bad = if_bad or _LAST_GOOD
         self._follow = True
         self._source: Ref | None = None
 
     async def load(self) -> None:
-        """The first reading. There is no last good text to fall back on, so a bad one raises."""
+        """The first reading. A bad text raises, unless there is an `if_bad`."""
         with at(self._name):
             if isinstance(self._place, Path):
-                text: str | None = _read(self._place)
+                text: str | InputError | None = _read(self._place)
             else:
                 text = await self._first_from_configmap(self._place)
             if text is None:
                 log.info("Using the default %s configuration", self.component)
-            else:
-                self._check(text)
-                self.text = text
+            elif not (error := self._fault_in(text)):
+                assert isinstance(text, str)
+                self.text, self._if_bad = text, _LAST_GOOD
                 log.info("Using the %s configuration in %s", self.component, self._name)
+            elif self._essential:
+                raise error
+            else:
+                self._reject(error)
 
     async def changes(self, report: Callable[[Event], None]) -> AsyncIterator[None]:
         """Yields each time that `text` has changed."""
@@ -65,25 +77,34 @@ class Configuration:
             return
         place = self._place
         async for text in _poll(place) if isinstance(place, Path) else self._watch(place):
-            try:
-                if isinstance(text, InputError):
-                    raise text
-                if text != self.text:
-                    self._check(text)
-            except InputError as error:
-                self.accepted = False
-                message = f"{error}. The last good configuration stays in use"
-                log.error("%s: %s", self._name, message)
+            if error := self._fault_in(text):
+                message = self._reject(error)
                 if self._source:
                     report(Event(self._source, "Warning", "InvalidConfiguration", message))
                 continue
-            self.accepted = True
-            if text != self.text:
+            self.accepted, self._if_bad = True, _LAST_GOOD
+            if isinstance(text, str) and text != self.text:
                 self.text = text
                 yield
                 log.info("Reloaded the %s configuration from %s", self.component, self._name)
 
-    async def _first_from_configmap(self, place: str) -> str | None:
+    def _fault_in(self, text: str | InputError) -> InputError | None:
+        if isinstance(text, InputError):
+            return text
+        try:
+            if text != self.text:
+                self._check(text)
+        except InputError as error:
+            return error
+        return None
+
+    def _reject(self, error: InputError) -> str:
+        self.accepted = False
+        message = f"{error}. {self._if_bad}"
+        log.error("%s: %s", self._name, message)
+        return message
+
+    async def _first_from_configmap(self, place: str) -> str | InputError | None:
         namespace, _, name = place.partition("/")
         verbs = ("get", "list", "watch")
         rights = [Right(verb, ConfigMap.resource, "", namespace, name) for verb in verbs]
@@ -96,8 +117,8 @@ class Configuration:
         try:
             found = await self._client.get(ConfigMap.resource, namespace, name)
         except ApiError as error:
-            if self._optional and error.code == HTTPStatus.NOT_FOUND:
-                return None
+            if error.code == HTTPStatus.NOT_FOUND:
+                return None if self._optional else InputError(str(error))
             raise InputError(str(error)) from None
         return self._text_in(found.get("data", {}))
 
@@ -125,11 +146,12 @@ class Configuration:
             watching.cancel()
 
     def _text_in(self, data: dict[str, str]) -> str:
-        usual = f"volcano-{self.component}.conf"
-        keys = sorted(key for key in data if fnmatch(key, f"volcano-{self.component}*.conf"))
-        if not keys and self.component == "scheduler":
-            raise InputError(f"it has no key {usual}")
-        return data.get(usual, data[keys[0]]) if keys else ""
+        if self.component != "scheduler":
+            keys = sorted(fnmatch.filter(data, "volcano-controller*.conf"), key=len)
+            return data[keys[0]] if keys else ""
+        if not (key := config_key(data)):
+            raise InputError(f"it has none of the keys {', '.join(CONFIG_KEYS)}")
+        return data[key]
 
     @property
     def _name(self) -> str:

@@ -41,10 +41,9 @@ class Daemon:
                 Configuration(client, "scheduler", place, DEFAULT_CONFIG, _check_scheduler_conf)
             )
         if settings.controllers:
+            place, if_bad = settings.controller_conf, "HyperNode discovery is off"
             self._configurations.append(
-                Configuration(
-                    client, "controller", settings.controller_conf, "", _check_controllers
-                )
+                Configuration(client, "controller", place, "", _check_controllers, if_bad)
             )
         deciding = settings.scheduler or settings.controllers
         terms = settings.election if deciding else None
@@ -87,6 +86,8 @@ class Daemon:
         deciders = self._new_deciders()
         kinds = dict.fromkeys(kind for each in deciders.all for kind in each.watches)
         await preflight(self._client, self._settings, kinds)
+        if self._election:
+            await self._election.forgo_forbidden()
         cache = Cache(self._client, kinds, self._settings.watch_seconds)
         sender = Sender(self._client, self._permit, cache.replaced)
         self._telemetry.cache, self._telemetry.sender = cache, sender

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from lahar.api.writes import Decider
@@ -13,7 +13,7 @@ from lahar.kube.cache import Cache
 from lahar.kube.client import qualified
 from lahar.kube.sender import Sender
 from lahar.scheduler.engine import Scheduler
-from lahar.web.metrics import Snapshot, controller_metrics, family, scheduler_metrics
+from lahar.web.metrics import controller_metrics, exposition, family, scheduler_metrics
 
 
 class Telemetry:
@@ -64,7 +64,7 @@ class Telemetry:
                 parts.append(scheduler_metrics(await term.runner.call(scheduler.stats)))
             if controllers := term.deciders.controllers:
                 parts.append(controller_metrics(await term.runner.call(controllers.stats)))
-        return await asyncio.to_thread(generate_latest, Snapshot(parts))
+        return await asyncio.to_thread(exposition, parts)
 
     def _own(self) -> Iterator[Metric]:
         term = self.term
@@ -73,7 +73,7 @@ class Telemetry:
         )
         yield family(
             "lahar_configuration_accepted",
-            "0 while the latest configuration is bad and an earlier one is in use.",
+            "0 while the latest configuration is bad, and so not in use.",
             ["component"],
             (([each.component], each.accepted) for each in self._configurations),
         )

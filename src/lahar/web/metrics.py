@@ -1,9 +1,11 @@
 """The deciders' statistics, under the names that Volcano's dashboards query."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -20,14 +22,23 @@ _AMOUNTS = {
     "capacity": "The queue's capability.",
     "real_capacity": "The queue's capability, or else the cluster's size.",
 }
+# Built as gauges, as the client library would add `_total` to Volcano's names for them.
+_BARE_COUNTERS = re.compile(
+    rb"^(# TYPE volcano_(?:total_preemption_attempts|\w+_phase_count)) gauge$", re.MULTILINE
+)
 
 
-class Snapshot(Collector):
+class _Snapshot(Collector):
     def __init__(self, parts: Iterable[Iterable[Metric]]) -> None:
         self._parts = parts
 
     def collect(self) -> Iterable[Metric]:
         return chain.from_iterable(self._parts)
+
+
+def exposition(parts: Iterable[Iterable[Metric]]) -> bytes:
+    """The metrics in Prometheus' text format."""
+    return _BARE_COUNTERS.sub(rb"\1 counter", generate_latest(_Snapshot(parts)))
 
 
 def family(
@@ -50,7 +61,6 @@ def scheduler_metrics(stats: Stats) -> Iterator[Metric]:
         ("volcano_unschedule_job_count", "Jobs that wait.", stats.waiting_jobs),
         ("volcano_pod_preemption_victims", "Pods that the last eviction took.", stats.last_victims),
         ("lahar_holds", "Waiting jobs that hold room.", stats.holds),
-        # A counter, but the client library would add `_total` to Volcano's name.
         (
             "volcano_total_preemption_attempts",
             "Searches for pods to evict.",
