@@ -18,6 +18,7 @@ def test_create_show_and_delete(cluster, noun, make):
     lahar(f"{noun} create -n kube-public -f -", stdin=yaml.dump(make("c")))
     assert [row["Name"] for row in lahar.table(f"{noun} list --all-namespaces")] == ["a", "b", "c"]
     assert [row["Namespace"] for row in lahar.table(f"{noun} get -N a")] == ["default"]
+    assert [row["Namespace"] for row in lahar.table(f"{noun} get kube-public/c")] == ["kube-public"]
     assert yaml.safe_load(lahar(f"{noun} describe -N b"))["kind"].lower() == noun
     assert len(json.loads(lahar(f"{noun} describe -o json"))["items"]) == 2
     assert "either --name or --file" in lahar.error(f"{noun} delete")

@@ -7,6 +7,7 @@ import yaml
 
 from lahar.api.batch import Job
 from lahar.api.bus import Command
+from lahar.api.disruptions import DISRUPTIONS, Cause, Disruption, encode_disruptions
 from tests.admission.manifests import container, job, pod_group, task
 from tests.cli.terminal import Terminal
 
@@ -55,6 +56,38 @@ def test_bad_input_is_named_and_creates_nothing(cluster, lahar):
     assert '"absent" not found' in lahar.error("job view -N absent")
     assert "cannot be empty" in lahar.error("job delete -N", "")
     assert cluster.list(Job) == []
+
+
+def test_run_takes_a_queue_unless_the_file_names_another(cluster, lahar):
+    lahar("job run made --queue lab")
+    lahar("job run -f - -q lab", stdin=json.dumps(job(name="read")))
+    other = yaml.dump_all([job(name="first"), job(name="second", queue="other")])
+
+    assert "--queue is 'lab'" in lahar.error("job run -f - -q lab", stdin=other)
+    assert "looks like a file" in lahar.error("job run train.yaml")
+    queues = {each["metadata"]["name"]: each["spec"]["queue"] for each in cluster.list(Job)}
+    assert queues == {"made": "lab", "read": "lab"}
+
+
+def test_every_verb_takes_the_name_as_its_argument(cluster, lahar):
+    lahar("job run a")
+    lahar("job run kube-public/a")
+
+    assert lahar("job view a -o json") == lahar("job view -N a -o json")
+    assert "kube-public" in lahar("job view a -n kube-public")
+    for unclear in ("", "a -N b", "kube-public/a -n default", "/a", "a b"):
+        assert lahar.invoke(f"job delete {unclear}").exit_code == 2
+    for verb in ("suspend", "resume", "delete"):
+        lahar(f"job {verb} kube-public/a")
+    assert [each["metadata"]["namespace"] for each in cluster.list(Job)] == ["default"]
+
+
+def test_view_lists_disruptions(cluster, lahar):
+    cluster.create(job())
+    stored = encode_disruptions((Disruption("train-w-0", "n1", Cause.NODE_LOST, 60, 70),))
+    set_phase(cluster, "train", "Running", controlledResources={DISRUPTIONS: stored})
+
+    assert "1970-01-01T00:01:00Z   pod train-w-0 was lost with node n1" in lahar("job view train")
 
 
 def test_list_counts_pods_and_filters(cluster, lahar):
@@ -136,4 +169,5 @@ def test_the_shell_completes_verbs_and_names_from_the_cluster(cluster, lahar):
     cluster.create(job(name="train"), job(name="tune"), job(name="serve"))
     assert completions("lahar job su") == ["suspend"]
     assert completions("lahar job view -N t") == ["train", "tune"]
+    assert completions("lahar job view t") == ["train", "tune"]
     assert completions("lahar job view -k missing -N t") == []

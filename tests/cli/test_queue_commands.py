@@ -5,8 +5,10 @@ import json
 import pytest
 
 from lahar.api.bus import Command
+from lahar.api.keys import CAPABILITY_BY_LABEL
 from lahar.api.scheduling import Queue
 from tests.admission.manifests import pod_group, queue
+from tests.builders import config
 from tests.cli.terminal import Terminal
 
 
@@ -45,15 +47,57 @@ def test_the_tree_shows_use_against_quota_and_loses_no_queue(cluster, lahar):
         status = {"state": "Open", "allocated": {"cpu": cpu}}
         cluster.patch(Queue, name, {"status": status}, subresource="status")
     assert [" ".join(line.split()) for line in lahar("queue tree").splitlines()] == [
-        "Name State Weight Resource Allocated Guarantee Deserved Capability Used",
-        "root Open 1 cpu 2500m - - - -",
-        "├─ dept Open 1 cpu 2500m - - 10 25% of capability",
-        "│ │ memory 0 - - 1Ti 0% of capability",
-        "│ └─ team Open 1 cpu 2500m - 2 - 125% of deserved",
-        "└─ lab - 1 - - - - - -",
-        "loop - 1 - - - - - -",
+        "Name State Weight Resource Allocated Guarantee Deserved Capability Used"
+        " Waiting WaitingJobs Priority",
+        "root Open 1 cpu 2500m - - - - - 0 0",
+        "├─ dept Open 1 cpu 2500m - - 10 25% of capability - 0 0",
+        "│ │ memory 0 - - 1Ti 0% of capability -",
+        "│ └─ team Open 1 cpu 2500m - 2 - 125% of deserved - 0 0",
+        "└─ lab - 1 - - - - - - - 0 0",
+        "loop - 1 - - - - - - - 0 0",
     ]
     team = json.loads(lahar("queue tree -o json"))["queues"][0]["children"][0]["children"][0]
     assert team["resources"] == {
         "cpu": {"allocated": "2500m", "deserved": "2", "percent": 125, "of": "deserved"}
     }
+
+
+def test_the_tree_shows_what_waits_and_limits_by_model_but_no_resource_without_a_quota(
+    cluster, lahar
+):
+    gpu = "nvidia.com/gpu"
+    team, odd = queue("team", parent="root", priority=5, deserved={gpu: "8"}), queue("odd")
+    for each, limits in ((team, {"model": {"H100": {gpu: 4}}}), (odd, "nonsense")):
+        each["metadata"]["annotations"] = {CAPABILITY_BY_LABEL: json.dumps(limits)}
+    needs = {gpu: "6", f"requests.{gpu}": "6", f"limits.{gpu}": "6", "count/pods": "1"}
+    groups = [pod_group(name, queue="team", minResources=needs) for name in "abc"]
+    cluster.create(
+        queue("root"), team, odd, groups[:2], groups[2] | {"status": {"phase": "Running"}}
+    )
+    status = {"allocated": {gpu: "6", "cpu": "4", "memory": "1Gi"}}
+    cluster.patch(Queue, "team", {"status": status}, subresource="status")
+
+    shown = lahar.invoke("queue tree")
+
+    assert [" ".join(line.split()) for line in shown.stdout.splitlines()[1:]] == [
+        "root - 1 nvidia.com/gpu 6 - - - - 12 2 0",
+        "├─ odd - 1 - - - - - - - 0 0",
+        "└─ team - 1 nvidia.com/gpu 6 - 8 - 75% of deserved 12 2 5",
+        "nvidia.com/gpu[model=H100] - - - 4 - -",
+    ]
+    assert "Warning: queue odd" in shown.stderr
+    assert lahar("queue tree --all-resources").count("1Gi") == 2
+
+
+@pytest.mark.parametrize(("plugin", "warned"), [("capacity", True), ("proportion", False)])
+def test_a_weight_that_the_configuration_ignores_is_set_with_a_warning(
+    cluster, lahar, plugin, warned
+):
+    cluster.configure(config("allocate", plugin))
+
+    for line in ("queue create lab -w 2", "queue operate lab -a update -w 5"):
+        assert ("no effect" in lahar.invoke(line).stderr) == warned
+
+    assert cluster.get(Queue, "lab")["spec"]["weight"] == 5
+    assert [row["Name"] for row in lahar.table("queue get lab")] == ["lab"]
+    lahar("queue delete lab")

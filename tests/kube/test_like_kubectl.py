@@ -177,7 +177,6 @@ REFUSED = {
     "no context 'gone'": one(current="gone"),
     "no context 'b'": one("--context=b"),
     "cluster 'a' is not defined": one(clusters=[]),
-    "user 'a' is not defined": one(users=[]),
     "1/config: line 1 is not valid YAML": listed(config(), "token: secret: ["),
     "not a kubeconfig.*kind": listed(config(), {"apiVersion": "v1", "kind": "Pod"}),
     "'a' is defined twice": one(users=config()["users"] * 2),

@@ -13,6 +13,7 @@ from lahar.api.bus import Command
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object
 from lahar.api.scheduling import Queue
+from lahar.cli.naming import NameArgument
 from lahar.cli.printing import Format
 
 if TYPE_CHECKING:
@@ -76,13 +77,20 @@ def with_client(
 
 
 def on_cluster(work: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
-    """Make a command of `work`, with the connection's flags in place of its first parameter."""
+    """Make a command of `work`, with the connection's flags in place of its first parameter.
+
+    A flag `name` can also be given as the command's argument.
+    """
+    own = list(inspect.signature(work).parameters.values())[1:]
+    naming = NameArgument(own) if any(each.name == "name" for each in own) else None
 
     def command(**options: Any) -> None:
         connection = [options.pop(each.name) for each in _CONNECTION]
+        if naming:
+            naming.resolve(options)
         with_client(lambda client: work(client, **options), *connection)
 
-    parameters = [*list(inspect.signature(work).parameters.values())[1:], *_CONNECTION]
+    parameters = [*(naming.parameters if naming else own), *_CONNECTION]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in parameters}
     command.__name__, command.__doc__ = work.__name__, work.__doc__

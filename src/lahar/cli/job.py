@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lahar.api.batch import Job
+from lahar.api.disruptions import disruptions_of
 from lahar.api.errors import InputError, at
 from lahar.api.kinds import decode_as
-from lahar.api.meta import Manifest, Resource, seconds
+from lahar.api.meta import Manifest, Resource, seconds, timestamp
 from lahar.api.quantity import amount
-from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
+from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, Queue
 from lahar.api.templates import group_name, min_available, task_minimum, task_names
 from lahar.cli.connection import (
     AllNamespaces,
@@ -45,9 +46,7 @@ async def run(
         str,
         typer.Option("--filename", "-f", metavar="FILE", help="Jobs to run as they are written."),
     ] = "",
-    name: Annotated[
-        str, typer.Option("--name", "-N", help="Or a name, for a Job made from the flags.")
-    ] = "",
+    name: Annotated[str, typer.Option("--name", "-N", help="For a Job made from the flags.")] = "",
     namespace: FileNamespace = None,
     image: Annotated[str, typer.Option("--image", "-i", help="Its container's image.")] = "busybox",
     minimum: Annotated[int, typer.Option("--min", "-m", min=0, help="The gang's size.")] = 1,
@@ -57,9 +56,14 @@ async def run(
     scheduler: Annotated[
         str, typer.Option("--scheduler", "-S", help="Its schedulerName.")
     ] = "volcano",
+    queue: Annotated[
+        str, typer.Option("--queue", "-q", autocompletion=names_of(Queue), help="Its queue.")
+    ] = "",
     output: Output = None,
 ) -> None:
     """Submit the Jobs in a file, or one made from the flags."""
+    if name.lower().endswith((".yaml", ".yml", ".json")):
+        raise InputError(f"{name} looks like a file; give one file, with --filename")
     if filename:
         manifests = read_objects(filename, Job, namespace)
     elif name:
@@ -80,7 +84,12 @@ async def run(
             }
         ]
     else:
-        raise InputError("give a file with --filename, or a name with --name")
+        raise InputError("give a file with --filename, or a NAME")
+    for manifest in manifests if queue else ():
+        spec = manifest.setdefault("spec", {})
+        if (own := spec.get("queue") or queue) != queue:
+            raise InputError(f"{filename}: a Job's queue is {own!r}, but --queue is {queue!r}")
+        spec["queue"] = queue
     created = []
     for manifest in manifests:
         created.append(await submit(client, Job, manifest))
@@ -160,6 +169,12 @@ async def view(
             for task_name, task in zip(task_names(job), job.spec.tasks, strict=True)
         ),
     )
+    if disruptions := disruptions_of(job):
+        print()
+        print_table(
+            ["Time", "Disruption"],
+            ([timestamp(int(each.time)), each.describe()] for each in disruptions),
+        )
     about = f"involvedObject.uid={job.metadata.uid}"
     if events := await client.items(_EVENTS, namespace, fields=about):
         rows = [
@@ -190,7 +205,7 @@ async def suspend(client: "Client", name: Name, namespace: Namespace = "default"
 @app.command()
 @on_cluster
 async def resume(client: "Client", name: Name, namespace: Namespace = "default") -> None:
-    """Queue a suspended Job again. This counts as one of its retries."""
+    """Queue a suspended Job again. That uses none of its retries."""
     await _steer(client, "ResumeJob", namespace, name)
     print(f"Resuming job {name}")
 

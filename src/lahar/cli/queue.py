@@ -1,20 +1,23 @@
 """`lahar queue`. Here `-n` is the name, as in vcctl: queues have no namespace."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterator
+from contextlib import suppress
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lahar.api.core import ConfigMap
 from lahar.api.errors import InputError
 from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest
-from lahar.api.quantity import Resources, add, format_amount, parse_resources
 from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE, PodGroup, Queue
 from lahar.cli.connection import Output, issue_command, names_of, on_cluster
 from lahar.cli.files import submit
 from lahar.cli.printing import print_data, print_object, print_objects, print_table
+from lahar.cli.queue_tree import forest, print_tree
+from lahar.cli.snapshot import SchedulerConfigMap
 
 if TYPE_CHECKING:
     from lahar.kube.client import Client
@@ -25,7 +28,6 @@ Name = Annotated[
     str, typer.Option("--name", "-n", autocompletion=names_of(Queue), help="The queue's name.")
 ]
 _PHASES = ("Inqueue", "Pending", "Running", "Unknown", "Completed")
-_AMOUNTS = ("allocated", "guarantee", "deserved", "capability")
 
 
 class State(StrEnum):
@@ -51,6 +53,7 @@ async def create(
         State,
         typer.Option("--state", "-S", case_sensitive=False, help="A closed queue takes no jobs."),
     ] = State.OPEN,
+    scheduler_configmap: SchedulerConfigMap = None,
 ) -> None:
     """Create a queue."""
     manifest = {"apiVersion": Queue.resource.api_version, "kind": Queue.resource.kind}
@@ -59,6 +62,8 @@ async def create(
     if state is State.CLOSED:
         await issue_command(client, "CloseQueue", created)
     print(f"Created queue {name}")
+    if weight != 1:
+        await _warn_if_weights_are_unused(client, scheduler_configmap)
 
 
 @app.command()
@@ -72,6 +77,7 @@ async def operate(
     weight: Annotated[
         int | None, typer.Option("--weight", "-w", min=1, max=65535, help="For --action update.")
     ] = None,
+    scheduler_configmap: SchedulerConfigMap = None,
 ) -> None:
     """Open or close a queue, or update its weight."""
     if (action is Action.UPDATE) != (weight is not None):
@@ -79,6 +85,7 @@ async def operate(
     if action is Action.UPDATE:
         await client.patch(Queue.resource, "", name, {"spec": {"weight": weight}})
         print(f"Set the weight of queue {name} to {weight}")
+        await _warn_if_weights_are_unused(client, scheduler_configmap)
         return
     if action is Action.CLOSE and name == ROOT_QUEUE:
         raise InputError("the root queue cannot be closed")
@@ -119,14 +126,27 @@ async def delete(client: "Client", name: Name) -> None:
 
 @app.command()
 @on_cluster
-async def tree(client: "Client", output: Output = None) -> None:
-    """Show the tree of queues, with what each uses against its quota."""
-    roots = _forest([decode_as(Queue, each) for each in await client.items(Queue.resource)])
+async def tree(
+    client: "Client",
+    all_resources: Annotated[
+        bool, typer.Option("--all-resources", help="Also those that no quota names.")
+    ] = False,
+    output: Output = None,
+) -> None:
+    """Show the tree of queues, with what each uses against its quota, and what waits in it."""
+    from lahar.kube.transport import ApiError
+
+    queues = [decode_as(Queue, each) for each in await client.items(Queue.resource)]
+    groups = None
+    try:
+        groups = [decode_as(PodGroup, each) for each in await client.items(PodGroup.resource)]
+    except ApiError as error:
+        print(f"Warning: what waits is left out: {error}", file=sys.stderr)
+    roots = forest(queues, groups)
     if output:
         print_data({"queues": roots}, output)
-        return
-    header = ["Name", "State", "Weight", "Resource", *map(str.title, _AMOUNTS), "Used"]
-    print_table(header, (row for root in roots for row in _tree_rows(root, "", "")))
+    else:
+        print_tree(roots, all_resources)
 
 
 async def _print_queues(client: "Client", manifests: list[Manifest]) -> None:
@@ -144,60 +164,16 @@ async def _print_queues(client: "Client", manifests: list[Manifest]) -> None:
     )
 
 
-def _forest(queues: list[Queue]) -> list[Manifest]:
-    """The root first; then any queue that is cut off from it by a missing parent or a loop."""
-    children: dict[str, list[Queue]] = {}
-    for queue in queues:
-        children.setdefault(queue.spec.parent or ROOT_QUEUE, []).append(queue)
-    names = {queue.metadata.name for queue in queues}
-    shown = set()
-    used: dict[str, Resources] = {}
+async def _warn_if_weights_are_unused(client: "Client", configmap: str | None) -> None:
+    from lahar.kube.transport import ApiError
+    from lahar.scheduler.config import config_key, parse_config
 
-    def branch(queue: Queue) -> Manifest:
-        shown.add(name := queue.metadata.name)
-        below = [branch(each) for each in children.get(name, ()) if each.metadata.name not in shown]
-        facts = {"name": name, "state": queue.status.state, "weight": queue.spec.weight}
-        # The scheduler counts a queue's descendants only when its plugins nest queues.
-        total: Resources = {}
-        for child in below:
-            add(total, used[child["name"]])
-        own = parse_resources(queue.status.allocated)
-        used[name] = total | {key: max(value, total.get(key, 0)) for key, value in own.items()}
-        return facts | {"resources": _usage(queue, used[name]), "children": below}
-
-    tops = sorted(queues, key=lambda q: (q.metadata.name != ROOT_QUEUE, q.spec.parent in names))
-    return [branch(queue) for queue in tops if queue.metadata.name not in shown]
-
-
-def _usage(queue: Queue, allocated: Resources) -> Manifest:
-    spec = queue.spec
-    given = (spec.guarantee.resource, spec.deserved, spec.capability)
-    amounts = dict(zip(_AMOUNTS, (dict(allocated), *map(parse_resources, given)), strict=True))
-    usage = {}
-    for name in sorted(
-        {name for each in amounts.values() for name, value in each.items() if value}
-    ):
-        used = amounts["allocated"].setdefault(name, 0)
-        row: Manifest = {
-            column: format_amount(name, each[name])
-            for column, each in amounts.items()
-            if name in each
-        }
-        against = next(
-            (each for each in ("capability", "deserved") if amounts[each].get(name)), None
-        )
-        if against:
-            row |= {"percent": round(100 * used / amounts[against][name]), "of": against}
-        usage[name] = row
-    return usage
-
-
-def _tree_rows(branch: Manifest, lead: str, indent: str) -> Iterator[list[object]]:
-    first = [lead + branch["name"], branch["state"], branch["weight"]]
-    for name, row in (branch["resources"] or {"": {}}).items():
-        used = f"{row['percent']}% of {row['of']}" if "of" in row else ""
-        yield [*first, name, *(row.get(column, "") for column in _AMOUNTS), used]
-        first = [indent + ("│" if branch["children"] else " "), " ", " "]
-    for child in branch["children"]:
-        fork, trunk = ("└─ ", "   ") if child is branch["children"][-1] else ("├─ ", "│  ")
-        yield from _tree_rows(child, indent + fork, indent + trunk)
+    place = configmap or "volcano-system/volcano-scheduler-configmap"
+    namespace, _, name = place.partition("/")
+    with suppress(ApiError, InputError):  # one may manage queues with no right to read it
+        data = (await client.get(ConfigMap.resource, namespace, name)).get("data", {})
+        config = parse_config(data.get(config_key(data), ""))
+        if not config.plugin("proportion"):
+            advice = " Under capacity, set spec.deserved." if config.plugin("capacity") else ""
+            cause = f"{place} lacks the proportion plugin"
+            print(f"Warning: the weight has no effect, as {cause}.{advice}", file=sys.stderr)
