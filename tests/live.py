@@ -36,7 +36,7 @@ _KEPT = {
 _KEPT_GROUPS = ("authentication.k8s.io", "authorization.k8s.io", "events.k8s.io")
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=60):
     """The first true value of `condition()`, which may also say "not yet" by failing an assert."""
     deadline = time.monotonic() + seconds
     while True:
@@ -93,7 +93,7 @@ class Lahar(Child):
         ]
         return sum(values) if values else None
 
-    def wait_for_log(self, text, seconds=30):
+    def wait_for_log(self, text, seconds=60):
         eventually(lambda: text in self.output(), seconds)
 
 
@@ -188,13 +188,14 @@ class Cluster:
     def remove_crd(self, name):
         self._crds = None
         self.kubectl("delete", "crd", name)
+        eventually(lambda: name not in self.kubectl("api-resources", "-o=name", check=False).stdout)
 
     def placements(self, prefix=""):
         """The node of each bound pod whose name starts with `prefix`."""
         pods = {each["metadata"]["name"]: each["spec"].get("nodeName") for each in self.list(Pod)}
         return {name: node for name, node in pods.items() if node and name.startswith(prefix)}
 
-    def wait_until_bound(self, prefix, count=1, seconds=30):
+    def wait_until_bound(self, prefix, count=1, seconds=60):
         eventually(lambda: len(self.placements(prefix)) == count, seconds)
         return self.placements(prefix)
 

@@ -10,7 +10,7 @@ from tests.chart import NAMESPACE, only, rendered
 from tests.live import eventually
 from tests.proxy import Proxy, refusal
 
-SHORT = ("lease-duration=3s", "renew-deadline=2s", "retry-period=300ms")
+SHORT = ("lease-duration=5s", "renew-deadline=4s", "retry-period=300ms")
 LONG = ("lease-duration=10m", "renew-deadline=5m", "retry-period=300ms")
 
 

@@ -65,6 +65,9 @@ class Child:
 
 
 def free_port() -> int:
+    """A port that the kernel gives to no one else for a minute, though a server can bind it."""
     with socket.create_server((LOOPBACK, 0)) as probe:
         port: int = probe.getsockname()[1]
+        with socket.create_connection((LOOPBACK, port)):
+            probe.accept()[0].close()  # the side that closes first is left in TIME_WAIT
         return port
