@@ -33,6 +33,9 @@ createConfigMaps: true
 # Extend Kubernetes' view, edit and admin roles to Volcano's kinds.
 createUserRoles: true
 
+# Run `lahar pod untrack` once the controllers are uninstalled or switched off.
+untrackHook: true
+
 webhook:
   enabled: true
   failurePolicy: Fail
@@ -47,10 +50,8 @@ resources:
     memory: 1Gi
 # On OpenShift, which chooses the ids itself, set runAsUser and runAsGroup to null.
 podSecurityContext:
-  runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
 priorityClassName: system-cluster-critical
 nodeSelector: {}
 tolerations: []

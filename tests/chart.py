@@ -21,7 +21,7 @@ def helm(*arguments, check=True):
 
 
 def rendered(*values, release="lahar", namespace=NAMESPACE):
-    """The chart's objects but the CRDs, with each of `values` passed to `--set`."""
+    """The chart's objects but the CRDs and hooks, with each of `values` passed to `--set`."""
     return copy.deepcopy(_render(release, namespace, values))
 
 
@@ -49,5 +49,5 @@ def rights(*parts):
 @cache
 def _render(release, namespace, values):
     sets = (f"--set={value}" for value in ("createCrds=false", *values))
-    text = helm("template", release, CHART, f"--namespace={namespace}", *sets).stdout
+    text = helm("template", release, CHART, f"--namespace={namespace}", "--no-hooks", *sets).stdout
     return list(filter(None, yaml.load_all(text, yaml.CSafeLoader)))

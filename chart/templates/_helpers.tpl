@@ -31,6 +31,26 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* What the Deployment's pods and the hook's have in common. */}}
+{{- define "lahar.podSpec" -}}
+enableServiceLinks: false
+imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+securityContext: {{ toJson .Values.podSecurityContext }}
+{{- end }}
+
+{{- define "lahar.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
 {{/* Takes the root context, a resource, its API group and version, a verb and operations. */}}
 {{- define "lahar.webhook" -}}
 {{- $root := index . 0 }}

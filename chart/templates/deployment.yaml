@@ -25,10 +25,7 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       priorityClassName: {{ .Values.priorityClassName | quote }}
-      enableServiceLinks: false
-      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
+      {{- include "lahar.podSpec" . | nindent 6 }}
       {{- if .Values.affinity }}
       affinity: {{ toJson .Values.affinity }}
       {{- else }}
@@ -41,13 +38,9 @@ spec:
                 labelSelector:
                   matchLabels: {{- include "lahar.selector" . | nindent 20 }}
       {{- end }}
-      securityContext:
-        {{- /* `helm upgrade --reuse-values` from a chart without this value leaves it unset. */}}
-        {{- .Values.podSecurityContext | default (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) | toYaml | nindent 8 }}
       containers:
         - name: lahar
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "lahar.container" . | nindent 10 }}
           args:
             - run
             - --listen-address=:8080
@@ -101,10 +94,6 @@ spec:
               exec: {command: [sleep, "5"]}
           {{- end }}
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
       volumes:

@@ -119,7 +119,10 @@ def test_helm_installs_upgrades_and_removes_it_and_leaves_volcanos_things_alone(
     ]
     assert {hook["clientConfig"]["caBundle"] for hook in hooks} == {secret["ca.crt"]}
     assert "--scheduler-name=b" in arguments_of(cluster.list(Deployment))
-    helm("uninstall", "lahar", *connection)
+    switched_off = ("upgrade", "lahar", CHART, "--set=controllers.enabled=false", *connection)
+    assert "post-upgrade" in helm(*switched_off, "--dry-run=server").stdout
+    assert "untrack" not in helm("template", CHART, "--set=controllers.enabled=false").stdout
+    helm("uninstall", "lahar", "--no-hooks", *connection)  # no kubelet is there to run them
     assert volcanos_things() == before
     assert cluster.list(Deployment) == cluster.list(CONFIGURATIONS[0]) == []
     assert cluster.get(ConfigMap, "volcano-controller-configmap", NAMESPACE)

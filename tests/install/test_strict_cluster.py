@@ -1,11 +1,13 @@
 """The chart, installed by Helm on a cluster with GKE's rule and no room to spare."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lahar.api.batch import Job
 from lahar.api.core import Deployment
+from lahar.api.crds import crds
 from lahar.api.pod import Pod
 from lahar.kube.election import LEASES
 from lahar.sandbox.control_plane import ControlPlane
@@ -13,6 +15,7 @@ from tests.admission.manifests import job, queue
 from tests.builders import nodes
 from tests.chart import CHART, NAMESPACE, helm, rendered
 from tests.cli.terminal import Terminal
+from tests.cli.test_untrack import tracked_pod
 from tests.live import Cluster, eventually
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
@@ -65,13 +68,24 @@ def check_the_rights_of_users(cluster):
     Terminal(cluster.kubeconfig)(close)
 
 
-def test_it_starts_serves_users_upgrades_in_place_and_leaves_no_lease(gke):
+def run_the_hook(cluster):
+    """Stand in for its container, with its ServiceAccount's rights."""
+    [pod] = eventually(lambda: cluster.list(Pod, NAMESPACE, labels="job-name=lahar-untrack"))
+    name, spec = pod["metadata"]["name"], pod["spec"]
+    eventually(lambda: cluster.get(Pod, name, NAMESPACE)["status"]["phase"] == "Running")
+    terminal = Terminal(cluster.kubeconfig_for(NAMESPACE, spec["serviceAccountName"]))
+    terminal("", *spec["containers"][0]["args"])
+    cluster.patch(Pod, name, {"status": {"phase": "Succeeded"}}, NAMESPACE, subresource="status")
+
+
+def test_it_starts_serves_users_upgrades_in_place_and_leaves_nothing_stuck(gke):
+    gke.use_crds(crds())
     gke.start_controller_manager()
     gke.start_kube_scheduler()
     gke.start_kubelet()
     gke.create(nodes(1, cpu=2))
     connection = (f"--kubeconfig={gke.kubeconfig}", f"--namespace={NAMESPACE}")
-    values = ("--set=webhook.enabled=false", *connection)
+    values = ("--set=webhook.enabled=false,createCrds=false", *connection)
 
     helm("install", "lahar", CHART, "--set=image.tag=1.old", *values)
     eventually(lambda: rolled_out(gke, "1.old"), 60)
@@ -84,7 +98,13 @@ def test_it_starts_serves_users_upgrades_in_place_and_leaves_no_lease(gke):
     eventually(lambda: rolled_out(gke, "2.new"), 60)
     assert gke.get(LEASES, "volcano", NAMESPACE)["spec"] == held["spec"]
 
-    helm("uninstall", "lahar", *connection)
+    gke.create(tracked_pod("p"))
+    gke.delete(Pod, "p")
+    with ThreadPoolExecutor(1) as thread:
+        uninstalling = thread.submit(helm, "uninstall", "lahar", "--timeout=90s", *connection)
+        run_the_hook(gke)
+        uninstalling.result()
+    assert gke.get(Pod, "p") is None
     assert gke.list(LEASES, NAMESPACE) == []
     assert gke.get(Job, "train")
 

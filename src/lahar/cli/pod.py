@@ -6,6 +6,8 @@ import typer
 
 from lahar.api import keys
 from lahar.api.batch import Job
+from lahar.api.duration import parse_duration
+from lahar.api.errors import at
 from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest, key_of
 from lahar.api.pod import Pod
@@ -16,7 +18,7 @@ from lahar.cli.printing import age, print_objects, print_table
 if TYPE_CHECKING:
     from lahar.kube.client import Client
 
-app = typer.Typer(no_args_is_help=True, help="List the pods of Jobs and queues.")
+app = typer.Typer(no_args_is_help=True, help="List the pods of Jobs and queues, or untrack them.")
 
 
 @app.command("list")
@@ -50,6 +52,25 @@ async def list_pods(
     header = ["Namespace", "Name", "Ready", "Status", "Restart", "Age"]
     first = 0 if all_namespaces else 1
     print_table(header[first:], (_row(*pair)[first:] for pair in pods))
+
+
+@app.command()
+@on_cluster
+async def untrack(
+    client: "Client",
+    after: Annotated[
+        str, typer.Option(metavar="DURATION", help="First wait, for a leader that is stopping.")
+    ] = "0s",
+) -> None:
+    """Take Lahar's finalizer off all pods. Run it once Lahar's controllers are gone for good."""
+    import asyncio
+
+    from lahar.kube.untracking import untrack_all
+
+    with at("--after"):
+        seconds = parse_duration(after)
+    await asyncio.sleep(seconds)
+    print(f"Pods untracked: {await untrack_all(client)}")
 
 
 def _queue_of(pod: Pod, queues: dict[str, str]) -> str | None:
