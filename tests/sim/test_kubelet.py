@@ -2,8 +2,11 @@
 
 import pytest
 
+from lahar.api.core import Node
+from lahar.api.disruptions import Cause, cause_of
+from lahar.api.errors import InputError
 from lahar.api.pod import Pod
-from tests.builders import NEVER, job, node, pod, simulate
+from tests.builders import NEVER, cluster, job, node, pod, simulate
 
 
 @pytest.mark.parametrize(
@@ -79,3 +82,92 @@ def test_pods_go_with_their_node_and_a_job_replaces_them():
 def test_a_new_taint(taint, toleration, end):
     versions = node("n1"), node("n1", taints=[taint], at=10), node("n1", at=500)
     assert simulate(versions, pod("p", node="n1", tolerations=[toleration])).finished("p") == end
+
+
+def kubelet(state, at=None, **options):
+    return node("n1", annotations={"lahar.dev/kubelet": state}, at=at, **options)
+
+
+def watched(*objects):
+    """What a watch shows of the pod: the time, its phase, its grace, and whether it is gone."""
+    sim, shown = cluster(*objects), []
+
+    def note(entry):
+        meta = entry.obj.metadata
+        grace = meta.deletion_grace_period_seconds if meta.deletion_timestamp else None
+        shown.append((sim.now, entry.obj.status.phase, grace, entry.gone))
+
+    sim.run(1).simulation.store.watch(Pod, note)
+    sim.run()
+    return shown
+
+
+@pytest.mark.parametrize(("code", "phase"), [(None, "Failed"), ("0", "Succeeded")])
+def test_a_deleted_pod_gets_a_last_phase_and_a_final_delete(code, phase):
+    marks = {"lahar.dev/exit-code-on-term": code} if code else {}
+    assert watched(node("n1"), pod("p", annotations=marks, delete_at=10)) == [
+        (10, "Running", 30, False),
+        (40, phase, 30, False),
+        (40, phase, 0, False),
+        (40, phase, 0, True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "marks", "cause", "end"),
+    [
+        pytest.param([kubelet("rejecting")], {}, Cause.REJECTED, 0, id="rejected"),
+        pytest.param([kubelet("evicting", 20)], {}, Cause.EVICTED, 20, id="node pressure"),
+        pytest.param([], {"lahar.dev/evict-after": "1m"}, Cause.EVICTED, 60, id="its own storage"),
+        pytest.param(
+            [kubelet("down", 20), kubelet("up", 90)], {}, Cause.NODE_REBOOTED, 90, id="a reboot"
+        ),
+    ],
+)
+def test_a_kubelet_fails_a_pod_and_leaves_it(nodes, marks, cause, end):
+    sim = simulate(node("n1"), nodes, pod("p", annotations=marks))
+    [run], left = sim.runs("p"), sim.get(Pod, "p")
+    assert (left.status.phase, cause_of(left)) == ("Failed", cause)
+    assert (run.end, run.outcome) == (end, "failed")
+    assert not sim.get(Node, "n1").spec.taints
+
+
+def test_a_reboot_restarts_containers_that_may_restart():
+    versions = node("n1"), kubelet("down", 20), kubelet("up", 30)
+    sim = simulate(versions, pod("p", run_for=60, restartPolicy="OnFailure"))
+    restarts = sim.get(Pod, "p").status.container_statuses[0].restart_count
+    assert (restarts, sim.finished("p")) == (1, 90)
+
+
+@pytest.mark.parametrize(
+    ("remedy", "end"),
+    [
+        pytest.param([], NEVER, id="for ever"),
+        pytest.param([kubelet("up", 900)], 900, id="until it is back"),
+        pytest.param([kubelet("down", 800, delete_at=900)], 900, id="until it is deleted"),
+        pytest.param(
+            [kubelet("down", 900, taints=["node.kubernetes.io/out-of-service:NoExecute"])],
+            900,
+            id="until it is out of service",
+        ),
+    ],
+)
+def test_the_pods_of_a_lost_node_stay_terminating(remedy, end):
+    sim = cluster(node("n1"), kubelet("down", 10), remedy, pod("p"))
+    assert [sim.run(time).get(Pod, "p").terminating for time in (359, 360)] == [False, True]
+    assert sim.run().finished("p") == end
+
+
+def test_an_unknown_state_of_a_kubelet_is_refused():
+    with pytest.raises(InputError, match="'broken' is not one of up, rejecting"):
+        simulate(kubelet("broken"))
+
+
+@pytest.mark.parametrize(("name", "kept"), [("example.com/hold", True), ("kubernetes.io/x", False)])
+def test_a_finalizer_keeps_an_object_unless_it_is_kubernetes_own(name, kept):
+    held = pod("p", delete_at=10)
+    held["metadata"]["finalizers"] = [name]
+    sim = simulate(node("n1"), held)
+    assert (sim.finished("p"), sim.names(Pod)) == (40, ["p"] * kept)
+    if kept:
+        assert sim.patch(Pod, "p", {"metadata": {"finalizers": None}}).names(Pod) == []

@@ -56,8 +56,6 @@ _BY_REASON = {
     "Shutdown": Cause.NODE_SHUTDOWN,
     "NodeShutdown": Cause.NODE_SHUTDOWN,
 }
-_LOST_CONTAINER = ("Unknown", "ContainerStatusUnknown")
-"""What the runtime and the kubelet say of a container whose end neither of them saw."""
 
 
 class Disruption(Model, frozen=True):
@@ -70,7 +68,6 @@ class Disruption(Model, frozen=True):
     """When the pause ends, and the Job's pods are created again. Both are Unix seconds."""
     reason: str = ""
     """The kubelet's own word for it, such as `OutOfcpu`."""
-    uid: str = ""
     streak: int = 0
     """How many pauses in a row the Job has had, this one included."""
 
@@ -110,7 +107,7 @@ def disruption_of(pod: Pod) -> Disruption | None:
     meta = pod.metadata
     time = seconds(pod.finished_at or pod.status.start_time or meta.creation_timestamp)
     reason = pod.status.reason[:64]
-    return Disruption(meta.name, pod.spec.node_name, cause, time, time, reason, meta.uid)
+    return Disruption(meta.name, pod.spec.node_name, cause, time, time, reason)
 
 
 def cause_of(pod: Pod) -> Cause | None:
@@ -146,8 +143,9 @@ def _ended_before(pod: Pod, moment: float) -> bool:
 
 
 def _lost_containers(pod: Pod) -> bool:
-    if pod.metadata.deletion_grace_period_seconds:
-        return False  # a pod that is deleted before it starts has such containers too
+    """Whether it has a container whose end neither the runtime nor the kubelet saw."""
+    # A pod that is deleted before it starts gets the second reason too.
+    reasons = ("Unknown",) if pod.terminating else ("Unknown", "ContainerStatusUnknown")
     containers = (*pod.status.container_statuses, *pod.status.init_container_statuses)
     endings = (each.state.terminated for each in containers)
-    return any(ending and ending.reason in _LOST_CONTAINER for ending in endings)
+    return any(ending and ending.reason in reasons for ending in endings)

@@ -1,26 +1,27 @@
-"""A stand-in for every node's kubelet. It runs nothing, and reports what the pod's script says."""
+"""A stand-in for every node's kubelet. It runs nothing, and reports what a `PodWorker` says."""
 
 import asyncio
-import itertools
 import logging
 import math
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
+import msgspec
+
+from lahar.api.core import Node
 from lahar.api.errors import InputError
-from lahar.api.meta import Manifest, Object, seconds, timestamp
-from lahar.api.pod import Pod
+from lahar.api.meta import Manifest, Object, timestamp
+from lahar.api.pod import Pod, PodSpec, PodStatus
 from lahar.kube.client import STRATEGIC_PATCH, Client, path_of
 from lahar.kube.informer import Informer
 from lahar.kube.sender import Sender
-from lahar.sim.script import Script, script_of
+from lahar.sim.pod_worker import PodWorker
+from lahar.sim.script import KubeletState, Script, kubelet_state, script_of
 
 log = logging.getLogger(__name__)
 
 _IN_FLIGHT = 16
-_FIRST_BACKOFF = 10
-_LONGEST_BACKOFF = 300
-_KILLED = 137
 
 
 class _WholePod(Object, frozen=True):
@@ -28,111 +29,86 @@ class _WholePod(Object, frozen=True):
 
     resource = Pod.resource
     spec: Manifest = {}
-    status: Manifest = {}
+    status: PodStatus = PodStatus()
 
 
 @dataclass
-class _Life:
-    pod: _WholePod
-    started: float
-    task: asyncio.Task[None] | None = None
+class _Resident:
+    pod: Pod
+    worker: PodWorker
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    gone: bool = False
 
 
 class Kubelet:
     def __init__(self, client: Client) -> None:
-        self._informer = Informer(client, _WholePod, self._changed, fields="spec.nodeName!=")
+        self._pod_informer = Informer(client, _WholePod, self._on_pod, fields="spec.nodeName!=")
+        self._node_informer = Informer(client, Node, self._on_node)
         self._sender = Sender(client)
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
-        self._lives: dict[str, _Life] = {}
+        self._residents: dict[str, _Resident] = {}
+        self._states: dict[str, KubeletState] = {}
         self._tasks = asyncio.TaskGroup()
 
     async def run(self) -> None:
         async with self._tasks:
-            await self._informer.run()
+            self._tasks.create_task(self._node_informer.run())
+            await self._pod_informer.run()
 
-    def _changed(self, pod: Object, gone: bool) -> None:
-        assert isinstance(pod, _WholePod)
-        life = self._lives.setdefault(pod.metadata.uid, _Life(pod, time.time()))
-        before, life.pod = life.pod, pod
-        if life.task and (gone or _limits(before) != _limits(pod)):
-            life.task.cancel()
-            life.task = None
+    def _on_node(self, node: Object, gone: bool) -> None:
+        try:
+            state = KubeletState.UP if gone else kubelet_state(node.metadata.annotations)
+        except InputError as error:
+            log.warning("The kubelet of node %s stays as it was: %s", node.key, error)
+            return
+        if state is not self._states.get(node.key, KubeletState.UP):
+            self._states[node.key] = state
+            for resident in self._residents.values():
+                if resident.pod.spec.node_name == node.key:
+                    self._follow(resident)
+
+    def _on_pod(self, whole: Object, gone: bool) -> None:
+        assert isinstance(whole, _WholePod)
+        pod = Pod(whole.metadata, msgspec.convert(whole.spec, PodSpec), whole.status)
+        resident = self._residents.get(pod.metadata.uid)
+        if resident is None:
+            resident = _Resident(pod, PodWorker(pod, _script(whole), time.time()))
+            self._residents[pod.metadata.uid] = resident
+            self._tasks.create_task(self._work(resident))
+        resident.pod, resident.gone = pod, gone
+        self._follow(resident)
         if gone:
-            del self._lives[pod.metadata.uid]
-        elif life.task is None:
-            life.task = self._tasks.create_task(self._live(life))
+            del self._residents[pod.metadata.uid]
 
-    async def _live(self, life: _Life) -> None:
-        pod = life.pod
-        removal, active = _limits(pod)
-        deadline = life.started + active
-        if pod.status.get("phase") not in ("Succeeded", "Failed"):
-            try:
-                left = min(removal, deadline) - time.time()
+    def _follow(self, resident: _Resident) -> None:
+        pod = resident.pod
+        resident.worker.follow(pod, self._states.get(pod.spec.node_name, KubeletState.UP))
+        resident.changed.set()
+
+    async def _work(self, resident: _Resident) -> None:
+        while not resident.gone:
+            resident.changed.clear()
+            now = time.time()
+            left = resident.worker.due() - now
+            if left <= 0:
+                await self._send(resident.pod, resident.worker.act(now, timestamp(int(now))))
+                continue
+            with suppress(TimeoutError):
                 async with asyncio.timeout(None if left == math.inf else left):
-                    await self._run_containers(life)
-            except TimeoutError:
-                if deadline < removal:
-                    await self._report(life, "Failed", _exited(_KILLED), reason="DeadlineExceeded")
-        if pod.metadata.deletion_timestamp:
-            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.metadata.uid}}
-            async with self._slots:
-                await self._sender.request("DELETE", _path(pod), options, "pods")
+                    await resident.changed.wait()
 
-    async def _run_containers(self, life: _Life) -> None:
-        """Return when they have ended for good."""
-        script, policy = _script(life.pod), life.pod.spec.get("restartPolicy")
-        for restarts in itertools.count():
-            started = time.time() if restarts else life.started
-            if restarts or life.pod.status.get("phase") != "Running":
-                running = {"running": {"startedAt": timestamp(int(started))}}
-                await self._report(life, "Running", running, restarts)
-            # A container that exits cleanly and is started again changes nothing that can be seen.
-            if script.seconds == math.inf or (policy == "Always" and not script.exit_code):
-                await asyncio.Future()
-            await asyncio.sleep(started + script.seconds - time.time())
-            if life.pod.metadata.deletion_timestamp:
-                return
-            if policy == "Never" or not script.exit_code:
-                phase = "Failed" if script.exit_code else "Succeeded"
-                await self._report(life, phase, _exited(script.exit_code), restarts)
-                return
-            await self._report(
-                life, "Running", {"waiting": {"reason": "CrashLoopBackOff"}}, restarts
-            )
-            await asyncio.sleep(min(_FIRST_BACKOFF * 2**restarts, _LONGEST_BACKOFF))
-
-    async def _report(
-        self, life: _Life, phase: str, state: Manifest, restarts: int = 0, reason: str | None = None
-    ) -> None:
-        pod, ready = life.pod, "running" in state
-        now = timestamp(int(time.time()))
-        conditions = {"Initialized": True, "ContainersReady": ready, "Ready": ready}
-        status = {
-            "phase": phase,
-            "reason": reason,
-            "startTime": timestamp(int(life.started)),
-            "conditions": [
-                {"type": kind, "status": str(holds), "lastTransitionTime": now}
-                for kind, holds in conditions.items()
-            ],
-            "containerStatuses": [
-                {"name": each["name"], "image": each.get("image", ""), "imageID": ""}
-                | {"ready": ready, "started": ready, "restartCount": restarts, "state": state}
-                for each in pod.spec["containers"]
-            ],
-        }
-        patch = {"metadata": {"uid": pod.metadata.uid}, "status": status}
+    async def _send(self, pod: Pod, status: Manifest | None) -> None:
+        meta = pod.metadata
+        path = path_of(pod.resource, meta.namespace, meta.name)
         async with self._slots:
-            await self._sender.request(
-                "PATCH", f"{_path(pod)}/status", patch, "pods", STRATEGIC_PATCH
-            )
-
-
-def _limits(pod: _WholePod) -> tuple[float, float]:
-    """When its grace period ends, and how long it may be active."""
-    removal = seconds(pod.metadata.deletion_timestamp, math.inf)
-    return removal, pod.spec.get("activeDeadlineSeconds", math.inf)
+            if status is not None:
+                patch = {"metadata": {"uid": meta.uid}, "status": status}
+                await self._sender.request(
+                    "PATCH", f"{path}/status", patch, "pods", STRATEGIC_PATCH
+                )
+            else:
+                options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta.uid}}
+                await self._sender.request("DELETE", path, options, "pods")
 
 
 def _script(pod: _WholePod) -> Script:
@@ -141,12 +117,3 @@ def _script(pod: _WholePod) -> Script:
     except InputError as error:
         log.warning("Pod %s will run for ever: %s", pod.key, error)
         return Script(math.inf, 0)
-
-
-def _exited(code: int) -> Manifest:
-    reason, now = "Error" if code else "Completed", timestamp(int(time.time()))
-    return {"terminated": {"exitCode": code, "reason": reason, "finishedAt": now}}
-
-
-def _path(pod: _WholePod) -> str:
-    return path_of(pod.resource, pod.metadata.namespace, pod.metadata.name)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from lahar.api.batch import Job
 from lahar.api.core import Node
+from lahar.api.disruptions import Cause, cause_of
 from lahar.api.meta import Object, seconds
 from lahar.api.pod import Pod
 from lahar.api.quantity import Quantity
@@ -78,7 +79,7 @@ class History:
     def _pod_changed(self, entry: Entry[Pod]) -> None:
         pod, now = entry.obj, self._clock.now
         over = entry.gone or pod.finished
-        self._note(entry, over=over, since=_finished_at(pod) if over else None)
+        self._note(entry, over=over, since=pod.finished_at if over else None)
         stay = self.stays.get(entry)
         if stay is None:
             if over or not pod.spec.node_name:
@@ -87,13 +88,11 @@ class History:
             self.last_change = now
         if stay.end is not None or not (over or pod.terminating):
             return
-        disruption = pod.status.condition("DisruptionTarget")
-        if disruption is not None and disruption.status == "True" and not pod.finished:
-            stay.outcome, stay.cause = "evicted", disruption.message
-        elif pod.finished:
-            stay.outcome = "succeeded" if pod.status.phase == "Succeeded" else "failed"
-        else:
-            stay.outcome = "deleted"
+        # A pod that is told to stop reports a last phase, which is not its outcome.
+        if stay.outcome == "running":
+            stay.outcome = _outcome(pod)
+            if stay.outcome == "evicted" and (mark := pod.status.condition("DisruptionTarget")):
+                stay.cause = mark.message
         if over:
             stay.end = now
 
@@ -105,6 +104,10 @@ class History:
             self.sizes.append((self._clock.now, name, size))
 
 
-def _finished_at(pod: Pod) -> datetime | None:
-    exits = (each.state.terminated for each in pod.status.container_statuses)
-    return max((each.finished_at for each in exits if each and each.finished_at), default=None)
+def _outcome(pod: Pod) -> Outcome:
+    cause = cause_of(pod)
+    if cause in (Cause.PREEMPTED, Cause.DRAINED):
+        return "evicted"
+    if cause is Cause.NODE_LOST or not pod.finished:
+        return "deleted"
+    return "succeeded" if pod.status.phase == "Succeeded" and not cause else "failed"

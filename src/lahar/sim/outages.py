@@ -1,4 +1,4 @@
-"""What becomes of pods when their node is deleted or tainted NoExecute."""
+"""What becomes of pods when their node goes down, is deleted or is tainted NoExecute."""
 
 import math
 from functools import partial
@@ -6,10 +6,17 @@ from functools import partial
 from lahar.api.core import Node, Taint
 from lahar.api.meta import LATEST, Manifest
 from lahar.api.pod import Pod
-from lahar.sim.clock import Clock
+from lahar.sim.clock import Clock, Timer
+from lahar.sim.patches import with_conditions
+from lahar.sim.pod_worker import disruption_target
+from lahar.sim.script import KubeletState, kubelet_state
 from lahar.sim.store import Entry, Store
 
-_OUTAGES = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_UNREACHABLE = "node.kubernetes.io/unreachable"
+_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+_OUTAGES = ("node.kubernetes.io/not-ready", _UNREACHABLE)
+_SILENCE_SECONDS = 50
+"""How long a node may be silent before it is marked unreachable."""
 _OUTAGE_SECONDS = 300
 """How long the API server lets a pod tolerate an outage, unless the pod says otherwise."""
 
@@ -20,6 +27,7 @@ class Outages:
         self._clock = clock
         self._taints: dict[Entry[Node], set[Taint]] = {}
         self._residents: dict[str, dict[Entry[Pod], None]] = {}
+        self._down: dict[Entry[Node], Timer] = {}
         store.watch(Node, self._node_changed)
         store.watch(Pod, self._pod_changed)
 
@@ -33,11 +41,11 @@ class Outages:
 
     def _node_changed(self, node: Entry[Node]) -> None:
         residents = self._residents.get(node.obj.metadata.name, ())
+        self._follow_kubelet(node)
         if node.gone:
             del self._taints[node]
-            # Nothing is left to wait out their grace.
             for pod in residents:
-                self._clock.soon(partial(self._store.remove, pod))
+                self._clock.soon(partial(self._collect, pod))
             return
         taints = [taint for taint in node.obj.spec.taints if taint.effect == "NoExecute"]
         # A pod that the input puts on a tainted node is taken to belong there.
@@ -49,9 +57,48 @@ class Outages:
                 if when < math.inf:
                     self._clock.at(when, partial(self._expel, pod, node, taint))
 
+    def _follow_kubelet(self, node: Entry[Node]) -> None:
+        state = kubelet_state(node.obj.metadata.annotations)
+        down = state is KubeletState.DOWN and not node.gone
+        if down and node not in self._down:
+            when = self._clock.now + _SILENCE_SECONDS
+            self._down[node] = self._clock.at(when, partial(self._mark, node, reachable=False))
+        elif not down and node in self._down:
+            self._down.pop(node).cancel()
+            self._clock.soon(partial(self._mark, node, reachable=True))
+
+    def _mark(self, node: Entry[Node], *, reachable: bool) -> None:
+        if node.gone:
+            return
+        taints = node.manifest.get("spec", {}).get("taints", ())
+        taints = [taint for taint in taints if taint["key"] != _UNREACHABLE]
+        if not reachable:
+            taints += (
+                {"key": _UNREACHABLE, "effect": each} for each in ("NoSchedule", "NoExecute")
+            )
+        ready = {"type": "Ready", "status": "True" if reachable else "Unknown"}
+        status = {"conditions": with_conditions(node.manifest, [ready])}
+        self._store.patch(node, {"spec": {"taints": taints or None}, "status": status})
+
     def _expel(self, pod: Entry[Pod], node: Entry[Node], taint: Taint) -> None:
-        if taint in self._taints.get(node, ()) and not pod.obj.finished:
+        if taint not in self._taints.get(node, ()) or pod.gone or pod.obj.finished:
+            return
+        if not pod.obj.terminating:
+            self._disrupt(pod, "DeletionByTaintManager", "Its node has a NoExecute taint", {})
             self._store.delete(pod)
+        if taint.key == _OUT_OF_SERVICE and node in self._down:
+            self._collect(pod)
+
+    def _collect(self, pod: Entry[Pod]) -> None:
+        """No kubelet is left to end the pod, so the garbage collector does."""
+        if not (pod.gone or pod.obj.finished):
+            self._disrupt(pod, "DeletionByPodGC", "Its node is gone", {"phase": "Failed"})
+        self._store.delete(pod, force=True)
+
+    def _disrupt(self, pod: Entry[Pod], reason: str, message: str, status: Manifest) -> None:
+        condition = disruption_target(reason, message, self._clock.timestamp)
+        conditions = with_conditions(pod.manifest, [condition])
+        self._store.patch(pod, {"status": status | {"conditions": conditions}})
 
 
 def _patience(pod: Manifest, taint: Taint) -> float:

@@ -29,6 +29,16 @@ def reapplied(before: Manifest, after: Manifest) -> Manifest:
     return patch
 
 
+def with_finalizers(manifest: Manifest, metadata: Manifest) -> Manifest:
+    """The strategic patch `metadata` as a merge patch: finalizers are added and deleted by name."""
+    patch = dict(metadata)
+    deleted = patch.pop("$deleteFromPrimitiveList/finalizers", ())
+    if deleted or patch.get("finalizers"):
+        names = (*manifest["metadata"].get("finalizers", ()), *(patch.get("finalizers") or ()))
+        patch["finalizers"] = [name for name in dict.fromkeys(names) if name not in deleted] or None
+    return patch
+
+
 def with_conditions(manifest: Manifest, conditions: list[Manifest]) -> list[Manifest]:
     """The conditions of `manifest` after a strategic merge, which matches them by type."""
     by_type = {each.get("type"): each for each in manifest.get("status", {}).get("conditions", ())}

@@ -1,7 +1,7 @@
 """What the API server and the simulator ask of an input, beyond the types of its fields."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 
 from lahar.admission import fields
@@ -18,16 +18,26 @@ from lahar.api.pod import Pod
 from lahar.api.templates import MAX_REPLICAS
 from lahar.sim.script import (
     DELETE_AT,
+    EVICT_AFTER,
     EXIT_CODE,
+    EXIT_CODE_ON_TERM,
+    KUBELET,
     PROVISION_TIME,
     RUN_FOR,
     SUBMIT_AT,
     parse_exit_code,
+    parse_kubelet_state,
 )
 from lahar.sim.server import from_cluster
 from lahar.sim.shapes import WORKLOADS
 
-_ANNOTATIONS = (SUBMIT_AT, DELETE_AT, RUN_FOR, EXIT_CODE, PROVISION_TIME, TIME_LIMIT)
+_OF_PODS = (RUN_FOR, EXIT_CODE, EXIT_CODE_ON_TERM, EVICT_AFTER)
+_ANNOTATIONS = (SUBMIT_AT, DELETE_AT, *_OF_PODS, KUBELET, PROVISION_TIME, TIME_LIMIT)
+_PARSERS: dict[str, Callable[[str], object]] = {
+    EXIT_CODE: parse_exit_code,
+    EXIT_CODE_ON_TERM: parse_exit_code,
+    KUBELET: parse_kubelet_state,
+}
 _UNSIMULATED = (
     *("persistentVolumeClaimRetentionPolicy", "ordinals", "paused"),
     *("podFailurePolicy", "successPolicy", "backoffLimitPerIndex"),
@@ -37,7 +47,7 @@ _UNSIMULATED = (
 def check_rules(kind: type[Object], manifest: Manifest) -> list[str]:
     """Raise InputError for what cannot be simulated, and return warnings about the doubtful."""
     meta, spec = manifest["metadata"], manifest.get("spec", {})
-    warnings = [] if kind is Pod else _check_annotations("metadata", meta, (RUN_FOR, EXIT_CODE))
+    warnings = [] if kind is Pod else _check_annotations("metadata", meta, _OF_PODS)
     for path, template in _templates(kind, manifest):
         misplaced = () if kind is Pod else (SUBMIT_AT, DELETE_AT)
         own = template.get("metadata", {})
@@ -110,7 +120,7 @@ def _check_annotations(path: str, meta: Manifest, misplaced: tuple[str, ...]) ->
             warnings.append(f"{place}: ignored; it belongs on {where}")
         elif key in _ANNOTATIONS:
             with at(place):
-                (parse_exit_code if key == EXIT_CODE else parse_duration)(value)
+                _PARSERS.get(key, parse_duration)(value)
         else:
             names = {known.partition("/")[2]: known for known in _ANNOTATIONS}
             if close := get_close_matches(key.partition("/")[2].lower()[:80], names, 1, 0.75):

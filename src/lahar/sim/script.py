@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import NamedTuple
 
 from lahar.api.duration import parse_duration
@@ -13,6 +14,9 @@ SUBMIT_AT = "lahar.dev/submit-at"
 DELETE_AT = "lahar.dev/delete-at"
 RUN_FOR = "lahar.dev/run-for"
 EXIT_CODE = "lahar.dev/exit-code"
+EXIT_CODE_ON_TERM = "lahar.dev/exit-code-on-term"
+EVICT_AFTER = "lahar.dev/evict-after"
+KUBELET = "lahar.dev/kubelet"
 PROVISION_TIME = "lahar.dev/provision-time"
 
 _SHELLS = ("sh", "bash", "ash", "dash", "zsh")
@@ -26,6 +30,20 @@ class Script(NamedTuple):
     seconds: float
     """How long the containers run; infinity if they never exit."""
     exit_code: int
+    exit_code_on_term: int = 143
+    """How they exit when they are told to stop."""
+    evict_after: float = math.inf
+    """How long they run before the kubelet evicts the pod for overfilling its storage."""
+
+
+class KubeletState(StrEnum):
+    UP = "up"
+    REJECTING = "rejecting"
+    """It fails new pods, as when something that no scheduler sees fills the node."""
+    EVICTING = "evicting"
+    """The node is short of memory: it evicts its pods, and rejects new ones."""
+    DOWN = "down"
+    """The node is off. It reports nothing, and has lost its containers when it comes back."""
 
 
 def script_of(pod: Manifest) -> Script:
@@ -35,7 +53,24 @@ def script_of(pod: Manifest) -> Script:
         seconds = parse_duration(annotations[RUN_FOR])
     else:
         seconds = max(map(_sleep_of, pod.get("spec", {}).get("containers", ())), default=math.inf)
-    return Script(seconds, parse_exit_code(annotations.get(EXIT_CODE, "0")))
+    script = Script(seconds, parse_exit_code(annotations.get(EXIT_CODE, "0")))
+    if EXIT_CODE_ON_TERM in annotations:
+        script = script._replace(exit_code_on_term=parse_exit_code(annotations[EXIT_CODE_ON_TERM]))
+    if EVICT_AFTER in annotations:
+        script = script._replace(evict_after=parse_duration(annotations[EVICT_AFTER]))
+    return script
+
+
+def kubelet_state(annotations: Mapping[str, str]) -> KubeletState:
+    """Of the node that has these annotations."""
+    return parse_kubelet_state(annotations.get(KUBELET, KubeletState.UP))
+
+
+def parse_kubelet_state(text: str) -> KubeletState:
+    try:
+        return KubeletState(text.strip())
+    except ValueError:
+        raise InputError(f"{text[:60]!r} is not one of {', '.join(KubeletState)}") from None
 
 
 def parse_exit_code(text: str) -> int:

@@ -1,6 +1,7 @@
 """The API server: it admits, refuses or carries out each write to the store."""
 
 import itertools
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,15 +13,18 @@ from lahar.api.kinds import KINDS, decode_as
 from lahar.api.meta import Manifest, Object, Ref, key_of
 from lahar.api.pod import Pod
 from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE, Queue
+from lahar.api.tracking import TRACKING
 from lahar.api.writes import Bind, Create, Delete, Event, Evict, Failure, Patch, Refusal, Write
 from lahar.sim.clock import Clock
 from lahar.sim.defaults import node_defaults, pod_defaults
-from lahar.sim.patches import merged, reapplied, with_conditions
+from lahar.sim.patches import merged, reapplied, with_conditions, with_finalizers
+from lahar.sim.pod_worker import disruption_target
 from lahar.sim.quotas import Quotas
 from lahar.sim.store import Entry, RefusedError, Store, describe
 
 _KEPT_EVENTS = 100_000
 _SERVER_FIELDS = ("uid", "creationTimestamp", "resourceVersion", "generation", "deletionTimestamp")
+_BUILT_IN_FINALIZER = re.compile(r"[^/]*|([^/]*\.)?(kubernetes|k8s)\.io/.*")
 _MUTABLE_POD_FIELDS = {"activeDeadlineSeconds", "containers", "schedulingGates", "tolerations"}
 _GATED_POD_FIELDS = {"affinity", "nodeSelector"}
 
@@ -91,6 +95,8 @@ class ApiServer:
         if "name" not in meta:
             meta = meta | {"name": self.generate_name(kind, namespace, meta["generateName"])}
             manifest = manifest | {"metadata": meta}
+        if meta.get("finalizers"):
+            manifest = manifest | {"metadata": meta | {"finalizers": _live_finalizers(manifest)}}
         if kind is Node:
             manifest = node_defaults(manifest)
         entry = self._store.table(kind).get(key_of(namespace, meta["name"]))
@@ -187,6 +193,7 @@ class ApiServer:
             version, uid = meta.get("resourceVersion"), meta.get("uid")
             if (version and version != current.resource_version) or (uid and uid != current.uid):
                 raise RefusedError(Failure.CONFLICT, f"{describe(write.target)} has been modified")
+            meta = with_finalizers(entry.manifest, meta) if write.strategic else meta
             patch = patch | {"metadata": _settable(meta)}
         if write.target.kind.resource.status_subresource:
             patch = {part: patch[part] for part in patch if (part == "status") == write.status}
@@ -229,13 +236,7 @@ class ApiServer:
 
     def _evict(self, write: Evict) -> None:
         entry = self._store.find(write.target)
-        condition = {
-            "type": "DisruptionTarget",
-            "status": "True",
-            "reason": "PreemptionByScheduler",
-            "message": write.message,
-            "lastTransitionTime": self._clock.timestamp,
-        }
+        condition = disruption_target("PreemptionByScheduler", write.message, self._clock.timestamp)
         conditions = with_conditions(entry.manifest, [condition])
         self._store.patch(entry, {"status": {"conditions": conditions}})
         self._store.delete(entry)
@@ -255,6 +256,14 @@ class ApiServer:
 def from_cluster(manifest: Manifest) -> bool:
     """Whether an API server wrote this, and so has admitted it already."""
     return "uid" in manifest["metadata"]
+
+
+def _live_finalizers(manifest: Manifest) -> list[str]:
+    """Less those whose controllers do not run here, which would keep the object for ever."""
+    names: list[str] = manifest["metadata"]["finalizers"]
+    if from_cluster(manifest):
+        return [name for name in names if name == TRACKING]
+    return [name for name in names if not _BUILT_IN_FINALIZER.fullmatch(name)]
 
 
 def _settable(meta: Manifest) -> Manifest:

@@ -1,4 +1,4 @@
-"""Objects in memory, with uids, resource versions, watches and owners' garbage collection.
+"""Objects in memory, with uids, resource versions, watches, finalizers and garbage collection.
 
 A stored manifest is never changed: each version is a new one that shares the unchanged parts.
 """
@@ -98,7 +98,8 @@ class Store:
         version = next(self._versions)
         uid = meta.get("uid")
         # People copy an object of a dump to make another, uid and all.
-        if not uid or uid in self._by_uid or uid in self._removed:
+        while not uid or uid in self._by_uid or uid in self._removed:
+            version = next(self._versions) if uid else version
             uid = meta["uid"] = f"{rank:08x}-0000-4000-8000-{version:012x}"
         if "creationTimestamp" not in meta:
             meta["creationTimestamp"] = self._clock.timestamp
@@ -135,33 +136,51 @@ class Store:
         manifest = manifest | {"metadata": meta}
         changed = {part: value for part, value in manifest.items() if part not in kept}
         new = replace(_decode(type(old), changed), **kept)
+        held, holds = old.metadata.finalizers, new.metadata.finalizers
+        if old.metadata.deletion_timestamp and not set(holds) <= set(held):
+            message = "metadata.finalizers: none can be added to an object that is being deleted"
+            raise RefusedError(Failure.DENIED, message)
         entry.obj, entry.manifest = new, manifest
         if new.metadata.owner_references != old.metadata.owner_references:
             self._unlink(old)
             self._link(entry)
         self._announce(entry)
+        if held and not holds:
+            self._remove_if_free(entry)
 
     def patch(self, entry: Entry[Kind], patch: Manifest) -> None:
         self.update(entry, merged(entry.manifest, patch))
 
-    def delete(self, entry: Entry[Kind], *, foreground: bool = False) -> None:
-        """A running pod gets its grace period, which the kubelet ends; all else goes at once."""
-        obj = entry.obj
-        if entry.gone or obj.metadata.deletion_timestamp is not None:
+    def delete(self, entry: Entry[Kind], *, foreground: bool = False, force: bool = False) -> None:
+        """A running pod gets its grace period, which the kubelet ends, unless it is forced.
+
+        All else goes as soon as it has no finalizer.
+        """
+        obj, meta = entry.obj, entry.obj.metadata
+        if entry.gone:
             return
-        dependents = self._dependents.get(obj.metadata.uid)
-        if isinstance(obj, Pod) and obj.spec.node_name and not obj.finished:
-            self._mark_deleted(entry, max(obj.spec.termination_grace_period_seconds, 0))
+        dependents = self._dependents.get(meta.uid)
+        if meta.deletion_timestamp is not None:
+            if not force:
+                return
+            if meta.deletion_grace_period_seconds:
+                self._mark_deleted(entry, 0)
+        elif isinstance(obj, Pod) and obj.spec.node_name and not obj.finished:
+            grace = 0 if force else max(obj.spec.termination_grace_period_seconds, 0)
+            self._mark_deleted(entry, grace)
         elif foreground and dependents:
             self._mark_deleted(entry, 0)
-            self._awaiting_dependents.add(obj.metadata.uid)
+            self._awaiting_dependents.add(meta.uid)
             for dependent in list(dependents.values()):
                 self.delete(dependent, foreground=True)
+        elif meta.finalizers:
+            self._mark_deleted(entry, 0)
         else:
             self.remove(entry)
+        self._remove_if_free(entry)
 
     def remove(self, entry: Entry[Kind]) -> None:
-        """Take an object out now, and delete whatever only it owned."""
+        """Take an object out now, whatever its finalizers, and delete whatever only it owned."""
         if entry.gone:
             return
         obj, uid = entry.obj, entry.obj.metadata.uid
@@ -177,12 +196,20 @@ class Store:
             waiting = owner.uid in self._awaiting_dependents and owner.uid in self._by_uid
             if waiting and owner.uid not in self._dependents:
                 self._awaiting_dependents.remove(owner.uid)
-                self.remove(self._by_uid[owner.uid])
+                self._remove_if_free(self._by_uid[owner.uid])
 
     def _mark_deleted(self, entry: Entry[Kind], grace: int) -> None:
         deadline = timestamp(self._clock.now + grace)
         marks = {"deletionTimestamp": deadline, "deletionGracePeriodSeconds": grace}
+        if entry.obj.metadata.deletion_timestamp is None:
+            marks["generation"] = entry.obj.metadata.generation + 1
         self.patch(entry, {"metadata": marks})
+
+    def _remove_if_free(self, entry: Entry[Any]) -> None:
+        meta = entry.obj.metadata
+        waits = meta.finalizers or meta.deletion_grace_period_seconds
+        if meta.deletion_timestamp and not waits and meta.uid not in self._awaiting_dependents:
+            self.remove(entry)
 
     def _collect_if_orphaned(self, entry: Entry[Any]) -> None:
         # An owner that was never here is no cause: a dump may hold only some kinds.

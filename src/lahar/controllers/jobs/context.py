@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass
+from lahar.api.core import SYSTEM_PRIORITIES, Node, PriorityClass
 from lahar.api.scheduling import PodGroup
 from lahar.api.storage import PersistentVolumeClaim
 from lahar.controllers.agenda import Agenda
@@ -20,6 +20,13 @@ class Context:
     groups: Mapping[str, PodGroup]
     claims: Mapping[str, PersistentVolumeClaim]
     priority_classes: Mapping[str, PriorityClass]
+    nodes: Mapping[str, Node]
+
+    def is_down(self, name: str) -> bool:
+        """Whether the node is known not to be Ready."""
+        node = self.nodes.get(name)
+        conditions = node.status.conditions if node else ()
+        return any(each.type == "Ready" and each.status != "True" for each in conditions)
 
     def priority(self, name: str) -> int:
         known = self.priority_classes.get(name)

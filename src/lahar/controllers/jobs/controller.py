@@ -2,11 +2,13 @@
 
 from lahar.api import keys
 from lahar.api.batch import Job
-from lahar.api.core import PriorityClass
+from lahar.api.core import Node, PriorityClass
+from lahar.api.disruptions import cause_of
 from lahar.api.meta import key_of
 from lahar.api.pod import Pod
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.api.storage import PersistentVolumeClaim
+from lahar.api.tracking import STOPPED
 from lahar.controllers.agenda import Agenda
 from lahar.controllers.commands import Commands
 from lahar.controllers.jobs import phases
@@ -15,6 +17,7 @@ from lahar.controllers.jobs.lifecycle import Lifecycle
 from lahar.controllers.jobs.pods import claim_names
 from lahar.controllers.jobs.quotas import Quotas
 from lahar.controllers.jobs.roster import OUT_OF_SYNC
+from lahar.controllers.jobs.tracking import Orphans
 from lahar.controllers.objects import Index, owner_uid
 from lahar.controllers.store import Store
 
@@ -33,7 +36,7 @@ class JobController:
         """By uid."""
         self._claim_users: Index[None] = Index()
         self._endings: dict[str, Endings] = {phases.COMPLETED: {}, phases.FAILED: {}}
-        store.watch(Pod, self._on_pod)
+        self._orphans = Orphans(agenda, self._jobs, store.watch(Pod, self._on_pod))
         self._context = Context(
             agenda,
             commands,
@@ -42,6 +45,7 @@ class JobController:
             store.watch(PodGroup, self._on_group),
             store.watch(PersistentVolumeClaim, self._on_claim),
             store.watch(PriorityClass, self._on_priority_class),
+            store.watch(Node),
         )
         commands.serve(Job, self)
 
@@ -61,6 +65,13 @@ class JobController:
         self._lifecycles[uid].reconcile(job, pods, now)
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
+        job = new or old
+        assert job
+        if new is None or (
+            new.metadata.deletion_timestamp and not (old and old.metadata.deletion_timestamp)
+        ):
+            for pod in self._pods[job.metadata.uid].values():
+                self._orphans.consider(pod)
         if old:
             if old.status.state.phase in self._endings:
                 self._endings[old.status.state.phase].pop(_series(old), None)
@@ -79,6 +90,8 @@ class JobController:
             self._agenda.mark(self, new.key)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new and new.metadata.finalizers:
+            self._orphans.consider(new)
         after = new and owner_uid(new, Job)
         before = old and owner_uid(old, Job)
         if old and before and before != after:
@@ -122,7 +135,9 @@ def _standing(pod: Pod) -> object:
     """All that may change in a pod and matter to its Job. Being bound, for one, does not."""
     meta, status = pod.metadata, pod.status
     containers = status.container_statuses, status.init_container_statuses
-    return status.phase, containers, meta.deletion_timestamp, OUT_OF_SYNC in meta.annotations
+    deletion = meta.deletion_timestamp, meta.deletion_grace_period_seconds, meta.finalizers
+    marks = OUT_OF_SYNC in meta.annotations, STOPPED in meta.annotations
+    return status.phase, containers, deletion, marks, cause_of(pod)
 
 
 def _series(job: Job) -> tuple[str, str]:

@@ -76,6 +76,9 @@ class Creation:
     def forget_templates(self) -> None:
         self._admitted.clear()
 
+    def pause(self, until: float) -> None:
+        self._paused_until = max(self._paused_until, until)
+
     def stand_by(self) -> None:
         """The Job wants no pods for the time being."""
         self.obstacle, self.given_up = None, ""

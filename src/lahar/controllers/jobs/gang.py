@@ -19,9 +19,9 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def group_spec(plan: Plan, excused: dict[str, int], priority: Callable[[str], int]) -> Manifest:
-    """`excused` counts, by task, the pods that succeeded and are gone.
+    """`excused` counts, by task, the pods that have ended and that the Job does not need.
 
-    The scheduler cannot see those, so a gang that still counted them would never be whole again.
+    The scheduler cannot count those, so a gang that still counted them would never be whole again.
     """
     job = plan.spec
     tasks = [task for task in plan.tasks.values() if not task_waits(task.spec)]

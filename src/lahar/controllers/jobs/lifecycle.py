@@ -6,11 +6,13 @@ shown. So a crash or a lost answer can delay an action, but can neither repeat n
 """
 
 from collections.abc import Collection
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from lahar.api.batch import Job, JobState
+from lahar.api.disruptions import Cause
 from lahar.api.meta import Manifest, seconds
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
@@ -19,18 +21,28 @@ from lahar.controllers.commands import is_for_predecessor
 from lahar.controllers.jobs import phases, status
 from lahar.controllers.jobs.context import Context
 from lahar.controllers.jobs.creation import Creation
+from lahar.controllers.jobs.disruptions import Disruptions
 from lahar.controllers.jobs.fixtures import Fixtures, sizes_of
-from lahar.controllers.jobs.indexes import ascending, to_text
+from lahar.controllers.jobs.indexes import Indexes, ascending, from_text, to_text
 from lahar.controllers.jobs.plan import Plan
 from lahar.controllers.jobs.pods import claim_names
-from lahar.controllers.jobs.progress import Counts, count, next_phase
+from lahar.controllers.jobs.progress import (
+    Counts,
+    count,
+    gang_is_lost,
+    may_reach_min_success,
+    next_phase,
+)
 from lahar.controllers.jobs.record import RECORD, Alarm, Memory, Record, Restart, record_of
-from lahar.controllers.jobs.roster import Roster
+from lahar.controllers.jobs.roster import Roster, Sightings
 from lahar.controllers.jobs.supply import Supply
+from lahar.controllers.jobs.tracking import Tracker
 from lahar.controllers.objects import amend
 
 REPORT_DELAY = 1.0
 """Changes to the counts and the record are gathered for this long, to go out in one write."""
+STRANDED_PATIENCE = 60.0
+"""How long a Job may have no pod on a node, and too few left for a gang, before it is Failed."""
 
 
 class Decision(NamedTuple):
@@ -52,24 +64,32 @@ class Lifecycle:
         self._phase = job.status.state.phase or phases.PENDING
         self._supply = Supply(context, job)
         self.creation = Creation(context, job)
+        self._disruptions = Disruptions(context, job)
+        self._sightings, self._tracker = Sightings(), Tracker(self._agenda)
+        self._stored = Memory.load(self._record)
         self._fixtures = Fixtures(self._agenda, job, self._plan, self._record.sizes)
         self._equipped: bool | None = None
         """Whether the plugins' objects are in place; None while they are being changed."""
         self._deciding = False
+        self._stranded_at: float | None = None
         self._report_at: float | None = None
-        self._enlist(Memory.load(self._record), pods, now)
+        self._enlist(self._stored.copy(), pods, now)
 
     def reconcile(self, job: Job, pods: Collection[Pod], now: float) -> None:
         if job is not self._job:
             self._follow(job, pods, now)
+        for pod, cause, again in self.roster.disruptions:
+            self._disruptions.note(pod, cause, again=again, now=now)
+        self.roster.disruptions.clear()
         busy = self._agenda.busy(self._ref)
         if busy and self._deciding:
             return
         self._deciding = False
         counts = count(self.roster)
-        decision = self._decide(counts, now)
+        decision = self._decide(counts, now) or self._give_up(counts, pods, now)
         if decision is None or not self._changes_course(decision):
             self._act(pods, now)
+            self._track()
         if self._agenda.busy(self._ref):
             return
         if decision:
@@ -78,8 +98,21 @@ class Lifecycle:
             self._report(counts, now)
 
     def _enlist(self, memory: Memory, pods: Collection[Pod], now: float) -> None:
-        self.roster = Roster(self._job, self._plan, self._record, memory, self._supply.dismissed)
+        job, record = self._job, self._record
+        self.roster = Roster(job, self._plan, record, memory, self._sightings, self._tracker)
         self.roster.fill(pods, now)
+        self.roster.memory_changed |= self.roster.memory.stored_in(record) != record
+
+    def _track(self) -> None:
+        @cache
+        def unsaved(task: str) -> Indexes:
+            if self._phase in phases.FINAL:
+                return 0
+            if self._disruptions.patch(self._job):
+                return ~0
+            return self.roster.memory.differences(self._stored, task)
+
+        self._tracker.work(self._job, unsaved)
 
     def _follow(self, job: Job, pods: Collection[Pod], now: float) -> None:
         old, new, memory = self._job.status, job.status, self.roster.memory
@@ -87,6 +120,8 @@ class Lifecycle:
         restarts = old.retry_count + self._record.free_restarts
         if new.controlled_resources.get(RECORD) != old.controlled_resources.get(RECORD):
             self._record = record_of(job)
+            self._stored = Memory.load(self._record)
+        self._tracker.recheck()
         changed = job.spec is not self._plan.spec and job.spec != self._plan.spec
         if changed:
             self._plan = Plan(job)
@@ -97,7 +132,9 @@ class Lifecycle:
             memory = memory.after_restart(self._record.restart)
         elif not changed and (old.state.phase in phases.STOPPED) == (self._phase in phases.STOPPED):
             return
+        news = self.roster.disruptions
         self._enlist(memory, pods, now)
+        self.roster.disruptions += news
 
     def _changes_course(self, decision: Decision) -> bool:
         """Between Pending and Running, there is no need to wait for the status to be stored."""
@@ -162,6 +199,25 @@ class Lifecycle:
         idle = path == [self._phase] and not self._agenda.narrate
         return Decision(path) if path and not idle else None
 
+    def _give_up(self, counts: Counts, pods: Collection[Pod], now: float) -> Decision | None:
+        """Fail a Job whose remaining pods would wait for ever for those that have failed."""
+        roster, since = self.roster, self._stranded_at
+        self._stranded_at = None
+        if self._phase not in phases.ACTIVE or self._plan.fault or roster.memory.alarms:
+            return None
+        if not counts.failed or counts.running or counts.terminating:
+            return None
+        if not gang_is_lost(roster) or may_reach_min_success(roster):
+            return None
+        if any(pod.spec.node_name and not pod.finished for pod in pods):
+            return None
+        self._stranded_at = now if since is None else since
+        if now < self._stranded_at + STRANDED_PATIENCE:
+            self._agenda.wake_at(self._stranded_at + STRANDED_PATIENCE)
+            return None
+        cause = f"{counts.failed} of its pods failed, and the others cannot start without them"
+        return Decision([phases.FAILED], cause=cause)
+
     def _answer(self, alarm: Alarm) -> Decision:
         task = self._plan.tasks.get(alarm.task)
         index = next(ascending(self.roster.memory.alarms[alarm]), 0)
@@ -189,7 +245,10 @@ class Lifecycle:
             return Decision([phases.FAILED], cause=f"maxRetry of {plan.max_retry} was reached")
         if self._restarts_whole() and not self._supply.withdraw_group(self._job):
             return None
-        if roster.doomed or plan.replicas - len(roster.leaving) < plan.min_available:
+        # Once the next restart is stored, a pod of this one that was still tracked would count.
+        if roster.doomed or self._tracker.doomed:
+            return None
+        if plan.replicas - len(roster.leaving) < plan.min_available:
             return None
         return Decision([phases.PENDING])
 
@@ -209,6 +268,7 @@ class Lifecycle:
         elif plan.fault:
             self._agenda.warn(job.ref, "InvalidJob", plan.fault)
         elif phase in phases.ACTIVE and (not job.spec.volumes or supply.provide_claims(job)):
+            self.creation.pause(self._disruptions.paused_until)
             self.creation.provide(job, self.roster, pods, self._admitted_group())
             return
         self.creation.stand_by()
@@ -229,6 +289,9 @@ class Lifecycle:
             for problem in plugin.problems:
                 message = f"spec.plugins.{plugin.name}: {problem}; it is ignored"
                 self._agenda.warn(self._job.ref, "PluginError", message)
+            for warning in plugin.warnings:
+                message = f"spec.plugins.{plugin.name}: {warning}"
+                self._agenda.warn(self._job.ref, "PluginWarning", message)
         return self._fixtures.provide(self._job, self._plan)
 
     def _explain_wait(self, group: PodGroup) -> None:
@@ -250,6 +313,8 @@ class Lifecycle:
     def _store(self, decision: Decision, pods: Collection[Pod], now: float) -> None:
         job, action, phase = self._job, decision.action, decision.path[-1]
         record, memory = self._record, self.roster.memory
+        if action and phase == phases.RESTARTING and self._loses_node(decision, pods, now):
+            decision = decision._replace(free=True)
         why = action, decision.cause
         if not action and self._phase in phases.AFTER_STOPPING:
             why = job.status.state.reason, job.status.state.message
@@ -276,7 +341,9 @@ class Lifecycle:
             # Clients take the counts to belong to the phase, so pods that must go are terminating.
             changes = {"version": patch.get("version", job.status.version), "retry_count": retries}
             then = replace(job, status=replace(job.status, state=JobState(phase), **changes))
-            roster = Roster(then, self._plan, record, memory.copy(), self._supply.dismissed)
+            roster = Roster(
+                then, self._plan, record, memory.copy(), self._sightings, Tracker(self._agenda)
+            )
             roster.fill(pods, now)
         if self._agenda.narrate or phase not in phases.ACTIVE or job.status.terminating:
             patch |= status.counts_patch(job.status, roster, count(roster))
@@ -290,6 +357,24 @@ class Lifecycle:
             message = f"{action} because of {decision.cause}{free}"
             self._agenda.tell(job.ref, "ExecuteAction", message)
 
+    def _loses_node(self, decision: Decision, pods: Collection[Pod], now: float) -> bool:
+        """Whether a restart replaces pods on a node that is down.
+
+        Their peers fail long before Kubernetes gives up on the node and evicts them.
+        """
+        restart, job = decision.restart, self._job.metadata.name
+        if restart:
+            names = {f"{job}-{restart.task}-{i}" for i in ascending(from_text(restart.pods))}
+            pods = [pod for pod in pods if pod.metadata.name in names]
+        lost = [
+            pod
+            for pod in pods
+            if not (pod.finished or pod.terminating) and self._context.is_down(pod.spec.node_name)
+        ]
+        for pod in lost:
+            self._disruptions.note(pod, Cause.NODE_LOST, again=False, now=now)
+        return bool(lost)
+
     def _report(self, counts: Counts, now: float) -> None:
         """Store the counts and the record, if they are due and differ from what is stored."""
         job, roster, narrate = self._job, self.roster, self._agenda.narrate
@@ -297,12 +382,13 @@ class Lifecycle:
         # Once a write has been shown, one more look finds nothing new and clears the flags.
         news = roster.memory_changed and not final
         obstacle = status.obstacle_patch(job, self.creation.obstacle)
+        urgent = obstacle or self._tracker.urgent or self._disruptions.patch(job)
         if self._report_at is None:
             recount = narrate and status.counts_patch(job.status, roster, counts)
-            if not (news or recount or obstacle or self._resources_patch()):
+            if not (news or recount or urgent or self._resources_patch()):
                 return
             self._report_at = now + REPORT_DELAY
-        if now < self._report_at and not (obstacle or (news and roster.lost_success)):
+        if now < self._report_at and not (urgent or (news and roster.urgent)):
             self._agenda.wake_at(self._report_at)
             return
         patch = status.counts_patch(job.status, roster, counts) | obstacle
@@ -325,7 +411,7 @@ class Lifecycle:
 
     def _write(self, patch: Manifest, record: Record) -> None:
         job, roster = self._job, self.roster
-        resources = self._resources_patch()
+        resources = self._resources_patch() | self._disruptions.patch(job)
         if self._plan.plugins:
             record = replace(record, sizes=sizes_of(self._plan) if self._equipped else "")
         if (text := record.encode()) != job.status.controlled_resources.get(RECORD):
@@ -336,4 +422,6 @@ class Lifecycle:
         if patch:
             amend(self._agenda, job, {"status": patch})
         else:
-            roster.memory_changed = roster.lost_success = False
+            roster.memory_changed = roster.urgent = False
+            self._tracker.recheck()
+            self._track()

@@ -7,6 +7,7 @@ from lahar.api.batch import Job
 from lahar.api.meta import Ref
 from lahar.api.pod import Pod
 from lahar.api.templates import pod_identity
+from lahar.api.tracking import TRACKING
 from lahar.api.writes import Create
 from lahar.controllers.jobs.plan import Task
 from lahar.controllers.jobs.plugins.base import Draft
@@ -44,6 +45,7 @@ def pod_creation(
         for plugin in plan.plugins:
             plugin.equip(draft)
     metadata = {"labels": labels, "annotations": annotations, "ownerReferences": owned_by(job)}
+    metadata["finalizers"] = [TRACKING]
     return creation(Ref(Pod, job.metadata.namespace, name), metadata, {"spec": spec})
 
 

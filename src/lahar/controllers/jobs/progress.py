@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from lahar.api.templates import task_waits
 from lahar.controllers.jobs import phases
+from lahar.controllers.jobs.indexes import Indexes, ascending
 from lahar.controllers.jobs.plan import Task
 from lahar.controllers.jobs.roster import Roster
 
@@ -56,6 +58,36 @@ def next_phase(roster: Roster, phase: str, counts: Counts) -> str:
             return phases.COMPLETED
         return phase if roster.memory.alarms else phases.FAILED  # a policy may yet retry it
     return phases.PENDING if counts.pending > plan.replicas - plan.gang_size else phase
+
+
+def gang_is_lost(roster: Roster) -> bool:
+    """Whether so many pods have failed that the others could never again start as a gang."""
+    tasks, tallies = roster.plan.tasks.values(), roster.tallies
+    if not any(tally.failed for tally in tallies.values()):
+        return False
+    left = {task: task.spec.replicas - tallies[task.name].failed.bit_count() for task in tasks}
+    if sum(n for task, n in left.items() if not task_waits(task.spec)) < roster.plan.gang_size:
+        return True
+    return roster.plan.min_available >= sum(task.minimum for task in tasks) and any(
+        left[task] < task.minimum or _lacks_partitions(task, tallies[task.name].failed)
+        for task in tasks
+    )
+
+
+def may_reach_min_success(roster: Roster) -> bool:
+    wanted = roster.plan.spec.min_success
+    if wanted is None:
+        return False
+    failed = sum(tally.failed.bit_count() for tally in roster.tallies.values())
+    return roster.plan.replicas - failed >= wanted
+
+
+def _lacks_partitions(task: Task, failed: Indexes) -> bool:
+    policy = task.spec.partition_policy
+    if policy is None:
+        return False
+    broken = {index // policy.partition_size for index in ascending(failed)}
+    return task.spec.replicas // policy.partition_size - len(broken) < policy.min_partitions
 
 
 def _has_ended(roster: Roster, counts: Counts) -> bool:

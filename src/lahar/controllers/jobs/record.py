@@ -124,6 +124,20 @@ class Memory:
             {task: pods & kept(task) for task, pods in self.disrupted.items()},
         )
 
+    def differences(self, other: "Memory", task: str) -> Indexes:
+        """The task's pods of which the two tell different things."""
+        pods = 0
+        for own, others in (
+            (self.succeeded, other.succeeded),
+            (self.seen, other.seen),
+            (self.disrupted, other.disrupted),
+        ):
+            pods |= own.get(task, 0) ^ others.get(task, 0)
+        for alarm in self.alarms.keys() | other.alarms.keys():
+            if alarm.task == task:
+                pods |= self.alarms.get(alarm, 0) ^ other.alarms.get(alarm, 0)
+        return pods
+
     def copy(self) -> "Memory":
         return self.within(lambda task: ~0)
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from lahar.api.batch import Job
-from lahar.api.disruptions import cause_of
+from lahar.api.disruptions import BY_KUBELET, Cause, cause_of
 from lahar.api.meta import seconds
 from lahar.api.pod import Pod
 from lahar.api.templates import JOB_VERSION, RETRY_COUNT
+from lahar.api.tracking import TRACKING, told_to_stop
 from lahar.controllers.jobs import phases
 from lahar.controllers.jobs.indexes import Indexes, from_text
 from lahar.controllers.jobs.plan import (
@@ -25,6 +26,7 @@ from lahar.controllers.jobs.plan import (
     first_match,
 )
 from lahar.controllers.jobs.record import Alarm, Memory, Record
+from lahar.controllers.jobs.tracking import Tracker
 
 OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
 """Volcano's mark on a pod that it is about to delete."""
@@ -56,11 +58,27 @@ class Tally:
         self.restarts -= self.restarts_by_pod.pop(index, 0)
 
 
+@dataclass(slots=True)
+class Sightings:
+    """What this process has seen of a Job's pods, which outlasts a roster. The sets hold uids."""
+
+    dismissed: set[str] = field(default_factory=set)
+    """Those that the Job has sent a deletion."""
+    stopped: set[str] = field(default_factory=set)
+    """Those that were deleted while they ran."""
+
+
 class Roster:
     """Valid for one spec, version and retry of the Job, and built anew when any of them changes."""
 
     def __init__(
-        self, job: Job, plan: Plan, record: Record, memory: Memory, dismissed: set[str]
+        self,
+        job: Job,
+        plan: Plan,
+        record: Record,
+        memory: Memory,
+        sightings: Sightings,
+        tracker: Tracker,
     ) -> None:
         self.plan, self.memory = plan, memory
         self.tallies = {name: Tally() for name in plan.tasks}
@@ -71,10 +89,12 @@ class Roster:
         self.undeleted: dict[str, Pod] = {}
         """Those of them for which no deletion is under way."""
         self.memory_changed = False
-        self.lost_success = False
-        """A succeeded pod has gone since the record was last written."""
+        self.urgent = False
+        """A pod has gone, since the record was last written, that only the record can tell of."""
+        self.disruptions: list[tuple[Pod, Cause, bool]] = []
+        """For the Job to take: a pod, its cause, and whether its index was disrupted already."""
         self.free_restarts = record.free_restarts
-        self._dismissed = dismissed
+        self._sightings, self._tracker = sightings, tracker
         self._prefix = len(job.metadata.name) + 1
         self._version = job.status.version
         phase = job.status.state.phase
@@ -103,43 +123,58 @@ class Roster:
     def put(self, pod: Pod, now: float) -> None:
         name = pod.metadata.name
         task, index = self._slot(name)
-        if task is None and JOB_VERSION not in pod.metadata.annotations:
-            return  # it names the Job as its owner, but is none of its replicas
         self._unlist(name)
-        doomed = self._is_doomed(pod, task, index)
-        if doomed or pod.terminating:
-            self.leaving.add(name)
-            if not pod.terminating:
-                self.doomed[name] = self.undeleted[name] = pod
         if task is None:
+            # With no version, it names the Job as its owner but is none of its replicas.
+            replica = JOB_VERSION in pod.metadata.annotations
+            doomed = replica and self._is_doomed(pod, task, index)
+            if doomed or (replica and pod.terminating):
+                self._list(pod)
+            self._tracker.put(pod, "", 0, doomed=doomed)
             return
-        tally = self.tallies[task.name]
+        tally, bit = self.tallies[task.name], 1 << index
         tally.remove(index)
-        tally.present |= 1 << index
-        if doomed or OUT_OF_SYNC in pod.metadata.annotations:
-            self._set(self.memory.seen, task, 1 << index, False)
+        tally.present |= bit
+        doomed = self._is_doomed(pod, task, index)
+        cause = None if doomed else cause_of(pod)
         if not doomed and (pod.terminating or pod.status.phase != "Pending"):
-            self._set(self.memory.disrupted, task, 1 << index, cause_of(pod) is not None)
-        if not doomed and (not pod.terminating or _succeeded_undisturbed(pod)):
-            self._count(pod, task, tally, index)
+            if cause and not self._frozen:
+                again = bool(self.memory.disrupted.get(task.name, 0) & bit)
+                self.disruptions.append((pod, cause, again))
+            self._set(self.memory.disrupted, task, bit, cause is not None)
+        if cause in BY_KUBELET and not (self._frozen or _answers_failure(task, pod)):
+            doomed = True  # it is replaced
+        self._tracker.put(pod, task.name, bit, doomed=doomed)
+        if doomed or pod.terminating or (cause is Cause.NODE_LOST and not self._frozen):
+            self._list(pod)
+        if doomed or OUT_OF_SYNC in pod.metadata.annotations:
+            self._set(self.memory.seen, task, bit, False)
+        if doomed:
+            self._cancel(task.name, bit, POD_PENDING)
+        elif name not in self.leaving or self._ended_by_itself(pod, task, bit, cause):
+            self._count(pod, task, tally, bit, cause)
             if task.rules and not self._frozen:
                 self._judge(pod, task, tally, index, now)
         elif task.rules:
-            self._cancel(task.name, 1 << index, POD_PENDING)
-            # A kubelet fails the pods that it stops. An eviction policy knows better what to do.
-            failed = pod.status.phase == "Failed" and not doomed and self._is_current(pod)
-            seen = self.memory.seen.get(task.name, 0) >> index & 1
-            if failed and seen and not first_match(task.rules, POD_EVICTED):
-                self._raise(task, POD_FAILED, 1 << index, now, _exit_code(pod))
+            self._judge_stopped(pod, task, bit, now)
 
     def remove(self, pod: Pod, now: float) -> None:
-        self._dismissed.discard(pod.metadata.uid)
+        self._sightings.dismissed.discard(pod.metadata.uid)
+        self._sightings.stopped.discard(pod.metadata.uid)
+        self._tracker.remove(pod)
         self._unlist(pod.metadata.name)
         task, index = self._slot(pod.metadata.name)
         if task is not None:
             self.tallies[task.name].remove(index)
-            self.lost_success |= bool(self.succeeded(task.name) >> index & 1)
-            self._vanished(task, self.memory.seen.get(task.name, 0) & 1 << index, now)
+            seen = self.memory.seen.get(task.name, 0) & 1 << index
+            self.urgent |= bool(seen or self.succeeded(task.name) >> index & 1)
+            self._vanished(task, seen, now)
+
+    def dismiss(self, pod: Pod) -> None:
+        """The Job has sent it a deletion, and so no policy fires when it goes."""
+        # The pod of a lost node was on its way out already.
+        if cause_of(pod) is not Cause.NODE_LOST:
+            self._sightings.dismissed.add(pod.metadata.uid)
 
     def note_group(self, phase: str, now: float) -> None:
         rule = first_match(self.plan.rules, GROUP_UNKNOWN)
@@ -154,6 +189,12 @@ class Roster:
         index = _number(number, -1)
         return (task, index) if task and index >= 0 and task.wanted >> index & 1 else (None, 0)
 
+    def _list(self, pod: Pod) -> None:
+        name = pod.metadata.name
+        self.leaving.add(name)
+        if not pod.terminating:
+            self.doomed[name] = self.undeleted[name] = pod
+
     def _unlist(self, name: str) -> None:
         if name in self.leaving:
             self.leaving.remove(name)
@@ -164,7 +205,7 @@ class Roster:
         return _number(pod.metadata.annotations.get(JOB_VERSION, ""), 0) >= self._version
 
     def _is_doomed(self, pod: Pod, task: Task | None, index: int) -> bool:
-        if pod.metadata.uid in self._dismissed:
+        if pod.metadata.uid in self._sightings.dismissed and not self._beat_its_deletion(pod):
             return True
         if OUT_OF_SYNC in pod.metadata.annotations and not (pod.spec.node_name or pod.finished):
             return True
@@ -181,16 +222,42 @@ class Roster:
         marks = (pod.metadata.annotations.get(key, "") for key in (RETRY_COUNT, FREE_RESTARTS))
         return sum(_number(mark, 0) for mark in marks) < restart.retry
 
-    def _count(self, pod: Pod, task: Task, tally: Tally, index: int) -> None:
-        status, bit = pod.status, 1 << index
-        self._set(self.memory.succeeded, task, bit, status.phase == "Succeeded")
+    def _beat_its_deletion(self, pod: Pod) -> bool:
+        """Whether it succeeded just before the Job was stopped, and so need not run on resuming."""
+        if pod.status.phase != "Succeeded" or cause_of(pod):
+            return False
+        if not (self._stopped or self._renewal == phases.RESUME_JOB):
+            return False
+        if not pod.terminating:
+            self._sightings.dismissed.remove(pod.metadata.uid)
+        return not pod.terminating or told_to_stop(pod) is False
+
+    def _ended_by_itself(self, pod: Pod, task: Task, bit: Indexes, cause: Cause | None) -> bool:
+        """Whether a pod that is leaving has an outcome from before it was deleted."""
+        meta, stopped = pod.metadata, self._sightings.stopped
+        if pod.status.phase == "Succeeded" and self.succeeded(task.name) & bit:
+            return True
+        if TRACKING not in meta.finalizers:
+            return False
+        if cause:
+            return cause in BY_KUBELET
+        # The kubelet's last delete wipes out the time of the first.
+        if told_to_stop(pod) or (meta.uid in stopped and not meta.deletion_grace_period_seconds):
+            stopped.add(meta.uid)
+            return False
+        stopped.discard(meta.uid)
+        return True
+
+    def _count(self, pod: Pod, task: Task, tally: Tally, bit: Indexes, cause: Cause | None) -> None:
+        status = pod.status
+        self._set(self.memory.succeeded, task, bit, status.phase == "Succeeded" and not cause)
         if status.phase == "Running":
             tally.running |= bit
             if all(container.ready for container in status.container_statuses):
                 tally.ready |= bit
         elif status.phase == "Pending":
             tally.pending |= bit
-        elif status.phase == "Failed":
+        elif status.phase == "Failed" or cause:
             tally.failed |= bit
         elif status.phase != "Succeeded":
             tally.unknown |= bit
@@ -219,6 +286,18 @@ class Roster:
                 tally.restarts_by_pod[index] = restarts
                 if tally.restarts >= (task.spec.max_retry or DEFAULT_MAX_RETRY) > 0:
                     self._raise(task, TASK_FAILED, bit, now)
+
+    def _judge_stopped(self, pod: Pod, task: Task, bit: Indexes, now: float) -> None:
+        self._cancel(task.name, bit, POD_PENDING)
+        meta = pod.metadata
+        if self._frozen or not self._is_current(pod) or OUT_OF_SYNC in meta.annotations:
+            return
+        if TRACKING in meta.finalizers:
+            self._set(self.memory.seen, task, bit, True)
+        # A kubelet fails the pods that it stops. An eviction policy knows better what to do.
+        failed = pod.status.phase == "Failed" and self.memory.seen.get(task.name, 0) & bit
+        if failed and not first_match(task.rules, POD_EVICTED):
+            self._raise(task, POD_FAILED, bit, now, _exit_code(pod))
 
     def _vanished(self, task: Task, pods: Indexes, now: float) -> None:
         if pods:
@@ -261,14 +340,10 @@ class Roster:
                 self.memory_changed = True
 
 
-def _succeeded_undisturbed(pod: Pod) -> bool:
-    """Whether a terminating pod had succeeded already. Many exit cleanly when told to stop."""
-    meta, statuses = pod.metadata, pod.status.container_statuses
-    if pod.status.phase != "Succeeded" or not statuses:
-        return False
-    deleted = seconds(meta.deletion_timestamp) - meta.deletion_grace_period_seconds
-    endings = (each.state.terminated for each in statuses)
-    return all(ending and seconds(ending.finished_at, math.inf) < deleted for ending in endings)
+def _answers_failure(task: Task, pod: Pod) -> bool:
+    return pod.status.phase == "Failed" and bool(
+        first_match(task.rules, POD_FAILED, _exit_code(pod))
+    )
 
 
 def _exit_code(pod: Pod) -> int:

@@ -14,6 +14,7 @@ from lahar.controllers.agenda import STEP_BUDGET, Ticket
 from lahar.controllers.jobs import gang
 from lahar.controllers.jobs.context import Context
 from lahar.controllers.jobs.pods import claim_names
+from lahar.controllers.jobs.progress import gang_is_lost, may_reach_min_success
 from lahar.controllers.jobs.roster import Roster
 from lahar.controllers.objects import amend, creation, owned_by, owner_uid
 
@@ -27,8 +28,6 @@ class Supply:
         self._group_inputs: tuple[object, ...] = ()
         self._checked: PodGroupSpec | None = None
         """The spec that was last found to be right for those inputs."""
-        self.dismissed: set[str] = set()
-        """The uids of the pods that were sent a deletion."""
         self._claims_named = False
 
     def group(self, job: Job) -> PodGroup | None:
@@ -47,10 +46,12 @@ class Supply:
         group = self.group(job)
         if group is None and self._agenda.busy(self._group):
             return None
+        # The Job can do without its failed pods, so they must not keep the others from starting.
+        spared = ~0 if may_reach_min_success(roster) and gang_is_lost(roster) else 0
         excused = {
             name: gone.bit_count()
             for name, tally in roster.tallies.items()
-            if (gone := roster.succeeded(name) & ~tally.present)
+            if (gone := roster.succeeded(name) & ~tally.present | tally.failed & spared)
         }
         inputs = (roster.plan, excused, job.metadata.labels, job.metadata.annotations)
         if inputs != self._group_inputs:
@@ -117,5 +118,5 @@ class Supply:
             if not self._agenda.afford():
                 return
             self._agenda.send(Delete(pod.ref), job.ref, then=answered)
-            self.dismissed.add(pod.metadata.uid)
+            roster.dismiss(pod)
             del roster.undeleted[name]

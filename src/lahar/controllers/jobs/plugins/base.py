@@ -13,6 +13,7 @@ from lahar.api.templates import task_names
 class _ContainerShape(Model, frozen=True):
     env: list[Manifest] | None = None
     volume_mounts: list[Manifest] | None = None
+    security_context: Manifest | None = None
 
 
 class Shape(Model, frozen=True):
@@ -22,6 +23,7 @@ class Shape(Model, frozen=True):
     init_containers: list[_ContainerShape] | None = None
     hostname: str | None = None
     subdomain: str | None = None
+    security_context: Manifest | None = None
 
 
 @dataclass(slots=True)
@@ -83,6 +85,8 @@ class Plugin:
         self.job, self.namespace = job.metadata.name, job.metadata.namespace
         self.tasks = dict(zip(task_names(job), job.spec.tasks, strict=True))
         self.flags, self.problems = read_flags(self.name, arguments)
+        self.warnings: list[str] = []
+        """What will go wrong in the pods, though the plugin can do its part."""
         self.check()
 
     def check(self) -> None:

@@ -74,6 +74,15 @@ class Svc(Plugin):
 class Ssh(Plugin):
     name = "ssh"
 
+    def check(self) -> None:
+        for name, task in self.tasks.items():
+            if _is_root_with_fs_group(task.template["spec"]):
+                self.warnings.append(
+                    f"task {name} sets fsGroup, which makes the private key readable by that "
+                    "group, and OpenSSH refuses such a key to root for its bad permissions; "
+                    "remove fsGroup, set runAsUser, or copy the key and give it mode 0600"
+                )
+
     def equip(self, pod: Draft) -> None:
         secret, path = f"{self.job}-ssh", self.flags["ssh-key-file-path"]
         files = ("id_rsa", "id_rsa.pub", "authorized_keys", "config")
@@ -110,6 +119,15 @@ class Ssh(Plugin):
             for host in self.hosts(task)
         )
         return "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n" + "".join(entries)
+
+
+def _is_root_with_fs_group(spec: Manifest) -> bool:
+    """A container that names no user is taken to run as root."""
+    shared = spec.get("securityContext") or {}
+    contexts = (shared | (each.get("securityContext") or {}) for each in spec["containers"])
+    return shared.get("fsGroup") is not None and not all(
+        each.get("runAsUser") or each.get("runAsNonRoot") for each in contexts
+    )
 
 
 def job_selector(plugin: Plugin) -> dict[str, str]:
