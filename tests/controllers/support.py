@@ -1,5 +1,7 @@
 """What the controllers' tests share."""
 
+import math
+
 from lahar.api.batch import Job
 from lahar.api.kinds import decode
 from lahar.api.pod import Pod
@@ -16,6 +18,10 @@ class Tap(Link):
         super().__init__(*arguments)
         self.writes = []
         self.refuse = lambda write: None
+        self.down = False
+
+    def is_due(self, now):
+        return not self.down and super().is_due(now)
 
     def carry_out(self, write, now):
         if isinstance(write, Event):
@@ -41,6 +47,23 @@ def tap(sim):
 def restart(sim):
     """Replace the controllers with ones that know only what is stored."""
     tap(sim).connect(Controllers())
+    return sim
+
+
+def outage(sim, start, end):
+    """No controllers run between these times, and then new ones do."""
+    link, clock = tap(sim), sim.simulation.clock
+
+    def stop():
+        link.down, link.wake_at = True, math.inf
+
+    def resume():
+        link.down = False
+        restart(sim)
+
+    if start < end:
+        clock.at(clock.start + start, stop)
+        clock.at(clock.start + end, resume)
     return sim
 
 

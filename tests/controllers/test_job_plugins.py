@@ -205,3 +205,18 @@ def test_a_bad_flag_is_reported_once_and_does_not_stop_the_job():
     assert sim.running("a") == 1
     tap(sim).writes.clear()
     assert tap(restart(sim).run(20)).writes == []
+
+
+@pytest.mark.parametrize(
+    ("context", "warned"),
+    [({"fsGroup": 100}, True), ({"fsGroup": 100, "runAsUser": 1000}, False), ({}, False)],
+    ids=str,
+)
+def test_an_ssh_key_that_fs_group_spoils_for_root_gets_a_warning(context, warned):
+    plugins = {"ssh": ["--ssh-private-key=k"]}
+    sim = running(job("a", securityContext=context, spec={"plugins": plugins}))
+    said = warnings(sim, "a", "PluginWarning")
+    assert (["task w sets fsGroup" in each for each in said], sim.running("a")) == (
+        [True] * warned,
+        1,
+    )

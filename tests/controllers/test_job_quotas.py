@@ -112,8 +112,9 @@ def test_a_denial_that_the_quota_may_explain_never_terminates_a_job():
 def test_gangs_that_compete_for_a_quota_all_finish_through_faults(seed):
     rng = random.Random(seed)
     sizes = [rng.randint(2, 5) for _ in range(5)]
+    policies = [policy("PodEvicted", "TerminateJob")]
     gangs = [
-        job(f"j{n}", pods=size, cpu=1, run_for=40, at=rng.choice((1, 1, 30)))
+        job(f"j{n}", pods=size, cpu=1, run_for=40, policies=policies, at=rng.choice((1, 1, 30)))
         for n, size in enumerate(sizes)
     ]
     sim = shaky(seed, quota(6), gangs).run()
