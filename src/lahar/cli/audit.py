@@ -10,10 +10,19 @@ from typing import Any
 import msgspec
 
 from lahar.admission import fields, review
-from lahar.admission.support import unsupported
+from lahar.admission.warnings.parts import WORKLOADS
+from lahar.admission.warnings.survey import Survey
 from lahar.api.batch import Job
-from lahar.api.core import ConfigMap, DaemonSet, Deployment, Node, ReplicaSet, StatefulSet
+from lahar.api.core import (
+    ConfigMap,
+    DaemonSet,
+    Deployment,
+    Node,
+    PodDisruptionBudget,
+    PriorityClass,
+)
 from lahar.api.errors import InputError
+from lahar.api.features import Feature
 from lahar.api.kinds import decode_as, find_kind, group_of
 from lahar.api.meta import Manifest, Object, Resource, key_of
 from lahar.api.pod import Pod
@@ -23,7 +32,8 @@ from lahar.controllers.config import parse_discovery
 from lahar.kube.certificates import CONFIGURATIONS
 from lahar.kube.client import Client, qualified
 from lahar.kube.transport import ApiError
-from lahar.scheduler.config import config_key, parse_config
+from lahar.scheduler.config import DEFAULT_CONFIG, config_key, parse_config
+from lahar.scheduler.features import features_of
 from lahar.sim.documents import parse_documents
 from lahar.sim.files import CONTROLLER_CONF
 
@@ -33,7 +43,6 @@ _MISSING_KINDS = {
     Resource("config.volcano.sh/v1alpha1", "ColocationConfiguration", "colocationconfigurations"),
 }
 _MISSING_PROGRAMS = {"vc-agent": "colocation agent", "vc-agent-scheduler": "agent scheduler"}
-_WORKLOADS = (Deployment, ReplicaSet, StatefulSet, DaemonSet)
 
 
 class _Container(msgspec.Struct):
@@ -50,6 +59,26 @@ class Audit:
         self.checked = 0
         self.findings: dict[str, list[str]] = {}
         """Where each was found."""
+        self.notes: dict[str, list[str]] = {}
+        """What would be findings too, if the files were all that the cluster has."""
+        self._survey = Survey()
+        self._features: set[Feature] | None = None
+        self._live = False
+        self._unlisted: set[Resource] = set()
+
+    def conclude(self) -> None:
+        """Add the findings that depend on the configuration and on the other objects."""
+        survey, default = self._survey, features_of(parse_config(DEFAULT_CONFIG))
+        whole = self._live or bool(survey.sizes)
+        features = default if self._features is None else self._features
+        known = features if whole else self._features
+        all_classes = whole or bool(survey.classes) or self._features is not None
+        all_classes &= PriorityClass.resource not in self._unlisted
+        for message, places in survey.warnings(known, all_classes=all_classes).items():
+            self.findings.setdefault(message, []).extend(places)
+        if not self._live:
+            assumed = survey.warnings(features, all_classes=True)
+            self.notes = {text: at for text, at in assumed.items() if text not in self.findings}
 
     def add_file(self, name: str, text: str, documents: list[Manifest]) -> None:
         if len(documents) == 1 and "kind" not in documents[0]:
@@ -63,7 +92,9 @@ class Audit:
             self._object(manifest, f"{name}: ")
 
     async def add_cluster(self, client: Client, namespace: str) -> None:
-        everywhere = [*(kind.resource for kind in (*review.KINDS, Node)), *CONFIGURATIONS]
+        self._live = True
+        kinds = (*review.KINDS, Node, PriorityClass, PodDisruptionBudget, *WORKLOADS)
+        everywhere = [*(kind.resource for kind in kinds), *CONFIGURATIONS]
         for resource in (*everywhere, *sorted(_MISSING_KINDS)):
             async for manifest in self._list(client, resource):
                 self._object(manifest)
@@ -71,7 +102,9 @@ class Audit:
         async for manifest in self._list(client, Pod.resource, selector=others):
             self._object(manifest)
         configured = False
-        for kind in (ConfigMap, Deployment, DaemonSet):
+        # Those who may not list workloads everywhere may still see Volcano's own.
+        own = [kind for kind in (Deployment, DaemonSet) if kind.resource in self._unlisted]
+        for kind in (ConfigMap, *own):
             async for manifest in self._list(client, kind.resource, namespace):
                 configured |= bool(config_key(manifest.get("data", ())))
                 self._object(manifest)
@@ -88,6 +121,7 @@ class Audit:
                     yield kind | msgspec.json.decode(item)
         except ApiError as error:
             if error.code == HTTPStatus.FORBIDDEN:
+                self._unlisted.add(resource)
                 self._note(qualified(resource), "not checked, as this identity may not list them")
             elif error.code != HTTPStatus.NOT_FOUND:
                 raise
@@ -113,15 +147,14 @@ class Audit:
 
     def _known_object(self, place: str, kind: type[Object], manifest: Manifest) -> None:
         obj = decode_as(kind, manifest)
-        for message in unsupported(kind, manifest):
-            self._note(place, message)
+        self._survey.judge(kind, manifest, place)
         if isinstance(obj, ConfigMap):
             for key, text in obj.data.items():
                 if config_key([key]):
-                    self._scheduler_conf(place, text)
+                    self._scheduler_conf(place, text, in_force=key == config_key(obj.data))
                 elif key == CONTROLLER_CONF:
                     self._controller_conf(place, text)
-        elif kind in _WORKLOADS:
+        elif kind in WORKLOADS:
             self._workload(place, manifest.get("spec", {}))
         elif kind is not Queue:  # one that exists is never judged again, except on what changes
             # Whether its queue takes work just now says nothing about Lahar.
@@ -132,8 +165,6 @@ class Audit:
 
     def _workload(self, place: str, spec: Manifest) -> None:
         template = fields.read("spec", spec, dict[str, Any]).get("template", {})
-        for message in unsupported(Pod, template):
-            self._note(place, f"spec.template.{message}")
         for container in fields.read(
             "spec.template.spec", template.get("spec", {}), _PodSpec
         ).containers:
@@ -146,7 +177,7 @@ class Audit:
                     with self._noting(place), redirect_stderr(io.StringIO()):
                         translate([argument], ())
 
-    def _scheduler_conf(self, place: str, text: str) -> None:
+    def _scheduler_conf(self, place: str, text: str, *, in_force: bool = True) -> None:
         with self._noting(place):
             try:
                 config = parse_config(text)
@@ -155,6 +186,8 @@ class Audit:
                 config = parse_config(self._without_refused_parts(place, text))
             for warning in config.warnings:
                 self._note(place, warning)
+            if in_force:
+                self._features = {*(self._features or ()), *features_of(config)}
 
     def _without_refused_parts(self, place: str, text: str) -> str:
         """Parsing stops at the first fault, so try each action and plugin alone to find all."""

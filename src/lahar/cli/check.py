@@ -44,17 +44,31 @@ def check(
         )
     elif not audit.checked:
         raise InputError(f"there is no configuration or known object in {', '.join(files)}")
+    audit.conclude()
 
     if output:
-        findings = [{"message": text, "objects": where} for text, where in audit.findings.items()]
-        print_data({"checked": audit.checked, "findings": findings}, output)
+        lists = {"findings": _listed(audit.findings), "notes": _listed(audit.notes)}
+        print_data({"checked": audit.checked, **lists}, output)
     else:
-        for message, places in audit.findings.items():
-            print(plain(message))
-            for place in places[:_MOST_SHOWN]:
-                print(f"    {plain(place)}")
-            if len(places) > _MOST_SHOWN:
-                print(f"    and {len(places) - _MOST_SHOWN:,} more")
+        _print(audit.findings)
+        if audit.notes:
+            print(
+                "Not counted, as the cluster may have the configuration or class that is missing:"
+            )
+            _print(audit.notes)
         print(f"Checked: {audit.checked:,}. Findings: {len(audit.findings):,}.")
     if audit.findings:
         raise typer.Exit(1)
+
+
+def _listed(findings: dict[str, list[str]]) -> list[dict[str, object]]:
+    return [{"message": message, "objects": places} for message, places in findings.items()]
+
+
+def _print(findings: dict[str, list[str]]) -> None:
+    for message, places in findings.items():
+        print(plain(message))
+        for place in places[:_MOST_SHOWN]:
+            print(f"    {plain(place)}")
+        if len(places) > _MOST_SHOWN:
+            print(f"    and {len(places) - _MOST_SHOWN:,} more")

@@ -51,10 +51,12 @@ def read_objects(path: str, kind: type[Object], namespace: str | None) -> list[M
 
 async def submit(client: "Client", kind: type[Object], manifest: Manifest) -> Manifest:
     """Create it as kubectl would, refusing a field that the server does not know."""
-    from lahar.admission.support import unsupported
+    from lahar.admission.warnings.survey import Survey
     from lahar.kube.client import path_of
 
-    warnings = list(unsupported(kind, manifest))
+    survey = Survey()
+    survey.judge(kind, manifest)
+    warnings = survey.warnings(None, all_classes=False)
     path = path_of(kind.resource, manifest["metadata"].get("namespace", ""))
     answer = await client.request("POST", path, manifest, query={"fieldValidation": "Strict"})
     for warning in warnings:

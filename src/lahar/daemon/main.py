@@ -58,7 +58,13 @@ class Daemon:
         if settings.webhook:
             from lahar.daemon.webhook import WebhookServer  # its cryptography takes 8 MiB
 
-            self._webhook = WebhookServer(client, settings.webhook)
+            alone, place = not settings.scheduler, settings.scheduler_conf
+            configuration = (
+                Configuration(client, "scheduler", place, "", parse_config, "No default is assumed")
+                if alone
+                else self._configurations[0]
+            )
+            self._webhook = WebhookServer(client, settings.webhook, configuration, follow=alone)
             self._readiness.append(self._webhook.unready)
 
     async def run(self, stop: asyncio.Event) -> None:

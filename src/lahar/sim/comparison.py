@@ -69,8 +69,19 @@ def compare(reports: Mapping[str, Report]) -> Comparison:
             changes.append(Change(title_of(job), job.queue, job.gpus, fates))
     changes.sort(key=_gravity, reverse=True)
     trials = [Trial(name, report.summary) for name, report in reports.items()]
-    warnings = dict.fromkeys(each for report in reports.values() for each in report.warnings)
-    return Comparison(trials, len(jobs), changes, list(warnings))
+    return Comparison(trials, len(jobs), changes, _warnings(reports))
+
+
+def _warnings(reports: Mapping[str, Report]) -> list[str]:
+    """One that some configurations do not give says which do."""
+    givers: dict[str, list[str]] = {}
+    for name, report in reports.items():
+        for warning in dict.fromkeys(report.warnings):
+            givers.setdefault(warning, []).append(name)
+    return [
+        warning if len(names) == len(reports) else f"with {', '.join(names)}: {warning}"
+        for warning, names in givers.items()
+    ]
 
 
 def figures(summaries: Sequence[Summary]) -> dict[str, list[Figure]]:

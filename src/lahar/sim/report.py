@@ -20,6 +20,7 @@ from lahar.sim.shapes import WORKLOADS
 from lahar.sim.simulation import Simulation
 from lahar.sim.store import Entry
 from lahar.sim.summary import summarise
+from lahar.sim.warnings import input_warnings
 
 _POD_PHASES = {"Succeeded": "Completed"}
 
@@ -225,7 +226,8 @@ class _Reporter:
         return f"{reference.kind}/{reference.name}"
 
     def _warnings(self, runs: list[Run]) -> list[str]:
-        warnings = list(self._sim.warnings)
+        configs = (config for _, config in self._sim.configs)
+        warnings = self._sim.warnings + input_warnings(self._sim.inputs.objects, configs)
         known = {node for _, node, _ in self._sim.history.sizes}
         strays = Counter(run.node for run in runs if run.node not in known)
         warnings += (

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from lahar.api.duration import format_duration
 from lahar.api.errors import at
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
+from lahar.api.scheduling import DEFAULT_QUEUE
 from lahar.api.writes import Decider
 from lahar.controllers.manager import Controllers
 from lahar.scheduler.config import DEFAULT_CONFIG, Config, parse_config
@@ -48,13 +49,17 @@ class Simulation:
         config: Setting | None = None,
         *,
         scheduler_names: Sequence[str] = ("volcano",),
+        default_queue: str = DEFAULT_QUEUE,
+        node_selector: Collection[tuple[str, str]] = (),
+        inherit_owner_annotations: bool = True,
+        start: float | None = None,
         narrate: bool = False,
         validate: bool = False,
         link: Callable[[Decider, Store, ApiServer], Link] = Link,
     ) -> None:
         self.scheduler_names = tuple(scheduler_names)
         self.warnings = list(inputs.warnings)
-        self.clock = Clock(start_of(inputs.objects))
+        self.clock = Clock(start_of(inputs.objects) if start is None else start)
         self.store = Store(self.clock)
         self.server = ApiServer(self.store, self.clock, self.scheduler_names[0])
         self.history = History(self.store, self.clock)
@@ -75,10 +80,24 @@ class Simulation:
         DevicePlugin(self.store, self.clock)
         self.store.watch(Pod, self._await_end)
 
-        first, *later = _configs([config] if config else inputs.scheduler_confs, self.warnings)
+        self.inputs = inputs
+        self.configs = _configs([config] if config else inputs.scheduler_confs, self.warnings)
+        """Each with the time from which it is in force."""
+        first, *later = self.configs
         names = self.scheduler_names
-        scheduler = Scheduler(first[1], scheduler_names=names, narrate=narrate, validate=validate)
-        controllers = Controllers(scheduler_names=names, narrate=narrate)
+        scheduler = Scheduler(
+            first[1],
+            scheduler_names=names,
+            default_queue=default_queue,
+            node_selector=node_selector,
+            narrate=narrate,
+            validate=validate,
+        )
+        controllers = Controllers(
+            scheduler_names=names,
+            inherit_owner_annotations=inherit_owner_annotations,
+            narrate=narrate,
+        )
         self.links = [link(each, self.store, self.server) for each in (controllers, scheduler)]
         for offset, parsed in later:
             self._at(offset, partial(self._configure_scheduler, parsed))

@@ -1,5 +1,6 @@
 """The admission webhooks, on Volcano's paths."""
 
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Protocol
@@ -9,7 +10,7 @@ from aiohttp import web
 
 from lahar.admission import review
 from lahar.admission.queues import Queues
-from lahar.admission.support import unsupported
+from lahar.admission.warnings.survey import Features, Survey
 from lahar.api.batch import Job
 from lahar.api.errors import InputError, at
 from lahar.api.meta import Manifest, Object
@@ -31,6 +32,13 @@ class ClusterView(Protocol):
 
     async def try_template(self, template: Manifest) -> None:
         """Have the API server apply all of Kubernetes' rules to it. Raises InputError."""
+
+    @property
+    def features(self) -> Features | None:
+        """Of the scheduler configuration in force, if that is known."""
+
+    async def look_up(self, survey: Survey) -> bool:
+        """Show `survey` the objects that it needs. Returns whether it has seen all its classes."""
 
 
 class _Kind(msgspec.Struct):
@@ -113,10 +121,28 @@ class Webhooks:
                 judge(self._cluster.queues)
             except InputError:
                 judge(await self._cluster.current_queues())
-        if request.object is None or request.old_object is not None:
+        if request.object is None or _asks_the_same(request.object, request.old_object):
             return {}
-        if kind is Job:
+        if kind is Job and request.old_object is None:
             for index, task in enumerate(request.object["spec"]["tasks"][:_MOST_DRY_RUNS]):
                 with at(f"spec.tasks[{index}]"):
                     await self._cluster.try_template(task["template"])
-        return {"warnings": list(islice(unsupported(kind, request.object), _MOST_WARNINGS))}
+        return {"warnings": await self._warnings(kind, request.object)}
+
+    async def _warnings(self, kind: type[Object], manifest: Manifest) -> list[str]:
+        survey = Survey()
+        for queue in self._cluster.queues.values() if kind is Queue else ():
+            survey.notice(queue)
+        with suppress(InputError):  # it was admitted, so what cannot be read must not stop it
+            survey.judge(kind, manifest)
+        all_classes = await self._cluster.look_up(survey)
+        warnings = survey.warnings(self._cluster.features, all_classes=all_classes)
+        return list(islice(warnings, _MOST_WARNINGS))
+
+
+def _asks_the_same(new: Manifest, old: Manifest | None) -> bool:
+    def asked(manifest: Manifest) -> tuple[object, ...]:
+        meta = manifest.get("metadata") or {}
+        return manifest.get("spec"), meta.get("labels"), meta.get("annotations")
+
+    return old is not None and asked(new) == asked(old)

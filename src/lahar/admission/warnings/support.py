@@ -1,0 +1,82 @@
+"""What an object asks for that Lahar does not do under any configuration."""
+
+from collections.abc import Iterator
+
+from lahar.admission.warnings.doubt import Doubt, unsupported
+from lahar.admission.warnings.parts import Part
+from lahar.api.batch import JobSpec, TaskSpec
+from lahar.api.flow import JobFlowSpec
+from lahar.api.meta import Manifest, ObjectMeta
+from lahar.api.plugins import JOB_PLUGINS, read_flags
+from lahar.api.pod import PodSpec
+from lahar.api.scheduling import QueueSpec
+
+_TDM = "the tdm plugin"
+_COLOCATION = "colocation"
+_MARKS = {
+    "volcano.sh/revocable-zone": _TDM,
+    "volcano.sh/jdb-min-available": _TDM,
+    "volcano.sh/jdb-max-unavailable": _TDM,
+    "volcano.sh/numa-topology-policy": "the numa-aware plugin",
+    "volcano.sh/qos-level": _COLOCATION,
+    "volcano.sh/colocation": _COLOCATION,
+    "volcano.sh/enable-quota-burst": _COLOCATION,
+    "volcano.sh/oversubscription": _COLOCATION,
+    "volcano.sh/oversubscription-cpu": _COLOCATION,
+    "volcano.sh/oversubscription-memory": _COLOCATION,
+    "volcano.sh/resource-group": "a webhook on pods",
+    "scheduling.volcano.sh/queue-allocation-gate": "a webhook on pods",
+}
+"""Labels and annotations, with what gives them meaning."""
+
+
+def support_doubts(part: Part, manifest: Manifest) -> Iterator[Doubt]:
+    """`manifest` is the whole object."""
+    spec, path = part.spec, f"{part.prefix}spec"
+    yield from _marks(f"{part.prefix}metadata", part.metadata)
+    match spec:
+        case PodSpec():
+            yield from _pod(path, spec)
+        case JobSpec():
+            for name, arguments in spec.plugins.items():
+                for problem in read_flags(name, arguments)[1] if name in JOB_PLUGINS else ():
+                    yield Doubt(f"{path}.plugins.{name}: {problem}, so it has no effect")
+        case TaskSpec() if spec.topology_policy not in ("", "none"):
+            yield unsupported(f"{part.prefix}topologyPolicy", "the numa-aware plugin")
+        case JobFlowSpec():
+            for index, flow in enumerate(spec.flows):
+                place = f"spec.flows[{index}]"
+                if flow.patch:
+                    yield Doubt(f"{place}.patch: has no effect, as in Volcano")
+                if flow.depends_on and flow.depends_on.probe:
+                    yield Doubt(f"{place}.dependsOn.probe: has no effect, as in Volcano")
+        case QueueSpec():
+            if manifest.get("spec", {}).get("extendClusters"):
+                yield unsupported("spec.extendClusters", "forwarding to other clusters")
+            for name in spec.capability | spec.deserved | spec.guarantee.resource:
+                if "deviceclass/" in name:
+                    yield unsupported(f"spec: {name}", "dynamic resource allocation")
+
+
+def _marks(path: str, metadata: ObjectMeta) -> Iterator[Doubt]:
+    for key in metadata.labels | metadata.annotations:
+        if key in _MARKS and metadata.setting(key) not in ("", "none", "false"):
+            yield unsupported(f"{path}: {key}", _MARKS[key])
+    if metadata.annotations.get("volcano.sh/vgpu-mode") == "mig":
+        yield unsupported(f"{path}: volcano.sh/vgpu-mode", "dynamic MIG")
+    if ",mig:" in metadata.annotations.get("volcano.sh/node-vgpu-register", ""):
+        yield unsupported(f"{path}: volcano.sh/node-vgpu-register", "dynamic MIG")
+
+
+def _pod(path: str, spec: PodSpec) -> Iterator[Doubt]:
+    if spec.resource_claims:
+        yield unsupported(f"{path}.resourceClaims", "dynamic resource allocation")
+    asked = {
+        name
+        for container in spec.containers + spec.init_containers
+        if container.resources
+        for name in container.resources.limits | container.resources.requests
+    }
+    for name in sorted(asked):
+        if name.startswith("huawei.com/") and name.endswith(("-memory", "-core")):
+            yield unsupported(f"{path}: {name}", "sharing of Ascend devices")
