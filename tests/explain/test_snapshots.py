@@ -160,3 +160,14 @@ def test_a_dry_run_reports_with_read_only_rights_while_another_scheduler_acts(cl
     run.wait_for_log("Would evict old-0 of default/old, because of preempt")
     assert run.output().count("default/wide waiting") == 1
     assert cluster.placements() == {"old-0": "n1", "other-0": "n2"}
+
+
+def test_a_dry_run_shows_the_eviction_for_a_job_that_has_no_pods(cluster):
+    cluster.configure(PREEMPT)
+    cluster.create(CLASSES, nodes(1, gpus=8), queue("default"))
+    cluster.create(gang("old", 1, gpus=8, node="n1", priority="low"))
+    cluster.create(workload("ReplicaSet", "web", cpu=1), job("urgent", gpus=8, priority="high"))
+    run = cluster.run_lahar("--dry-run")
+    run.wait_for_log("Would evict old-0 of default/old, because of preempt")
+    assert "Would admit default/urgent" in run.output()
+    assert len(cluster.list(Pod)) == 1

@@ -1,7 +1,7 @@
 """`lahar run --dry-run`: watches a cluster that another scheduler runs, and only logs.
 
-A scheduler counts on its writes happening, and here none does. So each look is taken by a new one,
-and says what Lahar would do if it took over at that moment.
+A scheduler counts on its writes happening, and here none does. So each look is a new simulation of
+a copy of the cluster, and says what Lahar would do if it took over at that moment.
 """
 
 import asyncio
@@ -11,15 +11,18 @@ from contextlib import AsyncExitStack, suppress
 
 from lahar.api.errors import InputError
 from lahar.api.meta import Object, Ref
+from lahar.controllers.manager import Controllers
 from lahar.daemon.configuration import Configuration
 from lahar.daemon.preflight import readable
 from lahar.daemon.settings import HEALTH_ADDRESS, Settings
-from lahar.kube.access import require
+from lahar.kube.access import lacking, require
 from lahar.kube.cache import Cache
-from lahar.kube.client import Client
+from lahar.kube.client import Client, qualified
 from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
 from lahar.scheduler.engine import Scheduler
-from lahar.scheduler.explain.intentions import Intention, intentions
+from lahar.sim.files import Setting
+from lahar.sim.live_objects import WHOLE_KINDS, inputs_from
+from lahar.sim.takeover import Intention, intentions
 from lahar.web.server import application, serving
 
 log = logging.getLogger(__name__)
@@ -38,7 +41,6 @@ class DryRun:
         self._configuration = Configuration(
             client, "scheduler", settings.scheduler_conf, DEFAULT_CONFIG, parse_config
         )
-        self._cache = Cache(client, Scheduler.watches, settings.watch_seconds)
         self._news = asyncio.Event()
         self._ready = False
 
@@ -48,10 +50,12 @@ class DryRun:
         for warning in parse_config(self._configuration.text).warnings:
             log.warning("Scheduler configuration: %s", warning)
         await require(self._client, await readable(self._client, Scheduler.watches))
-        self._cache.listen(self)
+        kinds = [*await self._controllers_kinds(), *Scheduler.watches]
+        cache = Cache(self._client, kinds, self._settings.watch_seconds)
+        cache.listen(self)
         async with AsyncExitStack() as servers, asyncio.TaskGroup() as tasks:
             await self._serve_probes(servers)
-            jobs = (self._cache.run(), self._follow(), self._report())
+            jobs = (cache.run(), self._follow(), self._report(cache))
             working = [tasks.create_task(each) for each in jobs]
             await stop.wait()
             for task in working:
@@ -62,6 +66,16 @@ class DryRun:
 
     def malformed(self, ref: Ref, cause: str) -> None:
         log.warning("Ignoring %s %s: %s", ref.kind.resource.kind, ref.key, cause)
+
+    async def _controllers_kinds(self) -> list[type[Object]]:
+        """Those that only the controllers watch, less any that this identity may not."""
+        kinds = [kind for kind in Controllers().watches if kind not in Scheduler.watches]
+        rights = await readable(self._client, kinds)
+        denied = {right.resource for right in await lacking(self._client, rights)}
+        if denied:
+            names = ", ".join(sorted(map(qualified, denied)))
+            log.warning("Leaving out what follows from %s, which this identity may not read", names)
+        return [WHOLE_KINDS.get(kind, kind) for kind in kinds if kind.resource not in denied]
 
     async def _serve_probes(self, servers: AsyncExitStack) -> None:
         address = self._settings.health_address
@@ -78,14 +92,14 @@ class DryRun:
         async for _ in self._configuration.changes(lambda event: None):
             self._news.set()
 
-    async def _report(self) -> None:
-        await self._cache.until_synced()
+    async def _report(self, cache: Cache) -> None:
+        await cache.until_synced()
         log.info("Dry run: nothing is written. Each intention is logged when it appears")
         self._ready = True
         told: set[tuple[str, str]] = set()
         while True:
             self._news.clear()
-            informers = self._cache.informers.values()
+            informers = cache.informers.values()
             objects = [each for informer in informers for each in informer.objects.values()]
             started = time.monotonic()
             found = await asyncio.to_thread(self._look, objects)
@@ -100,11 +114,17 @@ class DryRun:
 
     def _look(self, objects: list[Object]) -> list[Intention]:
         settings = self._settings
-        scheduler = Scheduler(
-            parse_config(self._configuration.text),
-            scheduler_names=settings.scheduler_names,
-            default_queue=settings.default_queue,
-            node_selector=settings.node_selector,
-            narrate=False,
-        )
-        return intentions(scheduler, objects, time.time())
+        now = time.time()
+        try:
+            return intentions(
+                inputs_from(objects, settings.scheduler_names, now),
+                Setting(self._configuration.text, "the configuration"),
+                now,
+                scheduler_names=settings.scheduler_names,
+                default_queue=settings.default_queue,
+                node_selector=settings.node_selector,
+                inherit_owner_annotations=settings.inherit_owner_annotations,
+            )
+        except InputError as error:
+            log.error("This state of the cluster could not be simulated: %s", error)
+            return []
