@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -115,6 +116,11 @@ def check_report_path(path: Path | None) -> None:
             raise InputError("the name must end in .html")
         if not os.path.isdir(path.parent):  # noqa: PTH112 (Path.is_dir can raise)
             raise InputError(f"there is no directory {path.parent}")
+        if find_spec("plotly") is None:
+            raise InputError(
+                "reports need plotly, which Lahar's container image leaves out. "
+                "Install Lahar with pip instead."
+            )
 
 
 def write_report(path: Path, sources: Sequence[str], runs: Mapping[str, "Recording"]) -> None:
