@@ -3,16 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-import msgspec
-
 from lahar.api.core import ResourceQuota
 from lahar.api.errors import InputError
 from lahar.api.pod import Pod
 from lahar.api.quantity import Resources, add, format_amount, format_resources, parse_resources
-from lahar.api.requests import pod_limits, pod_requests
-from lahar.api.selectors import Requirement
+from lahar.api.quotas import in_scope, pod_usage
 from lahar.sim.clock import Clock
-from lahar.sim.shapes import ScopeRequirement, ScopeSelector
 from lahar.sim.store import Entry, Store
 
 
@@ -50,9 +46,9 @@ class Quotas:
 
     def admit(self, pod: Pod) -> None:
         """Raise OverQuotaError if a quota of the pod's namespace has no room for it."""
-        wanted = _usage(pod)
+        wanted = pod_usage(pod.spec)
         for name, ledger in self._ledgers[pod.metadata.namespace].items():
-            if not _in_scope(ledger.entry.obj, pod):
+            if not in_scope(ledger.entry.obj, pod.spec):
                 continue
             for resource, limit in ledger.hard.items():
                 more, used = wanted.get(resource, 0), ledger.total(resource)
@@ -83,9 +79,9 @@ class Quotas:
 
     def _charge(self, ledger: _Ledger, entry: Entry[Pod]) -> None:
         pod, uid = entry.obj, entry.obj.metadata.uid
-        counts = not entry.gone and not pod.finished and _in_scope(ledger.entry.obj, pod)
+        counts = not entry.gone and not pod.finished and in_scope(ledger.entry.obj, pod.spec)
         if counts and uid not in ledger.charges:
-            ledger.charges[uid] = _usage(pod)
+            ledger.charges[uid] = pod_usage(pod.spec)
             add(ledger.used, ledger.charges[uid])
             self._touch(ledger)
         elif not counts and uid in ledger.charges:
@@ -111,32 +107,3 @@ class Quotas:
         status = {"hard": format_resources(hard), "used": format_resources(used)}
         self._store.update(entry, entry.manifest | {"status": status})
         ledger.stale = False
-
-
-def _usage(pod: Pod) -> Resources:
-    requests = pod_requests(pod.spec)
-    usage = {"pods": 1, "count/pods": 1}
-    # An extended resource is limited only under its `requests.` name.
-    usage |= {name: value for name, value in requests.items() if "/" not in name}
-    usage |= {f"requests.{name}": value for name, value in requests.items()}
-    usage |= {f"limits.{name}": value for name, value in pod_limits(pod.spec).items()}
-    return usage
-
-
-def _in_scope(quota: ResourceQuota, pod: Pod) -> bool:
-    selector = msgspec.convert(quota.spec.scope_selector or {}, ScopeSelector)
-    scopes = (*selector.match_expressions, *map(ScopeRequirement, quota.spec.scopes))
-    return all(_matches(scope, pod) for scope in scopes)
-
-
-def _matches(scope: ScopeRequirement, pod: Pod) -> bool:
-    match name := scope.scope_name:
-        case "Terminating" | "NotTerminating":
-            return (pod.spec.active_deadline_seconds is not None) == (name == "Terminating")
-        case "BestEffort" | "NotBestEffort":
-            asks = not pod_requests(pod.spec).keys().isdisjoint(("cpu", "memory"))
-            return asks == (name == "NotBestEffort")
-        case "PriorityClass" if scope.operator in ("In", "NotIn", "Exists", "DoesNotExist"):
-            rule = Requirement(name, scope.operator, scope.values)
-            return rule.accepts(pod.spec.priority_class_name or None)
-    return False
