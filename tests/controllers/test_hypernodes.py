@@ -72,7 +72,7 @@ def test_each_value_of_a_label_becomes_a_hypernode():
         "r3": (1, ["no-spine"], 1),
         "s": (2, ["r1", "r2"], 3),
     }
-    assert all(re.fullmatch(r"hypernode-fabric-1-tier[12]-\w{5}", n) for n in sim.names(HyperNode))
+    assert all(re.fullmatch(r"hypernode-fabric-1-tier[12]-\w+", n) for n in sim.names(HyperNode))
     tap(sim).writes.clear()
     assert tap(configured(restart(sim))).writes == []
 

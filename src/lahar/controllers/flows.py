@@ -1,5 +1,6 @@
 """JobFlows, which run Jobs from JobTemplates in the order of their dependencies."""
 
+from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 
 import msgspec
@@ -52,6 +53,8 @@ class FlowController:
         self._jobs = Dependents(store, agenda, self, JobFlow)
         self._users: Index[None] = Index()
         """The keys of the JobFlows that name each template."""
+        self.endings: Counter[tuple[str, str]] = Counter()
+        """How many JobFlows were seen to reach Succeed or Failed, by that phase and namespace."""
 
     def reconcile(self, key: str, now: float) -> None:
         flow = self._flows.get(key)
@@ -105,6 +108,8 @@ class FlowController:
         self._agenda.send(creation(target, metadata, {"spec": template.spec}), flow.ref)
 
     def _on_flow(self, old: JobFlow | None, new: JobFlow | None) -> None:
+        if old and new and old.phase != new.phase and new.phase in (SUCCEED, phases.FAILED):
+            self.endings[new.phase, new.metadata.namespace] += 1
         if old:
             for step in old.spec.flows:
                 self._users.drop(key_of(old.metadata.namespace, step.name), old.key)
