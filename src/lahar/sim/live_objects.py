@@ -10,10 +10,10 @@ from lahar.api.kinds import find_kind
 from lahar.api.meta import Manifest, Object, seconds
 from lahar.api.pod import Pod
 from lahar.scheduler.evict import STUCK_AFTER
+from lahar.sim import script
 from lahar.sim.defaults import DEFAULT_SCHEDULER
 from lahar.sim.files import Input, Inputs
 from lahar.sim.patches import merged
-from lahar.sim.script import EXIT_CODE, PROVISION_TIME, RUN_FOR
 from lahar.sim.shapes import BatchJobStatus, WorkloadSpec
 
 
@@ -43,7 +43,10 @@ WHOLE_KINDS: dict[type[Object], type[Object]] = {
 }
 """The types to watch in place of the usual ones."""
 
-_SCRIPT = frozenset({"command", "args", RUN_FOR, EXIT_CODE, PROVISION_TIME})
+_SCRIPT = frozenset(
+    {"command", "args", script.RUN_FOR, script.EXIT_CODE, script.EXIT_CODE_ON_TERM}
+    | {script.EVICT_AFTER, script.KUBELET, script.PROVISION_TIME}
+)
 
 
 def inputs_from(objects: Iterable[Object], scheduler_names: Collection[str], now: float) -> Inputs:
@@ -57,12 +60,12 @@ def inputs_from(objects: Iterable[Object], scheduler_names: Collection[str], now
         kind = find_kind(api_version, name)
         assert kind is not None
         manifest = {"apiVersion": api_version, "kind": name} | msgspec.to_builtins(obj)
-        if isinstance(obj, Pod):
+        if kind in (Pod, core.Node):  # they are many, and their types declare no command
             manifest["metadata"] = _unscripted(manifest["metadata"])
-            if seconds(obj.metadata.deletion_timestamp, now) + STUCK_AFTER < now:
-                manifest = _staying(manifest)
-        elif kind is not core.Node:
+        else:
             manifest = _unscripted(manifest)
+        if kind is Pod and seconds(obj.metadata.deletion_timestamp, now) + STUCK_AFTER < now:
+            manifest = _staying(manifest)
         inputs.objects.append(Input(kind, manifest, "the cluster"))
     return inputs
 
