@@ -110,6 +110,18 @@ def test_a_job_that_restarts_without_pause_is_stopped_by_name():
         simulate(node("n1"), failing, validate=False, narrate=False)
 
 
+def test_a_replica_that_is_evicted_again_and_again_does_not_keep_a_run_going():
+    service = workload("ReplicaSet", "w")
+    service["spec"]["template"]["metadata"]["annotations"] = {"lahar.dev/evict-after": "1h"}
+    assert simulate(node("n1"), service, validate=False, narrate=False).simulation.cut_short
+
+
+def test_a_replica_that_its_node_always_rejects_is_stopped_by_name():
+    rejecting = node("n1", annotations={"lahar.dev/kubelet": "rejecting"})
+    with pytest.raises(InputError, match="stuck at"):
+        simulate(rejecting, workload("ReplicaSet", "w"), validate=False, narrate=False)
+
+
 def test_a_nomination_in_the_input_is_kept():
     other = pod("p", schedulerName="default-scheduler", status={"nominatedNodeName": "n1"})
     assert simulate(node("n1"), other).get(Pod, "p").status.nominated_node_name == "n1"

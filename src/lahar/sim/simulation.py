@@ -1,14 +1,10 @@
 """A simulated cluster: the real scheduler and controllers, a store, a kubelet and a clock."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from lahar.api.core import BatchJob
-from lahar.api.cron import CronJob
-from lahar.api.duration import format_duration
 from lahar.api.errors import at
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
@@ -23,9 +19,9 @@ from lahar.sim.device_plugin import DevicePlugin
 from lahar.sim.files import Input, Inputs, Setting
 from lahar.sim.history import History
 from lahar.sim.kubelet import Kubelet
-from lahar.sim.link import Link, LivelockError, settle
+from lahar.sim.link import Link, settle
 from lahar.sim.outages import Outages
-from lahar.sim.script import RUN_FOR
+from lahar.sim.recurrence import Recurrence
 from lahar.sim.server import ApiServer
 from lahar.sim.store import Entry, Store
 from lahar.sim.timeline import Timeline, start_of
@@ -34,10 +30,6 @@ from lahar.sim.workloads import Workloads
 
 PATIENCE = 24 * 3600.0
 """How long a run with no set end goes on while nothing happens but what recurs for ever."""
-
-_ATTEMPTS_AWAITED = 100
-_BURST = 1000
-"""A pod that is started this many times in no more seconds is in a loop with no back-off."""
 
 
 class Simulation:
@@ -70,10 +62,9 @@ class Simulation:
         self._kubelet = Kubelet(self.store, self.clock)
         self._timeline = Timeline(self.store, self.server, self.clock, self.warnings)
         self._awaited = self.clock.start
-        self._attempts: Counter[str] = Counter()
+        self._recurrence = Recurrence(self.store, self.clock)
         self._running: set[Entry[Pod]] = set()
-        self._burst_began: dict[str, float] = {}
-        self._workloads = Workloads(self.store, self.server, self.clock)
+        Workloads(self.store, self.server, self.clock)
         Outages(self.store, self.clock)
         Budgets(self.store, self.clock)
         Volumes(self.store, self.clock, self._await)
@@ -154,30 +145,9 @@ class Simulation:
             self._running.discard(entry)
         elif entry not in self._running:
             self._running.add(entry)
-            self._count_attempt(pod)
             end = self._kubelet.end_of(pod)
-            if self._awaited < end < math.inf and not self._recurs(entry):
+            if self._awaited < end < math.inf and not self._recurrence.recurs(entry):
                 self._awaited = end
-
-    def _count_attempt(self, pod: Pod) -> None:
-        self._attempts[pod.key] += 1
-        if self._attempts[pod.key] % _BURST == 0:
-            now, began = self.clock.now, self._burst_began.get(pod.key, self.clock.start)
-            self._burst_began[pod.key] = now
-            if now - began <= _BURST:
-                raise LivelockError(
-                    f"the simulation is stuck at {format_duration(self.clock.elapsed)}: pod "
-                    f"{pod.key} was started {_BURST:,} times within {_BURST:,} seconds; "
-                    f"lower its Job's maxRetry, or raise its {RUN_FOR}"
-                )
-
-    def _recurs(self, entry: Entry[Any]) -> bool:
-        job = self.store.controller_of(entry.obj)
-        if job is not None and isinstance(job.obj, BatchJob):
-            return self._workloads.batch_jobs.failures(job.obj) > _ATTEMPTS_AWAITED
-        parent = job and self.store.controller_of(job.obj)
-        by_cron = parent is not None and isinstance(parent.obj, CronJob)
-        return by_cron or self._attempts[entry.obj.key] > _ATTEMPTS_AWAITED
 
     def _at(self, offset: float, action: Callable[[], None]) -> None:
         self.clock.at(self.clock.start + offset, action)

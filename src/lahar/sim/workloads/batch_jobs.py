@@ -50,9 +50,6 @@ class BatchJobs:
         self._sync_at = sync_at
         self._progress: dict[str, _Progress] = defaultdict(_Progress)
 
-    def failures(self, job: BatchJob) -> int:
-        return self._progress[job.metadata.uid].phases["Failed"]
-
     def count(self, entry: Entry[Pod], job_uid: str) -> None:
         """Count a pod's end, once."""
         pod, progress = entry.obj, self._progress[job_uid]

@@ -27,7 +27,7 @@ class Workloads:
         self._pods = PodControl(store, server)
         self._deployments = Deployments(store, server, self._pods)
         self._stateful_sets = StatefulSets(store, server, self._pods)
-        self.batch_jobs = BatchJobs(store, clock, self._pods, self._touch_at)
+        self._batch_jobs = BatchJobs(store, clock, self._pods, self._touch_at)
         store.watch(Pod, self._pod_changed)
         for kind in WORKLOADS:
             store.watch(kind, self._touch)
@@ -38,7 +38,7 @@ class Workloads:
             return
         self._pods.notice(entry, owner.uid)
         if owner.kind == "Job":
-            self.batch_jobs.count(entry, owner.uid)
+            self._batch_jobs.count(entry, owner.uid)
         workload = self._store.controller_of(entry.obj)
         if workload is not None and type(workload.obj) in WORKLOADS:
             self._touch(workload)
@@ -70,7 +70,7 @@ class Workloads:
                     case StatefulSet():
                         self._stateful_sets.sync(entry, spec)
                     case BatchJob():
-                        self.batch_jobs.sync(entry, spec)
+                        self._batch_jobs.sync(entry, spec)
             except RefusedError:
                 if self._retry_at.get(entry, 0.0) <= self._clock.now:
                     self._retry_at[entry] = self._clock.now + _RETRY_REFUSED
