@@ -4,7 +4,7 @@ import pytest
 
 from lahar.api.batch import Job
 from lahar.api.bus import Command
-from lahar.api.core import ConfigMap, NetworkPolicy, Secret, Service
+from lahar.api.core import ConfigMap, NetworkPolicy, ResourceQuota, Secret, Service
 from lahar.api.crds import crds
 from lahar.api.cron import CronJob
 from lahar.api.flow import JobFlow, JobTemplate
@@ -123,3 +123,63 @@ def test_the_other_controllers_store_their_statuses(server, tmp_path):
     assert status(server, JobFlow, "f")["conditions"]["f-x"]["taskStatusCount"] == {
         "w": {"phase": {"Succeeded": 1}}
     }
+
+
+@pytest.mark.slow
+def test_pods_that_end_and_are_deleted_while_no_controller_runs_count_rightly(cluster):
+    clean = {"lahar.dev/exit-code-on-term": "0"}
+    options = {"nodeName": "n", "terminationGracePeriodSeconds": 1}
+    create(cluster, job("done", **options), job("stopped", pod_annotations=clean, **options))
+    cluster.start_kubelet()
+    first = cluster.run_lahar("--scheduler=false")
+    for name in ("done", "stopped"):
+        admit(cluster, name)
+        eventually(lambda name=name: cluster.phase(Job, name) == "Running")
+    first.stop()
+
+    end(cluster, "done-w-0", "Succeeded")
+    cluster.delete(Pod, "done-w-0")
+    cluster.delete(Pod, "stopped-w-0")
+    uid = cluster.get(Pod, "stopped-w-0")["metadata"]["uid"]
+    eventually(
+        lambda: (
+            [each["metadata"]["deletionGracePeriodSeconds"] for each in cluster.list(Pod)] == [0, 0]
+        )
+    )
+    assert [cluster.phase(Pod, f"{name}-w-0") for name in ("done", "stopped")] == ["Succeeded"] * 2
+
+    cluster.run_lahar("--scheduler=false")
+    eventually(lambda: cluster.phase(Job, "done") == "Completed")
+    eventually(lambda: [each["metadata"]["uid"] != uid for each in cluster.list(Pod)] == [True])
+    eventually(lambda: cluster.phase(Pod, "stopped-w-0") == "Running")
+    assert "succeeded" not in status(cluster, Job, "stopped")
+
+    cluster.delete(Job, "stopped")
+    cluster.delete(Pod, "stopped-w-0")
+    eventually(lambda: not cluster.list(Pod))
+
+
+@pytest.mark.slow
+def test_a_gang_waits_for_a_quota_that_the_api_server_enforces(cluster):
+    hard = {"requests.cpu": "3"}
+    create(cluster, manifest("v1", "ResourceQuota", "team", spec={"hard": hard}))
+
+    def release():
+        """Stand in for the quota's controller."""
+        empty = {"status": {"hard": hard, "used": {"requests.cpu": "0"}}}
+        cluster.patch(ResourceQuota, "team", empty, subresource="status")
+
+    release()
+    create(cluster, job("a", pods=2, cpu=1), job("b", pods=2, cpu=1))
+    cluster.run_lahar("--scheduler=false")
+    admit(cluster, "a")
+    admit(cluster, "b")
+    eventually(lambda: "ResourceQuotaExceeded" in str(status(cluster, Job, "b")))
+    for pod in ("a-w-0", "a-w-1"):
+        end(cluster, pod, "Succeeded")
+    assert len(cluster.list(Pod)) == 2
+
+    release()
+    eventually(lambda: len(cluster.list(Pod)) == 4)
+    eventually(lambda: "reason" not in status(cluster, Job, "b")["state"])
+    assert "FailedCreate" not in [each["reason"] for each in cluster.events("b")]

@@ -1,7 +1,8 @@
 """The sandbox's stand-in for the kubelet."""
 
+from lahar.api.core import Node
 from lahar.api.pod import Pod
-from tests.builders import pod
+from tests.builders import node, pod
 from tests.live import eventually
 
 
@@ -55,3 +56,15 @@ def test_a_deleted_pod_goes_when_its_grace_period_ends(bare_cluster):
     eventually(lambda: not bare_cluster.get(Pod, "quick"))
 
     assert bare_cluster.get(Pod, "slow")
+
+
+def test_a_nodes_annotation_has_its_kubelet_evict_and_reject(bare_cluster):
+    bare_cluster.create(node("n"), pod("early", node="n"))
+    bare_cluster.start_kubelet()
+    eventually(lambda: bare_cluster.phase(Pod, "early") == "Running")
+
+    bare_cluster.patch(Node, "n", {"metadata": {"annotations": {"lahar.dev/kubelet": "evicting"}}})
+    eventually(lambda: outcomes(bare_cluster) == {"early": ("Evicted", 143)})
+    bare_cluster.create(pod("late", node="n"))
+
+    eventually(lambda: outcomes(bare_cluster)["late"] == ("Evicted", None))
