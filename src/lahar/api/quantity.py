@@ -56,9 +56,9 @@ def format_amount(resource: str, value: int) -> str:
         return f"{value}m" if value % 1000 else str(value // 1000)
     in_bytes = resource.removeprefix("requests.").removeprefix("limits.")
     if value and in_bytes.startswith((MEMORY, "ephemeral-storage", "hugepages-", "storage")):
-        for suffix, scale in (*reversed(_BINARY.items()), *reversed(_DECIMAL.items())):
-            if value % scale == 0:
-                return f"{value // scale}{suffix}"
+        units = (*_BINARY.items(), *_DECIMAL.items())
+        if exact := [(value // scale, suffix) for suffix, scale in units if value % scale == 0]:
+            return "{}{}".format(*min(exact))
     return str(value)
 
 

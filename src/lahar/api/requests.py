@@ -15,18 +15,22 @@ def pod_requests(
 
     A limit with no request counts as the request, so a template gives the same answer as the
     pod that the API server makes of it. With `status`, a container being resized counts at the
-    larger of its old and new size. `unset` stands in where a container names no amount.
+    largest of its wanted, allocated and actual size. `unset` stands in where a container names no
+    amount.
     """
     statuses = (*status.container_statuses, *status.init_container_statuses) if status else ()
-    actual = {each.name: each.resources for each in statuses if each.resources}
+    actual = {each.name: each for each in statuses if each.resources or each.allocated_resources}
     resize = status.condition("PodResizePending") if status and actual else None
     infeasible = resize is not None and resize.reason == "Infeasible"
 
     def of(container: Container) -> Resources:
         resources = container.resources or _NOTHING
         wanted = parse_resources(resources.limits | resources.requests)
-        if container.name in actual:
-            held = parse_resources(actual[container.name].requests)
+        if given := actual.get(container.name):
+            held = _larger(
+                parse_resources((given.resources or _NOTHING).requests),
+                parse_resources(given.allocated_resources or {}),
+            )
             wanted = held if infeasible else _larger(wanted, held)
         return (unset or {}) | wanted
 

@@ -1,5 +1,6 @@
 """GPUs card by card, for Volcano's `gpu-memory`, `gpu-number` and vGPU requests."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
@@ -10,8 +11,8 @@ from lahar.api import keys
 from lahar.api.core import Node
 from lahar.api.errors import InputError, at
 from lahar.api.pod import PodSpec
-from lahar.api.quantity import parse_resources
-from lahar.api.requests import container_limits
+from lahar.api.quantity import GPU, Resources, parse_resources
+from lahar.api.requests import container_limits, pod_limits
 from lahar.cluster.arrays import LARGEST, Amounts, Mask, Rows, resized
 
 GPU_MEMORY = "volcano.sh/gpu-memory"
@@ -23,6 +24,8 @@ VGPU_CORES = "volcano.sh/vgpu-cores"
 VGPU_REGISTER = "volcano.sh/node-vgpu-register"
 VGPU_IDS = "volcano.sh/vgpu-ids-new"
 UNHEALTHY_IDS = "volcano.sh/gpu-unhealthy-ids"
+
+GPU_COUNT = "nvidia.com/gpu.count"
 
 MOST_CARDS = 128
 ALL_CORES = 100
@@ -55,6 +58,22 @@ class Ask(NamedTuple):
 class CardRequest(NamedTuple):
     sharing: Sharing
     asks: tuple[Ask, ...]
+    uncounted: bool = False
+    """A container asks for vGPU memory but names no `vgpu-number`."""
+
+    @property
+    def by_percentage(self) -> bool:
+        return self.sharing == "vgpu" and any(ask.percent for ask in self.asks)
+
+    def least_granted(self, smallest_card: int) -> Resources:
+        """The vGPU memory and cores that it takes from all its cards together, at the least."""
+        if self.sharing != "vgpu":
+            return {}
+        card = Card(smallest_card)
+        return _vgpu_amounts(
+            sum(ask.cards * ask.taken_from(card) for ask in self.asks),
+            sum(ask.cards * ask.cores for ask in self.asks),
+        )
 
 
 class Grant(NamedTuple):
@@ -69,6 +88,15 @@ class Grant(NamedTuple):
 Grants = tuple[Grant, ...]
 
 
+def granted(grants: Grants) -> Resources:
+    """The memory and cores of these shares of vGPU cards."""
+    return _vgpu_amounts(sum(each.memory for each in grants), sum(each.cores for each in grants))
+
+
+def _vgpu_amounts(memory: int, cores: int) -> Resources:
+    return {name: min(n, LARGEST) for name, n in ((VGPU_MEMORY, memory), (VGPU_CORES, cores)) if n}
+
+
 class CardTable:
     """Arrays of node row by card index."""
 
@@ -76,6 +104,9 @@ class CardTable:
         self.cards: dict[int, tuple[Card, ...]] = {}
         nothing: Amounts = np.zeros((0, 0), dtype=np.int64)
         self.memory = self.slots = self.used_memory = self.used_cores = self.users = nothing
+        self.also_whole: set[int] = set()
+        """The rows whose cards are offered as `nvidia.com/gpu` too."""
+        self._vgpu_sizes: Counter[int] = Counter()
         self.planned: Mapping[tuple[str, int], Grants] = {}
         self.clock = 0
         self.changed_at: Amounts = np.zeros(0, dtype=np.int64)
@@ -92,11 +123,17 @@ class CardTable:
 
     def set(self, row: int, cards: tuple[Card, ...], rows: int) -> None:
         self.grow(rows, len(cards))
+        self._vgpu_sizes -= Counter(each.memory for each in self.cards.get(row, ()) if each.uuid)
+        self._vgpu_sizes += Counter(each.memory for each in cards if each.uuid)
         self.cards[row] = cards
         self.memory[row] = self.slots[row] = 0
         for index, card in enumerate(cards):
             self.memory[row, index] = card.memory
             self.slots[row, index] = card.slots if card.healthy else 0
+
+    @property
+    def smallest_vgpu(self) -> int:
+        return min(self._vgpu_sizes, default=0)
 
     def grow(self, rows: int, width: int = 0) -> None:
         shape = (rows, max(width, self.memory.shape[1]))
@@ -147,7 +184,14 @@ class CardTable:
 
 
 def card_request(spec: PodSpec) -> CardRequest | None:
-    limits = [container_limits(container) for container in spec.containers]
+    # Sidecars come first, as the kubelet asks the device plugin for their cards first.
+    sidecars = (each for each in spec.init_containers if each.restart_policy == "Always")
+    limits = [container_limits(container) for container in (*sidecars, *spec.containers)]
+    wanting = [
+        each
+        for each in limits
+        if each.get(VGPU_NUMBER) or each.get(VGPU_MEMORY) or each.get(VGPU_PERCENTAGE)
+    ]
     virtual = tuple(
         Ask(
             cards=each.get(VGPU_NUMBER) or 1,
@@ -155,19 +199,14 @@ def card_request(spec: PodSpec) -> CardRequest | None:
             percent=min(each.get(VGPU_PERCENTAGE) or (0 if each.get(VGPU_MEMORY) else 100), 101),
             cores=min(each.get(VGPU_CORES, 0), ALL_CORES),
         )
-        for each in limits
-        if each.get(VGPU_NUMBER) or each.get(VGPU_MEMORY) or each.get(VGPU_PERCENTAGE)
+        for each in wanting
     )
     if virtual:
-        return CardRequest("vgpu", virtual)
-
-    def most(resource: str) -> int:
-        at_start = (container_limits(each).get(resource, 0) for each in spec.init_containers)
-        return min(max((sum(each.get(resource, 0) for each in limits), *at_start)), LARGEST)
-
-    if memory := most(GPU_MEMORY):
+        return CardRequest("vgpu", virtual, not all(each.get(VGPU_NUMBER) for each in wanting))
+    most = pod_limits(spec)
+    if memory := min(most.get(GPU_MEMORY, 0), LARGEST):
         return CardRequest("gpu-memory", (Ask(1, memory=memory),))
-    if number := most(GPU_NUMBER):
+    if number := min(most.get(GPU_NUMBER, 0), LARGEST):
         return CardRequest("gpu-number", (Ask(number, percent=100, cores=ALL_CORES),))
     return None
 
@@ -190,6 +229,15 @@ def cards_of(node: Node) -> tuple[Card, ...]:
     return tuple(Card(memory, healthy=index not in unhealthy) for index in range(count))
 
 
+def offered_twice(node: Node, cards: tuple[Card, ...]) -> bool:
+    """Whether `nvidia.com/gpu` names the same cards. It is taken to, unless the node's label
+    says that there are enough cards for both."""
+    whole = parse_resources(node.status.allocatable or node.status.capacity).get(GPU, 0)
+    count = node.metadata.labels.get(GPU_COUNT, "")
+    enough = count.isascii() and count.isdigit() and int(count[:9]) >= whole + len(cards)
+    return bool(cards and whole) and not enough
+
+
 def _check_count(count: int) -> None:
     if count > MOST_CARDS:
         raise InputError(f"{count} cards are more than the limit of {MOST_CARDS} a node")
@@ -197,10 +245,11 @@ def _check_count(count: int) -> None:
 
 def _read_registered(entry: str) -> Card:
     fields = [field.strip() for field in entry.split(",")]
-    if len(fields) != 6 or not fields[0]:
+    if len(fields) not in (5, 6) or not fields[0]:
         raise InputError(f"{entry[:80]!r} is not uuid,slots,memory,type,healthy,mode")
-    uuid, slots, memory, model, healthy, mode = fields
-    mode = "mig" if mode == "mig" else "hami-core"
+    # Device plugins before 1.10 write no mode.
+    uuid, slots, memory, model, healthy = fields[:5]
+    mode = "mig" if fields[5:] == ["mig"] else "hami-core"
     return Card(
         _whole(memory), healthy.lower() in ("true", "t", "1"), _whole(slots), uuid, model, mode
     )

@@ -9,9 +9,9 @@ from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 from lahar.api.meta import Object, key_of, seconds
 from lahar.api.pod import Pod
-from lahar.api.quantity import PODS, Quantity, Resources, parse_resources
+from lahar.api.quantity import CPU, MEMORY, Quantity, Resources, parse_resources
 from lahar.api.scheduling import PodGroup, PodGroupSpec
-from lahar.cluster.cards import Card, cards_of
+from lahar.cluster.cards import VGPU_PERCENTAGE, Card, cards_of, offered_twice
 from lahar.cluster.job import Job
 from lahar.cluster.pod_intake import PodIntake
 from lahar.cluster.state import Cluster
@@ -58,6 +58,8 @@ class Intake:
     def discard_if_gone(self, job: Job) -> None:
         if job.group is None and not job.tasks and self._cluster.jobs.get(job.key) is job:
             del self._cluster.jobs[job.key]
+            if job.queue:
+                del job.queue.jobs[job]
 
     def _set(self, obj: Object, now: float, *, exists: bool) -> None:
         cluster = self._cluster
@@ -124,6 +126,10 @@ class Intake:
             users = [t for t in cluster.tasks_on[row] if t.shape.cards and t.confirmed]
             with self.pods.counted_out(users, now):
                 cluster.cards.set(row, cards, nodes.size)
+                self.pods.shapes.set_smallest_card(cluster.cards.smallest_vgpu)
+        cluster.cards.also_whole.discard(row)
+        if node and cards and offered_twice(node, cards):
+            cluster.cards.also_whole.add(row)
         if node is None:
             cluster.recycle_rows({row})
         cluster.changes.kinds.add(Node)
@@ -191,7 +197,8 @@ class Intake:
         key = next((key for key in _WAITING_TIME_KEYS if key in marks), "")
         job.waiting_time = self._duration(job, key, marks.get(key))
 
-        queue = self._cluster.queues.get(spec.queue or self._default_queue) if group else None
+        # Pods that outlive their group count against its queue until they are gone.
+        queue = self._cluster.queues.get(spec.queue or self._default_queue) if group else job.queue
         regrouped = queue is not job.queue or spec.sub_group_policy != job.spec.sub_group_policy
         with self.pods.counted_out(job.tasks.values() if regrouped else (), now):
             if job.queue:
@@ -250,15 +257,19 @@ def _check_sizes(spec: PodGroupSpec) -> None:
 
 
 def _requested(quota: dict[str, Quantity]) -> Resources:
-    """The requests in a list that is written as for a ResourceQuota."""
+    """What a list that is written as for a ResourceQuota requests of nodes."""
     amounts = {
         name.removeprefix("requests."): value for name, value in parse_resources(quota).items()
     }
-    return {
-        name: value
-        for name, value in amounts.items()
-        if value and name != PODS and not name.startswith(("limits.", "count/"))
-    }
+    return {name: value for name, value in amounts.items() if value and _is_on_nodes(name)}
+
+
+def _is_on_nodes(resource: str) -> bool:
+    domain, slash, _ = resource.partition("/")
+    if not slash:
+        return resource in (CPU, MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")
+    for_quotas = domain == "count" or domain.startswith("limits.") or domain.endswith(".k8s.io")
+    return not for_quotas and resource != VGPU_PERCENTAGE
 
 
 def _owner_key(group: PodGroup | None) -> str:

@@ -74,6 +74,8 @@ class Job:
         self.nominated = False
         """A pending pod came with a `nominatedNodeName` that has not been looked into."""
         self.was_evicted = False
+        self.victims: list[str] = []
+        """The keys of the pods that were last evicted for it."""
         self.torn: tuple[int, float] | None = None
         """While its gang is partly bound: how many members are, and since when."""
         self.stalled_at: int | None = None
@@ -149,7 +151,8 @@ class Job:
         if task.subgroup:
             task.subgroup.ready += sign
         if task.state is not State.SUCCEEDED:
-            add(self.allocated, task.shape.request, sign)
+            charge = task.charge_with(task.cards) if task.cards else task.shape.request
+            add(self.allocated, charge, sign)
 
     def count_state(self, task: Task, sign: int) -> None:
         if task.state is State.PENDING:

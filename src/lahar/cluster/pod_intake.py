@@ -9,7 +9,7 @@ from lahar.api.errors import InputError, at
 from lahar.api.meta import key_of, seconds
 from lahar.api.pod import Pod
 from lahar.api.selectors import matches
-from lahar.cluster.cards import Grant, Grants
+from lahar.cluster.cards import VGPU_NUMBER, Grant, Grants
 from lahar.cluster.job import Job, Subgroup
 from lahar.cluster.shape import Shape, Shapes
 from lahar.cluster.state import Cluster, Freed
@@ -17,6 +17,10 @@ from lahar.cluster.task import FOREVER, NOWHERE, State, Task
 
 BORROWED_FROM = "lahar.dev/borrowed-from"
 _TASK_PRIORITY = "volcano.sh/task-priority"
+_NO_VGPU_NUMBER = (
+    f"a container asks for vGPU memory with no {VGPU_NUMBER}, so the device plugin will give it "
+    "no card, and may give its share to the node's next pod"
+)
 TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
@@ -34,6 +38,8 @@ class PodIntake:
         if task and (task.pod.metadata.uid != pod.metadata.uid or not relevant):
             self.forget(task.pod)
             task = None
+        if not ours and (pod.status.nominated_node_name or cluster.nominees):
+            self._note_nominee(pod, gone=bool(relevant) or pod.finished or pod.terminating)
         if not relevant:
             return
         shape = self.shapes.of(pod)
@@ -50,6 +56,8 @@ class PodIntake:
             self._update(task, pod, shape, now)
 
     def forget(self, pod: Pod) -> None:
+        if self._cluster.nominees:
+            self._note_nominee(pod, gone=True)
         task = self._cluster.tasks.get(pod.key)
         if task and task.pod.metadata.uid == pod.metadata.uid:
             if task.row != NOWHERE:
@@ -65,6 +73,8 @@ class PodIntake:
             self._read_settings(task)
             if task.shape.fault and not task.confirmed:
                 self._report(task, task.shape.fault)
+            if task.shape.cards and task.shape.cards.uncounted and not task.confirmed:
+                self._report(task, _NO_VGPU_NUMBER)
         cluster.peers.add(task)
         if task.expected:
             cluster.expected[task] = None
@@ -90,6 +100,8 @@ class PodIntake:
             cluster.detach(task)
         if job:
             job.count_state(task, -1)
+            if task.shape.node_rules.tolerations:
+                cluster.usable.count_pod(task.shape, -1)
             if task.state is State.SUCCEEDED:
                 job.count_ready(task, -1)
             del (job.expected if task.expected else job.tasks)[task.key]
@@ -123,7 +135,23 @@ class PodIntake:
     def _job_of(self, pod: Pod) -> Job | None:
         name = pod.metadata.annotations.get(keys.GROUP_NAME)
         ours = pod.spec.scheduler_name in self._scheduler_names
-        return self.job(key_of(pod.metadata.namespace, name)) if name and ours else None
+        if not (name and ours):
+            return None
+        job = self.job(key_of(pod.metadata.namespace, name))
+        if job.queue is None and not job.tasks and (queue := queue_named_by(pod)):
+            # Its PodGroup is gone, or has yet to be seen.
+            job.queue = self._cluster.queues.get(queue)
+            job.queue.jobs[job] = None
+        return job
+
+    def _note_nominee(self, pod: Pod, *, gone: bool) -> None:
+        nominees = self._cluster.nominees
+        old = nominees.pop(pod.key, None)
+        node = "" if gone else pod.status.nominated_node_name
+        if node:
+            nominees[pod.key] = (pod, self.shapes.of(pod))
+        if node != (old[0].status.nominated_node_name if old else ""):
+            self._cluster.changes.kinds.add(Pod)
 
     def _update(self, task: Task, pod: Pod, shape: Shape, now: float) -> None:
         cluster, old = self._cluster, task.pod
@@ -162,6 +190,8 @@ class PodIntake:
     def _join(self, task: Task, job: Job) -> None:
         task.job = job
         (job.expected if task.expected else job.tasks)[task.key] = task
+        if task.shape.node_rules.tolerations:
+            self._cluster.usable.count_pod(task.shape, 1)
         labels = task.pod.metadata.labels
         for policy in job.spec.sub_group_policy:
             selector = policy.label_selector.compile() if policy.label_selector else ()
@@ -225,6 +255,11 @@ class PodIntake:
     def _report(self, task: Task, fault: str) -> None:
         if not task.expected:
             self._cluster.changes.faults.append((task.pod.ref, fault))
+
+
+def queue_named_by(pod: Pod) -> str:
+    marks = pod.metadata.annotations
+    return marks.get(keys.QUEUE_NAME) or marks.get(keys.POD_QUEUE, "")
 
 
 def _running(pod: Pod, state: State) -> bool:

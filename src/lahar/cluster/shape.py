@@ -8,7 +8,14 @@ import msgspec
 
 from lahar.api.errors import InputError, at
 from lahar.api.meta import key_of
-from lahar.api.pod import NodeAffinity, Pod, PodSpec, PreferredNodes, Toleration
+from lahar.api.pod import (
+    NodeAffinity,
+    Pod,
+    PodSpec,
+    PreferredNodes,
+    ResourceRequirements,
+    Toleration,
+)
 from lahar.api.quantity import CPU, MEMORY, PODS, Resources
 from lahar.api.requests import pod_requests
 from lahar.api.selectors import NodeSelector, Selector, selector_of
@@ -18,6 +25,7 @@ from lahar.cluster.terms import PodRules, Query, label_keys, pod_rules
 
 # What kube-scheduler's scores assume of a container that requests nothing.
 _NOMINAL = {CPU: 100, MEMORY: 200 * 2**20}
+_NO_RESOURCES = ResourceRequirements()
 
 PLACEMENT_ANNOTATIONS = frozenset(
     {
@@ -55,6 +63,8 @@ class Shape:
     """The effective request, without zeros. Empty for a best-effort pod."""
     footprint: Resources = field(default_factory=lambda: {PODS: 1})
     """The request and the pod's slot."""
+    charge: Resources = field(default_factory=dict)
+    """The least that its queue is charged: the request, with what vGPU cards would grant."""
     padding: Resources = field(default_factory=dict)
     node_rules: NodeRules = field(default_factory=NodeRules)
     pod_rules: PodRules | None = None
@@ -77,6 +87,18 @@ class Shapes:
         self._known: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
         self._last = (b"", Shape())
         self._encode = msgspec.msgpack.Encoder().encode
+        self._smallest_card = 0
+
+    def set_smallest_card(self, memory: int) -> None:
+        """The least that a percentage of a vGPU card comes to follows from this size."""
+        if memory != self._smallest_card:
+            self._smallest_card = memory
+            for shape in self._known.values():
+                self._set_charge(shape)
+
+    def _set_charge(self, shape: Shape) -> None:
+        least = shape.cards.least_granted(self._smallest_card) if shape.cards else None
+        shape.charge = shape.request | least if least else shape.request
 
     def of(self, pod: Pod) -> Shape:
         spec, meta, status = pod.spec, pod.metadata, pod.status
@@ -98,6 +120,7 @@ class Shapes:
             shape = self._known.get(signature)
             if shape is None:
                 shape = self._known[signature] = _shape_of(pod)
+                self._set_charge(shape)
             self._last = (signature, shape)
         return self._last[1]
 
@@ -112,9 +135,10 @@ def _resized(pod: Pod) -> object:
     wanted = {each.name: each.resources for each in pod.spec.init_containers + pod.spec.containers}
     statuses = pod.status.container_statuses + pod.status.init_container_statuses
     given = [
-        (each.name, each.resources)
+        (each.name, each.resources, each.allocated_resources)
         for each in statuses
-        if each.resources and each.resources != wanted.get(each.name)
+        if (spec := wanted.get(each.name) or _NO_RESOURCES) != (each.resources or spec)
+        or (each.allocated_resources or spec.requests) != spec.requests
     ]
     return (given, pod.status.condition("PodResizePending")) if given else ()
 

@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, TypeVar, cast
 
 from lahar.api.meta import Object, Ref
-from lahar.api.quantity import Resources
+from lahar.api.pod import Pod
+from lahar.api.quantity import Resources, add
 from lahar.cluster.cards import CardTable, Grants
 from lahar.cluster.job import Job
 from lahar.cluster.nodes import NodeTable
 from lahar.cluster.peers import ByRow, Peers, PodSet, bump
 from lahar.cluster.queues import Queue, Queues
+from lahar.cluster.shape import Shape
 from lahar.cluster.task import NOWHERE, Spot, State, Task
+from lahar.cluster.usable import UsableRoom
 
 AnyObject = TypeVar("AnyObject", bound=Object)
 
@@ -59,12 +62,15 @@ class Cluster:
         self.nodes = NodeTable()
         self.cards = CardTable()
         self.queues = Queues()
+        self.usable = UsableRoom(self.nodes, self.queues.root)
         self.peers = Peers(self.all_tasks, self._regroup)
         self.jobs: dict[str, Job] = {}
         self.tasks: dict[str, Task] = {}
         self.expected: dict[Task, None] = {}
         self.tasks_on: dict[int, dict[Task, None]] = defaultdict(dict)
         self.leaving: dict[Task, None] = {}
+        self.nominees: dict[str, tuple[Pod, Shape]] = {}
+        """Other schedulers' pending pods that have a `nominatedNodeName`, by key."""
         self.withheld: set[Task] = set()
         """Placed tasks whose binds have not been sent, so that they can simply be unplaced."""
         self.timed = False
@@ -191,16 +197,21 @@ class Cluster:
                 job.count_ready(task, sign)
             if job.queue:
                 self.queues.touched[job.queue] = None
-                job.queue.count("allocated", shape.footprint, sign)
+                charge = shape.footprint
+                if task.cards:
+                    charge = _charge(task, task.cards, charge)
+                    add(self.usable.overcharge, charge, sign)
+                    add(self.usable.overcharge, shape.footprint, -sign)
+                job.queue.count("allocated", charge, sign)
                 if leaving:
-                    job.queue.count("leaving", shape.footprint, sign)
+                    job.queue.count("leaving", charge, sign)
 
     def _count_claim(self, claim: Claim, queue: Queue | None, sign: int) -> None:
         keep = self.nodes.withhold if claim.book == "reserved" else self.nodes.claim
         keep(claim.spot.row, claim.amounts, sign)
         self._count_extras(claim.spot, sign, claim=True)
         if queue and claim.book != "held":
-            queue.count(claim.book, claim.amounts, sign)
+            queue.count(claim.book, _charge(claim.spot.task, claim.spot.cards, claim.amounts), sign)
 
     def _count_extras(self, spot: Spot, sign: int, *, claim: bool) -> None:
         task, row, cards = spot
@@ -228,3 +239,7 @@ class Cluster:
         if job:
             job.add_pending(task)
             self.changes.jobs[job] = None
+
+
+def _charge(task: Task, cards: Grants, footprint: Resources) -> Resources:
+    return footprint | task.charge_with(cards) if cards else footprint

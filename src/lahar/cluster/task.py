@@ -7,7 +7,8 @@ from enum import IntEnum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from lahar.api.pod import Pod
-from lahar.cluster.cards import Grants
+from lahar.api.quantity import Resources
+from lahar.cluster.cards import Grants, granted
 from lahar.cluster.shape import Shape
 
 if TYPE_CHECKING:
@@ -73,6 +74,18 @@ class Task:
     def confirmed(self) -> bool:
         """The API server shows it bound."""
         return bool(self.pod.spec.node_name)
+
+    @property
+    def charge(self) -> Resources:
+        """What it counts for in its queue. For vGPU that is what its cards grant."""
+        if self.cards and (self.row != NOWHERE or self.state is not State.PENDING):
+            return self.charge_with(self.cards)
+        return self.shape.charge if self.state is State.PENDING else self.shape.request
+
+    def charge_with(self, cards: Grants) -> Resources:
+        shape = self.shape
+        is_vgpu = cards and shape.cards and shape.cards.sharing == "vgpu"
+        return shape.request | granted(cards) if is_vgpu else shape.request
 
     @property
     def deadline(self) -> float:

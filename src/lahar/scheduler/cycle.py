@@ -13,6 +13,7 @@ from lahar.api.core import (
     RuntimeClass,
 )
 from lahar.api.meta import Object
+from lahar.api.pod import Pod
 from lahar.cluster.intake import Intake
 from lahar.cluster.job import Job
 from lahar.cluster.state import Changes
@@ -39,6 +40,8 @@ _log = logging.getLogger(__name__)
 _RESHAPING: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
 _TRIGGERS: dict[type[Object], Triggers] = {
     Namespace: Trigger.ROOM,
+    Pod: Trigger.ROOM,  # another scheduler's nomination
+    scheduling.PodGroup: Trigger.ROOM | Trigger.VICTIMS | Trigger.HOLDS,  # a running job's edit
     PodDisruptionBudget: Trigger.VICTIMS,
     PriorityClass: Trigger.VICTIMS,
     ResourceQuota: Trigger.ADMISSION,
@@ -160,6 +163,10 @@ class Cycle:
                 if first and job.nominated:
                     job.nominated = False
                     nominated.append(job)
+        if cluster.usable.tolerations_changed:
+            cluster.usable.tolerations_changed = False
+            self.holds.reset()
+            line.happened |= Trigger.ROOM
         if first:
             self._share_out(now)
             for job in sorted(nominated, key=self.session.policy.job_key):
@@ -184,6 +191,8 @@ class Cycle:
             self._reshape(resized=Node in kinds)
         for kind in kinds - _RESHAPING:
             happened |= _TRIGGERS.get(kind, Trigger.VOLUMES)
+        if Pod in kinds or scheduling.PodGroup in kinds:
+            self.holds.reset()
         if freed:
             happened |= Trigger.ROOM
             self.holds.note_freed(freed, now)

@@ -32,7 +32,7 @@ class Demand:
         assert job.queue is not None
         amounts: Resources = {}
         for run in runs:
-            add(amounts, run[0].shape.request, len(run))
+            add(amounts, run[0].shape.charge, len(run))
         return Demand(job, job.queue, runs, [task for run in runs for task in run], amounts)
 
     @property

@@ -111,7 +111,7 @@ class Enqueue:
         if not reserved:
             for kind, tasks in job.pending.items():
                 if kind.expected == bool(job.expected):
-                    add(wanted, kind.shape.request, len(tasks))
+                    add(wanted, kind.shape.charge, len(tasks))
         books: dict[Book, Resources] = {"wanted": wanted}
         placed = job.states[State.PLACED]
         if placed and job.min_resources != job.allocated:

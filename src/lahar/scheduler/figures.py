@@ -1,13 +1,16 @@
 """Gathers the scheduler's figures."""
 
+from collections.abc import Iterator
+
 from lahar.api.quantity import PODS, add
 from lahar.cluster.job import Job
 from lahar.cluster.queues import Queue
+from lahar.cluster.state import Cluster
 from lahar.cluster.task import State
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.quota import QueuePlugin, dominant_share
-from lahar.scheduler.stats import JobStats, QueueStats, Stats
+from lahar.scheduler.stats import CardStats, JobStats, QueueStats, Stats
 
 
 def gather(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
@@ -41,13 +44,24 @@ def gather(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
         namespace, _, name = job.key.partition("/")
         share = dominant_share(job.allocated, cluster.nodes.total)
         taken = job.placed_at - job.created if job.placed_at else None
-        return JobStats(namespace, name, queue.name, share, job.states[State.PENDING], taken)
+        pending = job.states[State.PENDING]
+        return JobStats(namespace, name, queue.name, share, pending, taken, job.created)
 
     return Stats(
         queues=[of_queue(queue) for queue in cluster.queues.by_name.values() if queue.object],
-        jobs=[of_job(job, job.queue) for job in cluster.jobs.values() if job.queue],
+        jobs=[of_job(job, job.queue) for job in cluster.jobs.values() if job.queue and job.group],
+        cards=list(_vgpu_cards(cluster)),
         waiting_jobs=sum(bool(job.pending) or not job.admitted for job in cycle.line.places),
         holds=len(cycle.holds.plans),
         counts={**dispatcher.counts, "eviction searches": cycle.turns.evictions.searches},
         last_victims=dispatcher.last_victims,
     )
+
+
+def _vgpu_cards(cluster: Cluster) -> Iterator[CardStats]:
+    for row, cards in cluster.cards.cards.items():
+        stats = [CardStats(cluster.nodes.names[row], each.uuid, each.memory, []) for each in cards]
+        for task in cluster.tasks_on.get(row, ()) if cards else ():
+            for grant in task.cards:
+                stats[grant.card].pods.append((task.pod.metadata.name, grant.memory, grant.cores))
+        yield from (each for each in stats if each.uuid)

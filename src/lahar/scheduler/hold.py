@@ -55,7 +55,7 @@ class Hold:
                 rest = {name: n for name, n in size.items() if name not in whole[row]}
                 add(coming.setdefault(row, {}), rest)
             if self.quota and task.job and task.job.queue is self.demand.queue:
-                _take(self.quota, dict(task.shape.request))
+                _take(self.quota, dict(task.charge))
         self.claims = []
         for spot in self.spots:
             amounts = dict(spot.task.shape.footprint)

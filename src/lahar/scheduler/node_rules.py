@@ -5,24 +5,10 @@ from collections.abc import Collection
 import numpy as np
 
 from lahar.api.core import Taint
-from lahar.api.pod import Toleration
+from lahar.api.taints import tolerates
 from lahar.cluster.arrays import Amounts, Mask
 from lahar.cluster.nodes import NodeTable
 from lahar.cluster.shape import NodeRules
-
-HARD_EFFECTS = ("NoSchedule", "NoExecute")
-
-
-def tolerates(tolerations: Collection[Toleration], taint: Taint) -> bool:
-    return any(
-        each.effect in ("", taint.effect)
-        and each.key in ("", taint.key)
-        and (
-            each.operator == "Exists"
-            or (each.operator in ("", "Equal") and each.value == taint.value)
-        )
-        for each in tolerations
-    )
 
 
 def untolerated(nodes: NodeTable, rules: NodeRules, effects: Collection[str]) -> list[list[Taint]]:

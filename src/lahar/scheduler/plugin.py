@@ -98,6 +98,8 @@ class Vote(NamedTuple):
     reason: str = ""
     holds: bool = True
     """False if room in the cluster would not change a refusal."""
+    for_nodes: bool = False
+    """More nodes would change the refusal."""
 
 
 @runtime_checkable
@@ -116,6 +118,8 @@ class Shortfall(NamedTuple):
     """The limit's name, such as `capability`."""
     soft: bool = False
     """A fair share. Room that no queue within its share can use is lent beyond it."""
+    of_cluster: bool = False
+    """The limit follows from the cluster's size, so more nodes would raise it."""
 
     @property
     def missing(self) -> float:

@@ -5,12 +5,13 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from lahar.api.taints import HARD_EFFECTS
 from lahar.cluster.arrays import Amounts, Mask, Scores
 from lahar.cluster.shape import NodeRules
 from lahar.cluster.state import Cluster
 from lahar.cluster.task import NOWHERE, Task
 from lahar.cluster.terms import Spread
-from lahar.scheduler.node_rules import HARD_EFFECTS, count_untolerated, selected
+from lahar.scheduler.node_rules import count_untolerated, selected
 from lahar.scheduler.verdict import Rejection, Verdict
 
 

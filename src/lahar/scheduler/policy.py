@@ -9,6 +9,7 @@ from lahar.cluster.state import Cluster
 from lahar.cluster.task import Task
 from lahar.scheduler import plugin as hooks
 from lahar.scheduler.config import Config, PluginConfig
+from lahar.scheduler.foreign_nominations import ForeignNominations
 from lahar.scheduler.label_quota import LabelQuota
 from lahar.scheduler.plugin import Admission, Plugin, Shortfall, Vote
 
@@ -55,7 +56,11 @@ class Policy:
         self.shares = self.having(hooks.Shares)
         self.restrictions = self.having(hooks.Restrict, "Predicate")
         self.label_quota = LabelQuota(cluster, nodegroups=config.plugin("nodegroup") is not None)
-        self.filters = [*self.having(hooks.Filter, "Predicate"), self.label_quota]
+        self.filters = [
+            *self.having(hooks.Filter, "Predicate"),
+            self.label_quota,
+            ForeignNominations(cluster),
+        ]
         self._validators = [*self.having(hooks.Validate), self.label_quota]
         self.devices = self.having(hooks.Devices, "Predicate")
         self.preparers = self.having(hooks.Prepare, "Predicate")

@@ -1,12 +1,14 @@
 """What `proportion` and `capacity` share: capabilities, guarantees and admission against them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from lahar.api.quantity import Resources, add
 from lahar.cluster.queues import Queue
 from lahar.cluster.task import Task
+from lahar.scheduler.granted_memory import over_capability
 from lahar.scheduler.plugin import Admission, Eviction, Plugin, Shortfall, Vote
+from lahar.scheduler.verdict import Rejection
 
 TOLERANCE = 1e-6
 
@@ -52,6 +54,9 @@ class QueuePlugin(Plugin, ABC):
     def excess(self, queue: Queue, amounts: Resources) -> Shortfall | None:
         return self._over_limit(queue, amounts, _nothing)
 
+    def filter(self, task: Task) -> Iterable[Rejection]:
+        return over_capability(self.cluster, task) if task.shape.cards else ()
+
     def admit(self, admission: Admission) -> Vote:
         def taken(queue: Queue, resource: str) -> int:
             promised = queue.declared.get(resource, 0)
@@ -71,9 +76,11 @@ class QueuePlugin(Plugin, ABC):
                 ahead = taken(queue, name) if admission.opaque else queue.backlog.get(name, 0)
                 if ahead + wanted > total.get(name, 0):
                     rule = "limit, the cluster's size,"
-                    shortfall = Shortfall(queue, name, total.get(name, 0), ahead, wanted, rule)
+                    size = total.get(name, 0)
+                    shortfall = Shortfall(queue, name, size, ahead, wanted, rule, of_cluster=True)
         if shortfall:
-            return Vote(False, f"queue resource quota insufficient: {shortfall}")
+            reason = f"queue resource quota insufficient: {shortfall}"
+            return Vote(False, reason, for_nodes=shortfall.of_cluster)
         return Vote(admit=True)
 
     def protects(self, eviction: Eviction, victims: Sequence[Task]) -> str | None:
@@ -84,7 +91,7 @@ class QueuePlugin(Plugin, ABC):
         assert eviction.claimant.queue is not None
         lost: Resources = {}
         for victim in victims if spared else ():
-            add(lost, victim.shape.request)
+            add(lost, victim.charge)
         for queue in spared:
             if queue not in eviction.claimant.queue.path and any(
                 queue.usage(name) - lost[name] < floor
@@ -123,20 +130,25 @@ class QueuePlugin(Plugin, ABC):
 
         root = self.cluster.queues.root
         for level in queue.path:
-            limit = level.capability.get(name)
+            limit = level.capability.get(name, 0)
             if level is root:
-                nodes = self.cluster.nodes
-                in_use = nodes.total.get(name, 0) - int(nodes.idle[name][nodes.present].sum())
-                foreign = 0 if taken is _nothing else max(in_use - root.allocated.get(name, 0), 0)
-                size = nodes.total.get(name, 0) - foreign
+                empty = taken is _nothing
+                size = (
+                    self.cluster.nodes.total.get(name, 0)
+                    if empty
+                    else self.cluster.usable.total(name)
+                )
                 limit = min(size, limit or size)
-            if not limit:
+            elif not limit:
                 continue
             before, after = (sum(unused(c, more) for c in level.children) for more in (0, wanted))
             beyond_own_guarantee = wanted > before - after
             if after and beyond_own_guarantee and taken(level, name) + wanted + after > limit:
-                rule = "limit, less what is guaranteed to other queues,"
+                owed = sorted(level.children, key=lambda each: -unused(each, wanted))
+                others = " and others" if len(owed) > 1 and unused(owed[1], wanted) else ""
+                rule = f"limit, less what is guaranteed to queue {owed[0].name}{others},"
+                left, of_cluster = max(limit - after, 0), limit != level.capability.get(name)
                 return Shortfall(
-                    level, name, max(limit - after, 0), taken(level, name), wanted, rule
+                    level, name, left, taken(level, name), wanted, rule, of_cluster=of_cluster
                 )
         return None

@@ -304,13 +304,13 @@ class RoomSearch:
             users = [
                 task
                 for task in self._candidates.in_queue(shortfall.queue)
-                if task.shape.request.get(resource)
+                if task.charge.get(resource)
             ]
             missing = shortfall.missing
             users.sort(
                 key=lambda task: (
                     price(task).top,
-                    (price(task).weight + 1e-9) / min(task.shape.request[resource], missing),
+                    (price(task).weight + 1e-9) / min(task.charge[resource], missing),
                     price(task),
                 )
             )

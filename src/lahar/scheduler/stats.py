@@ -30,6 +30,18 @@ class JobStats:
     unscheduled_tasks: int
     scheduling_seconds: float | None
     """From its creation to its latest placement; None before the first."""
+    created: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class CardStats:
+    """One vGPU card."""
+
+    node: str
+    uuid: str
+    memory: int
+    pods: list[tuple[str, int, int]]
+    """The name of each pod on it, with its memory and cores."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +49,7 @@ class Stats:
     queues: list[QueueStats] = field(default_factory=list)
     jobs: list[JobStats] = field(default_factory=list)
     """Only those that still exist."""
+    cards: list[CardStats] = field(default_factory=list)
     waiting_jobs: int = 0
     holds: int = 0
     counts: dict[str, int] = field(default_factory=dict)

@@ -173,6 +173,7 @@ class Turns:
             return None
         for entry in session.policy.entries:
             entry.plugin.evicted(found.plan.victims)
+        job.victims = [victim.key for victim in found.plan.victims]
         self._dispatcher.evict(found.plan.victims, _notice(found, demand), now)
         self._starter.await_victims(job, found.plan.spots, now)
         self._holds.note_placed({spot.row for spot in found.plan.spots}, demand.queue)

@@ -129,7 +129,8 @@ class VictimRules:
     def gang_protection(self) -> str:
         if self.by_gang:
             return "their gangs have no pod to spare, and allowWholeBundle is false"
-        return f"plugin gang keeps their jobs at minMember (its enable{self.switch} is on)"
+        whole = "gangreclaim" if self.reclaim else "gangpreempt"
+        return f"plugin gang keeps their jobs at minMember (the action {whole} evicts gangs whole)"
 
 
 _NO_SHARES = "no plugin gives queues a share"
@@ -252,6 +253,8 @@ class Victims(Candidates):
                 continue
             passed_over = 0
             for job in queue.jobs:
+                if job.group is None:
+                    continue
                 if job is claimant:
                     if job.ready and job.whole and not rules.by_gang:
                         yield job

@@ -11,11 +11,12 @@ from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass, Taint
 from lahar.api.duration import format_duration
 from lahar.api.meta import Manifest
 from lahar.api.quantity import format_amount, format_resources, parse_resources
+from lahar.api.taints import HARD_EFFECTS
 from lahar.cluster.task import FOREVER
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.demand import Demand
 from lahar.scheduler.diagnosis import Diagnosis
-from lahar.scheduler.node_rules import HARD_EFFECTS, selected, untolerated
+from lahar.scheduler.node_rules import selected, untolerated
 from lahar.scheduler.wait import Cause
 from lahar.sim.edits import Edit, Path
 

@@ -34,7 +34,7 @@ def cards_on(node: Node) -> list[Card]:
         rows = [[x.strip() for x in row.split(",")] for row in registered.split(":") if row.strip()]
         return [
             Card(uuid, int(memory), healthy.lower() == "true", int(slots))
-            for uuid, slots, memory, _, healthy, _ in rows
+            for uuid, slots, memory, _, healthy, *_ in rows
         ]
     size = parse_resources(node.status.allocatable | node.status.capacity)
     count = size.get(_NUMBER, 0)

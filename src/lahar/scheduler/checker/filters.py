@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from lahar.api.core import Namespace, Node, Taint
 from lahar.api.pod import Affinity, Pod, PodAffinityTerm, SpreadConstraint
@@ -76,7 +77,12 @@ def _tolerates(pod: Pod, taint: Taint) -> bool:
             continue
         if toleration.key and toleration.key != taint.key:
             continue
-        if toleration.operator == "Exists" or toleration.value == taint.value:
+        if toleration.operator in ("Gt", "Lt"):
+            with suppress(ValueError):
+                above = int(taint.value) - int(toleration.value)
+                if above > 0 if toleration.operator == "Gt" else above < 0:
+                    return True
+        elif toleration.operator == "Exists" or toleration.value == taint.value:
             return True
     return False
 

@@ -74,6 +74,8 @@ class Record:
         """By the key of their PodGroup."""
         self.sizes: dict[str, Resources] = {}
         """What is allocatable on each node that the scheduler may use."""
+        self._last_queue: dict[str, str] = {}
+        """For pods whose PodGroup is gone, by its key, the queue that they count against."""
         self._scheduler_names = scheduler_names
         self._default_queue = default_queue
         self._node_selector = node_selector
@@ -105,6 +107,8 @@ class Record:
         known = self._objects[type(obj)].get(obj.key)
         if known and (known.metadata.uid == obj.metadata.uid or not isinstance(obj, PodGroup)):
             del self._objects[type(obj)][obj.key]
+            if isinstance(known, PodGroup) and obj.key in self.members:
+                self._last_queue[obj.key] = known.spec.queue or self._default_queue
             if isinstance(obj, Node):
                 self.sizes.pop(obj.key, None)
 
@@ -129,11 +133,12 @@ class Record:
         return default if value is None else str(value).lower() == "true"
 
     def queues_of(self, group_key: str) -> list[str]:
-        """A group's queue and that queue's ancestors; none if there is no such group."""
+        """A group's queue and that queue's ancestors; none if no queue is known."""
         group, queues = self.all(PodGroup).get(group_key), self.all(Queue)
-        if group is None:
+        own = group.spec.queue or self._default_queue if group else self._last_queue.get(group_key)
+        if not own:
             return []
-        path = [group.spec.queue or self._default_queue]
+        path = [own]
         nested = self.switched_on("capacity", "Hierarchy")
         while path[-1] != ROOT_QUEUE:
             queue = queues.get(path[-1])
@@ -163,12 +168,20 @@ class Record:
         self._assign(entry, key_of(pod.metadata.namespace, name) if name and ours else "")
 
     def _assign(self, entry: Entry, group: str) -> None:
+        if group and entry.group == group:
+            return
         if entry.group:
             del self.members[entry.group][entry]
             if not self.members[entry.group]:
                 del self.members[entry.group]
+                self._last_queue.pop(entry.group, None)
         entry.group = group
         if group:
+            marks = entry.pod.metadata.annotations
+            if group not in self.members:
+                self._last_queue[group] = marks.get(keys.QUEUE_NAME) or marks.get(
+                    keys.POD_QUEUE, ""
+                )
             self.members.setdefault(group, {})[entry] = None
 
 
@@ -179,6 +192,15 @@ def footprint(pod: Pod) -> Resources:
         request = {}
     request.pop("volcano.sh/vgpu-memory-percentage", None)
     return request | {PODS: 1}
+
+
+def with_granted(amounts: Resources, pod: Pod, shares: Iterable[tuple[int, int]]) -> Resources:
+    """`amounts` as a queue is charged, for a pod with these shares (memory, cores) of cards."""
+    if not any("/vgpu-" in name for name in pod_requests(pod.spec)):
+        return amounts
+    shares = list(shares)
+    sums = {"memory": sum(each[0] for each in shares), "cores": sum(each[1] for each in shares)}
+    return amounts | {f"volcano.sh/vgpu-{name}": n for name, n in sums.items() if n}
 
 
 def total(entries: Iterable[Entry]) -> Counter[str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from lahar.api import keys
 from lahar.api.core import Node
 from lahar.api.pod import Pod
-from lahar.api.quantity import PODS
+from lahar.api.quantity import PODS, Resources
 from lahar.api.selectors import matches
 from lahar.cluster.arrays import LARGEST
 from lahar.cluster.state import Claim, Cluster
@@ -15,7 +15,7 @@ from lahar.cluster.task import NOWHERE, State
 from lahar.cluster.terms import Query
 from lahar.scheduler.checker.cards import shares_of
 from lahar.scheduler.checker.filters import host_ports, namespace_labels
-from lahar.scheduler.checker.record import Record, footprint
+from lahar.scheduler.checker.record import Entry, Record, footprint, with_granted
 from lahar.scheduler.checker.violation import ViolationError, require
 from lahar.scheduler.reservations import Reservations
 
@@ -91,21 +91,14 @@ class Recount:
             _same(f"the {name} room of", found, expected)
 
     def _cards(self) -> None:
-        cluster, nodes = self._cluster, self._record.all(Node)
+        cluster = self._cluster
         shares = [
             (kept.node, grant.card, grant.memory, grant.cores)
             for kept in self._kept
             for grant in kept.claim.spot.cards
         ]
         for entry in self._residents:
-            task = cluster.tasks[entry.pod.key]
-            if task.shape.cards:
-                usable = entry.node in self._record.sizes and cluster.cards.cards.get(task.row)
-                # Until its bind is sent, a recreated pod may still carry its namesake's cards.
-                usable = None if task in cluster.withheld else usable
-                named = shares_of(entry, nodes[entry.node]) if usable else None
-                # A pod whose annotations name no card is wherever the engine assumes it to be.
-                shares += [(entry.node, *each[-3:]) for each in named or task.cards]
+            shares += [(entry.node, *each) for each in self._shares(entry)]
         expected: Tally = Counter()
         for node, card, memory, cores in shares:
             expected.update({(node, card, "used_memory"): memory, (node, card, "users"): 1})
@@ -118,6 +111,22 @@ class Recount:
             if value
         }
         _same("the card", found, expected)
+
+    def _shares(self, entry: Entry) -> list[tuple[int, int, int]]:
+        """The card, memory and cores of each of the pod's shares."""
+        cluster, task = self._cluster, self._cluster.tasks[entry.pod.key]
+        if not task.shape.cards:
+            return []
+        usable = entry.node in self._record.sizes and cluster.cards.cards.get(task.row)
+        # Until its bind is sent, a recreated pod may still carry its namesake's cards.
+        usable = None if task in cluster.withheld else usable
+        named = shares_of(entry, self._record.all(Node)[entry.node]) if usable else None
+        # A pod whose annotations name no card is wherever the engine assumes it to be.
+        return [(each.card, each.memory, each.cores) for each in named or task.cards]
+
+    def _charge(self, entry: Entry) -> Resources:
+        shares = [each[1:] for each in self._shares(entry)]
+        return with_granted(entry.footprint, entry.pod, shares) if shares else entry.footprint
 
     def _ports(self) -> None:
         users = [(e.pod, e.node) for e in self._residents] + [(k.pod, k.node) for k in self._kept]
@@ -166,7 +175,7 @@ class Recount:
                     expected[key, "ready"] += 1
                     expected[key, "task", entry.pod.metadata.setting(keys.TASK_SPEC) or ""] += 1
                     if entry.node:
-                        _add(expected, [key], entry.footprint)
+                        _add(expected, [key], self._charge(entry))
                         expected[key, PODS] -= 1
                 expected[key, "waiting"] += not (entry.node or entry.pod.finished)
         found: Tally = Counter()
@@ -185,11 +194,16 @@ class Recount:
         }
         for entry in self._residents:
             queues = record.queues_of(entry.group)
-            _add(books["allocated"], queues, entry.footprint)
+            _add(books["allocated"], queues, self._charge(entry))
             if entry.leaving:
-                _add(books["leaving"], queues, entry.footprint)
+                _add(books["leaving"], queues, self._charge(entry))
         for claim, pod, group, _ in self._kept:
-            _add(books[claim.book], record.queues_of(group), footprint(pod))
+            shares = [(grant.memory, grant.cores) for grant in claim.spot.cards]
+            _add(
+                books[claim.book],
+                record.queues_of(group),
+                with_granted(footprint(pod), pod, shares),
+            )
         for book, expected in books.items():
             found = {
                 (name, resource): value

@@ -14,7 +14,7 @@ class Capacity(QueuePlugin):
         self._levels = int(arguments.number("ancestorReclaimLevel", 0)) if self.hierarchy else 0
         arguments.accept("ancestorReclaimLevel")
         for key in ("DynamicResourceAllocationEnable", "DRAConsumableCapacityEnable"):
-            arguments.refuse(f"capacity.{key}", "quota for dynamic resource allocation")
+            arguments.ignore(f"capacity.{key}", "dynamic resource allocation is not supported")
 
     def deserved(self, queue: Queue) -> dict[str, float]:
         deserved: dict[str, float] = {}
@@ -48,10 +48,12 @@ class Capacity(QueuePlugin):
         ours, theirs = eviction.claimant.queue, victim.job.queue if victim.job else None
         if ours is None or theirs is None:
             return False
-        request = victim.shape.request
-        owed = self._owed(eviction.claimant, eviction.amounts)
+        request = victim.charge
         if not any(name in request for name in eviction.amounts):
             return False
+        owed = self._owed(eviction.claimant, eviction.amounts, against=theirs)
+        if not owed and self._levels and self._owed(eviction.claimant, eviction.amounts):
+            return False  # the share that it is within is the victim's too
         wholly = self.within_share(ours, eviction.amounts)
         for level in theirs.path[: self._levels + 1]:
             if level in ours.path:
@@ -72,10 +74,13 @@ class Capacity(QueuePlugin):
             if name in deserved
         }
 
-    def _owed(self, job: Job, amounts: Resources) -> set[str]:
-        """The wanted resources in which the queue, or a near ancestor, is within its share."""
+    def _owed(self, job: Job, amounts: Resources, against: Queue | None = None) -> set[str]:
+        """The wanted resources in which the queue is within its share, or a near ancestor is
+        that it does not have in common with `against`."""
         owed: set[str] = set()
         for level in job.queue.path[:-1][: self._levels + 1] if job.queue else ():
+            if against and level in against.path:
+                break
             within = self._within(level, amounts)
             # Two jobs that each borrow what the other is owed could otherwise swap for ever.
             if not job.was_evicted or (level is job.queue and all(within.values())):

@@ -7,7 +7,8 @@ import numpy as np
 
 from lahar.api import keys
 from lahar.api.errors import InputError
-from lahar.cluster.arrays import Amounts, Mask, Scores
+from lahar.api.quantity import GPU
+from lahar.cluster.arrays import Amounts, Mask, Rows, Scores
 from lahar.cluster.cards import VGPU_IDS, Ask, Card, CardRequest, Grant, Grants
 from lahar.cluster.task import NOWHERE, Spot, Task
 from lahar.scheduler.arguments import Arguments
@@ -42,9 +43,11 @@ class DeviceShare(Plugin):
                 f"deviceshare.SchedulePolicy: {self._policy!r} is not binpack or spread"
             )
         self._weight = arguments.number("deviceshare.ScheduleWeight", 0)
-        arguments.accept(
-            "deviceshare.KnownGeometriesCMName", "deviceshare.KnownGeometriesCMNamespace"
-        )
+        for key in ("KnownGeometriesCMName", "KnownGeometriesCMNamespace"):
+            arguments.ignore(
+                f"deviceshare.{key}",
+                "renamed vGPU resources and MIG geometries are not read from that ConfigMap",
+            )
         self._locks = arguments.flag("deviceshare.NodeLockEnable", False)
         arguments.refuse("deviceshare.GPUExclusiveRules", "GPU exclusivity by rule")
         for key in ("AscendMindClusterVNPUEnable", "AscendHAMiVNPUEnable"):
@@ -52,6 +55,7 @@ class DeviceShare(Plugin):
         self._suitable = lru_cache(64)(self._find_suitable)
         self._rooms: dict[tuple[Ask, _Filters], CardRoom] = {}
         self._rooms_at = -1
+        self._stamp = 0
 
     def restrict(self, task: Task) -> Iterator[Rejection]:
         if request := self._request(task):
@@ -61,6 +65,8 @@ class DeviceShare(Plugin):
     def filter(self, task: Task) -> Iterator[Rejection]:
         if request := self._request(task):
             full = self._free_room(task, request.asks[0]).copies() == 0
+            if self.cluster.cards.also_whole:
+                full |= self._taken_whole(task, request.asks[0])
             if len(request.asks) > 1:
                 for ask in request.asks[1:]:
                     full |= self._free_room(task, ask).copies() == 0
@@ -71,6 +77,10 @@ class DeviceShare(Plugin):
                 "free" if request.sharing == "gpu-number" else "with enough memory and cores left"
             )
             yield Rejection(full, Verdict.BUSY, f"no GPU {what}")
+        if self.cluster.cards.also_whole and GPU in task.shape.request:
+            rows = np.fromiter(self.cluster.cards.also_whole, np.intp)
+            shared = rows[self._unshared(rows) < task.shape.request[GPU]]
+            yield Rejection(self.cluster.nodes.mask(shared), Verdict.BUSY, "too few unshared GPUs")
 
     def slots(self, task: Task) -> Amounts | None:
         request = self._request(task)
@@ -110,7 +120,9 @@ class DeviceShare(Plugin):
         assert request is not None
         if request.sharing != "vgpu":
             indexes = ",".join(str(grant.card) for grant in spot.cards)
-            return {keys.GPU_INDEX: indexes, "volcano.sh/predicate-time": str(int(now * 1e9))}
+            # The device plugin tells a node's pods of equal size apart by this stamp alone.
+            self._stamp = max(self._stamp + 1, int(now * 1e9))
+            return {keys.GPU_INDEX: indexes, "volcano.sh/predicate-time": str(self._stamp)}
         cards = self.cluster.cards.cards[spot.row]
         ids = ";".join(
             "".join(
@@ -133,15 +145,41 @@ class DeviceShare(Plugin):
         request = task.shape.cards
         return request if request and request.sharing in self._enabled else None
 
+    def _unshared(self, rows: Rows) -> Amounts:
+        """On nodes that offer their cards both ways, how many no pod has in either way."""
+        in_use = np.count_nonzero(self.cluster.cards.users[rows], axis=-1)
+        unshared: Amounts = self.cluster.nodes.free[GPU][rows] - in_use
+        return unshared
+
+    def _taken_whole(self, task: Task, ask: Ask) -> Mask:
+        """The nodes whose cards with room for `ask` are too few once whole GPUs are counted."""
+        table = self.cluster.cards
+        rows = np.fromiter(table.also_whole, np.intp)
+        takers = self._usable(task)[rows] & table.takers(ask, rows)
+        shared = np.count_nonzero(takers & (table.users[rows] > 0), axis=1)
+        unshared = np.maximum(self._unshared(rows) - task.shape.request.get(GPU, 0), 0)
+        return self.cluster.nodes.mask(rows[shared + unshared < ask.cards])
+
+    def _takers(self, task: Task, row: int, ask: Ask, order: Amounts) -> Amounts:
+        """The cards of `order` that may serve `ask`."""
+        table = self.cluster.cards
+        takers: Amounts = order[(self._usable(task)[row] & table.takers(ask, row))[order]]
+        if row in table.also_whole:
+            unused = table.users[row][takers] == 0
+            spare = self._unshared(np.array([row]))[0] - task.shape.request.get(GPU, 0)
+            takers = takers[~unused | (unused.cumsum() <= spare)]
+        return takers
+
     def _still_serves(self, task: Task, request: CardRequest, row: int, grants: Grants) -> bool:
-        table, usable = self.cluster.cards, self._usable(task)[row]
+        table = self.cluster.cards
         served: Grants = ()
         for number, ask in enumerate(request.asks):
-            takers = usable & table.takers(ask, row)
+            planned = np.array([each.card for each in grants if each.ask == number], dtype=np.int64)
+            takers = self._takers(task, row, ask, planned).tolist()
             own = tuple(
                 each
                 for each in grants
-                if each.ask == number and takers[each.card]
+                if each.ask == number and each.card in takers
                 if (each.memory, each.cores)
                 == (ask.taken_from(table.cards[row][each.card]), ask.cores)
             )
@@ -156,16 +194,15 @@ class DeviceShare(Plugin):
         self, task: Task, row: int, asks: Iterable[tuple[int, Ask]], choosers: Sequence[CardScore]
     ) -> Grants:
         """Serve the containers' `asks`, each with its number, in this order."""
-        table, usable = self.cluster.cards, self._usable(task)[row]
+        table = self.cluster.cards
         grants: Grants = ()
         for number, ask in asks:
             if grants:
                 table.count(row, grants, 1)
-            takers = usable & table.takers(ask, row)
-            order = self._preference(task, row, ask, choosers)
+            takers = self._takers(task, row, ask, self._preference(task, row, ask, choosers))
             if grants:
                 table.count(row, grants, -1)
-            chosen = order[takers[order]][: ask.cards].tolist()
+            chosen = takers[: ask.cards].tolist()
             if len(chosen) < ask.cards:
                 return ()
             cards = table.cards[row]

@@ -30,7 +30,7 @@ class Drf(Plugin):
             return False
         gaining, losing = dict(eviction.claimant.allocated), dict(victim.job.allocated)
         add(gaining, eviction.amounts)
-        add(losing, victim.shape.request, -1)
+        add(losing, victim.charge, -1)
         # A tolerance relative to the share: on a large cluster one pod is a tiny part.
         return self._share(gaining) <= self._share(losing) * (1 + TOLERANCE)
 
@@ -42,7 +42,7 @@ class Drf(Plugin):
         assert eviction.claimant.queue is not None
         assert victim.job is not None
         assert victim.job.queue is not None
-        lost = {name: -n for name, n in victim.shape.request.items()}
+        lost = {name: -n for name, n in victim.charge.items()}
         sides = (self._levels_of(eviction.claimant.queue), self._levels_of(victim.job.queue))
         for ours, theirs in zip(*sides, strict=False):
             if ours[0] != theirs[0]:

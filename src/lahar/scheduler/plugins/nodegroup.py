@@ -32,8 +32,9 @@ class NodeGroup(Plugin):
             yield Rejection(barred, Verdict.NEVER, "its queue has no node group affinity")
             return
         liked, disliked = affinity.node_group_affinity, affinity.node_group_anti_affinity
-        allowed = self._in(*liked.required, *liked.preferred, *disliked.preferred)
-        allowed &= ~self._in(*disliked.required)
+        allowed = self._in(*liked.required, *liked.preferred) & ~self._in(*disliked.required)
+        # A preferred anti-affinity makes a group the last resort, whatever else names it.
+        allowed |= self._in(*disliked.preferred)
         yield Rejection(~allowed, Verdict.NEVER, "not in a node group of its queue")
 
     def score(self, task: Task, fits: Mask) -> Scores | None:

@@ -32,6 +32,7 @@ class Overcommit(Plugin):
                     False,
                     f"resource in cluster is overused: it declares {need} {name}, overcommit "
                     f"allows {left} more on its nodes, and admitted jobs are promised {promised}",
+                    for_nodes=True,
                 )
         return Vote(admit=True)
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from lahar.api.meta import Object
 from lahar.api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from lahar.api.taints import HARD_EFFECTS, tolerates
 from lahar.cluster.nodes import CORDON
 from lahar.cluster.task import Spot, Task
 from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.node_rules import HARD_EFFECTS, selected, tolerates, untolerated
+from lahar.scheduler.node_rules import selected, untolerated
 from lahar.scheduler.plugin import Plugin
 from lahar.scheduler.pod_rules import PodRuleJudge
 from lahar.scheduler.precondition import Precondition
@@ -29,7 +30,10 @@ class Predicates(Plugin):
     def configure(self, arguments: Arguments) -> None:
         self._on = {name for name in _FILTERS if arguments.flag(f"predicate.{name}Enable", True)}
         arguments.accept("predicate.CacheEnable")
-        arguments.refuse("predicate.DynamicResourceAllocationEnable", "dynamic resource allocation")
+        arguments.ignore(
+            "predicate.DynamicResourceAllocationEnable",
+            "dynamic resource allocation is not supported, so a pod with resourceClaims waits",
+        )
         self._judge = PodRuleJudge(self.cluster)
         self._volumes = VolumeJudge(self.cluster, self._on)
         self.cluster.add_ledger(self._volumes)

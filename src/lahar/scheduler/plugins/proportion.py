@@ -17,6 +17,7 @@ class Proportion(QueuePlugin):
         self._seen: dict[Queue, tuple[int, Resources]] = {}
         """Each queue's demand, and its revision at the time."""
         self._wants: dict[str, dict[Queue, int]] = {}
+        self._totals: dict[str, int] = {}
         self._shares: dict[str, Mapping[Queue, float]] = {}
         self._contended: dict[str, dict[Queue, float]] = {}
         """The shares that bind: those of queues that want more, where others want some too."""
@@ -40,11 +41,15 @@ class Proportion(QueuePlugin):
                     wants.pop(queue, None)
                     if name in demand:
                         wants[queue] = min(demand[name], queue.capability.get(name) or demand[name])
+        for name in self._wants:
+            total = self.cluster.usable.total(name)
+            if self._totals.get(name) != total:
+                self._totals[name], changed[name] = total, None
         return sum(map(self._share_out, changed)) > 0
 
     def _share_out(self, name: str) -> bool:
         """Returns whether a share that binds has changed."""
-        wants, total = self._wants[name], self.cluster.nodes.total.get(name, 0)
+        wants, total = self._wants[name], self._totals[name]
         before = self._contended.pop(name, {})
         if name not in self.guaranteed and sum(wants.values()) <= total:
             self._shares[name] = wants
@@ -80,7 +85,7 @@ class Proportion(QueuePlugin):
     def reclaimable(self, eviction: Eviction, victim: Task) -> bool:
         queue = victim.job.queue if victim.job else None
         return queue is not None and any(
-            name in victim.shape.request and queue.usage(name) > share + TOLERANCE
+            name in victim.charge and queue.usage(name) > share + TOLERANCE
             for name, share in self.deserved(queue).items()
         )
 
