@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lahar.api import keys
 from lahar.api.core import Node
-from lahar.api.quantity import parse_resources
+from lahar.api.quantity import GPU, parse_resources
 from lahar.scheduler.checker.record import Entry, Record
 
 _MEMORY = "volcano.sh/gpu-memory"
@@ -75,6 +75,7 @@ def objections(
         wanted = 1 if sharing == _MEMORY else entry.footprint[_NUMBER]
         if len({share.card for share in own or ()}) != wanted:
             yield f"it is not given the {wanted} cards that it asks for"
+    yield from _also_whole(record, entry, node, neighbours, own or ())
     if not own:
         return
     everyone = own + [share for other in neighbours for share in shares_of(other, node) or ()]
@@ -90,3 +91,18 @@ def objections(
             or sum(cores) > 100
         ):
             yield f"card {card.name} is given out twice"
+
+
+def _also_whole(
+    record: Record, entry: Entry, node: Node, neighbours: Sequence[Entry], own: Sequence[Share]
+) -> Iterator[str]:
+    """Where `nvidia.com/gpu` names the same cards, a card is either shared or taken whole."""
+    shared = {share.card for other in neighbours for share in shares_of(other, node) or ()}
+    opened = {share.card for share in own} - shared
+    whole = record.sizes[node.key].get(GPU, 0)
+    if whole and (opened or (shared and GPU in entry.footprint)):
+        count = node.metadata.labels.get("nvidia.com/gpu.count", "0")
+        distinct = count.isdecimal() and int(count) >= whole + len(cards_on(node))
+        taken = sum(each.footprint.get(GPU, 0) for each in (entry, *neighbours))
+        if not distinct and taken + len(shared | opened) > whole:
+            yield "a card is given out both whole and in shares"
