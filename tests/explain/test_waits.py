@@ -97,9 +97,7 @@ def test_only_jobs_that_want_the_same_nodes_are_ahead():
     [
         pytest.param(None, {}, "neither preempt nor reclaim", id="no action"),
         pytest.param(PREEMPT, {"priority": 9}, "priority is not lower", id="priority"),
-        pytest.param(
-            config("allocate, preempt", "priority gang"), {}, "gangpreempt", id="gang"
-        ),
+        pytest.param(config("allocate, preempt", "priority gang"), {}, "gangpreempt", id="gang"),
         pytest.param(
             GANG_BREAKING,
             {"annotations": {"volcano.sh/preemptable": "false"}},

@@ -149,7 +149,6 @@ class ContainerStatus(Model, frozen=True):
     state: ContainerState = ContainerState()
     allocated_resources: dict[str, Quantity] | None = None
     resources: ResourceRequirements | None = None
-    allocated_resources: dict[str, Quantity] | None = None
 
 
 class PodStatus(Model, frozen=True):

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from lahar.api import batch, keys, scheduling
 from lahar.api.core import SYSTEM_PRIORITIES, Namespace, Node, PriorityClass
+from lahar.api.disruptions import disruptions_of
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 from lahar.api.meta import Object, key_of, seconds
@@ -12,12 +13,13 @@ from lahar.api.pod import Pod
 from lahar.api.quantity import CPU, MEMORY, Quantity, Resources, parse_resources
 from lahar.api.scheduling import PodGroup, PodGroupSpec
 from lahar.cluster.cards import VGPU_PERCENTAGE, Card, cards_of, offered_twice
-from lahar.cluster.job import Job
+from lahar.cluster.job import Job, creates_pods
 from lahar.cluster.pod_intake import PodIntake
-from lahar.cluster.state import Cluster
+from lahar.cluster.state import Cluster, Freed
 from lahar.cluster.task import FOREVER
-from lahar.cluster.templates import creating
 
+PODS_GONE = "PodsGone"
+"""The reason of a PodGroup's condition when it had pods and has none."""
 _WAITING_TIME_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 
 
@@ -37,6 +39,8 @@ class Intake:
         self._arrivals = itertools.count()
         self._owned: dict[str, dict[Job, None]] = {}
         """Jobs by the key of the Volcano Job that their group names as its owner."""
+        self._owner_arrivals: dict[str, int] = {}
+        """By the uid of a Volcano Job, the `arrival` of its first group."""
 
     def observe(self, obj: Object, now: float) -> None:
         if type(obj) is Pod:
@@ -86,6 +90,8 @@ class Intake:
         cluster.revisions[kind] += 1
         cluster.changes.kinds.add(kind)
         if kind is batch.Job:
+            if not exists:
+                self._owner_arrivals.pop(obj.metadata.uid, None)
             for job in self._owned.get(obj.key, ()):
                 self._read_owner(job)
         elif kind is PriorityClass:
@@ -152,6 +158,7 @@ class Intake:
     def _set_group(self, job: Job, group: PodGroup | None, now: float) -> None:
         old = job.group
         self._cluster.changes.jobs[job] = None
+        # An assumed group keeps its place, and its room, when the real one comes.
         if old and group and _same_group(old, group):
             job.group = group
             return
@@ -164,11 +171,12 @@ class Intake:
         if owner := _owner_key(group):
             self._owned.setdefault(owner, {})[job] = None
         if group and (old is None or old.metadata.uid != group.metadata.uid):
-            # A group that was assumed keeps its place when the real one comes.
             if old is None or old.metadata.uid:
                 job.created = seconds(group.metadata.creation_timestamp, now)
                 job.arrival = next(self._arrivals)
                 job.phase = "Pending"
+                job.had_pods = _shows_pods(group) or bool(job.tasks and old is None)
+            job.automatic = _made_for_pods(group)
             job.phase = group.status.phase or job.phase
         job.group = group
         job.version += 1
@@ -176,6 +184,8 @@ class Intake:
         self._read_spec(job, now)
         self._read_priority(job)
         self._read_owner(job)
+        if job.ready:
+            self._cluster.changes.kinds.add(PodGroup)
 
     def _read_spec(self, job: Job, now: float) -> None:
         group, spec = job.group, job.group.spec if job.group else PodGroupSpec()
@@ -228,13 +238,23 @@ class Intake:
         job.owner = owner if owner and named and named.uid == owner.metadata.uid else None
         if not (old and job.owner and _creates_alike(old, job.owner)):
             job.owner_version += 1
+            self._cluster.changes.jobs[job] = None
+        if job.owner:
+            # A Job keeps its age when it restarts, though it then gets a new group.
+            job.created = seconds(job.owner.metadata.creation_timestamp, job.created)
+            job.arrival = self._owner_arrivals.setdefault(job.owner.metadata.uid, job.arrival)
+            job.disruptions = disruptions_of(job.owner)
         marks = job.group.metadata.annotations if job.group else {}
         limit = self._duration(job, keys.TIME_LIMIT, marks.get(keys.TIME_LIMIT))
         if limit is None and job.owner:
             limit = self._duration(job, "runningEstimate", job.owner.spec.running_estimate)
+        if job.declared_limit != (limit or FOREVER):
+            placed = job.placed()
+            self._cluster.changes.freed += (Freed(task, task.row, task.endless) for task in placed)
+            self._cluster.changes.arrived += placed
         job.declared_limit = limit or FOREVER
         self._cluster.timed |= bool(limit)
-        if not job.ready:
+        if not job.ready or job.expected:
             self._cluster.changes.jobs[job] = None
 
     def _duration(self, job: Job, key: str, text: str | None) -> float | None:
@@ -280,7 +300,26 @@ def _owner_key(group: PodGroup | None) -> str:
 
 
 def _creates_alike(old: batch.Job, new: batch.Job) -> bool:
-    return creating(old) == creating(new) and (old.spec is new.spec or old.spec == new.spec)
+    before, after = old.status.state, new.status.state
+    return (
+        creates_pods(old) == creates_pods(new)
+        and (before.blocked and before.message) == (after.blocked and after.message)
+        and (old.spec is new.spec or old.spec == new.spec)
+    )
+
+
+def _shows_pods(group: PodGroup) -> bool:
+    """Whether its status tells that it has had pods."""
+    status = group.status
+    return status.phase in ("Running", "Unknown", "Completed") or any(
+        each.type == "Scheduled" or each.reason == PODS_GONE for each in status.conditions
+    )
+
+
+def _made_for_pods(group: PodGroup) -> bool:
+    """Such a group is named for the uid of one of its owners."""
+    meta = group.metadata
+    return any(meta.name == f"podgroup-{owner.uid}" for owner in meta.owner_references)
 
 
 def _same_node(old: Node, new: Node) -> bool:
@@ -303,7 +342,7 @@ def _same_queue(old: scheduling.Queue, new: scheduling.Queue) -> bool:
 
 def _same_group(old: PodGroup, new: PodGroup) -> bool:
     return (
-        old.metadata.uid == new.metadata.uid
+        old.metadata.uid in (new.metadata.uid, "")
         and old.spec == new.spec
         and old.metadata.annotations == new.metadata.annotations
         and old.metadata.owner_references == new.metadata.owner_references

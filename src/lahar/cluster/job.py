@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from lahar.api import batch
+from lahar.api.disruptions import Disruption
 from lahar.api.quantity import Resources, add
 from lahar.api.scheduling import PodGroup, PodGroupSpec, SubGroupPolicy
 from lahar.cluster.shape import Shape
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 _ORDER = attrgetter("order")
 _STATES = tuple(State)
 _NO_SPEC = PodGroupSpec()
+_CREATING = ("", "Pending", "Running", "Restarting")
+DISRUPTION_MEMORY = 3600.0
+"""For how long after its pause a disruption still counts against its node."""
 
 
 @dataclass(slots=True, eq=False)
@@ -42,18 +46,28 @@ class Kind(NamedTuple):
     peers: tuple[PodSet, ...]
     subgroup: Subgroup | None
     expected: bool
+    may_preempt: bool
 
     @staticmethod
     def of(task: Task) -> Kind:
-        return Kind(task.shape, task.role, task.priority, task.peers, task.subgroup, task.expected)
+        preempts = task.pod.spec.preemption_policy != "Never"
+        return Kind(
+            task.shape, task.role, task.priority, task.peers, task.subgroup, task.expected, preempts
+        )
 
 
 class Job:
     def __init__(self, key: str) -> None:
         self.key = key
+        self.namespace = key.partition("/")[0]
         self.group: PodGroup | None = None
         self.spec = _NO_SPEC
         self.owner: batch.Job | None = None
+        self.automatic = False
+        """Its PodGroup was made for ordinary pods, and comes after them."""
+        self.had_pods = False
+        self.disruptions: tuple[Disruption, ...] = ()
+        """The latest of its pods that the cluster ended, oldest first."""
         self.queue: Queue | None = None
         self.priority = 0
         self.created = 0.0
@@ -84,6 +98,9 @@ class Job:
         self.tasks: dict[str, Task] = {}
         self.expected: dict[str, Task] = {}
         """Stand-ins for the gang, until its Job has created enough pods."""
+        self.expected_roles: Counter[str] = Counter()
+        self.dependent_minimums: dict[str, int] = {}
+        """For tasks with `dependsOn`, the pods that must have room when the gang starts."""
         self.pending: dict[Kind, list[Task]] = {}
         self.subgroups: dict[tuple[str, ...], Subgroup] = {}
         self.states = dict.fromkeys(_STATES, 0)
@@ -115,6 +132,69 @@ class Job:
     @property
     def admitted(self) -> bool:
         return self.phase != "Pending"
+
+    @property
+    def owner_creates(self) -> bool:
+        """Whether it is a Volcano Job's, and the controller would create the pods that it lacks."""
+        return self.owner is not None and creates_pods(self.owner)
+
+    @property
+    def pods_gone(self) -> bool:
+        """It has no pod that runs or waits, and none is due. A new group's pods are due."""
+        states = self.states
+        if states[State.PLACED] or states[State.PENDING] or states[State.GATED]:
+            return False
+        return not self.owner_creates and (self.had_pods or self.automatic or bool(self.owner))
+
+    @property
+    def expects_pods(self) -> bool:
+        """Whether the pods that it declares but lacks can be counted on to come."""
+        return not (self.pods_gone or (self.owner and self.owner.status.state.blocked))
+
+    @property
+    def awaits_gang(self) -> bool:
+        """Whether placeholders stand in for its gang, and not only for its dependent tasks."""
+        roles = self.expected_roles
+        return bool(roles) and any(role not in self.dependent_minimums for role in roles)
+
+    def pending_kinds(self) -> list[Kind]:
+        """The kinds that it is judged by: placeholders where it has them, else real pods."""
+        if not self.expected:
+            return list(self.pending)
+        gang, dependents, roles = self.awaits_gang, self.dependent_minimums, self.expected_roles
+        return [
+            kind
+            for kind in self.pending
+            if kind.expected == (kind.role in roles if kind.role in dependents else gang)
+        ]
+
+    def dependents_lacking(self) -> dict[str, int]:
+        """How many more pods each dependent task must have placed."""
+        minimums, ready = self.dependent_minimums, self.ready_by_role
+        return {role: n - ready[role] for role, n in minimums.items() if n > ready[role]}
+
+    @property
+    def interrupted(self) -> bool:
+        """It has pods on nodes, but is short of its minimum."""
+        on_nodes = self.states[State.PLACED] or self.states[State.LEAVING]
+        return bool(on_nodes) and (not self.whole or bool(self.dependents_lacking()))
+
+    @property
+    def is_service(self) -> bool:
+        """Whether its pending pods are replicas that never finish, such as a Deployment's."""
+        pod = next(iter(self.pending.values()))[0].pod if self.pending else None
+        if pod is None or pod.spec.restart_policy != "Always":
+            return False
+        controller = pod.metadata.controller
+        return self.automatic or (controller is not None and controller.api_version == "apps/v1")
+
+    @property
+    def paused_until(self) -> float:
+        """After a disruption, its Job creates no pod before this time."""
+        return max([each.until for each in self.disruptions], default=0.0)
+
+    def recent_disruptions(self, now: float) -> list[Disruption]:
+        return [each for each in self.disruptions if now < each.until + DISRUPTION_MEMORY]
 
     @property
     def role_minimums(self) -> dict[str, int]:
@@ -157,7 +237,11 @@ class Job:
     def count_state(self, task: Task, sign: int) -> None:
         if task.state is State.PENDING:
             (self.add_pending if sign > 0 else self.remove_pending)(task)
-        if not task.expected:
+        if task.expected:
+            self.expected_roles[task.role] += sign
+            if not self.expected_roles[task.role]:
+                del self.expected_roles[task.role]
+        else:
             self.states[task.state] += sign
             self.bound += sign * task.confirmed
             self.running += sign * (
@@ -180,3 +264,7 @@ class Job:
         del alike[alike.index(task, start)]
         if not alike:
             del self.pending[kind]
+
+
+def creates_pods(owner: batch.Job) -> bool:
+    return owner.status.state.phase in _CREATING and not owner.metadata.deletion_timestamp

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from lahar.api import keys
+from lahar.api.disruptions import BY_KUBELET, disruption_of
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 from lahar.api.meta import key_of, seconds
@@ -17,6 +18,9 @@ from lahar.cluster.task import FOREVER, NOWHERE, State, Task
 
 BORROWED_FROM = "lahar.dev/borrowed-from"
 _TASK_PRIORITY = "volcano.sh/task-priority"
+_OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
+"""The Job controller marks a pod so before it deletes it."""
+_DISRUPTIONS_KEPT = 16
 _NO_VGPU_NUMBER = (
     f"a container asks for vGPU memory with no {VGPU_NUMBER}, so the device plugin will give it "
     "no card, and may give its share to the node's next pod"
@@ -80,6 +84,8 @@ class PodIntake:
             cluster.expected[task] = None
         else:
             cluster.tasks[task.key] = task
+            for uid in _owning_pods(pod):
+                cluster.owned_pods.setdefault(uid, {})[task] = None
         if job:
             self._join(task, job)
         if task.declared_limit or pod.spec.active_deadline_seconds:
@@ -115,6 +121,10 @@ class PodIntake:
             del cluster.expected[task]
         else:
             del cluster.tasks[task.key]
+            for uid in _owning_pods(task.pod):
+                del cluster.owned_pods[uid][task]
+                if not cluster.owned_pods[uid]:
+                    del cluster.owned_pods[uid]
         cluster.peers.remove(task)
 
     @contextmanager
@@ -185,6 +195,7 @@ class PodIntake:
             and pod.terminating == old.terminating
             and pod.spec.scheduling_gates == old.spec.scheduling_gates
             and pod.metadata.annotations == old.metadata.annotations
+            and pod.metadata.owner_references == old.metadata.owner_references
         )
 
     def _join(self, task: Task, job: Job) -> None:
@@ -205,8 +216,11 @@ class PodIntake:
                 task.subgroup = subgroup
                 break
         job.count_state(task, 1)
+        job.had_pods |= not (task.expected or task.pod.terminating)
         if task.state is State.SUCCEEDED:
             job.count_ready(task, 1)
+        elif task.state is State.FAILED and job.owner is None:
+            _note_disruption(job, task.pod)
         self._cluster.changes.jobs[job] = None
 
     def _read_settings(self, task: Task) -> None:
@@ -262,6 +276,18 @@ def queue_named_by(pod: Pod) -> str:
     return marks.get(keys.QUEUE_NAME) or marks.get(keys.POD_QUEUE, "")
 
 
+def _owning_pods(pod: Pod) -> Collection[str]:
+    owners = pod.metadata.owner_references
+    return {each.uid for each in owners if each.kind == "Pod"} if owners else ()
+
+
+def _note_disruption(job: Job, pod: Pod) -> None:
+    """For pods that no Volcano Job keeps a record of."""
+    found = disruption_of(pod)
+    if found and found.cause in BY_KUBELET and found not in job.disruptions:
+        job.disruptions = (*job.disruptions[1 - _DISRUPTIONS_KEPT :], found)
+
+
 def _running(pod: Pod, state: State) -> bool:
     return state is State.PLACED and pod.status.phase == "Running"
 
@@ -274,7 +300,8 @@ def _state_of(task: Task, row: int) -> State:
         evicted = task.state is State.LEAVING
         return State.LEAVING if pod.terminating or evicted else State.PLACED
     held_back = pod.terminating or pod.spec.scheduling_gates or task.shape.fault
-    return State.GATED if held_back else State.PENDING
+    doomed = _OUT_OF_SYNC in pod.metadata.annotations
+    return State.GATED if held_back or doomed else State.PENDING
 
 
 def _read_times(task: Task, now: float) -> None:

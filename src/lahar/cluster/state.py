@@ -71,6 +71,8 @@ class Cluster:
         self.leaving: dict[Task, None] = {}
         self.nominees: dict[str, tuple[Pod, Shape]] = {}
         """Other schedulers' pending pods that have a `nominatedNodeName`, by key."""
+        self.owned_pods: dict[str, dict[Task, None]] = {}
+        """By the uid of a pod, the pods that name it as an owner."""
         self.withheld: set[Task] = set()
         """Placed tasks whose binds have not been sent, so that they can simply be unplaced."""
         self.timed = False

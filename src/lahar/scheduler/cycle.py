@@ -120,7 +120,7 @@ class Cycle:
             self._cluster.changes.jobs[job] = None
             self.line.wake_lane(lane)
         elif isinstance(outcome, Next):
-            self._set_may_hold(lane, not self.session.policy.started(job))
+            self._set_may_hold(lane, self.session.policy.short_of_minimum(job))
             self.line.defer(job)
         else:
             self._block(job, lane, outcome, now, lent=lent)

@@ -37,8 +37,8 @@ class Demand:
 
     @property
     def expected(self) -> bool:
-        """Its pods do not exist yet."""
-        return self.tasks[0].expected
+        """Whether nothing can be bound yet, because the pods that start first do not exist."""
+        return self.job.awaits_gang or all(run[0].expected for run in self.runs)
 
     @property
     def quota(self) -> Resources:
@@ -73,10 +73,9 @@ class Selector:
         self._fit = fit
         self._backfills = "backfill" in policy.config.actions
 
-    def kinds(self, job: Job, *, expected: bool | None = None) -> list[Kind]:
+    def kinds(self, job: Job) -> list[Kind]:
         """The kinds of its pending pods in task order; of the stand-ins while it has any."""
-        expected = bool(job.expected) if expected is None else expected
-        kinds = [kind for kind in job.pending if kind.expected == expected]
+        kinds = job.pending_kinds()
         if not self._backfills and (
             self._policy.started(job) or not any(kind.shape.request for kind in kinds)
         ):
@@ -87,7 +86,8 @@ class Selector:
 
     def has_gang(self, job: Job) -> bool:
         """Whether enough real pods are pending to start the job."""
-        kinds = [kind for kind in job.pending if not kind.expected]
+        later = job.dependent_minimums
+        kinds = [kind for kind in job.pending if not (kind.expected or kind.role in later)]
         return self._counts(job, kinds, lambda kind: len(job.pending[kind])) is not None
 
     def demands(self, job: Job, room: Callable[[Task], int]) -> list[Demand]:
@@ -95,20 +95,36 @@ class Selector:
         kinds = self.kinds(job)
         offered: list[dict[Kind, int]] = []
         choices = self._extras if self._policy.started(job) else self._gangs
+        dependents: dict[Kind, int] = {}
+        if job.dependent_minimums and self._policy.gangs:
+            dependents, lacking = _dependents(job), job.dependents_lacking()
+            if self._policy.started(job):
+                if dependents:
+                    return [Demand.of(job, [job.pending[k][:n] for k, n in dependents.items()])]
+                kinds = [kind for kind in kinds if kind.role not in lacking]
+            else:
+                kinds = [kind for kind in kinds if kind.role not in job.dependent_minimums]
         for counts in choices(job, kinds, room):
-            if counts and counts not in offered:
-                offered.append(counts)
+            if counts and counts | dependents not in offered:
+                offered.append(counts | dependents)
         return [
             Demand.of(job, [job.pending[kind][:n] for kind, n in counts.items()])
             for counts in offered
         ]
+
+    def with_replicas(self, demand: Demand, most: int) -> Demand:
+        """A service's demand with further equal replicas, up to `most` pods in all."""
+        run = demand.job.pending[Kind.of(demand.runs[-1][0])]
+        more = max(most - len(demand.tasks), 0)
+        return Demand.of(demand.job, [*demand.runs[:-1], run[: len(demand.runs[-1]) + more]])
 
     def _extras(
         self, job: Job, kinds: list[Kind], _: Callable[[Task], int]
     ) -> Iterator[dict[Kind, int] | None]:
         tried = set()
         for kind in kinds:
-            if (kind.shape, kind.subgroup and kind.subgroup.ready) in tried:
+            likeness = (kind.shape, kind.subgroup and kind.subgroup.ready, kind.may_preempt)
+            if likeness in tried:
                 continue
             counts: dict[Kind, int] = {}
             lacking = (
@@ -121,7 +137,7 @@ class Selector:
             )
             if _fill(counts, among, max(lacking, 1), lambda each: len(job.pending[each])):
                 if not kind.peers:
-                    tried.add((kind.shape, kind.subgroup and kind.subgroup.ready))
+                    tried.add(likeness)
                 yield counts
 
     def _gangs(
@@ -148,6 +164,8 @@ class Selector:
             yield self._counts(
                 job, [first, *(each for each in kinds if each is not first)], possible
             )
+        if not all(kind.may_preempt for kind in in_order):
+            yield self._counts(job, [kind for kind in kinds if kind.may_preempt], possible)
         if any(kind.shape.pod_rules and kind.shape.pod_rules.beside for kind in kinds):
             # A member may have to sit beside a pod that the gang could otherwise do without.
             yield {
@@ -203,6 +221,17 @@ class Selector:
         if by_subgroup or job.subgroups:
             return counts
         return {kind: counts[kind] for kind in kinds if kind in counts}
+
+
+def _dependents(job: Job) -> dict[Kind, int]:
+    """The pods or placeholders that each dependent task lacks, if it has enough of them."""
+    counts: dict[Kind, int] = {}
+    kinds = job.pending_kinds()
+    for role, lacking in job.dependents_lacking().items():
+        own: dict[Kind, int] = {}
+        if _fill(own, [k for k in kinds if k.role == role], lacking, lambda k: len(job.pending[k])):
+            counts |= own
+    return counts
 
 
 def _fill(

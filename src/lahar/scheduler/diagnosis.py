@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from lahar.api.disruptions import Disruption
 from lahar.api.duration import format_duration
 from lahar.api.meta import timestamp
 from lahar.api.quantity import add, format_amount
@@ -76,7 +77,8 @@ class Diagnoses:
         if lane is None or lane.wait is None:
             return None
         # These pass in a moment, and are not worth a write for each job.
-        arriving = lane.wait.cause is Cause.PODS and job.admitted and not job.states[State.GATED]
+        arriving = lane.wait.cause is Cause.PODS and job.admitted and not lane.wait.detail
+        arriving = arriving and not (job.states[State.GATED] or job.states[State.FAILED])
         if lane.wait.cause is Cause.STARTING or (arriving and not job.states[State.PENDING]):
             return None
 
@@ -106,6 +108,8 @@ class Diagnoses:
             if lane not in self._by_lane:
                 self._by_lane[lane] = self._diagnose(job, wait, thorough)
             diagnosis = replace(self._by_lane[lane])
+        if disruptions := job.recent_disruptions(self._now):
+            diagnosis.limits = [*diagnosis.limits, _disrupted(disruptions[-1], self._now)]
         diagnosis.start = self._start_of(job)
         if diagnosis.start is not None:
             diagnosis.may_be_overtaken = may_be_overtaken(self._cycle, job, self._now)
@@ -137,7 +141,7 @@ class Diagnoses:
             if hold.demand.queue is demand.queue:
                 add(amounts, {name: n for name, n in hold.quota.items() if name in amounts})
         shortfall = self._session.policy.shortfall(demand.queue, amounts)
-        return shortfall is not None and not shortfall.soft
+        return shortfall is not None and not (shortfall.soft or shortfall.of_cluster)
 
     def _diagnose(self, job: Job, wait: Wait, thorough: bool) -> Diagnosis:
         diagnosis = Diagnosis(wait.cause, "allocate" if job.admitted else "enqueue")
@@ -152,6 +156,8 @@ class Diagnoses:
         elif demands := self._session.demands(job):
             possible = filter(self._session.placer.could_ever_fit, demands)
             self._judge(next(possible, demands[0]), wait, diagnosis, thorough)
+        elif wait.cause is Cause.PODS and wait.detail:
+            diagnosis.limits.append(wait.detail.removesuffix("."))
         elif job.admitted or job.tasks or not diagnosis.limits:
             diagnosis.limits += _held_back(job) or [self._missing(job)]
         return diagnosis
@@ -176,8 +182,13 @@ class Diagnoses:
             limits.append(f"it needs {_needs(demand)}, and {self._held_for(demand, holds, wait)}")
         elif not limits:
             limits.append(f"it needs {_needs(demand)}, and is waiting for its turn")
-        over_quota = spent or self._lacks_quota(demand, holds if held else [])
-        diagnosis.short_of_nodes = demand.job.admitted and (held or not fits) and not over_quota
+        over_quota = (
+            (spent and not spent.of_cluster)
+            or self._lacks_quota(demand, holds if held else [])
+            or (wait.refusal and not wait.for_nodes)
+        )
+        too_small = wait.for_nodes or (shortfall is not None and shortfall.of_cluster)
+        diagnosis.short_of_nodes = (held or not fits or too_small) and not over_quota
         if wait.cause is not Cause.NEVER:
             actions = self._cycle.turns.evictions.rules
             census = thorough or self._census_budget > 0
@@ -239,6 +250,12 @@ class Diagnoses:
         if pending + job.ready >= job.spec.min_member and pending:
             return "it lacks pods for a minTaskMember or a subgroup"
         size = max(job.spec.min_member, 1)
+        if failed := job.states[State.FAILED]:
+            first = next(task for task in job.tasks.values() if task.state is State.FAILED)
+            others = f" and {failed - 1} more" * (failed > 1)
+            return (
+                f"pod {first.key}{others} failed, which leaves {pending + job.ready} of its {size}"
+            )
         return f"only {pending + job.ready} of the {pods(size)} of its gang exist"
 
     def _ahead(self, demand: Demand) -> list[str]:
@@ -253,6 +270,11 @@ class Diagnoses:
             if other_key < key
         ]
         return [name for _, name in sorted(ahead)]
+
+
+def _disrupted(disruption: Disruption, now: float) -> str:
+    pause = f"; it tries again at {timestamp(int(disruption.until))}" * (now < disruption.until)
+    return f"{disruption.describe()}, so other nodes are preferred{pause}"
 
 
 def _needs(demand: Demand) -> str:

@@ -46,7 +46,7 @@ class Ends(Candidates):
         if task.state is State.PENDING:
             return Price(end, _UNSTARTED)
         size = dominant_share(task.shape.request, self.cluster.nodes.total)
-        return Price(end, 1, size, task.started)
+        return Price(end, 1, seniority=size, work=task.started)
 
     def quota(self, demand: Demand) -> Resources:
         return demand.quota

@@ -21,6 +21,7 @@ from lahar.scheduler.meter import Meter
 from lahar.scheduler.overview import Evictions, Overview, overview
 from lahar.scheduler.policy import Policy
 from lahar.scheduler.reservations import Reservations
+from lahar.scheduler.restarting_jobs import RestartingJobs
 from lahar.scheduler.session import Session
 from lahar.scheduler.stats import Stats
 from lahar.scheduler.status import Reporter
@@ -57,6 +58,7 @@ class Scheduler:
         self.cluster = Cluster()
         self._intake = Intake(self.cluster, scheduler_names, default_queue, node_selector)
         self._lone_pods = LonePods(self.cluster, scheduler_names)
+        self._restarting_jobs = RestartingJobs(self.cluster)
         self._asked: tuple[float, Diagnoses] | None = None
         """What `reason` has worked out since the last step, and for what time."""
         self.meter = Meter()
@@ -87,14 +89,21 @@ class Scheduler:
             if self._checker:
                 self._checker.record.observe(each)
         self._pass_on(obj)
+        if type(obj) is batch.Job and (group := self._restarting_jobs.abandoned(obj)):
+            self.forget(group, now)
 
     def forget(self, obj: Object, now: float) -> None:
+        if type(obj) is scheduling.PodGroup and (group := self._restarting_jobs.successor(obj)):
+            self.observe(group, now)
+            return
         if type(obj) is Pod and (group := self._lone_pods.assumed_group(obj)):
             self.forget(group, now)
         self._intake.forget(obj, now)
         self._pass_on(obj)
         if self._checker:
             self._checker.record.forget(obj)
+        if type(obj) is batch.Job and (group := self._restarting_jobs.abandoned(obj)):
+            self.forget(group, now)
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         self._dispatcher.settle(write, refusal, now)

@@ -10,6 +10,7 @@ from lahar.cluster.queues import Book, Queue
 from lahar.cluster.task import State
 from lahar.scheduler.demand import Demand
 from lahar.scheduler.plugin import Admission, Vote
+from lahar.scheduler.resource_quotas import declared, limits_on, promised, uncreated
 from lahar.scheduler.session import Session
 
 _ANYWHERE = -1  # every bit set
@@ -27,6 +28,8 @@ class Enqueue:
         self._actions = session.policy.config.actions
         self._charges: dict[Job, _Charge] = {}
         self._by_pool: dict[tuple[int, Book], Resources] = {}
+        self._impossible: set[Job] = set()
+        """Admitted jobs that are charged to no one, because they cannot start as things are."""
 
     def vote(self, job: Job, demand: Demand | None, now: float, *, must_wait: bool) -> Vote:
         """`demand` is None for a group that has no pods and no templates."""
@@ -37,6 +40,8 @@ class Enqueue:
         nodes, pool = session.cluster.nodes.present, _ANYWHERE
         # Pods that are declared but not seen may be meant for any node.
         opaque = self.opaque(job, demand)
+        if opaque and not all(session.cluster.nodes.total.get(name) for name in job.min_resources):
+            return self.vote_impossible(job, now)
         if demand and not opaque:
             nodes = reduce(or_, [session.fit.possible(run[0]) for run in demand.runs])
             pool = session.pool(demand)
@@ -52,8 +57,8 @@ class Enqueue:
         return vote
 
     def vote_impossible(self, job: Job, now: float) -> Vote:
-        """A job that no node can take is charged to no one, so it is judged as if alone. Its
-        pods then tell an autoscaler what to buy."""
+        """A job that no node can take is charged to no one, so it is judged as if alone, on a
+        cluster of any size. Its pods then tell an autoscaler what to add."""
         if job.admitted or "enqueue" not in self._actions or not job.min_resources:
             return Vote(admit=True)
         assert job.queue is not None
@@ -63,7 +68,33 @@ class Enqueue:
         admission = Admission(
             job, job.queue, job.min_resources, now, nodes, {}, False, yielding=everything
         )
-        return self._session.admit(admission)
+        admission.needs_new_nodes = True
+        vote = self._session.admit(admission)
+        return self._spares_resource_quotas(job) if vote.admit else vote
+
+    def exceeds_cluster(self, job: Job) -> bool:
+        """Whether it declares more than all nodes have together."""
+        total = self._session.cluster.nodes.total
+        return any(value > total.get(name, 0) for name, value in job.min_resources.items())
+
+    def _spares_resource_quotas(self, job: Job) -> Vote:
+        """Pods that no node can take may wait for ever, so together they may have half of a
+        ResourceQuota at most, and never the last of it."""
+        cluster = self._session.cluster
+        limits = list(limits_on(cluster, job))
+        wanted = uncreated([job]) if limits else {}
+        if not wanted:
+            return Vote(admit=True)
+        waiting, others = declared(job), promised(cluster, job.namespace)
+        for other in self._impossible:
+            if other.namespace == job.namespace:
+                add(waiting, declared(other))
+        for quota, name, hard, used in limits:
+            left = hard - used - others.get(name, 0)
+            if name in wanted and (2 * waiting[name] > hard or wanted[name] >= left):
+                reason = f"its pods would use up {name} in ResourceQuota {quota} while they wait"
+                return Vote(False, reason, holds=False)
+        return Vote(admit=True)
 
     def has_backlog(self, demand: Demand) -> bool:
         """Whether admitted jobs wait for the very same nodes."""
@@ -84,7 +115,13 @@ class Enqueue:
         old = self._charges.pop(job, None)
         if old:
             self._count(old, -1)
-        books = self._books(job, blocked, reserved) if job.queue and possible else {}
+        was_impossible = job in self._impossible
+        self._impossible.discard(job)
+        if job.phase == "Inqueue" and job.group and job.expects_pods:
+            if not possible or (not job.ready and self.exceeds_cluster(job)):
+                self._impossible.add(job)
+        charged = job.queue and possible and not job.pods_gone
+        books = self._books(job, blocked, reserved) if charged else {}
         if books:
             assert job.queue is not None
             pool = _ANYWHERE
@@ -95,7 +132,7 @@ class Enqueue:
             self._charges[job] = _Charge(job.queue, pool, books)
             self._count(self._charges[job], 1)
         before = old.books if old else {}
-        return any(
+        return was_impossible > (job in self._impossible) or any(
             before.get(book, {}).get(name, 0) > books.get(book, {}).get(name, 0)
             for book in ("declared", "backlog")
             for name in before.get(book, ())
@@ -109,14 +146,16 @@ class Enqueue:
     def _books(self, job: Job, blocked: bool, reserved: bool) -> dict[Book, Resources]:
         wanted: Resources = {}
         if not reserved:
-            for kind, tasks in job.pending.items():
-                if kind.expected == bool(job.expected):
-                    add(wanted, kind.shape.charge, len(tasks))
+            for kind in job.pending_kinds():
+                add(wanted, kind.shape.charge, len(job.pending[kind]))
         books: dict[Book, Resources] = {"wanted": wanted}
         placed = job.states[State.PLACED]
         if placed and job.min_resources != job.allocated:
             books["elastic"] = _beyond(job.allocated, job.min_resources)
-        if job.phase == "Inqueue" or (job.admitted and placed >= max(job.spec.min_member, 1)):
+        declares = job.phase == "Inqueue" or (
+            job.admitted and placed >= max(job.spec.min_member, 1)
+        )
+        if declares and job.expects_pods and not self.exceeds_cluster(job):
             outstanding = _beyond(job.min_resources, job.allocated)
             if job.states[State.GATED]:
                 for task in job.tasks.values():
@@ -130,8 +169,7 @@ class Enqueue:
             elif not job.owner:
                 # Pods that are here will be placed or turned away in this very cycle.
                 for kind, tasks in job.pending.items():
-                    if kind.expected == bool(job.expected):
-                        add(outstanding, kind.shape.request, -len(tasks))
+                    add(outstanding, kind.shape.request, -len(tasks))
                 books["declared"] = _beyond(outstanding, {})
         return {book: amounts for book, amounts in books.items() if amounts}
 

@@ -53,7 +53,9 @@ class Holds:
 
     def rank(self, job: Job) -> Rank:
         policy = self._session.policy
-        due = FOREVER if policy.started(job) else job.created + policy.waiting_time(job)
+        due = job.created + policy.waiting_time(job) if policy.short_of_minimum(job) else FOREVER
+        if policy.gangs and job.interrupted:
+            due = 0.0  # it has had its turn, and keeps it
         return -job.priority, due, job.arrival
 
     def reranked(self, job: Job) -> bool:

@@ -27,6 +27,8 @@ class Price(NamedTuple):
     top: tuple[float, ...]
     """A plan pays only its highest: the victim's priority, or for a hold its end."""
     weight: float
+    pods: int = 1
+    """Itself and the pods that are lost with it, which the other sums include too."""
     seniority: float = 0
     work: float = 0
     tie: float = 0
@@ -66,6 +68,8 @@ class Candidates(ABC):
         self.members: dict[Shape, int] = {}
         """Where set, a victim is valued by the room that it makes for so many members."""
         self.tables: dict[Shape, OfferTable] = {}
+        self.lost_with: dict[Task, Collection[Task]] = {}
+        """For the tasks that do not go alone, all the pods that their price covers."""
 
     @abstractmethod
     def includes(self, task: Task) -> bool: ...
@@ -106,8 +110,23 @@ class Candidates(ABC):
 def cost_of(candidates: Candidates, victims: Sequence[Task]) -> Cost:
     if not victims:
         return Cost()
-    tops, weights, seniorities, works, ties = zip(*map(candidates.price, victims), strict=True)
-    return Cost(max(tops), sum(weights), len(victims), 0, sum(seniorities), sum(works), sum(ties))
+    if candidates.lost_with and len(victims) > 1:
+        victims = _not_lost_anyway(candidates, victims)
+    tops, *sums = zip(*map(candidates.price, victims), strict=True)
+    weight, pods, seniority, work, tie = map(sum, sums)
+    return Cost(max(tops), weight, pods, 0, seniority, work, tie)
+
+
+def _not_lost_anyway(candidates: Candidates, victims: Sequence[Task]) -> list[Task]:
+    """The victims, less those that the price of another covers."""
+    charged: list[Task] = []
+    groups: dict[Job | None, list[Collection[Task]]] = {}
+    for task in sorted(victims, key=lambda each: -candidates.price(each).pods):
+        if not any(task in group for group in groups.get(task.job, ())):
+            charged.append(task)
+            if task in candidates.lost_with:
+                groups.setdefault(task.job, []).append(candidates.lost_with[task])
+    return charged
 
 
 class OfferTable:
@@ -172,7 +191,9 @@ def _offer(nodes: NodeTable, candidates: Candidates, shape: Shape, row: int) -> 
     if (others or len(victims) > 1) and len({each[1] for each in rated}) > 1:
         # At no higher rank, a few large pods may be cheaper than many small ones.
         affordable = [each for each in rated if each[0].top <= cost.top]
-        affordable.sort(key=lambda each: ((each[0].weight + 1e-9) / each[1], -each[1]))
+        affordable.sort(
+            key=lambda each: ((each[0].weight + 1e-9 * each[0].pods) / each[1], -each[1])
+        )
         fewer = _cover([each[3] for each in affordable], lacking)
         if fewer and (others or cost_of(candidates, fewer) < cost):
             victims, cost = fewer, cost_of(candidates, fewer)

@@ -89,6 +89,8 @@ class Admission:
     kept out by jobs that cannot."""
     opaque: bool = False
     """It declares more than the pods that can be seen, so only totals can judge it."""
+    needs_new_nodes: bool = False
+    """No present node can take it, so refusals that more nodes would change do not count."""
     yielding: dict[Queue, Resources] = field(default_factory=dict)
     """Allocated to work that has to give way to it; by queue, descendants included."""
 

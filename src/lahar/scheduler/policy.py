@@ -9,6 +9,7 @@ from lahar.cluster.state import Cluster
 from lahar.cluster.task import Task
 from lahar.scheduler import plugin as hooks
 from lahar.scheduler.config import Config, PluginConfig
+from lahar.scheduler.disrupted_nodes import DisruptedNodes
 from lahar.scheduler.foreign_nominations import ForeignNominations
 from lahar.scheduler.label_quota import LabelQuota
 from lahar.scheduler.plugin import Admission, Plugin, Shortfall, Vote
@@ -66,7 +67,8 @@ class Policy:
         self.preparers = self.having(hooks.Prepare, "Predicate")
         self.confiners = self.having(hooks.Confine, "HyperNodeGradient")
         self.load_scores = self.having(hooks.LoadScore, "NodeOrder")
-        self.scores = self.having(hooks.Score, "NodeOrder")
+        self.disrupted_nodes = DisruptedNodes(cluster)
+        self.scores = [*self.having(hooks.Score, "NodeOrder"), self.disrupted_nodes]
         self.card_scores = self.having(hooks.CardScore, "NodeOrder")
 
     def named(self, hook: "Callable[..., Hook]", switch: str = "") -> list[tuple[Entry, Hook]]:
@@ -110,6 +112,9 @@ class Policy:
         """Whether any further pods of the job are extras, to be placed one at a time."""
         return job.ready > 0 and (job.whole or not self.gangs)
 
+    def short_of_minimum(self, job: Job) -> bool:
+        return not self.started(job) or bool(job.dependent_minimums and job.dependents_lacking())
+
     def waiting_time(self, job: Job) -> float:
         """How long jobs of its own priority may overtake it."""
         if job.queue and job.queue.spec.dequeue_strategy == "fifo":
@@ -120,8 +125,10 @@ class Policy:
         """In each tier a refusal is final; else a permit is, and later tiers are not asked."""
         for tier in self._admits:
             votes = [vote for each in tier if (vote := each.admit(admission)) is not None]
+            if admission.needs_new_nodes:
+                votes = [vote for vote in votes if not vote.for_nodes]
             if votes:
-                return min(votes, key=lambda vote: (vote.admit, vote.holds))
+                return min(votes, key=lambda vote: (vote.admit, vote.holds, vote.for_nodes))
         return Vote(admit=True)
 
     def shortfall(self, queue: Queue, amounts: Resources) -> Shortfall | None:

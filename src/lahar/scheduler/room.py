@@ -310,7 +310,8 @@ class RoomSearch:
             users.sort(
                 key=lambda task: (
                     price(task).top,
-                    (price(task).weight + 1e-9) / min(task.charge[resource], missing),
+                    (price(task).weight + 1e-9 * price(task).pods)
+                    / min(task.charge[resource], missing),
                     price(task),
                 )
             )

@@ -4,23 +4,25 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 
+from lahar.api.meta import seconds
 from lahar.cluster.intake import Intake
 from lahar.cluster.job import Job
-from lahar.cluster.task import State, Task
-from lahar.cluster.templates import expected_pods
+from lahar.cluster.task import State
 from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.enqueue import Enqueue
 from lahar.scheduler.holds import Holds
 from lahar.scheduler.line import Lane, Line
-from lahar.scheduler.reservations import Awaiting, Reservations
+from lahar.scheduler.placeholders import Placeholders
+from lahar.scheduler.reservations import Reservations
 from lahar.scheduler.session import Session
-from lahar.scheduler.start import POD_CREATION_TIME, Starter
+from lahar.scheduler.start import Starter
 from lahar.scheduler.status import Reporter, phase_of
 from lahar.scheduler.timers import Timers
 from lahar.scheduler.wait import Cause, Trigger
 
 GANG_COMPLETION_TIME = 120.0
 """How long a gang may stay partly bound after its last bind, before it is released."""
+_LONGEST_FAILOVER = 600.0
 _PASSING = (Cause.PODS, Cause.STARTING, Cause.EVICTING)
 
 
@@ -42,8 +44,9 @@ class Roster:
         self._reclaims = any(
             each.endswith("reclaim") for each in self.session.policy.config.actions
         )
-        self._expected_when: dict[Job, Hashable] = {}
-        self._pods_seen: dict[Job, int] = {}
+        self._placeholders = Placeholders(
+            self.session, self.intake.pods, self.line, self.starter, self.reservations
+        )
 
     def refresh(self, job: Job, now: float) -> None:
         """Put a job that changed where it now belongs."""
@@ -51,16 +54,16 @@ class Roster:
             self._forget(job)
             return
         job.phase = phase_of(job)
-        self._expect_pods(job, now)
+        self._placeholders.update(job, now)
         self.reporter.note(job)
         started = self.session.policy.started(job)
         torn = self._watch_torn(job, now, started)
         reserved = job in self.reservations.by_job
         if job.pending or reserved or (not started and job.phase != "Completed"):
             before = self.line.places.get(job)
-            lane = self.line.enter(
-                job, self._signature(job, torn or reserved), urgent=torn or reserved
-            )
+            # After a restart, the room of dependent tasks must be kept again before all else.
+            urgent = torn or reserved or bool(started and job.dependents_lacking())
+            lane = self.line.enter(job, self._signature(job, urgent), urgent=urgent)
             hold = self.holds.plans.get(job)
             stale = hold is not None and job.version != hold.version
             if stale or not before or before[0] is not lane or self.holds.reranked(job):
@@ -99,41 +102,10 @@ class Roster:
             self.line.happened |= Trigger.ADMISSION
         for timer in ("turn", "torn"):
             self.timers.cancel((timer, job))
-        for book in (self._expected_when, self._pods_seen):
-            book.pop(job, None)
+        self._placeholders.forget(job)
         self.dispatcher.refusals.pop(job, None)
         self.reporter.forget(job)
         self.intake.discard_if_gone(job)
-
-    def _expect_pods(self, job: Job, now: float) -> None:
-        """Stand in for a Job's gang while it has too few pods to be judged by."""
-        if job.owner is None and not job.expected:
-            return
-        pods, session = self.intake.pods, self.session
-        reservation = self.reservations.by_job.get(job)
-        if reservation and reservation.awaiting is Awaiting.PODS and job.expected:
-            if self._pods_seen.get(job) != len(job.tasks):
-                reservation.until = now + POD_CREATION_TIME
-            self._pods_seen[job] = len(job.tasks)
-        if job.stalled_at != len(job.tasks):
-            job.stalled_at = None
-        needed = not (
-            job.stalled_at is not None
-            or session.policy.started(job)
-            or (job.states[State.PENDING] and session.selector.has_gang(job))
-        )
-        others = len(job.tasks) - job.states[State.PENDING]
-        circumstances = (needed, job.ready, others, job.owner_version)
-        if self._expected_when.get(job) == circumstances:
-            return
-        self._expected_when[job] = circumstances
-        for task in list(job.expected.values()):
-            pods.withdraw(task)
-        if needed:
-            if reservation:
-                self.starter.cancel(job)
-            for pod in expected_pods(self._cluster, job):
-                pods.enter(Task(pod, pods.shapes.of(pod), expected=True), job, now)
 
     def _watch_torn(self, job: Job, now: float, started: bool) -> bool:
         """A gang that was only partly bound is completed before all else, or released."""
@@ -142,7 +114,8 @@ class Roster:
         # Pods that came with their nodes, and have no member waiting, were not torn by a bind.
         begun = begun and bool(job.placed_at or states[State.PENDING] or job.owner)
         # Only the binds that the API server shows count: the rest may be refused again and again.
-        if not (begun and job.bound and self.session.policy.gangs):
+        released = begun and job.bound and self.session.policy.gangs
+        if not released or (not job.placed_at and job.torn is None and _has_run(job, now)):
             self.timers.cancel(("torn", job))
             job.torn = None
         else:
@@ -166,20 +139,28 @@ class Roster:
 
     def _signature(self, job: Job, urgent: bool) -> Hashable:
         """Jobs with equal signatures fare alike in a turn, their time limits aside."""
-        kinds = tuple(
-            (kind, len(tasks), tasks[0].pod.spec.preemption_policy)
-            for kind, tasks in job.pending.items()
-            if kind.expected == bool(job.expected)
-        )
+        kinds = tuple((kind, len(job.pending[kind])) for kind in job.pending_kinds())
         alone = urgent or job.ready or job.fault or job in self.dispatcher.refusals
         # Without a gang to place, only its own pods can say why it waits.
-        alone = alone or (not kinds and bool(job.tasks or job.expected))
+        alone = alone or (not kinds and bool(job.tasks or job.owner or job.pods_gone))
+        alone = alone or job.interrupted or bool(job.dependent_minimums)
         spec = job.spec
         return (
-            alone and (job, urgent, job.ready, job.fault, job.version),
+            bool(alone) and (job, urgent, job.ready, job.fault, job.version, job.owner_version),
+            (job.pods_gone, job.is_service),
             (job.queue, job.priority, spec.priority_class_name, job.admitted, job.waiting_time),
             (spec.min_member, tuple(spec.min_task_member.items()), spec.network_topology),
-            (tuple(job.min_resources.items()), job.key.partition("/")[0], job.was_evicted),
+            (tuple(job.min_resources.items()), job.namespace, job.was_evicted),
             len(spec.sub_group_policy) and job.version,
             kinds,
         )
+
+
+def _has_run(job: Job, now: float) -> bool:
+    """Whether a gang that was found partly bound is at work, rather than cut short by a crash:
+    its members have run for long, or the pod that waits is a replacement for one of them."""
+    last_start = max((task.started for task in job.placed()), default=now)
+    waiting = (task.pod.metadata for tasks in job.pending.values() for task in tasks)
+    return now - last_start > _LONGEST_FAILOVER or any(
+        seconds(meta.creation_timestamp) > last_start for meta in waiting
+    )

@@ -32,6 +32,7 @@ class Session:
         """Get the plugins ready for a cycle. Returns whether queues' shares changed."""
         changed, meter = False, self.meter
         self.policy.label_quota.refresh()
+        self.policy.disrupted_nodes.now = now
         for entry in self.policy.refreshing:
             with meter.timing(meter.plugins, entry.config.name):
                 changed |= entry.plugin.refresh(now)

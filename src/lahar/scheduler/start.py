@@ -1,5 +1,6 @@
 """Starts a job whose place is found, or keeps its room until it can start."""
 
+from lahar.api.pod import Pod
 from lahar.cluster.job import Job
 from lahar.cluster.task import FOREVER, Spot, State
 from lahar.scheduler.demand import Demand
@@ -13,6 +14,19 @@ from lahar.scheduler.wait import Blocked, Cause, Next, Trigger, Wait
 
 POD_CREATION_TIME = 30.0
 """How long room is kept for a job when no further pod of it appears."""
+
+
+def creation_deadline(job: Job, now: float) -> float:
+    """Until when room is kept for pods that the job's controller has yet to create."""
+    if job.dependent_minimums and not job.awaits_gang:
+        if not all(_is_ready(task.pod) for task in job.placed()):
+            return FOREVER  # the tasks that they depend on are still starting
+    return max(now, job.paused_until) + POD_CREATION_TIME
+
+
+def _is_ready(pod: Pod) -> bool:
+    status = pod.status
+    return status.phase == "Running" and all(each.ready for each in status.container_statuses)
 
 
 class Starter:
@@ -41,16 +55,23 @@ class Starter:
     def start(
         self, demand: Demand, spots: list[Spot], lenders: tuple[str, ...], now: float
     ) -> None:
-        """Bind what is placed in the transaction, or keep its room until its pods exist."""
+        """Bind the pods that are placed in the transaction, and keep the placeholders' room."""
         session, job = self._session, demand.job
         self.admit(job)
         if demand.expected:
             session.txn.rollback()
-            self._reservations.make(job, spots, Awaiting.PODS, now + POD_CREATION_TIME, lenders)
+            self._reservations.make(job, spots, Awaiting.PODS, creation_deadline(job, now), lenders)
             return
+        later = [spot for spot in spots if spot.task.expected] if job.expected else []
+        if later:
+            spots = [spot for spot in spots if not spot.task.expected]
+            for spot in later:
+                session.txn.remove(spot.task)
         if not job.placed_at:
             session.meter.job_waits.append(max(now - job.created, 0))
         session.txn.commit(spots, now)
+        if later:
+            self._reservations.make(job, later, Awaiting.PODS, creation_deadline(job, now), lenders)
         self._dispatcher.bind(spots, session.policy.devices, lenders, now)
         self._line.happened |= Trigger.PLACEMENT
 
@@ -59,21 +80,25 @@ class Starter:
     ) -> None:
         self._reservations.make(job, spots, Awaiting.VICTIMS, self._next_stuck(now))
         if self._reservations.by_job[job].rows != nominated:
-            self._dispatcher.nominate(job, spots)
+            self._dispatcher.nominate(job, [spot for spot in spots if not spot.task.expected])
 
     def resume(self, job: Job, reservation: Reservation, now: float) -> Next | Blocked:
         """The turn of a job that has room kept: no hold binds it, and it evicts no more."""
         session, awaiting = self._session, reservation.awaiting
         early = now < reservation.until
-        if early and (awaiting is Awaiting.RETRY or (awaiting is Awaiting.PODS and job.expected)):
+        kept = all(map(session.cluster.is_kept, reservation.claims))
+        no_pods = awaiting is Awaiting.PODS and bool(job.awaits_gang or (job.expected and kept))
+        if early and (awaiting is Awaiting.RETRY or no_pods):
             wait = Wait(Cause.STARTING, awaiting.value)
             return Blocked(wait, Trigger.NONE, until=reservation.until)
         self._holds.enforce()
         self._holds.note_started(job)
         self._reservations.cancel(job)
-        if job.expected:
-            job.stalled_at = len(job.tasks) if awaiting is Awaiting.PODS else None
-        demands = [] if job.expected else session.demands(job)
+        if no_pods:
+            job.stalled_at = len(job.tasks)
+        demands = [] if no_pods or job.awaits_gang else session.demands(job)
+        if demands and len(reservation.rows) > 1 and job.is_service:
+            demands[0] = session.selector.with_replicas(demands[0], len(reservation.rows))
         demands.sort(key=lambda each: not all(task.key in reservation.rows for task in each.tasks))
         for demand in demands:
             if spots := self._fits_kept(demand, reservation):
@@ -83,7 +108,7 @@ class Starter:
                     self._line.happened |= Trigger.ROOM
                     self._holds.reset()
                 return Next.PROGRESS
-        if demands and awaiting is Awaiting.VICTIMS:
+        if demands and awaiting is Awaiting.VICTIMS and not demands[0].expected:
             with self._evictions.leavers_gone(now):
                 spots = self._fits_kept(demands[0], reservation)
             if spots:
@@ -107,10 +132,12 @@ class Starter:
         names = {key: task.pod.status.nominated_node_name for key, task in marked.items()}
         rows = {key: row_of[name] for key, name in names.items() if name in row_of}
         self._holds.enforce()
-        spots = None
+        spots, with_replicas = None, session.selector.with_replicas
         if rows and job.queue and not session.cluster.queues.fault(job.queue):
             with self._evictions.leavers_gone(now):
                 for demand in session.demands(job):
+                    if job.is_service:
+                        spots = spots or self._fits(with_replicas(demand, len(rows)), rows)
                     spots = spots or self._fits(demand, rows)
         if spots:
             self.await_victims(job, spots, now)

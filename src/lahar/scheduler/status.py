@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lahar.api.meta import Manifest, Ref, timestamp
 from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Event, Patch, Refusal, Write
+from lahar.cluster.intake import PODS_GONE
 from lahar.cluster.job import Job
 from lahar.cluster.state import Cluster
 from lahar.cluster.task import State, Task
@@ -28,6 +29,12 @@ def phase_of(job: Job) -> str:
     finished = job.states[State.SUCCEEDED] + job.states[State.FAILED]
     enough = job.bound >= max(job.spec.min_member, 1)
     began = job.phase in ("Running", "Unknown") or (enough and job.bound == len(job.tasks))
+    if job.phase == "Completed" and job.pods_gone:
+        return "Completed"
+    if job.phase == "Running" and job.running and enough and not job.states[State.PENDING]:
+        # A member that terminates on its node still runs.
+        if job.ready + job.states[State.LEAVING] >= job.spec.min_member:
+            return "Running"
     if not job.whole and (job.running or (job.states[State.PLACED] and not began)):
         # A gang that never was whole stays Inqueue, which tells a restart to complete it.
         return "Unknown" if began else "Inqueue"
@@ -60,6 +67,7 @@ class _Wait:
 
 @dataclass(slots=True)
 class _Told:
+    uid: str
     counts: Manifest | None = None
     version: str = ""
     """The group's resource version when `counts` was sent."""
@@ -109,7 +117,9 @@ class Reporter:
         for job in self._due():
             # A group with no uid is only assumed so far.
             if job.group and job.group.metadata.uid:
-                told = self._told.get(job) or self._told.setdefault(job, _Told())
+                told = self._told.get(job)
+                if told is None or told.uid != job.uid:
+                    told = self._told[job] = _Told(job.uid)
                 if self._narrate:
                     self._follow_wait(job, told, story_of(job), now)
                 self._report_group(job, job.group, told, now)
@@ -177,6 +187,9 @@ class Reporter:
             succeeded, failed = job.states[State.SUCCEEDED], job.states[State.FAILED]
             status |= {"running": job.running, "succeeded": succeeded, "failed": failed}
             shown = {name: getattr(group.status, name) for name in status}
+        if job.pods_gone and job.phase == "Inqueue" and not (job.automatic or job.owner):
+            condition = _pods_gone(group, told, now)
+        elif self._narrate:
             condition = self._new_condition(job, group, told, now)
         # What was sent counts until the watch shows something newer.
         lagging = job in self._outbox.in_flight or told.version == group.metadata.resource_version
@@ -227,6 +240,16 @@ class Reporter:
         if told and told.pods.pop(task, None) and told.wait:
             told.wait.pods_version = -1
             self.note(job)
+
+
+def _pods_gone(group: PodGroup, told: _Told, now: float) -> Manifest | None:
+    """The condition from which a restarted scheduler knows to charge the group nothing."""
+    wanted = ("Unschedulable", "Its pods are gone. It is charged nothing until it has a pod again.")
+    shown = any(each.reason == PODS_GONE for each in group.status.conditions)
+    if told.condition == wanted or (told.condition is None and shown):
+        return None
+    told.condition = wanted
+    return _condition(wanted[0], "True", PODS_GONE, wanted[1], now)
 
 
 def _condition(kind: str, status: str, reason: str, message: str, now: float) -> Manifest:

@@ -1,7 +1,7 @@
 """One job's turn: it is admitted and placed, or evicts, or learns why it must wait."""
 
 from lahar.cluster.job import Job
-from lahar.cluster.task import FOREVER
+from lahar.cluster.task import FOREVER, State
 from lahar.scheduler.demand import Demand
 from lahar.scheduler.dispatch import Dispatcher
 from lahar.scheduler.enqueue import Enqueue
@@ -51,6 +51,8 @@ class Turns:
             wait = Wait(Cause.INVALID, answer)
             return Blocked(wait, Trigger.NONE, until=retry_at)
         demands = session.demands(job)
+        if not demands and job.owner and job.owner.status.state.blocked:
+            return Blocked(Wait(Cause.PODS, job.owner.status.state.message), Trigger.NONE)
         if not demands:
             return self._without_pods(job, now)
         tried = []
@@ -83,7 +85,7 @@ class Turns:
     def _allocate(self, demand: Demand, now: float, *, lent: bool) -> Next | Blocked:
         session, holds, job = self._session, self._holds, demand.job
         triggers = self._triggers(demand)
-        may_hold = not session.policy.started(job)
+        may_hold = session.policy.short_of_minimum(job)
         if not session.placer.has_room(demand.runs, session.cluster.nodes.idle):
             wait = self._short_of_nodes(demand)
             only_idle_room_helps = not self.evictions.rules and not wait.detail
@@ -160,6 +162,8 @@ class Turns:
         found = self.evictions.recall(demand, now) or self._plan_around(must, demand, now)
         if found is None:
             return None
+        if job.is_service and found.action != "overrun":
+            found = self._for_more_replicas(must, demand, now) or found
         if not job.admitted:
             with self.evictions.leavers_gone(now):
                 for victim in found.plan.victims:
@@ -178,6 +182,22 @@ class Turns:
         self._starter.await_victims(job, found.plan.spots, now)
         self._holds.note_placed({spot.row for spot in found.plan.spots}, demand.queue)
         return Next.PROGRESS
+
+    def _for_more_replicas(
+        self, holds: list[Hold], demand: Demand, now: float
+    ) -> Displacement | None:
+        """A plan for many of a service's replicas, so that their victims leave side by side."""
+        session, count = self._session, demand.job.states[State.PENDING]
+        while count > len(demand.tasks):
+            larger = session.selector.with_replicas(demand, count)
+            self._holds.enforce(holds)
+            shortfall = session.policy.shortfall(larger.queue, larger.amounts)
+            if not (shortfall and shortfall.soft):
+                if found := self._plan_around(holds, larger, now):
+                    return found
+            count //= 2
+        self._holds.enforce(holds)
+        return None
 
     def _plan_around(self, holds: list[Hold], demand: Demand, now: float) -> Displacement | None:
         """A plan that heeds `holds`, but evicts nobody just to make up what they lack."""
@@ -198,8 +218,13 @@ class Turns:
     def _without_pods(self, job: Job, now: float) -> Next | Blocked:
         """Operators such as Kubeflow's create no pod until the group is admitted."""
         blocked = Blocked(Wait(Cause.PODS), Trigger.NONE)
-        if job.admitted:
+        if job.pods_gone and not (job.admitted or job.automatic or job.owner):
+            return self._starter.admit(job)  # or its operator would never create another pod
+        if job.admitted or job.pods_gone:
             return blocked
+        if self._enqueue.exceeds_cluster(job):
+            vote = self._enqueue.vote_impossible(job, now)
+            return self._or_admit(job, vote, blocked._replace(wait=Wait(Cause.ENQUEUE)), now)
         self._holds.enforce()
         idle = self._session.cluster.nodes.idle
         must_wait = any(idle[name].sum(dtype=float) < n for name, n in job.min_resources.items())
@@ -219,7 +244,7 @@ class Turns:
         if not (triggers & Trigger.IDLE and demand and self._enqueue.has_backlog(demand)):
             triggers |= Trigger.ROOM
         return blocked._replace(
-            wait=blocked.wait._replace(refusal=vote.reason),
+            wait=blocked.wait._replace(refusal=vote.reason, for_nodes=vote.for_nodes),
             triggers=triggers,
             may_hold=blocked.may_hold and vote.holds,
             until=due if timed else FOREVER,

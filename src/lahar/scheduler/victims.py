@@ -10,6 +10,7 @@ from lahar.cluster.pod_intake import TRUE
 from lahar.cluster.queues import Queue
 from lahar.cluster.state import Cluster
 from lahar.cluster.task import NOWHERE, State, Task
+from lahar.scheduler.collateral import Collateral, owned_by
 from lahar.scheduler.demand import Demand
 from lahar.scheduler.offers import Candidates, Price
 from lahar.scheduler.plugin import Eviction, Preempt, Protect, Reclaim, Shares
@@ -174,12 +175,23 @@ class Victims(Candidates):
             # Reclaim takes from the nearest relative first, then from the least important queue.
             distance = sum(each not in job.queue.path for each in demand.queue.path)
             top = (distance, job.queue.spec.priority, job.priority)
-            for task in job.placed():
+            weight, placed = job.priority - min(lowest, 0), job.placed()
+            may_take_others = len(placed) > 1 or cluster.owned_pods
+            collateral = Collateral(cluster, job, placed) if may_take_others else None
+            losses: dict[int, tuple[dict[Task, None], float]] = {}
+            for task in placed:
                 if reason := self._bars(task):
                     self.spared[reason] += 1
-                else:
-                    weight, work = job.priority - min(lowest, 0), _work(cluster, task, now)
-                    self._prices[task] = Price(top, weight, task.priority, work, -task.order[0])
+                    continue
+                count, work = 1, _work(cluster, task, now)
+                if collateral and (lost := collateral.of(task)):
+                    if id(lost) not in losses or task not in losses[id(lost)][0]:
+                        work = sum(_work(cluster, each, now) for each in lost)
+                        losses[id(lost)] = (dict.fromkeys(lost), work)
+                    self.lost_with[task], work = losses[id(lost)]
+                    count = len(lost)
+                price = Price(top, weight * count, count, task.priority, work, -task.order[0])
+                self._prices[task] = price
 
     def __bool__(self) -> bool:
         return bool(self._prices)
@@ -238,7 +250,9 @@ class Victims(Candidates):
             return True
         complete = len(job.placed()) == job.states[State.PLACED]
         return complete or (
-            job.whole and (subgroup is None or subgroup.ready >= subgroup.policy.sub_group_size)
+            job.whole
+            and not _breaks_dependents(job)
+            and (subgroup is None or subgroup.ready >= subgroup.policy.sub_group_size)
         )
 
     def _jobs(self, demand: Demand) -> Iterator[Job]:
@@ -271,7 +285,13 @@ class Victims(Candidates):
             self._unavailable(task)
             or self._rules.protection(eviction, [task])
             or self._rules.bars_victim(eviction, task)
+            or (self._protects_owned(task) if self.cluster.owned_pods else None)
         )
+
+    def _protects_owned(self, task: Task) -> str | None:
+        owned = (each for each in owned_by(self.cluster, task) if each.job and each.job.group)
+        protected = any(self._rules.protection(self._eviction, [each]) for each in owned)
+        return "they own pods that are protected" if protected else None
 
     def _unavailable(self, task: Task) -> str | None:
         if not task.confirmed and task not in self.cluster.withheld:
@@ -288,10 +308,17 @@ def _breaks(job: Job, tasks: list[Task]) -> bool:
         return False
     for task in tasks:
         job.count_ready(task, -1)
-    breaks = not job.whole
+    breaks = not job.whole or _breaks_dependents(job, tasks)
     for task in tasks:
         job.count_ready(task, 1)
     return breaks
+
+
+def _breaks_dependents(job: Job, tasks: Collection[Task] = ()) -> bool:
+    """Whether a dependent task is below its minimum for want of `tasks`, or of removed pods."""
+    lacking = job.dependents_lacking()
+    removed = (t for t in job.tasks.values() if t.state is State.PLACED and t.row == NOWHERE)
+    return bool(lacking) and any(task.role in lacking for task in tasks or removed)
 
 
 def _work(cluster: Cluster, task: Task, now: float) -> float:

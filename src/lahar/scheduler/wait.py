@@ -31,6 +31,8 @@ class Wait(NamedTuple):
     detail: str = ""
     refusal: str = ""
     """Why it is not admitted either."""
+    for_nodes: bool = False
+    """More nodes would lift that refusal."""
 
     @property
     def summary(self) -> tuple[Cause, str, str]:

@@ -9,10 +9,14 @@ from lahar.scheduler.plugin import Plugin
 
 class Gang(Plugin):
     def job_order(self, job: Job) -> float:
-        return not self.starving(job)
+        """A gang that has lost a member goes first, because its other members idle meanwhile."""
+        return -1 if job.interrupted else job.ready > 0 and job.whole
 
     def starving(self, job: Job) -> bool:
-        return not (job.ready and job.whole)
+        """A service's `minMember` is 1 only because nobody set it, so all its replicas count."""
+        if not (job.ready and job.whole) or job.dependents_lacking():
+            return True
+        return job.is_service
 
 
 PLUGIN = Gang

@@ -128,9 +128,9 @@ class NetworkTopologyAware(Plugin):
 def _bulk(job: Job, part: Subgroup | None) -> tuple[Shape, int]:
     """The commonest shape among the pods that are still to be placed, and their number."""
     counts: Counter[Shape] = Counter()
-    for kind, tasks in job.pending.items():
-        if kind.expected == bool(job.expected) and part in (None, kind.subgroup):
-            counts[kind.shape] += len(tasks)
+    for kind in job.pending_kinds():
+        if part in (None, kind.subgroup):
+            counts[kind.shape] += len(job.pending[kind])
     shape, count = counts.most_common(1)[0] if counts else (Shape(), 0)
     if job.expected and job.owner and part is None:
         # Stand-ins cover only the minimum.
