@@ -17,6 +17,7 @@ import re
 import yaml
 
 from lahar.api.duration import parse_duration
+from lahar.scheduler.engine import Scheduler
 from lahar.sim.files import Inputs, Setting
 from lahar.sim.report import report
 from lahar.sim.simulation import Simulation
@@ -238,6 +239,7 @@ class Cluster:
     def __init__(self, inputs, config=None, *, narrate=True, validate=True, **options):
         setting = None if config is None else Setting(config, "config")
         self.simulation = Simulation(inputs, setting, narrate=narrate, validate=validate, **options)
+        self._scheduler_options = {"narrate": narrate, "validate": validate}
         self._report = None
 
     def submit(self, *objects):
@@ -265,6 +267,12 @@ class Cluster:
     def patch(self, kind, name, patch):
         """Change an object as another client would, bypassing admission."""
         self.simulation.store.patch(self._entry(kind, name), patch)
+        return self
+
+    def restart_scheduler(self):
+        """Replace the scheduler with one that knows only what the API server shows."""
+        config, options = self.scheduler.cycle.session.policy.config, self._scheduler_options
+        self.simulation.links[1].connect(Scheduler(config, **options))
         return self
 
     @property

@@ -7,7 +7,7 @@ from lahar.api.meta import timestamp
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.api.storage import PersistentVolumeClaim
-from tests.builders import GPU, cluster, job, manifest, node, pod, task
+from tests.builders import GPU, cluster, job, manifest, node, pod, queue, task
 from tests.controllers.support import (
     Tap,
     attempts,
@@ -45,7 +45,7 @@ def test_pods_are_named_marked_and_owned_as_in_volcano():
 
 
 def test_no_pod_is_created_until_the_group_is_admitted():
-    sim = cluster(job("a", cpu=1)).run(10)
+    sim = cluster(queue("default", capability={"cpu": "1"}), job("a", cpu=2)).run(10)
     assert (len(sim.all(PodGroup)), sim.all(Pod), phase(sim)) == (1, [], "Pending")
 
 

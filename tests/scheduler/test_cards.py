@@ -5,9 +5,10 @@ import pytest
 from lahar.api.core import Node
 from lahar.api.meta import timestamp
 from lahar.api.pod import Pod
+from lahar.api.scheduling import Queue
 from lahar.api.writes import Bind, Patch
 from lahar.sim.link import Link
-from tests.builders import NEVER, cluster, config, gang, job, node, plugin, pod, simulate
+from tests.builders import NEVER, cluster, config, gang, job, node, plugin, pod, queue, simulate
 
 REGISTER = "volcano.sh/node-vgpu-register"
 
@@ -201,3 +202,71 @@ def test_a_gang_waits_whole_until_a_stuck_lock_is_stale(age, starts):
     if sim.run(50).started("g") == NEVER:
         assert "node n2 is locked" in sim.reason("g")
     assert [run.start for run in sim.run().runs("g")] == [starts, starts]
+
+
+def test_a_queue_is_shown_and_held_to_the_memory_that_is_granted():
+    small, large = (
+        vgpu_node("small", card("S", memory=8000)),
+        vgpu_node("large", card("L0"), card("L1")),
+    )
+    team = queue("team", capability=limits(memory=14000))
+    half = limits(number=1, memory_percentage=50, cores=10)
+    pods = [pod(f"p{n}", resources=half, queue="team", at=n) for n in range(5)]
+    text = vgpu_config().replace("- name: predicates", "- name: predicates\n  - name: capacity")
+    sim = simulate(small, large, team, pods, config=text)
+    assert [sim.node(f"p{n}") for n in range(5)] == ["large", "small", None, None, None]
+    allocated = sim.get(Queue, "team").status.allocated
+    assert allocated | limits(memory="12000", cores="20") == allocated
+
+
+def test_a_sidecar_gets_a_share_of_its_own():
+    made = containers("p", {"number": 1, "memory": 9000})
+    sidecar = {"name": "side", "image": "work", "restartPolicy": "Always"}
+    made["spec"]["initContainers"] = [
+        sidecar | {"resources": {"limits": limits(number=1, memory=8000)}}
+    ]
+    sim = simulate(vgpu_node("n1", card("A"), card("B")), made, config=vgpu_config())
+    assert ids(sim, "p") == "B,NVIDIA,8000,0:;A,NVIDIA,9000,0:"
+
+
+def test_memory_with_no_vgpu_number_gets_a_warning():
+    sim = simulate(vgpu_node("n1", card("A")), user("p", memory=1000), config=vgpu_config())
+    assert "no volcano.sh/vgpu-number" in sim.events("p", "Invalid")[0].message
+
+
+class TestCardsOfferedWholeToo:
+    SHARE = {"volcano.sh/gpu-memory": 6000}
+    CONFIG = vgpu_config("enqueue, allocate, preempt", GPUSharingEnable=True)
+
+    def node(self, **options):
+        cards = {"volcano.sh/gpu-number": 4, "volcano.sh/gpu-memory": 64000}
+        return node("n1", gpus=4, resources=cards, **options)
+
+    @pytest.mark.parametrize(("gpus", "start"), [(3, 5), (4, 100)])
+    def test_a_shared_card_is_not_given_out_whole(self, gpus, start):
+        pods = pod("share", resources=self.SHARE, run_for=100), pod("whole", gpus=gpus, at=5)
+        assert simulate(self.node(), pods, config=self.CONFIG).started("whole") == start
+
+    def test_only_cards_that_are_not_taken_whole_are_shared(self):
+        shares = job("shares", pods=8, minimum=1, resources=self.SHARE, at=5)
+        sim = simulate(self.node(), pod("whole", gpus=3), shares, config=self.CONFIG)
+        assert sim.running("shares") == 2
+
+    def test_preemption_frees_a_card_for_the_other_way(self):
+        pods = (
+            pod("share", resources=self.SHARE, priority=1),
+            pod("whole", gpus=4, priority=9, at=5),
+        )
+        sim = simulate(self.node(), pods, config=self.CONFIG)
+        assert (sim.evicted(), sim.started("whole")) == (["share"], 35)
+
+    def test_a_node_with_cards_enough_for_both_gives_out_both(self):
+        both = self.node(labels={"nvidia.com/gpu.count": "8"})
+        pods = pod("share", resources=self.SHARE), pod("whole", gpus=4, at=5)
+        assert simulate(both, pods, config=self.CONFIG).started("whole") == 5
+
+    def test_pods_that_are_bound_together_get_rising_stamps(self):
+        sim = simulate(self.node(), gang("g", 3, resources=self.SHARE), config=self.CONFIG)
+        marks = [sim.get(Pod, f"g-{n}").metadata.annotations for n in range(3)]
+        stamps = [int(each["volcano.sh/predicate-time"]) for each in marks]
+        assert stamps == sorted(set(stamps))

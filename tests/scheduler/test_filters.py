@@ -2,9 +2,10 @@
 
 import pytest
 
+from lahar.api.pod import Pod
 from lahar.scheduler.explain.verdicts import judge_pods
 from lahar.sim.simulation import as_they_stand
-from tests.builders import inputs_of, manifest, node, pod
+from tests.builders import cluster, inputs_of, manifest, node, pod, simulate
 from tests.storage import HOST, ZONE, bound, csi_node, mounts
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -107,3 +108,20 @@ def test_an_attach_limit_is_final_only_if_the_pod_alone_exceeds_it():
     limits = [csi_node("n1", limit=2), csi_node("n2", limit=2), csi_node("n3", limit=1)]
     users = [pod("old", node="n1", volumes=mounts("x")), pod("p", volumes=mounts("y", "z"))]
     assert verdicts(NODES, limits, [bound(name) for name in "xyz"], users) == "bfnf"
+
+
+@pytest.mark.parametrize(
+    ("operator", "value", "runs"),
+    [("Gt", "899", 1), ("Gt", "900", 0), ("Lt", "1000", 1), ("Lt", "90", 0)],
+)
+def test_a_toleration_may_compare_integers(operator, value, runs):
+    tolerations = [{"key": "sla", "operator": operator, "value": value}]
+    sim = simulate(node("n1", taints=["sla=900"]), pod("p", cpu=1, tolerations=tolerations))
+    assert sim.running("p") == runs
+
+
+def test_a_container_being_resized_counts_at_what_is_allocated_to_it():
+    sim = cluster(node("n1", cpu=8), pod("resized", cpu=1)).run(5)
+    given = {"name": "main", "allocatedResources": {"cpu": "6"}}
+    sim.patch(Pod, "resized", {"status": {"containerStatuses": [given]}})
+    assert sim.start(pod("p", cpu=4)).running("p") == 0

@@ -179,7 +179,7 @@ def test_a_job_over_quota_waits_and_says_so():
     sim = simulate(
         node("n1", gpus=8), limit, job("a", gpus=2, run_for=60), job("b", gpus=1), until=9
     )
-    assert "exceeded quota q" in sim.reason("b")
+    assert "resourcequota q is short" in sim.reason("b")
     assert 60 <= sim.run().started("b") < 400
 
 

@@ -34,6 +34,11 @@ def told_to_stop(pod: Pod) -> bool | None:
     return observed >= meta.generation if observed else None
 
 
+def is_as_good_as_gone(pod: Pod) -> bool:
+    """Whether it is deleted, holds no room, and leaves no success for its gang to count."""
+    return pod.terminating and pod.released and not has_succeeded(pod)
+
+
 def has_succeeded(pod: Pod) -> bool:
     """Whether it did its work. Many pods exit cleanly when they are told to stop."""
     if pod.status.phase != "Succeeded":

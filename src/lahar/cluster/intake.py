@@ -16,7 +16,7 @@ from lahar.cluster.cards import VGPU_PERCENTAGE, Card, cards_of, offered_twice
 from lahar.cluster.job import Job, creates_pods
 from lahar.cluster.pod_intake import PodIntake
 from lahar.cluster.state import Cluster, Freed
-from lahar.cluster.task import FOREVER
+from lahar.cluster.task import FOREVER, State
 
 PODS_GONE = "PodsGone"
 """The reason of a PodGroup's condition when it had pods and has none."""
@@ -208,7 +208,9 @@ class Intake:
         job.waiting_time = self._duration(job, key, marks.get(key))
 
         # Pods that outlive their group count against its queue until they are gone.
-        queue = self._cluster.queues.get(spec.queue or self._default_queue) if group else job.queue
+        queue = job.queue if job.tasks else None
+        if group:
+            queue = self._cluster.queues.get(spec.queue or self._default_queue)
         regrouped = queue is not job.queue or spec.sub_group_policy != job.spec.sub_group_policy
         with self.pods.counted_out(job.tasks.values() if regrouped else (), now):
             if job.queue:
@@ -229,6 +231,8 @@ class Intake:
             job.priority = priority
             if job.queue:
                 job.queue.revision += 1
+            if job.ready:
+                self._cluster.changes.kinds.add(PodGroup)
             self._cluster.changes.jobs[job] = None
 
     def _read_owner(self, job: Job) -> None:
@@ -239,6 +243,8 @@ class Intake:
         if not (old and job.owner and _creates_alike(old, job.owner)):
             job.owner_version += 1
             self._cluster.changes.jobs[job] = None
+            if job.states[State.PLACED] and job.owner_creates:
+                self._cluster.changes.kinds.add(PodGroup)
         if job.owner:
             # A Job keeps its age when it restarts, though it then gets a new group.
             job.created = seconds(job.owner.metadata.creation_timestamp, job.created)
@@ -345,5 +351,6 @@ def _same_group(old: PodGroup, new: PodGroup) -> bool:
         old.metadata.uid in (new.metadata.uid, "")
         and old.spec == new.spec
         and old.metadata.annotations == new.metadata.annotations
+        and old.metadata.labels == new.metadata.labels
         and old.metadata.owner_references == new.metadata.owner_references
     )

@@ -9,7 +9,9 @@ from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 from lahar.api.meta import key_of, seconds
 from lahar.api.pod import Pod
+from lahar.api.scheduling import PodGroup
 from lahar.api.selectors import matches
+from lahar.api.tracking import has_succeeded, is_as_good_as_gone
 from lahar.cluster.cards import VGPU_NUMBER, Grant, Grants
 from lahar.cluster.job import Job, Subgroup
 from lahar.cluster.shape import Shape, Shapes
@@ -38,7 +40,7 @@ class PodIntake:
         cluster = self._cluster
         task = cluster.tasks.get(pod.key)
         ours = pod.spec.scheduler_name in self._scheduler_names
-        relevant = ours or (pod.spec.node_name and not pod.finished)
+        relevant = not is_as_good_as_gone(pod) if ours else pod.spec.node_name and not pod.released
         if task and (task.pod.metadata.uid != pod.metadata.uid or not relevant):
             self.forget(task.pod)
             task = None
@@ -49,7 +51,7 @@ class PodIntake:
         shape = self.shapes.of(pod)
         if task is None:
             task = Task(pod, shape)
-            self.enter(task, self._job_of(pod), now)
+            self.enter(task, self._job_of(pod, joining=True), now)
             for tell in cluster.on_new_task:
                 tell(task)
             if task.row != NOWHERE:
@@ -142,17 +144,24 @@ class PodIntake:
             self._cluster.jobs[key] = Job(key)
         return self._cluster.jobs[key]
 
-    def _job_of(self, pod: Pod) -> Job | None:
-        name = pod.metadata.annotations.get(keys.GROUP_NAME)
+    def _job_of(self, pod: Pod, *, joining: bool) -> Job | None:
+        name = _group_name(pod)
         ours = pod.spec.scheduler_name in self._scheduler_names
         if not (name and ours):
             return None
         job = self.job(key_of(pod.metadata.namespace, name))
-        if job.queue is None and not job.tasks and (queue := queue_named_by(pod)):
-            # Its PodGroup is gone, or has yet to be seen.
-            job.queue = self._cluster.queues.get(queue)
-            job.queue.jobs[job] = None
+        if joining and job.group is None and not job.tasks:
+            self._charge_without_group(job, pod)
         return job
+
+    def _charge_without_group(self, job: Job, pod: Pod) -> None:
+        """A job whose PodGroup is gone, or unseen, counts against the queue that a pod names."""
+        if job.queue:
+            del job.queue.jobs[job]
+        name = _queue_named_by(pod)
+        job.queue = self._cluster.queues.get(name) if name else None
+        if job.queue:
+            job.queue.jobs[job] = None
 
     def _note_nominee(self, pod: Pod, *, gone: bool) -> None:
         nominees = self._cluster.nominees
@@ -176,12 +185,15 @@ class PodIntake:
             task.pod = pod
             _read_times(task, now)
         else:
+            job = self._job_of(pod, joining=_group_name(pod) != _group_name(old))
             self.withdraw(task)
             task.pod, task.shape = pod, shape
-            self.enter(task, self._job_of(pod), now, row)
+            self.enter(task, job, now, row)
         moved = task.row != row or not same_needs
         if row != NOWHERE and (moved or task.state is not state or task.end(now) < end):
             cluster.changes.freed.append(Freed(task, row, endless))
+        elif row != NOWHERE and recounted and old.spec.node_name:
+            cluster.changes.kinds.add(PodGroup)  # it may have joined a group, or lost a protection
         if task.confirmed and task.row != NOWHERE and (recounted or not old.spec.node_name):
             cluster.changes.arrived.append(task)
 
@@ -271,7 +283,11 @@ class PodIntake:
             self._cluster.changes.faults.append((task.pod.ref, fault))
 
 
-def queue_named_by(pod: Pod) -> str:
+def _group_name(pod: Pod) -> str | None:
+    return pod.metadata.annotations.get(keys.GROUP_NAME)
+
+
+def _queue_named_by(pod: Pod) -> str:
     marks = pod.metadata.annotations
     return marks.get(keys.QUEUE_NAME) or marks.get(keys.POD_QUEUE, "")
 
@@ -295,7 +311,7 @@ def _running(pod: Pod, state: State) -> bool:
 def _state_of(task: Task, row: int) -> State:
     pod = task.pod
     if pod.finished:
-        return State.SUCCEEDED if pod.status.phase == "Succeeded" else State.FAILED
+        return State.SUCCEEDED if has_succeeded(pod) else State.FAILED
     if task.confirmed or row != NOWHERE:
         evicted = task.state is State.LEAVING
         return State.LEAVING if pod.terminating or evicted else State.PLACED

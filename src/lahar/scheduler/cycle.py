@@ -41,7 +41,7 @@ _RESHAPING: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
 _TRIGGERS: dict[type[Object], Triggers] = {
     Namespace: Trigger.ROOM,
     Pod: Trigger.ROOM,  # another scheduler's nomination
-    scheduling.PodGroup: Trigger.ROOM | Trigger.VICTIMS | Trigger.HOLDS,  # a running job's edit
+    scheduling.PodGroup: Trigger.ROOM | Trigger.VICTIMS | Trigger.HOLDS | Trigger.ADMISSION,
     PodDisruptionBudget: Trigger.VICTIMS,
     PriorityClass: Trigger.VICTIMS,
     ResourceQuota: Trigger.ADMISSION,

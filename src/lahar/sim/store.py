@@ -46,6 +46,7 @@ class Store:
         self._clock = clock
         self._tables: dict[type[Object], dict[str, Entry[Any]]] = defaultdict(dict)
         self._by_uid: dict[str, Entry[Any]] = {}
+        self._serials = itertools.count(1)
         self._dependents: dict[str, dict[str, Entry[Any]]] = {}
         self._removed: set[str] = set()
         self._awaiting_dependents: set[str] = set()
@@ -99,8 +100,7 @@ class Store:
         uid = meta.get("uid")
         # People copy an object of a dump to make another, uid and all.
         while not uid or uid in self._by_uid or uid in self._removed:
-            version = next(self._versions) if uid else version
-            uid = meta["uid"] = f"{rank:08x}-0000-4000-8000-{version:012x}"
+            uid = meta["uid"] = f"{rank:08x}-0000-4000-8000-{next(self._serials):012x}"
         if "creationTimestamp" not in meta:
             meta["creationTimestamp"] = self._clock.timestamp
         meta.setdefault("generation", 1)

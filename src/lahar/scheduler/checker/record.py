@@ -15,6 +15,7 @@ from lahar.api.quantity import PODS, Resources, parse_resources
 from lahar.api.requests import pod_requests
 from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
 from lahar.api.selectors import matches
+from lahar.api.tracking import has_succeeded, is_as_good_as_gone
 from lahar.scheduler.config import Config
 
 AnyObject = TypeVar("AnyObject", bound=Object)
@@ -48,7 +49,7 @@ class Entry:
     @property
     def ready(self) -> bool:
         """It counts towards its gang."""
-        return self.pod.status.phase == "Succeeded" or bool(self.node and not self.leaving)
+        return has_succeeded(self.pod) or bool(self.node and not self.leaving)
 
     @property
     def waiting(self) -> bool:
@@ -157,9 +158,12 @@ class Record:
 
     def _observe_pod(self, pod: Pod) -> None:
         entry = self.pods.get(pod.key)
-        if entry and entry.pod.metadata.uid != pod.metadata.uid:
+        gone = is_as_good_as_gone(pod)
+        if entry and (gone or entry.pod.metadata.uid != pod.metadata.uid):
             self.forget(entry.pod)
             entry = None
+        if gone:
+            return
         if entry is None:
             entry = self.pods[pod.key] = Entry(pod)
         entry.pod, entry.footprint = pod, footprint(pod)
