@@ -33,7 +33,11 @@ def test_a_pod_that_lacks_nodes_is_unschedulable_whether_admitted_or_not(wanted)
 
 
 def test_a_pod_kept_out_by_another_queues_guarantee_is_unschedulable():
-    sim = simulate(node("n1", gpus=8), queue("b", guarantee=amounts(gpus=8), deserved=amounts(gpus=8)), pod("p", gpus=1))
+    sim = simulate(
+        node("n1", gpus=8),
+        queue("b", guarantee=amounts(gpus=8), deserved=amounts(gpus=8)),
+        pod("p", gpus=1),
+    )
     assert pod_reason(sim, "p") == "Unschedulable"
 
 

@@ -54,7 +54,13 @@ def test_a_tainted_pool_counts_while_pods_tolerate_it():
 def test_a_pod_that_tolerates_everything_opens_a_node_only_for_what_it_asks():
     agent = pod("agent", cpu=1, tolerations=[{"operator": "Exists"}])
     both = node("up", gpus=8), node("down", gpus=8, taints=["maintenance=true"])
-    sim = simulate(both, queue("a"), queue("b", guarantee=amounts(gpus=3), deserved=amounts(gpus=3)), agent, elastic("a", 9))
+    sim = simulate(
+        both,
+        queue("a"),
+        queue("b", guarantee=amounts(gpus=3), deserved=amounts(gpus=3)),
+        agent,
+        elastic("a", 9),
+    )
     assert sim.running("a") == 5
 
 

@@ -230,12 +230,12 @@ def cards_of(node: Node) -> tuple[Card, ...]:
 
 
 def offered_twice(node: Node, cards: tuple[Card, ...]) -> bool:
-    """Whether `nvidia.com/gpu` names the same cards. It is taken to, unless the node's label
-    says that there are enough cards for both."""
-    whole = parse_resources(node.status.allocatable or node.status.capacity).get(GPU, 0)
+    """Whether `nvidia.com/gpu` names the same cards: the node has as many of them, and its label
+    does not say that there are enough cards for both."""
+    whole = parse_resources(node.status.allocatable | node.status.capacity).get(GPU, 0)
     count = node.metadata.labels.get(GPU_COUNT, "")
     enough = count.isascii() and count.isdigit() and int(count[:9]) >= whole + len(cards)
-    return bool(cards and whole) and not enough
+    return whole == len(cards) and not enough
 
 
 def _check_count(count: int) -> None:

@@ -57,6 +57,7 @@ def vgpu_node():
         "virtual",
         cpu=4,
         gpus=2,
+        labels={"nvidia.com/gpu.count": "4"},
         resources={f"volcano.sh/vgpu-{name}": n for name, n in size.items()},
         annotations={"volcano.sh/node-vgpu-register": cards},
     )

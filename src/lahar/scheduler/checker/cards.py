@@ -102,7 +102,8 @@ def _also_whole(
     whole = record.sizes[node.key].get(GPU, 0)
     if whole and (opened or (shared and GPU in entry.footprint)):
         count = node.metadata.labels.get("nvidia.com/gpu.count", "0")
-        distinct = count.isdecimal() and int(count) >= whole + len(cards_on(node))
+        size = parse_resources(node.status.allocatable | node.status.capacity)[GPU]
+        distinct = size != len(cards_on(node)) or (count.isdecimal() and int(count) >= 2 * size)
         taken = sum(each.footprint.get(GPU, 0) for each in (entry, *neighbours))
         if not distinct and taken + len(shared | opened) > whole:
             yield "a card is given out both whole and in shares"

@@ -60,6 +60,9 @@ class DeviceShare(Plugin):
     def restrict(self, task: Task) -> Iterator[Rejection]:
         if request := self._request(task):
             lacking = np.logical_or.reduce([self._room(task, ask).lacking for ask in request.asks])
+            if both := list(self.cluster.cards.also_whole):
+                cards = max(ask.cards for ask in request.asks) + task.shape.request.get(GPU, 0)
+                lacking[both] |= self.cluster.nodes.allocatable[GPU][both] < cards
             yield Rejection(lacking, Verdict.NEVER, "too few healthy GPUs of the size and type")
 
     def filter(self, task: Task) -> Iterator[Rejection]:
