@@ -9,6 +9,7 @@ from lahar.api.writes import Patch
 from lahar.controllers.manager import Controllers
 from tests.builders import pod, queue, workload
 from tests.controllers.support import restart, running, tap, warnings
+from tests.live import eventually
 
 GROUP_NAME = "scheduling.k8s.io/group-name"
 QUEUE = "scheduling.volcano.sh/queue-name"
@@ -184,3 +185,21 @@ def test_an_edit_of_the_group_stands_while_the_pods_say_nothing_new():
 def test_a_queue_named_on_the_owner_gets_an_event():
     sim = running(queue("q"), workload("Job", "b", annotations={QUEUE: "q"}))
     assert "put it on the pod template" in warnings(sim, "b", "PodGroupError")[0]
+
+
+def test_a_real_api_server_takes_the_change_and_its_undoing(cluster):
+    def spec():
+        groups = cluster.list(PodGroup)
+        return groups[0]["spec"] if groups else {}
+
+    cluster.create(queue("q"), owned_pod("first", cpu=40))
+    cluster.run_lahar("--scheduler=false")
+    first = eventually(spec)
+
+    cluster.create(owned_pod("second", memory="1Gi", annotations=RICH))
+    eventually(lambda: spec()["queue"] == "q")
+    assert "cpu" not in spec()["minResources"]
+    assert spec()["networkTopology"] == {"mode": "hard", "highestTierAllowed": 2}
+
+    cluster.create(owned_pod("third", cpu=40))
+    eventually(lambda: spec() == first)
