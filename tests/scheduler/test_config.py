@@ -2,7 +2,7 @@ import pytest
 
 from lahar.api.errors import InputError
 from lahar.api.pod import Pod
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
+from lahar.scheduler.config import DEFAULT_CONFIG, config_key, parse_config
 from tests.builders import cluster, config, job, node, plugin, pod, simulate
 
 
@@ -55,6 +55,33 @@ def test_aliases_cannot_blow_a_small_file_up():
 def test_an_unknown_key_is_a_warning_with_the_nearest_spelling(text, warning):
     (given,) = parse_config(text).warnings
     assert given.endswith(warning)
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [
+        ("predicates", "predicate.DynamicResourceAllocationEnable"),
+        ("capacity", "capacity.DRAConsumableCapacityEnable"),
+        ("deviceshare", "deviceshare.KnownGeometriesCMName"),
+    ],
+)
+def test_an_argument_that_other_work_can_do_without_is_only_a_warning(name, key):
+    (given,) = parse_config(config("allocate", [plugin(name, {key: "true"})])).warnings
+    assert f"{key}: has no effect" in given
+    assert parse_config(config("allocate", [plugin(name, {key: False})])).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("keys", "chosen"),
+    [
+        (["volcano-scheduler-ci.conf", "volcano-scheduler.conf"], "volcano-scheduler.conf"),
+        (["default-scheduler.conf", "volcano-scheduler-ci.conf"], "volcano-scheduler-ci.conf"),
+        (["other.conf", "default-scheduler.conf"], "default-scheduler.conf"),
+        (["other.conf"], None),
+    ],
+)
+def test_the_usual_key_of_a_config_map_wins(keys, chosen):
+    assert config_key(keys) == chosen
 
 
 def test_the_overcommit_factor_may_be_an_argument_of_enqueue():
