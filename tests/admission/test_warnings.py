@@ -234,7 +234,13 @@ def test_explain_names_a_missing_priority_class_and_nothing_of_other_jobs():
     result = explained("j", NODE, other, job("j", gpus=8, priority="hihg"))
     (warning,) = result["warnings"]
     assert "there is no PriorityClass 'hihg'" in warning
-    assert "its PriorityClass hihg does not exist" in result["jobs"]["default/j"]["limits"]
+    assert result["jobs"]["default/j"]["summary"].count("PriorityClass hihg") == 1
+
+
+def test_explain_names_the_missing_priority_class_of_a_pod_group():
+    work = pod_group("g", priority="hihg"), pod("p", group="g", gpus=9)
+    limits = explained("g", NODE, work)["jobs"]["default/g"]["limits"]
+    assert "its PriorityClass hihg does not exist" in limits
 
 
 @pytest.mark.parametrize("with_scheduler", ["true", "false"])

@@ -16,6 +16,8 @@ from tests.builders import (
     node,
     nodes,
     plugin,
+    pod,
+    pod_group,
     priority_class,
     queue,
     task,
@@ -195,3 +197,25 @@ def test_every_suggested_change_starts_the_job_on_random_clusters():
             assert starts_after(each, others, mine, conf), (seed, each)
             seen.add(each["change"])
     assert seen >= {"replicas", "priority", "toleration", "selector", "quota"}
+
+
+def test_a_protected_gang_is_met_with_gangpreempt_and_not_with_its_switch():
+    guarded = config("enqueue, allocate, preempt", "priority gang", "predicates capacity")
+    work = gang("low", 2, gpus=4, node="n1", priority=1), job("high", gpus=4, priority=9)
+    high = about("high", node("n1", gpus=8), work, config=guarded)
+    (remedy,) = (each for each in high["suggestions"] if each["change"] == "action")
+    assert "add gangpreempt" in remedy["description"]
+    assert remedy["evicts"] == ["default/low-0", "default/low-1"]
+    assert "enablePreemptable" not in high["summary"]
+
+
+def test_a_job_that_evicts_names_its_victims_wherever_they_run():
+    low = [pod(f"low-{n}", group="low", gpus=8, node=f"n{n}", priority=1) for n in (1, 2)]
+    objects = (
+        nodes(2, gpus=8),
+        pod_group("low", 2, priority=1),
+        low,
+        job("high", gpus=8, priority=9),
+    )
+    high = about("high", objects, config=GANG_BREAKING)
+    assert (high["cause"], high["evicts"]) == ("evicting", ["default/low-1", "default/low-2"])

@@ -20,6 +20,7 @@ from tests.builders import (
     nodes,
     pod,
     simulate,
+    task,
     workload,
 )
 from tests.explain.asking import GANG_BREAKING, PREEMPT
@@ -96,6 +97,13 @@ def test_a_victim_that_is_replaced_evicts_in_turn():
     sim = full_cluster(gang("low", 1, gpus=8, priority=1, node="n2"), middle)
     arriving(sim, job("urgent", gpus=8, priority=9, nodeSelector={"kubernetes.io/hostname": "n1"}))
     assert [line.split()[1][:6] for line in told(sim, PREEMPT, "evict")] == ["middle", "low-0"]
+
+
+def test_a_task_that_depends_on_another_evicts_too():
+    sim = full_cluster(job("low", gpus=8, priority=1))
+    tasks = task("a", gpus=8), task("b", gpus=8, depends_on=["a"])
+    arriving(sim, job("urgent", *tasks, priority=9))
+    assert len(told(sim, PREEMPT, "evict low-w-0")) == 1
 
 
 def test_the_pods_that_a_victims_policy_deletes_are_named():

@@ -38,6 +38,7 @@ def print_job(result: Explanation) -> None:
     _section("Why", [*job.limits, *_rivals(job)])
     if job.nodes:
         _section("Nodes, for the next pod that it needs", _node_lines(job.nodes))
+    _section("Pods that leave to make room for it", job.evicts)
     _section("Eviction will not help", job.preemption)
     if job.starts_in is not None:
         when = f"in {format_duration(job.starts_in)}, at {job.estimated_start}"
@@ -54,6 +55,7 @@ def _in_brief(job: JobExplanation) -> tuple[str, ...]:
     """Only what binds it. The rest is told for a job that is asked about by name."""
     start = "-" if job.starts_in is None else format_duration(job.starts_in)
     reason = "; ".join(job.limits) or job.summary
+    reason += f": {_some(job.evicts)}" if job.evicts else ""
     return job.queue or "", job.stage or job.state, start, reason[:1].upper() + reason[1:]
 
 

@@ -7,19 +7,22 @@ from typing import Literal
 import msgspec
 
 from lahar.api import batch
+from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass
 from lahar.api.errors import InputError
+from lahar.api.kinds import find_kind
 from lahar.api.meta import Object, timestamp
 from lahar.api.pod import Pod
-from lahar.api.scheduling import PodGroup
+from lahar.api.scheduling import PodGroup, Queue
 from lahar.cluster.job import Job
 from lahar.cluster.task import FOREVER, NOWHERE, State
 from lahar.scheduler.diagnosis import Diagnoses, Diagnosis
 from lahar.scheduler.explain.nodes import NodeCounts
 from lahar.scheduler.explain.verdicts import NodeVerdict, is_pending, judge_pods
-from lahar.sim.files import Inputs, Setting
+from lahar.sim.files import Input, Inputs, Setting
 from lahar.sim.rehearsal import Rehearsal, Stage
 from lahar.sim.remedies import Remedy, find_remedies
 from lahar.sim.simulation import as_they_stand
+from lahar.sim.warnings import input_warnings
 
 _INSTANTS_PLAYED = 500
 _JOBS_FORECAST = 200
@@ -44,6 +47,8 @@ class JobExplanation(msgspec.Struct, rename="camel"):
     estimated_start: str | None = None
     starts_in: float | None = None
     suggestions: list[Remedy] = []
+    evicts: list[str] = []
+    """The pods that leave, or are evicted, to make room for it."""
 
 
 class Explanation(msgspec.Struct):
@@ -74,10 +79,14 @@ def explain(
             if namespace in (None, job.key.partition("/")[0])
         }
         jobs = {key: each for key, each in found.items() if each.state in ("waiting", "starts")}
+        judged = [
+            e for e in inputs.objects if e.ref.namespace in ("", namespace or e.ref.namespace)
+        ]
     else:
         subject = _find(rehearsal, name, namespace)
         job = _job_of(rehearsal, subject)
         pods = _pods_of(subject, job, pods, objects)
+        judged = _inputs_about(subject, job, inputs)
         if job is None:
             jobs = {subject.key: JobExplanation("idle", _why_no_job(rehearsal, subject))}
         else:
@@ -85,6 +94,7 @@ def explain(
             jobs = {title: _explain(rehearsal, job, diagnosis)}
             if diagnosis and not rehearsal.is_bound(job):
                 _look_ahead(rehearsal, job, diagnosis, jobs[title])
+    warnings += input_warnings(judged, [parsed], inputs.objects)
     verdicts = judge_pods(objects, parsed, now, pods)
     return Explanation({k: PodExplanation(v) for k, v in verdicts.items()}, jobs, warnings)
 
@@ -131,6 +141,20 @@ def _pods_of(
     ]
 
 
+def _inputs_about(subject: Object, job: Job | None, inputs: Inputs) -> list[Input]:
+    """The subject, and its job's owner, group, pods and queue."""
+    related: list[Object | None] = [subject]
+    if job:
+        related += job.owner, job.group, *(task.pod for task in job.tasks.values())
+    names = {each.ref[:3] for each in related if each}
+    if job and job.queue:
+        names.add((Queue, "", job.queue.name))
+    if job and job.group and (owner := job.group.metadata.controller):
+        if kind := find_kind(owner.api_version, owner.kind):
+            names.add((kind, job.group.metadata.namespace, owner.name))
+    return [each for each in inputs.objects if each.ref[:3] in names]
+
+
 def _why_no_job(rehearsal: Rehearsal, subject: Object) -> str:
     server, uid = rehearsal.server, subject.metadata.uid
     if trouble := server.refusals.get(uid) or server.warnings.get(uid):
@@ -162,6 +186,10 @@ def _explain(rehearsal: Rehearsal, job: Job, diagnosis: Diagnosis | None) -> Job
         limits = [f"of its pods, {len(placed)} have a node and {waiting} wait", *limits]
     if refusal := job.owner and rehearsal.server.refusals.get(job.owner.metadata.uid):
         limits = [*limits, refusal]
+    classes, named = rehearsal.store.table(PriorityClass), job.spec.priority_class_name
+    told = job.owner is not None and job.owner.status.state.blocked
+    if named and named not in classes and named not in SYSTEM_PRIORITIES and not told:
+        limits = [*limits, f"its PriorityClass {named} does not exist"]
     diagnosis.limits = limits
     result = JobExplanation(
         "waiting",
@@ -174,6 +202,7 @@ def _explain(rehearsal: Rehearsal, job: Job, diagnosis: Diagnosis | None) -> Job
         diagnosis.holders,
         diagnosis.nodes,
         diagnosis.preemption,
+        evicts=rehearsal.victims_of(job),
     )
     _set_start(result, diagnosis.start, rehearsal.stage.now)
     return result

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ from lahar.api.meta import Manifest
 from lahar.api.quantity import format_amount, format_resources, parse_resources
 from lahar.api.taints import HARD_EFFECTS
 from lahar.cluster.task import FOREVER
+from lahar.scheduler.config import Config
 from lahar.scheduler.cycle import Cycle
 from lahar.scheduler.demand import Demand
 from lahar.scheduler.diagnosis import Diagnosis
@@ -30,6 +32,8 @@ class Proposal(NamedTuple):
     edits: list[Edit]
     resubmit: bool = True
     """The fields cannot be changed on a job that exists, so it loses its place in line."""
+    config: Config | None = None
+    """In place of the scheduler's."""
 
 
 class Ladder(NamedTuple):
@@ -60,6 +64,7 @@ class Proposals:
         if self._diagnosis.cause is not Cause.NEVER:
             yield self._priority()
             yield self._time_limit()
+            yield from self._gang_actions()
         yield self._capability()
         yield self._deserved()
         yield from self._tolerations()
@@ -146,6 +151,15 @@ class Proposals:
 
         longest_first = sorted((gap for gap in gaps if gap > 0), reverse=True)
         return Ladder.of(*(proposal(format_duration(gap)) for gap in longest_first))
+
+    def _gang_actions(self) -> Iterator[Ladder]:
+        """They evict a gang whole, where turning off the gang plugin's switch would break it."""
+        config = self._cycle.session.policy.config
+        for action in ("preempt", "reclaim"):
+            if action in config.actions and f"gang{action}" not in config.actions:
+                wider = replace(config, actions=[*config.actions, f"gang{action}"])
+                text = f"add gang{action} to the scheduler's actions, to evict gangs whole"
+                yield Ladder.of(Proposal("action", text, [], resubmit=False, config=wider))
 
     def _capability(self) -> Ladder:
         """Room for this job alone, or else for all that would go before it too."""

@@ -59,6 +59,14 @@ class Rehearsal:
         reservation = self.scheduler.reservations.by_job.get(job)
         return reservation is not None and reservation.awaiting is Awaiting.VICTIMS
 
+    def victims_of(self, job: Job) -> list[str]:
+        """The pods that were evicted for it here, or else those that leave the room it awaits."""
+        if not self.is_evicting(job):
+            return []
+        rows = set(self.scheduler.reservations.by_job[job].rows.values())
+        leaving = self.scheduler.cluster.leaving
+        return sorted(job.victims or (task.key for task in leaving if task.row in rows))
+
     def play_until_bound(self, job: Job, most_instants: int) -> float | None:
         """Let time pass, and each pod end at its time limit. Returns when the job is bound:
         FOREVER if known limits do not get it there, and None if it is too far off to tell."""

@@ -1,6 +1,7 @@
 """Changes that start a waiting job now, each proved by a dry run of the whole cluster."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 import msgspec
@@ -39,7 +40,8 @@ def find_remedies(base: Rehearsal, job: Job, diagnosis: Diagnosis) -> list[Remed
         changed = edited(objects, proposal.edits)
         if not _queues_admitted(changed, proposal.edits):
             return None
-        trial = Rehearsal(resubmitted(changed, job) if proposal.resubmit else changed, base.stage)
+        stage = replace(base.stage, config=proposal.config or base.stage.config)
+        trial = Rehearsal(resubmitted(changed, job) if proposal.resubmit else changed, stage)
         again = trial.scheduler.cluster.jobs.get(job.key)
         if again is None or not (trial.is_bound(again) or trial.is_evicting(again)):
             return None
