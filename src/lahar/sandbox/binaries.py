@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 
 from lahar.api.errors import InputError
@@ -26,23 +27,41 @@ def binary(name: str) -> Path:
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if found := (assets and shutil.which(name, path=assets)) or shutil.which(name):
         return Path(found).absolute()
-    package = _PACKAGES[name]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lahar"
+    try:
+        return conda_package(_PACKAGES[name]) / "bin" / name
+    except InputError as error:
+        raise InputError(
+            f"{error}\nPut {name} on PATH, or in the folder that KUBEBUILDER_ASSETS names."
+        ) from None
+
+
+def cache_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "lahar"
+
+
+def conda_package(package: str) -> Path:
+    """The folder in the cache with conda-forge's `NAME==VERSION`, installed there if need be."""
+    cache = cache_directory()
     prefix = cache / package.replace("==", "-")
     try:
         _ensure_installed(package, prefix)
+    except ModuleNotFoundError:
+        raise InputError(
+            f"cannot install {package} without py-rattler, which Lahar's container image leaves "
+            "out. Install Lahar with pip instead."
+        ) from None
     except Exception as error:  # rattler's errors share no narrower base
         raise InputError(
-            f"cannot install {package} from conda-forge into {cache}: {error}\n"
-            f"Put {name} on PATH, or in the folder that KUBEBUILDER_ASSETS names."
+            f"cannot install {package} from conda-forge into {cache}: {error}"
         ) from None
-    return prefix.absolute() / "bin" / name
+    return prefix
 
 
 def _ensure_installed(package: str, prefix: Path) -> None:
     complete = prefix / ".complete"
     if complete.exists():
         return
+    import_module("rattler")  # before anything is written: a container may be read-only
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (prefix.parent / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
