@@ -1,8 +1,9 @@
 """Sets up `.venv` when it is missing or stale, then runs a task in it.
 
 python3 dev.py lahar ARGS...   the command line
-python3 dev.py test            linters and every test, real API server included
+python3 dev.py test            linters and tests, real API server included
 python3 dev.py quick           the tests that take seconds
+python3 dev.py node            the tests on real nodes, in virtual machines: see docs/real-node.md
 python3 dev.py lint            Ruff, mypy and import-linter
 """
 
@@ -43,6 +44,7 @@ def main(task: str = "", *arguments: str) -> None:
     tasks = {
         "lahar": [["lahar", *arguments]],
         "lint": LINT,
+        "node": [["pytest", "tests/node", "--verbose", *arguments]],
         "quick": [["pytest", "-n", "auto", "-m", "not cluster and not slow", *arguments]],
         "test": [*LINT, ["pytest", "-n", "2", "--dist", "loadfile", *arguments]],
     }

@@ -1,0 +1,48 @@
+"""Fixtures for tests on real nodes. docs/real-node.md says how they are built."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.node.cluster", "tests.node.scenarios", "tests.node.worlds")
+
+from lahar.api.core import Node  # noqa: E402
+from lahar.api.crds import crds  # noqa: E402
+from tests.builders import GPU  # noqa: E402
+from tests.node.cluster import RealCluster, eventually  # noqa: E402
+from tests.node.plane import PlaneForNodes, plane_with_nodes  # noqa: E402
+from tests.node.workloads import GPUS_PER_NODE, device_plugin  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    if directory := os.environ.get("LAHAR_NODES"):
+        yield PlaneForNodes.running_in(Path(directory))
+    else:
+        with plane_with_nodes(tmp_path_factory.mktemp("nodes")) as plane:
+            yield plane
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(control_plane):
+    cluster = RealCluster(control_plane)
+    cluster.apply(device_plugin())
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """Two idle nodes with their GPUs, and Lahar's CRDs. Lahar runs once the test starts it."""
+
+    def gpus():
+        return [each["status"]["allocatable"].get(GPU) for each in shared_cluster.list(Node)]
+
+    shared_cluster.use_crds(crds())
+    shared_cluster.wait_for_nodes()
+    eventually(lambda: gpus() == [str(GPUS_PER_NODE)] * 2)
+    shared_cluster.watch_pods()
+    yield shared_cluster
+    shared_cluster.describe()
+    shared_cluster.reset()

@@ -1,0 +1,28 @@
+# Builds a stage of the Dockerfile in /given/context, and gives containerd the result and each image
+# in /given/images. Both programs keep their stores on the disk at /var/lib, which outlasts this boot.
+. /given/settings
+step() { echo "== $(cut -d ' ' -f 1 /proc/uptime) s: $*"; "$@"; }
+load() { tar -c -C "$1" . | ctr --namespace k8s.io images import -; }
+
+build() {
+  containerd --log-level error &
+  if [ -d /given/base ]; then
+    step buildah pull --quiet oci:/given/base > /run/base
+    buildah tag "$(tail -n 1 /run/base)" python:3.11-slim
+  fi
+  step buildah build --layers --pull-never --network host --volume /given/wheels:/wheels:ro \
+    --tag "$IMAGE" ${STAGE:+--target "$STAGE"} /given/context
+  step buildah push --disable-compression "$IMAGE" "oci:/var/lib/built:$IMAGE"
+  step load /var/lib/built
+  for image in $(find /given -path "/given/images/*" -prune); do step load "$image"; done
+  step ctr --namespace k8s.io images list
+  kill $!
+  wait
+}
+
+(set -e; build)
+status=$?
+sync
+mount -o remount,ro /var/lib
+echo "== the build ended with status $status"
+busybox poweroff -f
