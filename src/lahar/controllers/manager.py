@@ -36,7 +36,7 @@ class Controllers:
         self._jobs = JobController(store, agenda, commands, names[0])
         GroupController(store, agenda, names, inherit=inherit_owner_annotations)
         CronJobController(store, agenda)
-        FlowController(store, agenda)
+        self._flows = FlowController(store, agenda)
         TemplateController(store, agenda)
         self._discovery = Discovery(store, agenda)
         HyperNodeController(store, agenda)
@@ -67,4 +67,4 @@ class Controllers:
 
     def stats(self) -> Stats:
         completed, failed = self._jobs.endings()
-        return Stats(self._queues.group_counts(), completed, failed)
+        return Stats(self._queues.group_counts(), completed, failed, dict(self._flows.endings))

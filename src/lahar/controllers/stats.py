@@ -11,3 +11,5 @@ class Stats:
     """By (`namespace/name`, queue), while the Job exists: `job_completed_phase_count`."""
     failed_jobs: dict[tuple[str, str], int]
     """Likewise, `job_failed_phase_count`."""
+    flow_endings: dict[tuple[str, str], int]
+    """By (phase, namespace), since the start: `jobflow_<phase>_phase_count`."""

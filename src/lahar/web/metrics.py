@@ -1,7 +1,7 @@
 """The deciders' statistics, under the names that Volcano's dashboards query."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from lahar.api.quantity import CPU, MEMORY, PODS
 from lahar.controllers.stats import Stats as ControllerStats
-from lahar.scheduler.stats import JobStats, QueueStats, Stats
+from lahar.scheduler.stats import CardStats, JobStats, QueueStats, Stats
 
 _GROUP_PHASES = ("pending", "inqueue", "running", "unknown", "completed")
 _AMOUNTS = {
@@ -21,6 +21,14 @@ _AMOUNTS = {
     "deserved": "The queue's fair share.",
     "capacity": "The queue's capability.",
     "real_capacity": "The queue's capability, or else the cluster's size.",
+}
+_CARD_FIGURES = {
+    "shared_number": "Pods on the card.",
+    "allocated_memory": "The card's memory that pods hold.",
+    "allocated_cores": "The percentage of the card's cores that pods hold.",
+    "memory_limit": "The card's memory.",
+    "memory_allocation_for_a_certain_pod": "The card's memory that the pod holds.",
+    "core_allocation_for_a_certain_pod": "The percentage of the card's cores that the pod holds.",
 }
 # Built as gauges, as the client library would add `_total` to Volcano's names for them.
 _BARE_COUNTERS = re.compile(
@@ -57,6 +65,7 @@ def family(
 def scheduler_metrics(stats: Stats) -> Iterator[Metric]:
     yield from _queue_metrics(stats.queues)
     yield from _job_metrics(stats.jobs)
+    yield from _card_metrics(stats.cards)
     for name, meaning, value in (
         ("volcano_unschedule_job_count", "Jobs that wait.", stats.waiting_jobs),
         ("volcano_pod_preemption_victims", "Pods that the last eviction took.", stats.last_victims),
@@ -108,16 +117,20 @@ def _queue_metrics(queues: list[QueueStats]) -> Iterator[Metric]:
 
 
 def _job_metrics(jobs: list[JobStats]) -> Iterator[Metric]:
-    yield family(
-        "volcano_e2e_job_scheduling_duration",
-        "Milliseconds from the job's creation to its latest placement.",
-        ["job_name", "queue", "job_namespace"],
-        (
-            ([job.name, job.queue, job.namespace], 1000 * job.scheduling_seconds)
-            for job in jobs
-            if job.scheduling_seconds is not None
-        ),
-    )
+    created, durations, placed = [], [], []
+    for job in jobs:
+        labels = [job.name, job.queue, job.namespace]
+        created.append((labels, job.created))
+        if job.scheduling_seconds is not None:
+            durations.append((labels, 1000 * job.scheduling_seconds))
+            placed.append((labels, job.created + job.scheduling_seconds))
+    for name, meaning, times in (
+        ("start_time", "When the job was created, in Unix seconds.", created),
+        ("last_time", "When the job was last placed, in Unix seconds.", placed),
+        ("duration", "Milliseconds from the job's creation to its latest placement.", durations),
+    ):
+        labels = ["job_name", "queue", "job_namespace"]
+        yield family(f"volcano_e2e_job_scheduling_{name}", meaning, labels, times)
     shares = (([job.namespace, job.name], job.share) for job in jobs if job.share)
     yield family("volcano_job_share", "The job's dominant share.", ["job_ns", "job_id"], shares)
     unscheduled: Counter[str] = Counter()
@@ -125,6 +138,28 @@ def _job_metrics(jobs: list[JobStats]) -> Iterator[Metric]:
         unscheduled[job.name] += job.unscheduled_tasks  # Volcano gives this one no namespace
     series = (([name], count) for name, count in unscheduled.items() if count)
     yield family("volcano_unschedule_task_count", "The job's pods that wait.", ["job_id"], series)
+
+
+def _card_metrics(cards: list[CardStats]) -> Iterator[Metric]:
+    values: dict[str, list[tuple[list[str], float]]] = defaultdict(list)
+    for card in cards:
+        labels = [card.uuid, card.node]
+        # Volcano gives pods no namespace here, so namesakes on one card are added up.
+        memory: Counter[str] = Counter()
+        cores: Counter[str] = Counter()
+        for pod, its_memory, its_cores in card.pods:
+            memory[pod] += its_memory
+            cores[pod] += its_cores
+        values["shared_number"].append((labels, len(card.pods)))
+        values["allocated_memory"].append((labels, memory.total()))
+        values["allocated_cores"].append((labels, cores.total()))
+        values["memory_limit"].append((labels, card.memory))
+        for pod in memory:
+            values["memory_allocation_for_a_certain_pod"].append(([*labels, pod], memory[pod]))
+            values["core_allocation_for_a_certain_pod"].append(([*labels, pod], cores[pod]))
+    for name, series in values.items():
+        labels = ["devID", "NodeName", *(["podName"] if name.endswith("_pod") else [])]
+        yield family(f"volcano_vgpu_device_{name}", _CARD_FIGURES[name], labels, series)
 
 
 def controller_metrics(stats: ControllerStats) -> Iterator[Metric]:
@@ -141,4 +176,11 @@ def controller_metrics(stats: ControllerStats) -> Iterator[Metric]:
             f"How often the Job has {phase}.",
             ["job_name", "queue_name"],
             jobs.items(),
+        )
+    for phase in ("Succeed", "Failed"):
+        yield family(
+            f"volcano_jobflow_{phase.lower()}_phase_count",
+            f"JobFlows that have reached the phase {phase}.",
+            ["jobflow_namespace"],
+            (([where], n) for (each, where), n in stats.flow_endings.items() if each == phase),
         )
