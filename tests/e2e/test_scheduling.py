@@ -51,8 +51,11 @@ def test_a_gang_binds_nothing_and_says_why_until_all_of_it_fits(cluster):
     cluster.create(gang("big", 2, gpus=8), pod("small", cpu=1))
 
     cluster.wait_until_bound("small")
-    waiting = eventually(lambda: conditions(cluster.get(PodGroup, "big")).get("Unschedulable"))
-    assert "nvidia.com/gpu" in waiting["message"]
+
+    def reason():  # at first, that not all of its pods exist
+        return conditions(cluster.get(PodGroup, "big")).get("Unschedulable", {}).get("message", "")
+
+    eventually(lambda: "nvidia.com/gpu" in reason())
     eventually(lambda: "Unschedulable" in reasons(cluster, "big"))
     unscheduled = eventually(lambda: conditions(cluster.get(Pod, "big-1")).get("PodScheduled"))
     assert unscheduled["status"] == "False"

@@ -83,6 +83,15 @@ def test_each_kind_with_rules_has_its_webhook_and_pods_have_none():
         assert {(*rule["apiGroups"], *rule["resources"]) for rule in rules} == places(kinds)
 
 
+def test_the_configmaps_of_a_volcano_release_with_another_name_can_be_used():
+    names = {"scheduler": "vc-scheduler-configmap", "controllers": "vc-controller-configmap"}
+    objects = rendered(*(f"{part}.configMap={name}" for part, name in names.items()))
+
+    for name in names.values():
+        assert any(each.endswith(f"={NAMESPACE}/{name}") for each in arguments_of(objects))
+        assert [name] in [rule.get("resourceNames") for rule in only("Role", objects)["rules"]]
+
+
 def test_a_misspelt_value_is_refused():
     assert "enable" in helm("template", CHART, "--set=webhook.enable=false", check=False).stderr
 

@@ -33,6 +33,7 @@ from tests.admission.manifests import (
     task,
 )
 from tests.chart import NAMESPACE
+from tests.cli.terminal import Terminal
 from tests.install.release import Release
 from tests.live import VOLCANO, eventually
 
@@ -98,6 +99,14 @@ def test_every_kind_is_judged(cluster, webhooks):
         assert cause in verdict(cluster, manifest)
     warned = cluster.kubectl("create", "-f", "-", stdin=[job(task(topologyPolicy="restricted"))])
     assert "topologyPolicy: needs the numa-aware plugin" in warned.stderr
+
+
+def test_a_command_prints_each_of_the_webhooks_warnings_once(cluster, webhooks):
+    manifest = job(task(topologyPolicy="restricted"), priorityClassName="hihg")
+
+    said = Terminal(cluster.kubeconfig).invoke("job run -f -", stdin=json.dumps(manifest)).stderr
+
+    assert (said.count("numa-aware"), said.count("hihg")) == (1, 1), said
 
 
 def test_a_file_applies_at_once_and_again_and_only_its_sizes_can_change(cluster, webhooks):

@@ -1,6 +1,7 @@
 """What the commands that talk to a cluster share: its flags, and the way to its client."""
 
 import inspect
+import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from http import HTTPStatus
@@ -14,7 +15,7 @@ from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object
 from lahar.api.scheduling import Queue
 from lahar.cli.naming import NameArgument
-from lahar.cli.printing import Format
+from lahar.cli.printing import Format, plain
 
 if TYPE_CHECKING:
     from lahar.kube.client import Client
@@ -72,6 +73,9 @@ def with_client(
                         "Install them with: lahar crds | kubectl apply -f -"
                     ) from None
                 raise
+            finally:
+                for warning in client.transport.warnings:
+                    print(f"Warning: {plain(warning)}", file=sys.stderr)
 
     return asyncio.run(connected())
 

@@ -1,14 +1,12 @@
 """Manifests from the files that commands are given, and their way into a cluster."""
 
 import json
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from lahar.api.errors import InputError, at
 from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest, Object
-from lahar.cli.printing import plain
 
 if TYPE_CHECKING:
     from lahar.kube.client import Client
@@ -59,7 +57,6 @@ async def submit(client: "Client", kind: type[Object], manifest: Manifest) -> Ma
     warnings = survey.warnings(None, all_classes=False)
     path = path_of(kind.resource, manifest["metadata"].get("namespace", ""))
     answer = await client.request("POST", path, manifest, query={"fieldValidation": "Strict"})
-    for warning in warnings:
-        print(f"Warning: {plain(warning)}", file=sys.stderr)
+    client.transport.warnings |= dict.fromkeys(warnings)  # for a cluster with no webhooks
     created: Manifest = json.loads(answer)
     return created

@@ -168,6 +168,8 @@ async def _warn_if_weights_are_unused(client: "Client", configmap: str | None) -
     from lahar.kube.transport import ApiError
     from lahar.scheduler.config import config_key, parse_config
 
+    if client.transport.warnings:  # the webhooks have judged it
+        return
     place = configmap or "volcano-system/volcano-scheduler-configmap"
     namespace, _, name = place.partition("/")
     with suppress(ApiError, InputError):  # one may manage queues with no right to read it

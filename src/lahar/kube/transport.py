@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -22,6 +23,8 @@ Query = Mapping[str, str | int]
 REQUEST_SECONDS = 70  # just over the server's own limit, so that its answer comes first
 _CONNECT_SECONDS = 10
 _LONGEST_RETRY_AFTER = 30
+_MOST_WARNINGS = 100
+_WARNING = re.compile(r'299 \S+ "(.*)"')
 
 
 class ApiError(Exception):
@@ -59,6 +62,8 @@ class Transport:
     ) -> None:
         self.credentials = credentials
         self.server = credentials.server
+        self.warnings: dict[str, None] = {}
+        """The first that the server has sent, each once and in order."""
         self._reload = reload
         self._reloading = asyncio.Lock()
         self._reload_after = 0.0
@@ -110,6 +115,8 @@ class Transport:
                     allow_redirects=False,
                     timeout=aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_SECONDS),
                 ) as response:
+                    for header in response.headers.getall("Warning", ()):
+                        self._note(header)
                     if response.status < 300:
                         yield response
                         return
@@ -128,6 +135,11 @@ class Transport:
             # Not its text, which may hold the request's headers.
             cause = type(error).__name__
             raise ApiError(0, f"lost the connection to {self.server}: {cause}") from None
+
+    def _note(self, warning: str) -> None:
+        found = _WARNING.fullmatch(warning)
+        if found and len(self.warnings) < _MOST_WARNINGS:
+            self.warnings[re.sub(r"\\(.)", r"\1", found[1])] = None
 
     def _unreachable(self, cause: object) -> UnreachableError:
         proxy = self.credentials.proxy
