@@ -18,8 +18,8 @@ from lahar.api.pod import Container, Pod, PodSpec, PodStatus, ResourceRequiremen
 from lahar.api.quantity import GPU, Quantity
 from lahar.api.scheduling import PodGroup, PodGroupSpec, PodGroupStatus, Queue
 from lahar.api.writes import Bind, Event, Write
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 
 PREEMPTING = DEFAULT_CONFIG.replace("allocate,", "allocate, preempt,")
 NOW = 1_800_000_000.0

@@ -18,8 +18,8 @@ from typing import NamedTuple
 from lahar.api.kinds import decode
 from lahar.api.meta import Manifest, Object
 from lahar.api.writes import Bind
-from lahar.scheduler.config import parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import parse_config
 
 CARD = 1000
 DEMAND = 130

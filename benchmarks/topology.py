@@ -13,8 +13,8 @@ import time
 from benchmarks.openb import SCHEDULING, make
 from lahar.api.meta import Manifest, Object
 from lahar.api.writes import Bind
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 
 RACK, BLOCK = 20, 1000
 IN_USE = 0.3

@@ -18,8 +18,8 @@ from lahar.api.schedule import parse_schedule
 from lahar.api.selectors import LabelSelector, Requirement, matches
 from lahar.cluster import cards
 from lahar.controllers.config import parse_discovery
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 from lahar.sim import itp
 
 quick = settings(

@@ -14,7 +14,7 @@ import yaml
 from typer.main import get_command
 
 from lahar.cli.app import app
-from lahar.scheduler.config import DEFAULT_CONFIG
+from lahar.scheduler.framework.config import DEFAULT_CONFIG
 from tests import builders
 
 ROOT = Path(__file__).parent.parent

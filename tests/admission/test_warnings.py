@@ -7,8 +7,8 @@ import yaml
 
 from lahar.api.features import Feature
 from lahar.api.scheduling import Queue
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
 from lahar.scheduler.features import features_of
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 from tests.builders import (
     amounts,
     config,

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lahar.scheduler.config import DEFAULT_CONFIG
+from lahar.scheduler.framework.config import DEFAULT_CONFIG
 from tests.admission.manifests import container, job, job_flow, manifest, queue, task
 from tests.cli.terminal import Terminal
 from tests.live import VOLCANO, volcano_crds

@@ -13,8 +13,8 @@ from lahar.api.core import Namespace, Node
 from lahar.api.kinds import decode_as, find_kind
 from lahar.api.pod import Pod
 from lahar.api.storage import STORAGE_KINDS
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
-from lahar.scheduler.explain.verdicts import judge_pods
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
+from lahar.sim.verdicts import judge_pods
 from tests.differential.clusters import FEATURES, FIXTURES, RandomCluster
 from tests.differential.oracle import Oracle
 

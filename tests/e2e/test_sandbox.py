@@ -13,7 +13,7 @@ import yaml
 
 from lahar.sandbox.binaries import binary
 from lahar.sandbox.process import Child
-from lahar.scheduler.config import DEFAULT_CONFIG
+from lahar.scheduler.framework.config import DEFAULT_CONFIG
 from tests.builders import job
 from tests.cli.terminal import Terminal
 from tests.live import eventually

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import lahar
-from lahar.scheduler import registry
+from lahar.scheduler.framework import registry
 from tests.builders import config, job, node, nodes, plugin, pod, simulate
 from tests.cli.terminal import Terminal
 from tests.explain.asking import save

@@ -13,7 +13,7 @@ from lahar.api.meta import Object, ObjectMeta
 from lahar.api.pod import Pod, PodSpec
 from lahar.api.quantity import GPU, parse_resources
 from lahar.api.scheduling import PodGroup, Queue
-from lahar.cluster import job, task
+from lahar.cluster.model import job, task
 from lahar.cluster.cards import VGPU_NUMBER
 from lahar.scheduler.checker.binds import objections
 from lahar.scheduler.checker.record import Record, total

@@ -9,12 +9,12 @@ import pytest
 
 from lahar.api.writes import Failure, Refusal
 from lahar.cluster.cards import CardTable
-from lahar.cluster.intake import Intake
-from lahar.cluster.queues import Queue
+from lahar.cluster.intake.objects import Intake
+from lahar.cluster.model.queues import Queue
 from lahar.controllers.agenda import Agenda
 from lahar.controllers.store import Store
-from lahar.scheduler.dispatch import Dispatcher
-from lahar.scheduler.roster import Roster
+from lahar.scheduler.binding.dispatch import Dispatcher
+from lahar.scheduler.cycle.job_sync import Roster
 from tests.faults.audit import BrokenPromiseError
 from tests.faults.link import FAIR, Weather
 from tests.faults.trial import VETOED, Trial

@@ -10,8 +10,8 @@ from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.api.writes import Bind, Event, Evict, Failure, Refusal
 from lahar.controllers.manager import Controllers
-from lahar.scheduler.config import parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import parse_config
 from lahar.sim.script import DELETE_AT, RUN_FOR, SUBMIT_AT
 from tests.builders import amounts, cluster, pod, queue
 from tests.faults.aftermath import check_feasible_jobs_finished, check_nothing_is_kept

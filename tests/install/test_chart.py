@@ -14,9 +14,9 @@ from lahar.api.kinds import group_of
 from lahar.api.meta import Resource
 from lahar.controllers.manager import Controllers
 from lahar.kube.certificates import CONFIGURATIONS, CertificateKeeper
-from lahar.scheduler.config import ACTIONS, DEFAULT_CONFIG, parse_config
 from lahar.scheduler.engine import Scheduler
-from lahar.scheduler.registry import plugin_names
+from lahar.scheduler.framework.config import ACTIONS, DEFAULT_CONFIG, parse_config
+from lahar.scheduler.framework.registry import plugin_names
 from tests.admission.manifests import job
 from tests.builders import config
 from tests.chart import CHART, NAMESPACE, PARTS, arguments_of, helm, only, rendered, rights

@@ -1,7 +1,7 @@
 """What the live page is told of the scheduler."""
 
 from lahar.pages.live import live_page
-from lahar.scheduler import occupancy, overview
+from lahar.scheduler.views import occupancy, overview
 from tests.builders import (
     amounts,
     cluster,

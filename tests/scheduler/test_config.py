@@ -2,7 +2,7 @@ import pytest
 
 from lahar.api.errors import InputError
 from lahar.api.pod import Pod
-from lahar.scheduler.config import DEFAULT_CONFIG, config_key, parse_config
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, config_key, parse_config
 from tests.builders import cluster, config, job, node, plugin, pod, simulate
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from lahar.api.scheduling import PodGroup
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 from tests.builders import (
     NEVER,
     amounts,

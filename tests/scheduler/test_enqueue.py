@@ -2,7 +2,7 @@ import pytest
 
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
-from lahar.scheduler.config import DEFAULT_CONFIG
+from lahar.scheduler.framework.config import DEFAULT_CONFIG
 from tests.builders import (
     amounts,
     cluster,

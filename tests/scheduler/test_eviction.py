@@ -2,8 +2,8 @@ import pytest
 
 from lahar.api.pod import Pod
 from lahar.api.writes import Evict, Failure, Refusal
-from lahar.scheduler.config import parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import parse_config
 from lahar.sim.link import Link
 from tests.builders import cluster, config, job, manifest, node, nodes, plugin, pod, simulate
 

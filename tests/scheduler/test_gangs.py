@@ -4,8 +4,8 @@ from lahar.api.kinds import decode
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.api.writes import Bind
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 from tests.builders import (
     cluster,
     config,

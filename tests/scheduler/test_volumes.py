@@ -10,8 +10,8 @@ from lahar.api.scheduling import PodGroup
 from lahar.api.selectors import matches
 from lahar.api.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from lahar.api.writes import Failure, Patch, Refusal
-from lahar.scheduler.config import parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import parse_config
 from lahar.sim.link import Link
 from tests.builders import (
     NEVER,

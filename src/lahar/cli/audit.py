@@ -32,8 +32,8 @@ from lahar.controllers.config import parse_discovery
 from lahar.kube.certificates import CONFIGURATIONS
 from lahar.kube.client import Client, qualified
 from lahar.kube.transport import ApiError
-from lahar.scheduler.config import DEFAULT_CONFIG, config_key, parse_config
 from lahar.scheduler.features import features_of
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, config_key, parse_config
 from lahar.sim.documents import parse_documents
 from lahar.sim.files import CONTROLLER_CONF
 

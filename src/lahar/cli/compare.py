@@ -39,7 +39,7 @@ def compare(
     import msgspec
 
     from lahar.cli.results import print_warnings
-    from lahar.scheduler.config import parse_config
+    from lahar.scheduler.framework.config import parse_config
     from lahar.sim import comparison
     from lahar.sim.files import read_setting
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lahar.api.duration import format_duration
 from lahar.cli.printing import plain, print_table
-from lahar.scheduler.explain.nodes import NodeCounts
+from lahar.scheduler.views.node_counts import NodeCounts
 from lahar.sim.explanation import Explanation, JobExplanation, PodExplanation
 from lahar.sim.remedies import Remedy
 

@@ -166,7 +166,7 @@ async def _print_queues(client: "Client", manifests: list[Manifest]) -> None:
 
 async def _warn_if_weights_are_unused(client: "Client", configmap: str | None) -> None:
     from lahar.kube.transport import ApiError
-    from lahar.scheduler.config import config_key, parse_config
+    from lahar.scheduler.framework.config import config_key, parse_config
 
     if client.transport.warnings:  # the webhooks have judged it
         return

@@ -61,8 +61,8 @@ def snapshot(
 async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     from lahar.daemon.configuration import Configuration
     from lahar.kube.access import Right, require, unserved
-    from lahar.scheduler.config import DEFAULT_CONFIG
     from lahar.scheduler.engine import Scheduler
+    from lahar.scheduler.framework.config import DEFAULT_CONFIG
     from lahar.sim.files import Inputs
     from lahar.sim.snapshot import batch_workloads, header, redact
 

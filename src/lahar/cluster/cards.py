@@ -13,7 +13,7 @@ from lahar.api.errors import InputError, at
 from lahar.api.pod import PodSpec
 from lahar.api.quantity import GPU, Resources, parse_resources
 from lahar.api.requests import container_limits, pod_limits
-from lahar.cluster.arrays import LARGEST, Amounts, Mask, Rows, resized
+from lahar.cluster.nodes.arrays import LARGEST, Amounts, Mask, Rows, resized
 
 GPU_MEMORY = "volcano.sh/gpu-memory"
 GPU_NUMBER = "volcano.sh/gpu-number"

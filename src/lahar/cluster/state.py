@@ -9,18 +9,18 @@ from lahar.api.meta import Object, Ref
 from lahar.api.pod import Pod
 from lahar.api.quantity import Resources, add
 from lahar.cluster.cards import CardTable, Grants
-from lahar.cluster.job import Job
-from lahar.cluster.nodes import NodeTable
-from lahar.cluster.peers import ByRow, Peers, PodSet, bump
-from lahar.cluster.queues import Queue, Queues
-from lahar.cluster.shape import Shape
-from lahar.cluster.task import NOWHERE, Spot, State, Task
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.peers import ByRow, MatchingPods, Peers, bump
+from lahar.cluster.model.queues import Queue, Queues
+from lahar.cluster.model.shape import Shape
+from lahar.cluster.model.task import NOWHERE, Assignment, State, Task
+from lahar.cluster.nodes.table import NodeTable
 from lahar.cluster.usable import UsableRoom
 
 AnyObject = TypeVar("AnyObject", bound=Object)
 
 
-class Ledger(Protocol):
+class Inventory(Protocol):
     """A plugin's own count of what is on nodes. Transactions undo it along with the rest."""
 
     def count(self, task: Task, row: int, sign: int) -> None:
@@ -31,9 +31,9 @@ class Ledger(Protocol):
 class Claim:
     """Room kept for a task that is not on its node yet."""
 
-    spot: Spot
+    assignment: Assignment
     amounts: Resources
-    book: Literal["reserved", "claimed", "held"]
+    counter: Literal["reserved", "claimed", "held"]
     """Reserved room is idle now. Claimed and held room is first taken from leaving pods, and
     held room is charged to no queue."""
 
@@ -41,7 +41,7 @@ class Claim:
 class Freed(NamedTuple):
     task: Task
     row: int
-    endless: bool
+    is_service: bool
 
 
 @dataclass(slots=True)
@@ -66,14 +66,14 @@ class Cluster:
         self.peers = Peers(self.all_tasks, self._regroup)
         self.jobs: dict[str, Job] = {}
         self.tasks: dict[str, Task] = {}
-        self.expected: dict[Task, None] = {}
+        self.placeholders: dict[Task, None] = {}
         self.tasks_on: dict[int, dict[Task, None]] = defaultdict(dict)
         self.leaving: dict[Task, None] = {}
         self.nominees: dict[str, tuple[Pod, Shape]] = {}
         """Other schedulers' pending pods that have a `nominatedNodeName`, by key."""
         self.owned_pods: dict[str, dict[Task, None]] = {}
         """By the uid of a pod, the pods that name it as an owner."""
-        self.withheld: set[Task] = set()
+        self.in_prebind: set[Task] = set()
         """Placed tasks whose binds have not been sent, so that they can simply be unplaced."""
         self.timed = False
         """Whether any job or pod has declared a time limit."""
@@ -81,7 +81,7 @@ class Cluster:
         """Tasks in borrowed room whose time limit has passed."""
         self.ports: dict[tuple[str, int], dict[str, ByRow]] = {}
         """Protocol and host port to address to the rows that use it."""
-        self.ledgers: list[Ledger] = []
+        self.inventories: list[Inventory] = []
         self.on_new_task: list[Callable[[Task], None]] = []
         """Plugins that are told of each pod once, when it is first seen."""
         self.changes = Changes()
@@ -96,20 +96,20 @@ class Cluster:
 
     def all_tasks(self) -> Iterator[Task]:
         yield from self.tasks.values()
-        yield from self.expected
+        yield from self.placeholders
 
-    def add_ledger(self, ledger: Ledger) -> None:
-        self.ledgers.append(ledger)
-        self.replay(ledger)
+    def add_inventory(self, inventory: Inventory) -> None:
+        self.inventories.append(inventory)
+        self.replay(inventory)
 
-    def replay(self, ledger: Ledger) -> None:
+    def replay(self, inventory: Inventory) -> None:
         """Count everything that is on nodes into an empty ledger."""
         for row, tasks in self.tasks_on.items():
             for task in tasks:
-                ledger.count(task, row, 1)
+                inventory.count(task, row, 1)
         for task, claims in self._claims.items():
             for claim in claims:
-                ledger.count(task, claim.spot.row, 1)
+                inventory.count(task, claim.assignment.row, 1)
 
     def attach(self, task: Task, row: int, cards: Grants) -> None:
         task.row, task.cards = row, cards
@@ -140,14 +140,14 @@ class Cluster:
             self.attach(task, row, task.cards)
 
     def claim(self, claim: Claim) -> None:
-        task = claim.spot.task
+        task = claim.assignment.task
         queue = task.job.queue if task.job else None
         self._claims.setdefault(task, {})[claim] = queue
         self._count_claim(claim, queue, 1)
 
     def release(self, claim: Claim) -> None:
         """Undo `claim`, unless that happened when its task changed or went."""
-        task = claim.spot.task
+        task = claim.assignment.task
         if claim in self._claims.get(task, ()):
             queue = self._claims[task].pop(claim)
             if not self._claims[task]:
@@ -159,13 +159,13 @@ class Cluster:
             self.release(claim)
 
     def is_kept(self, claim: Claim) -> bool:
-        return claim in self._claims.get(claim.spot.task, ())
+        return claim in self._claims.get(claim.assignment.task, ())
 
     def anchors(self) -> set[Task]:
         """The pods that tasks with room kept for them must sit beside."""
         anchors: set[Task] = set()
         for task, claims in self._claims.items():
-            rows = [claim.spot.row for claim in claims if claim.book != "held"]
+            rows = [claim.assignment.row for claim in claims if claim.counter != "held"]
             for term in task.shape.pod_rules.beside if task.shape.pod_rules and rows else ():
                 codes = self.nodes.label(term.topology_key).codes
                 members = self.peers.sets[term.query].members
@@ -179,7 +179,7 @@ class Cluster:
         nodes = self.nodes
         rows = {row for row in rows if not nodes.present[row] and not self.tasks_on.get(row)}
         if rows:
-            rows -= {claim.spot.row for claims in self._claims.values() for claim in claims}
+            rows -= {claim.assignment.row for claims in self._claims.values() for claim in claims}
         for row in sorted(rows):
             if nodes.row_of.get(nodes.names[row]) == row:
                 nodes.recycle(row)
@@ -192,8 +192,8 @@ class Cluster:
             self.nodes.padding[resource][row] += sign * value
         if leaving:
             self.nodes.expect_back(row, shape.footprint, sign)
-        if task.cards or task.peers or shape.pod_rules or shape.ports or self.ledgers:
-            self._count_extras(Spot(task, row, task.cards), sign, claim=False)
+        if task.cards or task.peers or shape.pod_rules or shape.ports or self.inventories:
+            self._count_extras(Assignment(task, row, task.cards), sign, claim=False)
         if job:
             if not leaving:
                 job.count_ready(task, sign)
@@ -209,14 +209,18 @@ class Cluster:
                     job.queue.count("leaving", charge, sign)
 
     def _count_claim(self, claim: Claim, queue: Queue | None, sign: int) -> None:
-        keep = self.nodes.withhold if claim.book == "reserved" else self.nodes.claim
-        keep(claim.spot.row, claim.amounts, sign)
-        self._count_extras(claim.spot, sign, claim=True)
-        if queue and claim.book != "held":
-            queue.count(claim.book, _charge(claim.spot.task, claim.spot.cards, claim.amounts), sign)
+        keep = self.nodes.withhold if claim.counter == "reserved" else self.nodes.claim
+        keep(claim.assignment.row, claim.amounts, sign)
+        self._count_extras(claim.assignment, sign, claim=True)
+        if queue and claim.counter != "held":
+            queue.count(
+                claim.counter,
+                _charge(claim.assignment.task, claim.assignment.cards, claim.amounts),
+                sign,
+            )
 
-    def _count_extras(self, spot: Spot, sign: int, *, claim: bool) -> None:
-        task, row, cards = spot
+    def _count_extras(self, assignment: Assignment, sign: int, *, claim: bool) -> None:
+        task, row, cards = assignment
         if cards:
             self.cards.count(row, cards, sign)
         for protocol, port, address in task.shape.ports:
@@ -226,14 +230,14 @@ class Cluster:
                 del self.ports[protocol, port]
         if task.peers or task.shape.pod_rules:
             self.peers.count(task, row, sign, claim=claim)
-        for ledger in self.ledgers:
-            ledger.count(task, row, sign)
+        for inventory in self.inventories:
+            inventory.count(task, row, sign)
 
-    def _regroup(self, task: Task, peers: tuple[PodSet, ...]) -> None:
+    def _regroup(self, task: Task, peers: tuple[MatchingPods, ...]) -> None:
         for claim in self._claims.get(task, ()):
             for sign, sets in ((-1, task.peers), (1, peers)):
                 for each in sets:
-                    each.count(task, claim.spot.row, sign, claim=True)
+                    each.count(task, claim.assignment.row, sign, claim=True)
         job = task.job if task.state is State.PENDING else None
         if job:
             job.remove_pending(task)

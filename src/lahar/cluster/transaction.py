@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from lahar.cluster.model.task import Assignment, State, Task
 from lahar.cluster.state import Claim, Cluster
-from lahar.cluster.task import Spot, State, Task
 
 
 class Transaction:
@@ -19,16 +19,16 @@ class Transaction:
         self._cluster = cluster
         self._undo: list[Callable[[], object]] = []
 
-    def place(self, spot: Spot) -> None:
-        self._cluster.attach(*spot)
-        self._undo.append(partial(self._cluster.detach, spot.task))
+    def place(self, assignment: Assignment) -> None:
+        self._cluster.attach(*assignment)
+        self._undo.append(partial(self._cluster.detach, assignment.task))
 
-    def remove(self, task: Task) -> Spot:
+    def remove(self, task: Task) -> Assignment:
         """Take `task` off its node. Placing the result puts it back, on the very same cards."""
-        spot = Spot(task, task.row, task.cards)
+        assignment = Assignment(task, task.row, task.cards)
         self._cluster.detach(task)
-        self._undo.append(partial(self._cluster.attach, *spot))
-        return spot
+        self._undo.append(partial(self._cluster.attach, *assignment))
+        return assignment
 
     def release(self, claim: Claim) -> None:
         if self._cluster.is_kept(claim):
@@ -58,7 +58,7 @@ class Transaction:
         finally:
             self.rollback(savepoint)
 
-    def commit(self, placed: list[Spot], now: float) -> None:
+    def commit(self, placed: list[Assignment], now: float) -> None:
         """Keep every change. `placed` are the pending tasks of one job that it put on nodes."""
         self._undo.clear()
         job = placed[0].task.job

@@ -9,11 +9,11 @@ from lahar.api.core import Taint
 from lahar.api.pod import Toleration
 from lahar.api.quantity import Resources
 from lahar.api.taints import HARD_EFFECTS, closes_node, tolerates
-from lahar.cluster.arrays import Amounts
 from lahar.cluster.cards import VGPU_MEMORY
-from lahar.cluster.nodes import NodeTable
-from lahar.cluster.queues import Queue
-from lahar.cluster.shape import Shape
+from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.shape import Shape
+from lahar.cluster.nodes.arrays import Amounts
+from lahar.cluster.nodes.table import NodeTable
 
 Key = TypeVar("Key")
 

@@ -15,7 +15,7 @@ from lahar.kube.access import Right, lacking, require
 from lahar.kube.client import Client
 from lahar.kube.informer import Informer
 from lahar.kube.transport import ApiError
-from lahar.scheduler.config import CONFIG_KEYS, config_key
+from lahar.scheduler.framework.config import CONFIG_KEYS, config_key
 from lahar.sim.documents import decode_text
 
 log = logging.getLogger(__name__)

@@ -18,8 +18,8 @@ from lahar.daemon.settings import HEALTH_ADDRESS, Settings
 from lahar.kube.access import lacking, require
 from lahar.kube.cache import Cache
 from lahar.kube.client import Client, qualified
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 from lahar.sim.files import Setting
 from lahar.sim.live_objects import WHOLE_KINDS, inputs_from
 from lahar.sim.takeover import Intention, intentions

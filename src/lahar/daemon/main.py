@@ -21,7 +21,7 @@ from lahar.kube.cache import Cache
 from lahar.kube.client import Client, qualified
 from lahar.kube.election import Election
 from lahar.kube.sender import Pace, Sender
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 from lahar.web.page import page_application
 from lahar.web.server import Address, Check, application, serving
 

@@ -5,7 +5,7 @@ import time
 
 from lahar.daemon.term import Term
 from lahar.scheduler.engine import Scheduler
-from lahar.scheduler.overview import Overview
+from lahar.scheduler.views.overview import Overview
 
 _REASONS_SECONDS = 0.1
 """Scheduling stands still while reasons and estimates are worked out."""

@@ -14,8 +14,8 @@ from lahar.kube.election import Election
 from lahar.kube.runner import Runner
 from lahar.kube.sender import Sender
 from lahar.kube.writer import Writer
-from lahar.scheduler.config import parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import parse_config
 
 log = logging.getLogger(__name__)
 

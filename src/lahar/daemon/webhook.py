@@ -21,8 +21,8 @@ from lahar.kube.certificates import CONFIGURATIONS, CertificateKeeper
 from lahar.kube.client import Client, path_of
 from lahar.kube.informer import Informer
 from lahar.kube.transport import ApiError
-from lahar.scheduler.config import parse_config
 from lahar.scheduler.features import features_of
+from lahar.scheduler.framework.config import parse_config
 from lahar.web.server import serving
 from lahar.web.webhook import Webhooks
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from lahar.pages.html import natural, render
-from lahar.scheduler.overview import Overview
+from lahar.scheduler.views.overview import Overview
 
 _CAUSES = {
     "invalid": "invalid",

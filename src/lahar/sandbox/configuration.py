@@ -11,7 +11,7 @@ from lahar.api.core import ConfigMap
 from lahar.api.errors import InputError, at
 from lahar.api.meta import Manifest
 from lahar.kube.client import Client
-from lahar.scheduler.config import DEFAULT_CONFIG, parse_config
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 from lahar.sim.files import read_setting
 
 log = logging.getLogger(__name__)

@@ -8,24 +8,24 @@ from lahar.api.keys import GROUP_NAME
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
 from lahar.api.writes import Evict, Refusal, Step, Write
-from lahar.cluster.intake import Intake
+from lahar.cluster.intake.objects import Intake
 from lahar.cluster.state import Cluster
+from lahar.scheduler.binding.dispatch import Dispatcher
+from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker import Checker, Record
-from lahar.scheduler.config import Config
-from lahar.scheduler.cycle import Cycle
-from lahar.scheduler.diagnosis import Diagnoses
-from lahar.scheduler.dispatch import Dispatcher
-from lahar.scheduler.figures import gather
-from lahar.scheduler.lone_pods import LonePods
-from lahar.scheduler.meter import Meter
-from lahar.scheduler.overview import Evictions, Overview, overview
-from lahar.scheduler.policy import Policy
-from lahar.scheduler.reservations import Reservations
-from lahar.scheduler.restarting_jobs import RestartingJobs
-from lahar.scheduler.session import Session
-from lahar.scheduler.stats import Stats
-from lahar.scheduler.status import Reporter
-from lahar.scheduler.timers import Timers
+from lahar.scheduler.cycle.lone_pods import LonePods
+from lahar.scheduler.cycle.loop import Cycle
+from lahar.scheduler.cycle.restarting_jobs import RestartingJobs
+from lahar.scheduler.framework.config import Config
+from lahar.scheduler.framework.meter import Meter
+from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.framework.timers import Timers
+from lahar.scheduler.search.session import Session
+from lahar.scheduler.status.groups import Reporter
+from lahar.scheduler.views.diagnosis import Diagnoses
+from lahar.scheduler.views.gathering import gather
+from lahar.scheduler.views.overview import Evictions, Overview, overview
+from lahar.scheduler.views.stats import Stats
 
 
 class Scheduler:
@@ -63,16 +63,14 @@ class Scheduler:
         """What `reason` has worked out since the last step, and for what time."""
         self.meter = Meter()
         self._timers = Timers()
-        self.reservations = Reservations(self.cluster)
-        self._dispatcher = Dispatcher(
-            self.cluster, self._timers, self.reservations, narrate=narrate
-        )
+        self.nominations = Nominations(self.cluster)
+        self._dispatcher = Dispatcher(self.cluster, self._timers, self.nominations, narrate=narrate)
         self._reporter = Reporter(self.cluster, self._timers, narrate=narrate)
         self._evictions = Evictions(self.cluster)
         self._checker: Checker | None = None
         if validate:
             record = Record(config, scheduler_names, default_queue, node_selector)
-            self._checker = Checker(record, self.cluster, self.reservations, self.reason)
+            self._checker = Checker(record, self.cluster, self.nominations, self.reason)
         self._adopt(config)
 
     def configure(self, config: Config) -> None:
@@ -160,7 +158,7 @@ class Scheduler:
             Session(cluster, policy, self.meter),
             self._intake,
             self._timers,
-            self.reservations,
+            self.nominations,
             self._dispatcher,
             self._reporter,
         )

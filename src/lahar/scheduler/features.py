@@ -1,8 +1,8 @@
 """The features that a configuration turns on."""
 
 from lahar.api.features import Feature
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.config import EVICTING_ACTIONS, Config
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.config import EVICTING_ACTIONS, Config
 
 
 def features_of(config: Config) -> frozenset[Feature]:

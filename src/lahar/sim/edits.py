@@ -9,7 +9,7 @@ import msgspec
 from lahar.api import batch
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
-from lahar.cluster.job import Job
+from lahar.cluster.model.job import Job
 from lahar.sim.files import Input
 
 Path = tuple[str | int, ...]

@@ -13,15 +13,15 @@ from lahar.api.kinds import find_kind
 from lahar.api.meta import Object, timestamp
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
-from lahar.cluster.job import Job
-from lahar.cluster.task import FOREVER, NOWHERE, State
-from lahar.scheduler.diagnosis import Diagnoses, Diagnosis
-from lahar.scheduler.explain.nodes import NodeCounts
-from lahar.scheduler.explain.verdicts import NodeVerdict, is_pending, judge_pods
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import FOREVER, NOWHERE, State
+from lahar.scheduler.views.diagnosis import Diagnoses, Diagnosis
+from lahar.scheduler.views.node_counts import NodeCounts
 from lahar.sim.files import Input, Inputs, Setting
 from lahar.sim.rehearsal import Rehearsal, Stage
 from lahar.sim.remedies import Remedy, find_remedies
 from lahar.sim.simulation import as_they_stand
+from lahar.sim.verdicts import NodeVerdict, is_pending, judge_pods
 from lahar.sim.warnings import input_warnings
 
 _INSTANTS_PLAYED = 500
@@ -129,7 +129,7 @@ def _pods_of(
     subject: Object, job: Job | None, pending: list[Pod], objects: list[Object]
 ) -> list[Pod]:
     """Its pending pods. If the input has none of its pods, one of each task stands for them."""
-    tasks = job.expected | job.tasks if job else {}
+    tasks = job.placeholders | job.tasks if job else {}
     keys = {subject.key} if isinstance(subject, Pod) else tasks.keys()
     if any(isinstance(each, Pod) and each.key in keys for each in objects):
         return [pod for pod in pending if pod.key in keys]

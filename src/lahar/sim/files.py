@@ -14,7 +14,7 @@ from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 from lahar.api.kinds import KINDS, find_kind, group_of
 from lahar.api.meta import Manifest, Object, Ref, key_of
-from lahar.scheduler.config import CONFIG_KEYS, config_key
+from lahar.scheduler.framework.config import CONFIG_KEYS, config_key
 from lahar.sim.checks import check_fields
 from lahar.sim.documents import decode_text, parse_documents
 from lahar.sim.rules import check_rules, pods_asked

@@ -9,7 +9,7 @@ from lahar.api import core
 from lahar.api.kinds import find_kind
 from lahar.api.meta import Manifest, Object, seconds
 from lahar.api.pod import Pod
-from lahar.scheduler.evict import STUCK_AFTER
+from lahar.scheduler.actions.evict import STUCK_AFTER
 from lahar.sim import script
 from lahar.sim.defaults import DEFAULT_SCHEDULER
 from lahar.sim.files import Input, Inputs

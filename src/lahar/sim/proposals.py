@@ -13,13 +13,13 @@ from lahar.api.duration import format_duration
 from lahar.api.meta import Manifest
 from lahar.api.quantity import format_amount, format_resources, parse_resources
 from lahar.api.taints import HARD_EFFECTS
-from lahar.cluster.task import FOREVER
-from lahar.scheduler.config import Config
-from lahar.scheduler.cycle import Cycle
-from lahar.scheduler.demand import Demand
-from lahar.scheduler.diagnosis import Diagnosis
-from lahar.scheduler.node_rules import selected, untolerated
-from lahar.scheduler.wait import Cause
+from lahar.cluster.model.task import FOREVER
+from lahar.scheduler.cycle.loop import Cycle
+from lahar.scheduler.framework.config import Config
+from lahar.scheduler.framework.wait import Cause
+from lahar.scheduler.rules.node_rules import selected, untolerated
+from lahar.scheduler.search.demand import Demand
+from lahar.scheduler.views.diagnosis import Diagnosis
 from lahar.sim.edits import Edit, Path
 
 _ALTERNATIVES = 3
@@ -198,7 +198,7 @@ class Proposals:
         """One for each set of taints that keeps it off the most nodes that it selects."""
         nodes = self._cluster.nodes
         counts: Counter[tuple[Taint, ...]] = Counter()
-        for rules in dict.fromkeys(run[0].shape for run in self._demand.runs):
+        for rules in dict.fromkeys(run[0].shape for run in self._demand.pod_sets):
             by_code = untolerated(nodes, rules.node_rules, HARD_EFFECTS)
             codes = nodes.taints.codes[selected(nodes, rules.node_rules)].tolist()
             counts.update(tuple(by_code[code]) for code in codes if by_code[code])
@@ -220,13 +220,13 @@ class Proposals:
         return Proposal("toleration", f"tolerate the taint {named}", edits)
 
     def _selectors(self) -> Iterator[Ladder]:
-        pods = [run[0].pod for run in self._demand.runs]
+        pods = [run[0].pod for run in self._demand.pod_sets]
         labels = {key: value for p in pods for key, value in (p.spec.node_selector or {}).items()}
         drops: list[tuple[str, Path]] = [
             (f"the node selector {key}={value}", ("spec", "nodeSelector", key))
             for key, value in list(labels.items())[:_ALTERNATIVES]
         ]
-        if any(run[0].shape.node_rules.required for run in self._demand.runs):
+        if any(run[0].shape.node_rules.required for run in self._demand.pod_sets):
             drops.append(("the required node affinity", _REQUIRED))
         for what, path in drops:
             edits = self._on_pods(path, lambda _: None)

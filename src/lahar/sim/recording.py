@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from lahar.api.quantity import CPU, Resources, add, is_gpu, parse_resources
-from lahar.cluster.job import Job
-from lahar.cluster.task import Spot
-from lahar.scheduler.quota import QueuePlugin
-from lahar.scheduler.reservations import Awaiting
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import Assignment
+from lahar.scheduler.binding.nominations import Awaiting
+from lahar.scheduler.rules.queue_limits import QueuePlugin
 from lahar.sim.results import Report
 from lahar.sim.simulation import Simulation
 
@@ -57,7 +57,7 @@ class Recorder:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
         self._kept: list[Kept] = []
-        self._open: dict[tuple[Job, Purpose], tuple[list[Spot], dict[str, Kept]]] = {}
+        self._open: dict[tuple[Job, Purpose], tuple[list[Assignment], dict[str, Kept]]] = {}
         self._usage: dict[str, list[Usage]] = {}
         self._books: dict[str, tuple[Mapping[str, float], ...]] = {}
 
@@ -73,25 +73,25 @@ class Recorder:
             most |= {key: max(n, most.get(key, 0)) for key, n in parse_resources(size).items()}
         return Recording(report, nodes, self._kept, self._usage)
 
-    def _plans(self) -> Iterator[tuple[tuple[Job, Purpose], list[Spot]]]:
+    def _plans(self) -> Iterator[tuple[tuple[Job, Purpose], list[Assignment]]]:
         scheduler = self._simulation.scheduler
         for job, hold in scheduler.cycle.holds.plans.items():
-            yield (job, "hold"), hold.spots
-        for job, reservation in scheduler.reservations.by_job.items():
-            if reservation.awaiting is Awaiting.VICTIMS:
-                yield (job, "eviction"), [claim.spot for claim in reservation.claims]
+            yield (job, "hold"), hold.assignments
+        for job, nomination in scheduler.nominations.by_job.items():
+            if nomination.awaiting is Awaiting.VICTIMS:
+                yield (job, "eviction"), [claim.assignment for claim in nomination.claims]
 
     def _note_kept(self, now: float) -> None:
         names = self._simulation.scheduler.cluster.nodes.names
         before, self._open = self._open, {}
-        for (job, purpose), spots in self._plans():
+        for (job, purpose), assignments in self._plans():
             known, spans = before.get((job, purpose), ([], {}))
-            if known == spots:
+            if known == assignments:
                 self._open[job, purpose] = before.pop((job, purpose), ([], {}))
                 continue
             by_node: dict[str, Resources] = {}
-            for spot in spots:
-                add(by_node.setdefault(names[spot.row], {}), spot.task.shape.request)
+            for assignment in assignments:
+                add(by_node.setdefault(names[assignment.row], {}), assignment.task.shape.request)
             standing = {}
             for node, amounts in by_node.items():
                 if node in spans and spans[node].amounts == amounts:
@@ -99,7 +99,7 @@ class Recorder:
                 else:
                     standing[node] = Kept(job.name, node, purpose, amounts, now)
                     self._kept.append(standing[node])
-            self._open[job, purpose] = spots, standing
+            self._open[job, purpose] = assignments, standing
         for _, spans in before.values():
             for span in spans.values():
                 span.end = now

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from heapq import heappop, heappush
 
 from lahar.api.pod import Pod
-from lahar.cluster.job import Job
-from lahar.cluster.task import FOREVER, NOWHERE
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import FOREVER, NOWHERE
 from lahar.controllers.manager import Controllers
-from lahar.scheduler.config import Config
+from lahar.scheduler.binding.nominations import Awaiting
 from lahar.scheduler.engine import Scheduler
-from lahar.scheduler.reservations import Awaiting
+from lahar.scheduler.framework.config import Config
 from lahar.sim.budgets import Budgets
 from lahar.sim.clock import Clock
 from lahar.sim.files import Input
@@ -56,14 +56,14 @@ class Rehearsal:
         return self.scheduler.cycle.session.policy.started(job)
 
     def is_evicting(self, job: Job) -> bool:
-        reservation = self.scheduler.reservations.by_job.get(job)
-        return reservation is not None and reservation.awaiting is Awaiting.VICTIMS
+        nomination = self.scheduler.nominations.by_job.get(job)
+        return nomination is not None and nomination.awaiting is Awaiting.VICTIMS
 
     def victims_of(self, job: Job) -> list[str]:
         """The pods that were evicted for it here, or else those that leave the room it awaits."""
         if not self.is_evicting(job):
             return []
-        rows = set(self.scheduler.reservations.by_job[job].rows.values())
+        rows = set(self.scheduler.nominations.by_job[job].rows.values())
         leaving = self.scheduler.cluster.leaving
         return sorted(job.victims or (task.key for task in leaving if task.row in rows))
 

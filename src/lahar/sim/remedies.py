@@ -10,8 +10,8 @@ from lahar.admission.review import admit
 from lahar.api.errors import InputError
 from lahar.api.kinds import decode_as
 from lahar.api.scheduling import Queue
-from lahar.cluster.job import Job
-from lahar.scheduler.diagnosis import Diagnosis
+from lahar.cluster.model.job import Job
+from lahar.scheduler.views.diagnosis import Diagnosis
 from lahar.sim.edits import Edit, edited, resubmitted
 from lahar.sim.files import Input
 from lahar.sim.proposals import Ladder, Proposal, Proposals

@@ -11,8 +11,8 @@ from lahar.api.pod import Pod
 from lahar.api.scheduling import DEFAULT_QUEUE
 from lahar.api.writes import Decider
 from lahar.controllers.manager import Controllers
-from lahar.scheduler.config import DEFAULT_CONFIG, Config, parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import DEFAULT_CONFIG, Config, parse_config
 from lahar.sim.budgets import Budgets
 from lahar.sim.clock import Clock
 from lahar.sim.device_plugin import DevicePlugin

@@ -15,9 +15,9 @@ from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Bind, Delete, Evict, Write
 from lahar.controllers.groups import OWNER_PATIENCE
-from lahar.scheduler.diagnosis import Diagnoses
-from lahar.scheduler.explain.eviction import pods
-from lahar.scheduler.reservations import Awaiting
+from lahar.scheduler.binding.nominations import Awaiting
+from lahar.scheduler.views.diagnosis import Diagnoses
+from lahar.scheduler.views.no_eviction import pods
 from lahar.sim.files import Inputs, Setting
 from lahar.sim.link import Link
 from lahar.sim.simulation import Simulation
@@ -129,7 +129,7 @@ class _Takeover:
         scheduler = self._sim.scheduler
         diagnoses = Diagnoses(scheduler.cycle, self._sim.clock.now)
         for job in scheduler.cycle.line.places:
-            kept = scheduler.reservations.by_job.get(job)
+            kept = scheduler.nominations.by_job.get(job)
             if kept and kept.awaiting is Awaiting.PODS:
                 nodes = _some(scheduler.cluster.nodes.names[row] for row in kept.rows.values())
                 yield Intention(job.name, "keep", f"keep room for {job.name} on {nodes}")

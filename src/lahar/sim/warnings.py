@@ -8,8 +8,8 @@ from lahar.api.core import Node, PriorityClass
 from lahar.api.errors import InputError
 from lahar.api.kinds import decode_as
 from lahar.api.scheduling import Queue
-from lahar.scheduler.config import Config
 from lahar.scheduler.features import features_of
+from lahar.scheduler.framework.config import Config
 from lahar.sim.files import Input
 
 

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from lahar.api.quantity import CPU, MEMORY, PODS
 from lahar.controllers.stats import Stats as ControllerStats
-from lahar.scheduler.stats import CardStats, JobStats, QueueStats, Stats
+from lahar.scheduler.views.stats import CardStats, JobStats, QueueStats, Stats
 
 _GROUP_PHASES = ("pending", "inqueue", "running", "unknown", "completed")
 _AMOUNTS = {

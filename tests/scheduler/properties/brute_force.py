@@ -12,7 +12,7 @@ from lahar.api.scheduling import PodGroup
 from lahar.scheduler.checker import Record, binds, cards
 from lahar.scheduler.checker.evictions import protections
 from lahar.scheduler.checker.record import gang_lack
-from lahar.scheduler.config import parse_config
+from lahar.scheduler.framework.config import parse_config
 from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS
 
 

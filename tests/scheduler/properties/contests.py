@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.scheduler.checker import Record
-from lahar.scheduler.config import parse_config
+from lahar.scheduler.framework.config import parse_config
 from tests.builders import cluster, config, gang, plugin, pod, pod_group
 from tests.scheduler.properties.brute_force import gangs_broken, keeps_gangs, record_of
 from tests.scheduler.properties.watching import objects_in

@@ -7,11 +7,11 @@ import pytest
 from lahar.api import keys
 from lahar.api.writes import Bind, Evict, Failure, Refusal
 from lahar.scheduler.checker import ViolationError
-from lahar.scheduler.config import parse_config
 from lahar.scheduler.engine import Scheduler
-from lahar.scheduler.label_quota import LabelQuota
+from lahar.scheduler.framework.config import parse_config
 from lahar.scheduler.plugins.predicates import Predicates
-from lahar.scheduler.quota import QueuePlugin
+from lahar.scheduler.rules.label_quota import LabelQuota
+from lahar.scheduler.rules.queue_limits import QueuePlugin
 from tests.builders import (
     GPU,
     amounts,
@@ -223,7 +223,7 @@ def test_an_eviction_with_no_room_kept_for_its_claimant_is_caught(monkeypatch):
     sim.run(5)
     cycle, run = sim.scheduler.cycle, sim.scheduler.cycle.run
     monkeypatch.setattr(
-        cycle, "run", lambda now: run(now) or bool(sim.scheduler.reservations.by_job.clear())
+        cycle, "run", lambda now: run(now) or bool(sim.scheduler.nominations.by_job.clear())
     )
 
     with pytest.raises(ViolationError, match="has no room kept"):

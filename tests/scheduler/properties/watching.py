@@ -1,8 +1,8 @@
 """Ways to look into a simulation while it runs."""
 
 from lahar.api.writes import Bind, Evict
-from lahar.scheduler.config import parse_config
 from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.framework.config import parse_config
 
 
 def objects_in(sim):

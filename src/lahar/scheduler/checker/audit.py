@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Bind, Evict, Failure, Refusal, Step, Write
+from lahar.cluster.model.task import NOWHERE
 from lahar.cluster.state import Cluster
-from lahar.cluster.task import NOWHERE
+from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker.binds import check_bind, check_gang, check_placement
 from lahar.scheduler.checker.evictions import check_evictions
 from lahar.scheduler.checker.record import Entry, Record
 from lahar.scheduler.checker.recount import Recount
 from lahar.scheduler.checker.violation import require
-from lahar.scheduler.reservations import Reservations
 
 _OBJECTS_PER_STEP = 200
 """A larger cluster is recounted at every few steps, so that a step costs no more than this."""
@@ -24,12 +24,12 @@ class Checker:
         self,
         record: Record,
         cluster: Cluster,
-        reservations: Reservations,
+        nominations: Nominations,
         reason: Callable[[str, float], str | None],
     ) -> None:
         self.record = record
         self._cluster = cluster
-        self._reservations = reservations
+        self._nominations = nominations
         self._reason = reason
         self._explained: set[tuple[str, str, int]] = set()
         self._credit = 0
@@ -52,7 +52,7 @@ class Checker:
         self._credit += _OBJECTS_PER_STEP
         if self._credit >= len(self.record.pods) + len(self.record.sizes):
             self._credit = 0
-            Recount(self.record, self._cluster, self._reservations).compare()
+            Recount(self.record, self._cluster, self._nominations).compare()
             if step.wake_at is None or step.wake_at > now:
                 self._check_reasons(now)
 
@@ -92,7 +92,7 @@ class Checker:
             place(entry, node)
         for key in groups:
             check_gang(record, key, notices)
-        check_evictions(record, self._cluster, self._reservations, notices, groups, now)
+        check_evictions(record, self._cluster, self._nominations, notices, groups, now)
 
     def _withheld(self, bound: set[str]) -> dict[Entry, str]:
         """Pods that this step placed without sending their binds yet."""

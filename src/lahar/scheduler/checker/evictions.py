@@ -13,10 +13,10 @@ from lahar.api.meta import seconds
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.api.selectors import matches
 from lahar.cluster.state import Cluster
+from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker.quotas import broken_guarantees
 from lahar.scheduler.checker.record import Entry, Record, footprint, gang_lack, total
 from lahar.scheduler.checker.violation import require
-from lahar.scheduler.reservations import Reservations
 
 # The checker reads what the victim's owner is told, so that is checked too.
 _NOTICE = re.compile(r"\b((?:gang)?(?:preempt|reclaim)|overran)\b.*? for (\S+/[^\s,]+)")
@@ -26,14 +26,14 @@ _SWITCHES = {"preempt": "Preemptable", "reclaim": "Reclaimable"}
 def check_evictions(
     record: Record,
     cluster: Cluster,
-    reservations: Reservations,
+    nominations: Nominations,
     notices: Mapping[Entry, str],
     started: Iterable[str],
     now: float,
 ) -> None:
     """`notices` are the victims of one step, already marked as evicted, with their messages.
     `started` are the groups that had pods placed in it."""
-    jobs = (*reservations.by_job, *(cluster.jobs[key] for key in started))
+    jobs = (*nominations.by_job, *(cluster.jobs[key] for key in started))
     claimants = {job.name: job for job in jobs} if notices else {}
     budgeted, served, reclaimed = [], {}, {}
     for victim, message in notices.items():
@@ -53,8 +53,8 @@ def check_evictions(
             continue
         action, name = notice.groups()
         require(name in claimants, f"{key} is evicted for {name}, which has no room kept")
-        if reservation := reservations.by_job.get(claimants[name]):
-            served[name] = reservation
+        if nomination := nominations.by_job.get(claimants[name]):
+            served[name] = nomination
         claimant = record.all(PodGroup)[claimants[name].key]
         found = next(protections(record, victim, claimant, action, now), None)
         require(found is None, f"{key} is evicted by {action} for {name}, but {found}")
@@ -71,12 +71,12 @@ def check_evictions(
             for each in record.residents()
             if not each.leaving or (each in notices and each not in reclaimed)
         ]
-        _check_guarantees(record, reclaimed, [*staying, *_expected(reservations)])
-    for name, reservation in served.items():
+        _check_guarantees(record, reclaimed, [*staying, *_expected(nominations)])
+    for name, nomination in served.items():
         wanted: dict[str, Counter[str]] = {}
-        for claim in reservation.claims:
-            node = cluster.nodes.names[claim.spot.row]
-            wanted.setdefault(node, Counter()).update(footprint(claim.spot.task.pod))
+        for claim in nomination.claims:
+            node = cluster.nodes.names[claim.assignment.row]
+            wanted.setdefault(node, Counter()).update(footprint(claim.assignment.task.pod))
         for node, amounts in wanted.items():
             used = total(e for e in record.pods.values() if e.node == node and not e.leaving)
             size = record.sizes.get(node, {})
@@ -131,11 +131,11 @@ def _check_no_stump(record: Record, group: PodGroup, evicted: Mapping[Entry, str
         require(lack is None, f"evictions leave the gang {group.key} with {lack}")
 
 
-def _expected(reservations: Reservations) -> Iterator[Entry]:
+def _expected(nominations: Nominations) -> Iterator[Entry]:
     """The pods that have room kept, which count as their queue's already."""
-    for job, reservation in reservations.by_job.items():
-        for claim in reservation.claims:
-            yield Entry(claim.spot.task.pod, job.key, footprint(claim.spot.task.pod))
+    for job, nomination in nominations.by_job.items():
+        for claim in nomination.claims:
+            yield Entry(claim.assignment.task.pod, job.key, footprint(claim.assignment.task.pod))
 
 
 def _check_guarantees(

@@ -16,7 +16,7 @@ from lahar.api.requests import pod_requests
 from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
 from lahar.api.selectors import matches
 from lahar.api.tracking import has_succeeded, is_as_good_as_gone
-from lahar.scheduler.config import Config
+from lahar.scheduler.framework.config import Config
 
 AnyObject = TypeVar("AnyObject", bound=Object)
 

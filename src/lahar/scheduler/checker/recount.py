@@ -9,15 +9,15 @@ from lahar.api.core import Node
 from lahar.api.pod import Pod
 from lahar.api.quantity import PODS, Resources
 from lahar.api.selectors import matches
-from lahar.cluster.arrays import LARGEST
+from lahar.cluster.model.task import NOWHERE, State
+from lahar.cluster.model.terms import Query
+from lahar.cluster.nodes.arrays import LARGEST
 from lahar.cluster.state import Claim, Cluster
-from lahar.cluster.task import NOWHERE, State
-from lahar.cluster.terms import Query
+from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker.cards import shares_of
 from lahar.scheduler.checker.filters import host_ports, namespace_labels
 from lahar.scheduler.checker.record import Entry, Record, footprint, with_granted
 from lahar.scheduler.checker.violation import ViolationError, require
-from lahar.scheduler.reservations import Reservations
 
 Tally = Counter[tuple[object, ...]]
 
@@ -32,15 +32,15 @@ class _Kept(NamedTuple):
 
 
 class Recount:
-    def __init__(self, record: Record, cluster: Cluster, reservations: Reservations) -> None:
+    def __init__(self, record: Record, cluster: Cluster, nominations: Nominations) -> None:
         self._record = record
         self._cluster = cluster
         self._names = cluster.nodes.names
         self._residents = record.residents()
         self._kept = [
-            _Kept(claim, claim.spot.task.pod, job.key, self._names[claim.spot.row])
-            for job, reservation in reservations.by_job.items()
-            for claim in reservation.claims
+            _Kept(claim, claim.assignment.task.pod, job.key, self._names[claim.assignment.row])
+            for job, nomination in nominations.by_job.items()
+            for claim in nomination.claims
             if cluster.is_kept(claim)
         ]
 
@@ -78,7 +78,7 @@ class Recount:
         idle.subtract(used)
         free = idle.copy()
         for claim, pod, _, node in self._kept:
-            book, sign = (free, -1) if claim.book == "reserved" else (claimed, 1)
+            book, sign = (free, -1) if claim.counter == "reserved" else (claimed, 1)
             _add(book, [node], footprint(pod), sign)
         free.subtract(+claimed)
         for name, expected in (("allocatable", size), ("idle", idle), ("free", free)):
@@ -95,7 +95,7 @@ class Recount:
         shares = [
             (kept.node, grant.card, grant.memory, grant.cores)
             for kept in self._kept
-            for grant in kept.claim.spot.cards
+            for grant in kept.claim.assignment.cards
         ]
         for entry in self._residents:
             shares += [(entry.node, *each) for each in self._shares(entry)]
@@ -119,7 +119,7 @@ class Recount:
             return []
         usable = entry.node in self._record.sizes and cluster.cards.cards.get(task.row)
         # Until its bind is sent, a recreated pod may still carry its namesake's cards.
-        usable = None if task in cluster.withheld else usable
+        usable = None if task in cluster.in_prebind else usable
         named = shares_of(entry, self._record.all(Node)[entry.node]) if usable else None
         # A pod whose annotations name no card is wherever the engine assumes it to be.
         return [(each.card, each.memory, each.cores) for each in named or task.cards]
@@ -180,7 +180,9 @@ class Recount:
                 expected[key, "waiting"] += not (entry.node or entry.pod.finished)
         found: Tally = Counter()
         for key, job in self._cluster.jobs.items():
-            pending = sum(len(tasks) for kind, tasks in job.pending.items() if not kind.expected)
+            pending = sum(
+                len(tasks) for kind, tasks in job.pending.items() if not kind.is_placeholder
+            )
             counts = {"pods that exist": len(job.tasks), "bound": job.bound, "ready": job.ready}
             _add(found, [key], job.allocated | counts)
             found[key, "waiting"] = pending + job.states[State.GATED]
@@ -198,9 +200,9 @@ class Recount:
             if entry.leaving:
                 _add(books["leaving"], queues, self._charge(entry))
         for claim, pod, group, _ in self._kept:
-            shares = [(grant.memory, grant.cores) for grant in claim.spot.cards]
+            shares = [(grant.memory, grant.cores) for grant in claim.assignment.cards]
             _add(
-                books[claim.book],
+                books[claim.counter],
                 record.queues_of(group),
                 with_granted(footprint(pod), pod, shares),
             )

@@ -1,10 +1,10 @@
 """Prefers the nodes that would be fullest, in the resources that the pod requests."""
 
 from lahar.api.quantity import CPU, MEMORY
-from lahar.cluster.arrays import Scores
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.load import Load
-from lahar.scheduler.plugin import Plugin
+from lahar.cluster.nodes.arrays import Scores
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.load import Load
 
 
 def resource_weights(arguments: Arguments, prefix: str) -> dict[str, float]:

@@ -1,12 +1,12 @@
 """Each queue deserves set amounts, may borrow up to its capability, and takes back its own."""
 
 from lahar.api.quantity import PODS, Resources
-from lahar.cluster.job import Job
-from lahar.cluster.queues import Queue
-from lahar.cluster.task import Task
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.plugin import Eviction
-from lahar.scheduler.quota import QueuePlugin
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.task import Task
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import VictimSearch
+from lahar.scheduler.rules.queue_limits import QueuePlugin
 
 
 class Capacity(QueuePlugin):
@@ -44,17 +44,17 @@ class Capacity(QueuePlugin):
         deserved = self.deserved(queue)
         return any(queue.usage(n) > deserved.get(n, 0) for n in queue.allocated if n != PODS)
 
-    def reclaimable(self, eviction: Eviction, victim: Task) -> bool:
-        ours, theirs = eviction.claimant.queue, victim.job.queue if victim.job else None
+    def reclaimable(self, search: VictimSearch, victim: Task) -> bool:
+        ours, theirs = search.claimant.queue, victim.job.queue if victim.job else None
         if ours is None or theirs is None:
             return False
         request = victim.charge
-        if not any(name in request for name in eviction.amounts):
+        if not any(name in request for name in search.amounts):
             return False
-        owed = self._owed(eviction.claimant, eviction.amounts, against=theirs)
-        if not owed and self._levels and self._owed(eviction.claimant, eviction.amounts):
+        owed = self._owed(search.claimant, search.amounts, against=theirs)
+        if not owed and self._levels and self._owed(search.claimant, search.amounts):
             return False  # the share that it is within is the victim's too
-        wholly = self.within_share(ours, eviction.amounts)
+        wholly = self.within_share(ours, search.amounts)
         for level in theirs.path[: self._levels + 1]:
             if level in ours.path:
                 break

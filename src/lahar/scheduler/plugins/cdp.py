@@ -6,8 +6,8 @@ from lahar.api import keys
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError
 from lahar.api.meta import seconds
-from lahar.cluster.task import FOREVER, NOWHERE, Task
-from lahar.scheduler.plugin import Eviction, Plugin
+from lahar.cluster.model.task import FOREVER, NOWHERE, Task
+from lahar.scheduler.framework.hooks import Plugin, VictimSearch
 
 
 class Cooldown(Plugin):
@@ -18,7 +18,7 @@ class Cooldown(Plugin):
         try:
             cooldown = parse_duration(text)
         except InputError as error:
-            if not task.expected:
+            if not task.is_placeholder:
                 fault = f"{keys.COOLDOWN_TIME}: {error}; it is not used"
                 self.cluster.changes.faults.append((task.pod.ref, fault))
             return 0.0
@@ -29,8 +29,8 @@ class Cooldown(Plugin):
             seconds(scheduled.last_transition_time if scheduled else None, task.started) + cooldown
         )
 
-    def protects(self, eviction: Eviction, victims: Sequence[Task]) -> str | None:
-        if any(eviction.now < self.protected_until(victim) for victim in victims):
+    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
+        if any(search.now < self.protected_until(victim) for victim in victims):
             return "they are in their cooldown time (plugin cdp)"
         return None
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from lahar.api.core import SYSTEM_PRIORITIES
-from lahar.cluster.task import Task
-from lahar.scheduler.plugin import Eviction, Plugin
+from lahar.cluster.model.task import Task
+from lahar.scheduler.framework.hooks import Plugin, VictimSearch
 
 
 class Conformance(Plugin):
-    def protects(self, eviction: Eviction, victims: Sequence[Task]) -> str | None:
+    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
         for pod in (victim.pod for victim in victims):
             critical = pod.spec.priority_class_name in SYSTEM_PRIORITIES
             if critical or pod.metadata.namespace == "kube-system":

@@ -8,15 +8,15 @@ import numpy as np
 from lahar.api import keys
 from lahar.api.errors import InputError
 from lahar.api.quantity import GPU
-from lahar.cluster.arrays import Amounts, Mask, Rows, Scores
 from lahar.cluster.cards import VGPU_IDS, Ask, Card, CardRequest, Grant, Grants
-from lahar.cluster.task import NOWHERE, Spot, Task
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.card_room import CardRoom
-from lahar.scheduler.node_lock import Locked, Unlocked
-from lahar.scheduler.plugin import CardScore, Plugin
-from lahar.scheduler.precondition import Precondition
-from lahar.scheduler.verdict import Rejection, Verdict
+from lahar.cluster.model.task import NOWHERE, Assignment, Task
+from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
+from lahar.scheduler.allocators.gpus.card_room import CardRoom
+from lahar.scheduler.allocators.gpus.node_lock import Locked, Unlocked
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import CardScore, Plugin
+from lahar.scheduler.framework.precondition import Precondition
+from lahar.scheduler.framework.verdict import Rejection, Verdict
 
 _SWITCHES = {
     "gpu-memory": "GPUSharingEnable",
@@ -96,11 +96,11 @@ class DeviceShare(Plugin):
         parts = [self._free_room(task, ask).scores(self._policy) for ask in request.asks]
         return sum(parts[1:], parts[0]) * self._weight
 
-    def prepare(self, spots: Sequence[Spot]) -> Iterator[Precondition]:
-        for spot in spots if self._locks else ():
-            if request := self._request(spot.task):
+    def prepare(self, assignments: Sequence[Assignment]) -> Iterator[Precondition]:
+        for assignment in assignments if self._locks else ():
+            if request := self._request(assignment.task):
                 lock = "hamivgpu" if request.sharing == "vgpu" else "gpu"
-                unlocked = Unlocked(self.cluster.nodes, spot, lock)
+                unlocked = Unlocked(self.cluster.nodes, assignment, lock)
                 yield from (unlocked, Locked(unlocked))
 
     def grant(self, task: Task, row: int, choosers: Sequence[CardScore]) -> Grants:
@@ -118,19 +118,19 @@ class DeviceShare(Plugin):
         largest_first = sorted(asks, key=lambda each: each[1][::-1], reverse=True)
         return self._grant(task, row, asks, ()) or self._grant(task, row, largest_first, ())
 
-    def annotations(self, spot: Spot, now: float) -> dict[str, str]:
-        request = self._request(spot.task)
+    def annotations(self, assignment: Assignment, now: float) -> dict[str, str]:
+        request = self._request(assignment.task)
         assert request is not None
         if request.sharing != "vgpu":
-            indexes = ",".join(str(grant.card) for grant in spot.cards)
+            indexes = ",".join(str(grant.card) for grant in assignment.cards)
             # The device plugin tells a node's pods of equal size apart by this stamp alone.
             self._stamp = max(self._stamp + 1, int(now * 1e9))
             return {keys.GPU_INDEX: indexes, "volcano.sh/predicate-time": str(self._stamp)}
-        cards = self.cluster.cards.cards[spot.row]
+        cards = self.cluster.cards.cards[assignment.row]
         ids = ";".join(
             "".join(
                 f"{cards[grant.card].uuid},NVIDIA,{grant.memory},{grant.cores}:"
-                for grant in spot.cards
+                for grant in assignment.cards
                 if grant.ask == ask
             )
             for ask in range(len(request.asks))
@@ -138,7 +138,7 @@ class DeviceShare(Plugin):
         return {
             VGPU_IDS: ids,
             "volcano.sh/devices-to-allocate": ids,
-            "volcano.sh/vgpu-node": self.cluster.nodes.names[spot.row],
+            "volcano.sh/vgpu-node": self.cluster.nodes.names[assignment.row],
             "volcano.sh/vgpu-time": str(int(now)),
             "volcano.sh/bind-time": str(int(now)),
             "volcano.sh/bind-phase": "allocating",
@@ -227,7 +227,7 @@ class DeviceShare(Plugin):
         usable = self._suitable(self.cluster.nodes.epoch, _card_filters(task))
         if task.job and task.shape.annotations.get(_ONE_POD_A_CARD) == "spread":
             usable = usable.copy()
-            for other in (*task.job.tasks.values(), *task.job.expected.values()):
+            for other in (*task.job.tasks.values(), *task.job.placeholders.values()):
                 if other.row != NOWHERE:
                     usable[other.row, [grant.card for grant in other.cards]] = False
         return usable

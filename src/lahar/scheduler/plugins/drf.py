@@ -3,12 +3,12 @@
 import math
 
 from lahar.api.quantity import Resources, add
-from lahar.cluster.job import Job
-from lahar.cluster.queues import Queue
-from lahar.cluster.task import Task
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.plugin import Eviction, Plugin, QueueOrder, Reclaim
-from lahar.scheduler.quota import TOLERANCE, dominant_share
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.task import Task
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Plugin, QueueOrder, Reclaim, VictimSearch
+from lahar.scheduler.rules.queue_limits import TOLERANCE, dominant_share
 
 Branch = tuple[str, ...]
 _PATH = "volcano.sh/hierarchy"
@@ -25,11 +25,11 @@ class Drf(Plugin):
     def job_order(self, job: Job) -> float:
         return self._share(job.allocated) if job.ready else 0.0
 
-    def preemptable(self, eviction: Eviction, victim: Task) -> bool:
-        if victim.job is None or victim.job is eviction.claimant:
+    def preemptable(self, search: VictimSearch, victim: Task) -> bool:
+        if victim.job is None or victim.job is search.claimant:
             return False
-        gaining, losing = dict(eviction.claimant.allocated), dict(victim.job.allocated)
-        add(gaining, eviction.amounts)
+        gaining, losing = dict(search.claimant.allocated), dict(victim.job.allocated)
+        add(gaining, search.amounts)
         add(losing, victim.charge, -1)
         # A tolerance relative to the share: on a large cluster one pod is a tiny part.
         return self._share(gaining) <= self._share(losing) * (1 + TOLERANCE)
@@ -37,17 +37,17 @@ class Drf(Plugin):
     def queue_order(self, queue: Queue) -> tuple[float, ...]:
         return tuple(self._weighted(*level, {}) for level in self._levels_of(queue))
 
-    def reclaimable(self, eviction: Eviction, victim: Task) -> bool:
+    def reclaimable(self, search: VictimSearch, victim: Task) -> bool:
         """Where their paths split, the claimant's side must not end up ahead."""
-        assert eviction.claimant.queue is not None
+        assert search.claimant.queue is not None
         assert victim.job is not None
         assert victim.job.queue is not None
         lost = {name: -n for name, n in victim.charge.items()}
-        sides = (self._levels_of(eviction.claimant.queue), self._levels_of(victim.job.queue))
+        sides = (self._levels_of(search.claimant.queue), self._levels_of(victim.job.queue))
         for ours, theirs in zip(*sides, strict=False):
             if ours[0] != theirs[0]:
                 after = self._weighted(*theirs, lost)
-                return self._weighted(*ours, eviction.amounts) <= after * (1 + TOLERANCE)
+                return self._weighted(*ours, search.amounts) <= after * (1 + TOLERANCE)
         return False
 
     def _share(self, amounts: Resources) -> float:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lahar.api.quantity import CPU, GPU
-from lahar.cluster.arrays import Amounts, Mask, Rows, Scores
 from lahar.cluster.cards import ALL_CORES, Ask
-from lahar.cluster.task import Task
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.gpu_mix import CARD, Mix, Need, Worth, share_of
-from lahar.scheduler.plugin import Plugin
+from lahar.cluster.model.task import Task
+from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
+from lahar.scheduler.allocators.gpus.gpu_mix import CARD, Mix, Need, Worth, share_of
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Plugin
 
 _STEP = 4
 """Scores are coarse, so that nodes that are nearly as good fill in one fixed order."""

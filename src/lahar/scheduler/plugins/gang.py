@@ -3,8 +3,8 @@
 Both rules run through placement and the search for room, which act on this plugin's switches.
 """
 
-from lahar.cluster.job import Job
-from lahar.scheduler.plugin import Plugin
+from lahar.cluster.model.job import Job
+from lahar.scheduler.framework.hooks import Plugin
 
 
 class Gang(Plugin):

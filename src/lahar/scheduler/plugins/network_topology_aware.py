@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from lahar.api.scheduling import HyperNode, NetworkTopology
-from lahar.cluster.arrays import Amounts, Mask, Scores
-from lahar.cluster.hypernodes import Domains, Patterns
-from lahar.cluster.job import Job, Subgroup
-from lahar.cluster.shape import Shape
-from lahar.cluster.task import Task
-from lahar.cluster.whereabouts import Whereabouts
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.plugin import Plugin
+from lahar.cluster.model.job import Job, Subgroup
+from lahar.cluster.model.job_locations import JobLocations
+from lahar.cluster.model.shape import Shape
+from lahar.cluster.model.task import Task
+from lahar.cluster.nodes.arrays import Amounts, Mask, Scores
+from lahar.cluster.nodes.hypernodes import Domains, Patterns
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Plugin
 from lahar.scheduler.plugins.binpack import resource_weights
 
 _TIE = 1e-3
@@ -27,7 +27,7 @@ class NetworkTopologyAware(Plugin):
         self._fading = arguments.number("hypernode.binpack.normal-pod.fading", 0.8)
         # Every domain is searched for victims.
         arguments.accept("hypernode.gradient.evict.max-hypernodes")
-        self._placed = Whereabouts(self.cluster)
+        self._placed = JobLocations(self.cluster)
         self._patterns = Patterns()
         self._built: tuple[tuple[int, int], Domains] | None = None
 
@@ -128,11 +128,11 @@ class NetworkTopologyAware(Plugin):
 def _bulk(job: Job, part: Subgroup | None) -> tuple[Shape, int]:
     """The commonest shape among the pods that are still to be placed, and their number."""
     counts: Counter[Shape] = Counter()
-    for kind in job.pending_kinds():
-        if part in (None, kind.subgroup):
-            counts[kind.shape] += len(job.pending[kind])
+    for task_class in job.pending_classes():
+        if part in (None, task_class.subgroup):
+            counts[task_class.shape] += len(job.pending[task_class])
     shape, count = counts.most_common(1)[0] if counts else (Shape(), 0)
-    if job.expected and job.owner and part is None:
+    if job.placeholders and job.owner and part is None:
         # Stand-ins cover only the minimum.
         count = max(count, *(task.replicas - job.ready for task in job.owner.spec.tasks))
     return shape, count

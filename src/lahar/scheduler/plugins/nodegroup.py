@@ -10,12 +10,12 @@ import numpy as np
 from lahar.api import keys
 from lahar.api.scheduling import QueueAffinity
 from lahar.api.selectors import Requirement
-from lahar.cluster.arrays import Mask, Scores
-from lahar.cluster.task import Task
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.label_quota import lineage
-from lahar.scheduler.plugin import Plugin
-from lahar.scheduler.verdict import Rejection, Verdict
+from lahar.cluster.model.task import Task
+from lahar.cluster.nodes.arrays import Mask, Scores
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.verdict import Rejection, Verdict
+from lahar.scheduler.rules.label_quota import lineage
 
 
 class NodeGroup(Plugin):

@@ -5,14 +5,14 @@ from functools import lru_cache
 import numpy as np
 
 from lahar.api.quantity import CPU, GPU, MEMORY
-from lahar.cluster.arrays import Mask, Scores
-from lahar.cluster.shape import NodeRules
-from lahar.cluster.task import Task
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.load import Load
-from lahar.scheduler.node_rules import count_untolerated
-from lahar.scheduler.plugin import Plugin
-from lahar.scheduler.pod_rules import PodRuleJudge
+from lahar.cluster.model.shape import NodeRules
+from lahar.cluster.model.task import Task
+from lahar.cluster.nodes.arrays import Mask, Scores
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.load import Load
+from lahar.scheduler.rules.node_rules import count_untolerated
+from lahar.scheduler.rules.pod_rules import PodRuleJudge
 
 _WEIGHTS = {
     "leastrequested": 1,

@@ -1,8 +1,8 @@
 """Admits only so much more than the nodes that a job can use have room for."""
 
 from lahar.api.quantity import format_amount
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.plugin import Admission, Plugin, Vote
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Admission, Plugin, Vote
 
 _DEFAULT_FACTOR = 1.2
 _ROUND = {"cpu": 1000, "memory": 2**30}

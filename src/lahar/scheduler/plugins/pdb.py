@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from lahar.api.core import PodDisruptionBudget
 from lahar.api.errors import InputError
 from lahar.api.selectors import Selector, matches
-from lahar.cluster.task import NOWHERE, Task
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.plugin import Eviction, Plugin
+from lahar.cluster.model.task import NOWHERE, Task
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Plugin, VictimSearch
 
 
 class DisruptionBudgets(Plugin):
@@ -17,7 +17,7 @@ class DisruptionBudgets(Plugin):
         """By budget: its healthy pods when last seen, and the evictions since."""
         self._budgets: dict[str, list[tuple[PodDisruptionBudget, Selector]]] = {}
 
-    def protects(self, eviction: Eviction, victims: Sequence[Task]) -> str | None:
+    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
         namespace = victims[0].pod.metadata.namespace
         for budget, selector in self._in(namespace):
 
@@ -31,7 +31,7 @@ class DisruptionBudgets(Plugin):
             # A pod that has yet to start could not be promised to be evictable later.
             allowed = 0 if victims[0].row == NOWHERE else budget.status.disruptions_allowed
             if going <= allowed:
-                going += sum(map(covers, eviction.taken))
+                going += sum(map(covers, search.taken))
                 allowed = self._allowed(budget)
             if going > allowed:
                 return f"PodDisruptionBudget {budget.key} allows no more (plugin pdb)"

@@ -7,16 +7,16 @@ import numpy as np
 from lahar.api.meta import Object
 from lahar.api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from lahar.api.taints import HARD_EFFECTS, tolerates
-from lahar.cluster.nodes import CORDON
-from lahar.cluster.task import Spot, Task
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.node_rules import selected, untolerated
-from lahar.scheduler.plugin import Plugin
-from lahar.scheduler.pod_rules import PodRuleJudge
-from lahar.scheduler.precondition import Precondition
-from lahar.scheduler.verdict import Rejection, Verdict
-from lahar.scheduler.volumes.judge import VolumeJudge
-from lahar.scheduler.volumes.readiness import unready_claims
+from lahar.cluster.model.task import Assignment, Task
+from lahar.cluster.nodes.table import CORDON
+from lahar.scheduler.allocators.volumes.judge import VolumeJudge
+from lahar.scheduler.allocators.volumes.readiness import unready_claims
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.precondition import Precondition
+from lahar.scheduler.framework.verdict import Rejection, Verdict
+from lahar.scheduler.rules.node_rules import selected, untolerated
+from lahar.scheduler.rules.pod_rules import PodRuleJudge
 
 _FILTERS = (
     *("NodeAffinity", "NodePorts", "TaintToleration", "PodAffinity", "PodTopologySpread"),
@@ -36,7 +36,7 @@ class Predicates(Plugin):
         )
         self._judge = PodRuleJudge(self.cluster)
         self._volumes = VolumeJudge(self.cluster, self._on)
-        self.cluster.add_ledger(self._volumes)
+        self.cluster.add_inventory(self._volumes)
 
     def notice(self, obj: Object) -> None:
         self._volumes.notice(obj)
@@ -77,10 +77,10 @@ class Predicates(Plugin):
         if shape.volume_claims:
             yield from self._volumes.rejections(task)
 
-    def prepare(self, spots: Sequence[Spot]) -> Iterator[Precondition]:
-        for spot in spots if "VolumeBinding" in self._on else ():
-            if spot.task.shape.volume_claims:
-                yield from unready_claims(self._volumes, spot)
+    def prepare(self, assignments: Sequence[Assignment]) -> Iterator[Precondition]:
+        for assignment in assignments if "VolumeBinding" in self._on else ():
+            if assignment.task.shape.volume_claims:
+                yield from unready_claims(self._volumes, assignment)
 
     def _ports(self, task: Task) -> Iterator[Rejection]:
         for protocol, port, address in task.shape.ports:

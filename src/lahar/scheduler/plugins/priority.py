@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from lahar.cluster.job import Job
-from lahar.cluster.task import Task
-from lahar.scheduler.plugin import Eviction, Plugin
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import Task
+from lahar.scheduler.framework.hooks import Plugin, VictimSearch
 
 
 class Priority(Plugin):
@@ -17,14 +17,14 @@ class Priority(Plugin):
     def starving(self, job: Job) -> bool:
         return bool(job.pending)
 
-    def preemptable(self, eviction: Eviction, victim: Task) -> bool:
-        if victim.job is eviction.claimant:
-            return victim.priority < min(task.priority for task in eviction.tasks)
-        return victim.job is not None and victim.job.priority < eviction.claimant.priority
+    def preemptable(self, search: VictimSearch, victim: Task) -> bool:
+        if victim.job is search.claimant:
+            return victim.priority < min(task.priority for task in search.tasks)
+        return victim.job is not None and victim.job.priority < search.claimant.priority
 
-    def protects(self, eviction: Eviction, victims: Sequence[Task]) -> str | None:
+    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
         job = victims[0].job
-        if not eviction.reclaim and job and job.priority > eviction.claimant.priority:
+        if not search.reclaim and job and job.priority > search.claimant.priority:
             return "their priority is higher (plugin priority)"
         return None
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from lahar.api.quantity import PODS, Resources
-from lahar.cluster.job import Job
-from lahar.cluster.queues import Queue
-from lahar.cluster.task import Task
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.plugin import Eviction, Shortfall
-from lahar.scheduler.quota import TOLERANCE, QueuePlugin
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.task import Task
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Shortfall, VictimSearch
+from lahar.scheduler.rules.queue_limits import TOLERANCE, QueuePlugin
 
 
 class Proportion(QueuePlugin):
@@ -82,7 +82,7 @@ class Proportion(QueuePlugin):
     def borrows(self, queue: Queue) -> bool:
         return any(queue.usage(name) > n + TOLERANCE for name, n in self.deserved(queue).items())
 
-    def reclaimable(self, eviction: Eviction, victim: Task) -> bool:
+    def reclaimable(self, search: VictimSearch, victim: Task) -> bool:
         queue = victim.job.queue if victim.job else None
         return queue is not None and any(
             name in victim.charge and queue.usage(name) > share + TOLERANCE
@@ -101,8 +101,8 @@ class Proportion(QueuePlugin):
 
 def _demand(queue: Queue) -> Resources:
     demand: Resources = {}
-    for book in (queue.allocated, queue.wanted, queue.reserved, queue.claimed, queue.declared):
-        for name, n in book.items():
+    for counter in (queue.allocated, queue.wanted, queue.reserved, queue.claimed, queue.declared):
+        for name, n in counter.items():
             if n and name != PODS:
                 demand[name] = demand.get(name, 0) + n
     return demand

@@ -9,12 +9,12 @@ import numpy as np
 
 from lahar.api.errors import InputError, at
 from lahar.api.quantity import CPU, MEMORY
-from lahar.cluster.arrays import Scores
-from lahar.cluster.task import Task
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.load import Load
-from lahar.scheduler.plugin import Filter, Plugin
-from lahar.scheduler.verdict import Rejection, Verdict
+from lahar.cluster.model.task import Task
+from lahar.cluster.nodes.arrays import Scores
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Filter, Plugin
+from lahar.scheduler.framework.load import Load
+from lahar.scheduler.framework.verdict import Rejection, Verdict
 
 _POD_TYPE = "volcano.sh/resource-strategy-scoring-type"
 _POD_WEIGHTS = "volcano.sh/resource-strategy-weight"

@@ -1,8 +1,8 @@
 """Admits a job only if its namespace's ResourceQuotas have room for its `minResources`."""
 
 from lahar.api.quantity import format_amount
-from lahar.scheduler.plugin import Admission, Plugin, Vote
-from lahar.scheduler.resource_quotas import limits_on, promised, uncreated
+from lahar.scheduler.framework.hooks import Admission, Plugin, Vote
+from lahar.scheduler.rules.resource_quotas import limits_on, promised, uncreated
 
 
 class ResourceQuotas(Plugin):

@@ -1,9 +1,9 @@
 """Jobs go in the order in which their waiting time runs out, and are admitted once it has."""
 
-from lahar.cluster.job import Job
-from lahar.cluster.task import FOREVER
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.plugin import Admission, Plugin, Vote
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import FOREVER
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Admission, Plugin, Vote
 
 
 class Sla(Plugin):

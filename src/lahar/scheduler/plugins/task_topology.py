@@ -7,12 +7,12 @@ import numpy as np
 
 from lahar.api import templates
 from lahar.api.quantity import Resources, add
-from lahar.cluster.arrays import Mask, Scores
-from lahar.cluster.job import Job
-from lahar.cluster.task import Task
-from lahar.cluster.whereabouts import Whereabouts
-from lahar.scheduler.arguments import Arguments
-from lahar.scheduler.plugin import Plugin
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.job_locations import JobLocations
+from lahar.cluster.model.task import Task
+from lahar.cluster.nodes.arrays import Mask, Scores
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Plugin
 
 _KEYS = tuple(
     f"volcano.sh/task-topology-{name}" for name in ("affinity", "anti-affinity", "task-order")
@@ -49,7 +49,7 @@ def _parse(affinity: str, anti_affinity: str, order: str) -> _Wishes:
 class TaskTopology(Plugin):
     def configure(self, arguments: Arguments) -> None:
         self._weight = 100 * arguments.number("task-topology.weight", 1)
-        self._placed = Whereabouts(self.cluster)
+        self._placed = JobLocations(self.cluster)
 
     def task_order(self, task: Task) -> float:
         order = _wishes(task.job).order
@@ -86,11 +86,11 @@ class TaskTopology(Plugin):
         job, nodes = task.job, self.cluster.nodes
         assert job is not None
         wanted: Resources = dict(task.shape.footprint)
-        for kind, tasks in job.pending.items():
-            if kind.role in roles and kind.expected == task.expected:
-                placed = int(self._placed.pods((job, kind.role)).sum()) if job.ready else 0
-                waiting = max(len(tasks) - placed - (kind.role == task.role), 0)
-                add(wanted, kind.shape.footprint, waiting)
+        for task_class, tasks in job.pending.items():
+            if task_class.role in roles and task_class.is_placeholder == task.is_placeholder:
+                placed = int(self._placed.pods((job, task_class.role)).sum()) if job.ready else 0
+                waiting = max(len(tasks) - placed - (task_class.role == task.role), 0)
+                add(wanted, task_class.shape.footprint, waiting)
         parts = [nodes.free[name] / amount for name, amount in wanted.items() if amount]
         room: Scores = np.clip(np.min(parts, axis=0), 0, 1)
         return room

@@ -1,0 +1,1 @@
+"""Keeps the cluster's state in step with the API objects."""

@@ -1,0 +1,358 @@
+"""Keeps the cluster's state in step with the API objects."""
+
+import itertools
+from collections.abc import Collection
+
+from lahar.api import batch, keys, scheduling
+from lahar.api.core import SYSTEM_PRIORITIES, Namespace, Node, PriorityClass
+from lahar.api.disruptions import disruptions_of
+from lahar.api.duration import parse_duration
+from lahar.api.errors import InputError, at
+from lahar.api.meta import Object, key_of, seconds
+from lahar.api.pod import Pod
+from lahar.api.quantity import CPU, MEMORY, Quantity, Resources, parse_resources
+from lahar.api.scheduling import PodGroup, PodGroupSpec
+from lahar.cluster.cards import VGPU_PERCENTAGE, Card, cards_of, offered_twice
+from lahar.cluster.intake.pods import PodIntake
+from lahar.cluster.model.job import Job, creates_pods
+from lahar.cluster.model.task import FOREVER, State
+from lahar.cluster.state import Cluster, Freed
+
+PODS_GONE = "PodsGone"
+"""The reason of a PodGroup's condition when it had pods and has none."""
+_WAITING_TIME_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
+
+
+class Intake:
+    def __init__(
+        self,
+        cluster: Cluster,
+        scheduler_names: Collection[str],
+        default_queue: str,
+        node_selector: Collection[tuple[str, str]],
+    ) -> None:
+        self.pods = PodIntake(cluster, scheduler_names)
+        self._cluster = cluster
+        self._scheduler_names = scheduler_names
+        self._default_queue = default_queue
+        self._node_selector = node_selector
+        self._arrivals = itertools.count()
+        self._owned: dict[str, dict[Job, None]] = {}
+        """Jobs by the key of the Volcano Job that their group names as its owner."""
+        self._owner_arrivals: dict[str, int] = {}
+        """By the uid of a Volcano Job, the `arrival` of its first group."""
+
+    def observe(self, obj: Object, now: float) -> None:
+        if type(obj) is Pod:
+            self.pods.observe(obj, now)
+        else:
+            self._set(obj, now, exists=True)
+
+    def forget(self, obj: Object, now: float) -> None:
+        if type(obj) is Pod:
+            self.pods.forget(obj)
+        else:
+            self._set(obj, now, exists=False)
+
+    def is_ours(self, job: Job) -> bool:
+        """A group with no pod yet is ours if its Job names us, or if we stand in for Volcano."""
+        named = job.owner.spec.scheduler_name if job.owner else ""
+        return bool(job.tasks) or (named or "volcano") in self._scheduler_names
+
+    def discard_if_gone(self, job: Job) -> None:
+        if job.group is None and not job.tasks and self._cluster.jobs.get(job.key) is job:
+            del self._cluster.jobs[job.key]
+            if job.queue:
+                del job.queue.jobs[job]
+
+    def _set(self, obj: Object, now: float, *, exists: bool) -> None:
+        cluster = self._cluster
+        if isinstance(obj, PodGroup):
+            job = self.pods.job(obj.key)
+            if exists or job.uid in (obj.metadata.uid, ""):
+                self._set_group(job, obj if exists else None, now)
+        elif isinstance(obj, Node):
+            self._set_node(obj.metadata.name, obj if exists and self._selects(obj) else None, now)
+        elif isinstance(obj, scheduling.Queue):
+            self._set_queue(obj.metadata.name, obj if exists else None)
+        elif isinstance(obj, Namespace):
+            if cluster.peers.label_namespace(obj.key, obj.metadata.labels if exists else None):
+                cluster.changes.kinds.add(Namespace)
+        else:
+            self._store(obj, exists=exists)
+
+    def _store(self, obj: Object, *, exists: bool) -> None:
+        cluster, kind = self._cluster, type(obj)
+        if exists:
+            cluster.stored(kind)[obj.key] = obj
+        else:
+            cluster.stored(kind).pop(obj.key, None)
+        cluster.revisions[kind] += 1
+        cluster.changes.kinds.add(kind)
+        if kind is batch.Job:
+            if not exists:
+                self._owner_arrivals.pop(obj.metadata.uid, None)
+            for job in self._owned.get(obj.key, ()):
+                self._read_owner(job)
+        elif kind is PriorityClass:
+            for job in cluster.jobs.values():
+                self._read_priority(job)
+
+    def _selects(self, node: Node) -> bool:
+        labels = node.metadata.labels
+        return not self._node_selector or any(labels.get(k) == v for k, v in self._node_selector)
+
+    def _set_node(self, name: str, node: Node | None, now: float) -> None:
+        cluster, nodes = self._cluster, self._cluster.nodes
+        if node is None and name not in nodes.row_of:
+            return
+        row = nodes.row(name)
+        cards: tuple[Card, ...] = ()
+        if node:
+            try:
+                parse_resources(node.status.capacity | node.status.allocatable)
+            except InputError as error:
+                cluster.changes.faults.append((node.ref, f"{error}; the node is not used"))
+                node = None
+        if node:
+            try:
+                cards = cards_of(node)
+            except InputError as error:
+                cluster.changes.faults.append((node.ref, f"{error}; its cards are not used"))
+        old = nodes.objects[row]
+        new_cards = cards != cluster.cards.cards.get(row, ())
+        if old and node and not new_cards and _same_node(old, node):
+            if old.status.images == node.status.images:
+                nodes.objects[row] = node
+            else:
+                nodes.set(row, node)
+            return
+        nodes.set(row, node)
+        if new_cards:
+            users = [t for t in cluster.tasks_on[row] if t.shape.cards and t.confirmed]
+            with self.pods.counted_out(users, now):
+                cluster.cards.set(row, cards, nodes.size)
+                self.pods.shapes.set_smallest_card(cluster.cards.smallest_vgpu)
+        cluster.cards.also_whole.discard(row)
+        if node and cards and offered_twice(node, cards):
+            cluster.cards.also_whole.add(row)
+        if node is None:
+            cluster.recycle_rows({row})
+        cluster.changes.kinds.add(Node)
+
+    def _set_queue(self, name: str, source: scheduling.Queue | None) -> None:
+        queues = self._cluster.queues
+        queue = queues.get(name)
+        old = queue.object
+        if old and source and _same_queue(old, source):
+            queue.object = source
+            return
+        queues.set(queue, source)
+        if source and queue.spec_fault:
+            self._cluster.changes.faults.append((source.ref, queue.spec_fault))
+        if source and source.spec.weight < 0:
+            fault = f"weight: {source.spec.weight} is negative, so 1 is used"
+            self._cluster.changes.faults.append((source.ref, fault))
+        self._cluster.changes.kinds.add(scheduling.Queue)
+
+    def _set_group(self, job: Job, group: PodGroup | None, now: float) -> None:
+        old = job.group
+        self._cluster.changes.jobs[job] = None
+        # An assumed group keeps its place, and its room, when the real one comes.
+        if old and group and _same_group(old, group):
+            job.group = group
+            return
+        for task in list(job.placeholders.values()):
+            self.pods.withdraw(task)
+        if owner := _owner_key(old):
+            del self._owned[owner][job]
+            if not self._owned[owner]:
+                del self._owned[owner]
+        if owner := _owner_key(group):
+            self._owned.setdefault(owner, {})[job] = None
+        if group and (old is None or old.metadata.uid != group.metadata.uid):
+            if old is None or old.metadata.uid:
+                job.created = seconds(group.metadata.creation_timestamp, now)
+                job.arrival = next(self._arrivals)
+                job.phase = "Pending"
+                job.had_pods = _shows_pods(group) or bool(job.tasks and old is None)
+            job.automatic = _made_for_pods(group)
+            job.phase = group.status.phase or job.phase
+        job.group = group
+        job.version += 1
+        job.owner_version += 1
+        self._read_spec(job, now)
+        self._read_priority(job)
+        self._read_owner(job)
+        if job.ready:
+            self._cluster.changes.kinds.add(PodGroup)
+
+    def _read_spec(self, job: Job, now: float) -> None:
+        group, spec = job.group, job.group.spec if job.group else PodGroupSpec()
+        job.fault, job.min_resources = "", {}
+        try:
+            _check_sizes(spec)
+            with at("minResources"):
+                job.min_resources = _requested(spec.min_resources or {})
+            for policy in spec.sub_group_policy:
+                with at("subGroupPolicy"):
+                    if policy.label_selector:
+                        policy.label_selector.compile()
+        except InputError as error:
+            assert group is not None
+            job.fault = f"its PodGroup is invalid: {error}"
+            self._cluster.changes.faults.append((group.ref, str(error)))
+            spec = PodGroupSpec(queue=spec.queue)
+        marks = group.metadata.annotations if group else {}
+        key = next((key for key in _WAITING_TIME_KEYS if key in marks), "")
+        job.waiting_time = self._duration(job, key, marks.get(key))
+
+        # Pods that outlive their group count against its queue until they are gone.
+        queue = job.queue if job.tasks else None
+        if group:
+            queue = self._cluster.queues.get(spec.queue or self._default_queue)
+        regrouped = queue is not job.queue or spec.sub_group_policy != job.spec.sub_group_policy
+        with self.pods.counted_out(job.tasks.values() if regrouped else (), now):
+            if job.queue:
+                del job.queue.jobs[job]
+            job.spec, job.queue = spec, queue
+            if queue:
+                queue.jobs[job] = None
+
+    def _read_priority(self, job: Job) -> None:
+        classes = self._cluster.stored(PriorityClass)
+        name = job.spec.priority_class_name
+        if name in classes:
+            priority = classes[name].value
+        else:
+            default = min((c.value for c in classes.values() if c.global_default), default=0)
+            priority = SYSTEM_PRIORITIES.get(name, default)
+        if priority != job.priority:
+            job.priority = priority
+            if job.queue:
+                job.queue.revision += 1
+            if job.ready:
+                self._cluster.changes.kinds.add(PodGroup)
+            self._cluster.changes.jobs[job] = None
+
+    def _read_owner(self, job: Job) -> None:
+        old = job.owner
+        owner = self._cluster.stored(batch.Job).get(_owner_key(job.group))
+        named = job.group.metadata.controller if job.group else None
+        job.owner = owner if owner and named and named.uid == owner.metadata.uid else None
+        if not (old and job.owner and _creates_alike(old, job.owner)):
+            job.owner_version += 1
+            self._cluster.changes.jobs[job] = None
+            if job.states[State.PLACED] and job.owner_creates:
+                self._cluster.changes.kinds.add(PodGroup)
+        if job.owner:
+            # A Job keeps its age when it restarts, though it then gets a new group.
+            job.created = seconds(job.owner.metadata.creation_timestamp, job.created)
+            job.arrival = self._owner_arrivals.setdefault(job.owner.metadata.uid, job.arrival)
+            job.disruptions = disruptions_of(job.owner)
+        marks = job.group.metadata.annotations if job.group else {}
+        limit = self._duration(job, keys.TIME_LIMIT, marks.get(keys.TIME_LIMIT))
+        if limit is None and job.owner:
+            limit = self._duration(job, "runningEstimate", job.owner.spec.running_estimate)
+        if job.declared_limit != (limit or FOREVER):
+            placed = job.placed()
+            self._cluster.changes.freed += (
+                Freed(task, task.row, task.is_service) for task in placed
+            )
+            self._cluster.changes.arrived += placed
+        job.declared_limit = limit or FOREVER
+        self._cluster.timed |= bool(limit)
+        if not job.ready or job.placeholders:
+            self._cluster.changes.jobs[job] = None
+
+    def _duration(self, job: Job, key: str, text: str | None) -> float | None:
+        try:
+            return parse_duration(text) if text else None
+        except InputError as error:
+            assert job.group is not None
+            self._cluster.changes.faults.append((job.group.ref, f"{key}: {error}; it is not used"))
+            return None
+
+
+def _check_sizes(spec: PodGroupSpec) -> None:
+    sizes = [("minMember", spec.min_member)]
+    sizes += (("minTaskMember", size) for size in spec.min_task_member.values())
+    for policy in spec.sub_group_policy:
+        sizes += ("subGroupSize", policy.sub_group_size), ("minSubGroups", policy.min_sub_groups)
+    for field, size in sizes:
+        if size < 0:
+            raise InputError(f"{field}: {size} is negative")
+
+
+def _requested(quota: dict[str, Quantity]) -> Resources:
+    """What a list that is written as for a ResourceQuota requests of nodes."""
+    amounts = {
+        name.removeprefix("requests."): value for name, value in parse_resources(quota).items()
+    }
+    return {name: value for name, value in amounts.items() if value and _is_on_nodes(name)}
+
+
+def _is_on_nodes(resource: str) -> bool:
+    domain, slash, _ = resource.partition("/")
+    if not slash:
+        return resource in (CPU, MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")
+    for_quotas = domain == "count" or domain.startswith("limits.") or domain.endswith(".k8s.io")
+    return not for_quotas and resource != VGPU_PERCENTAGE
+
+
+def _owner_key(group: PodGroup | None) -> str:
+    owner = group.metadata.controller if group else None
+    if group and owner and (owner.api_version, owner.kind) == batch.Job.resource[:2]:
+        return key_of(group.metadata.namespace, owner.name)
+    return ""
+
+
+def _creates_alike(old: batch.Job, new: batch.Job) -> bool:
+    before, after = old.status.state, new.status.state
+    return (
+        creates_pods(old) == creates_pods(new)
+        and (before.blocked and before.message) == (after.blocked and after.message)
+        and (old.spec is new.spec or old.spec == new.spec)
+    )
+
+
+def _shows_pods(group: PodGroup) -> bool:
+    """Whether its status tells that it has had pods."""
+    status = group.status
+    return status.phase in ("Running", "Unknown", "Completed") or any(
+        each.type == "Scheduled" or each.reason == PODS_GONE for each in status.conditions
+    )
+
+
+def _made_for_pods(group: PodGroup) -> bool:
+    """Such a group is named for the uid of one of its owners."""
+    meta = group.metadata
+    return any(meta.name == f"podgroup-{owner.uid}" for owner in meta.owner_references)
+
+
+def _same_node(old: Node, new: Node) -> bool:
+    return (
+        old.metadata.labels == new.metadata.labels
+        and old.spec == new.spec
+        and old.status.allocatable == new.status.allocatable
+        and old.status.capacity == new.status.capacity
+        and old.status.conditions == new.status.conditions
+    )
+
+
+def _same_queue(old: scheduling.Queue, new: scheduling.Queue) -> bool:
+    return (
+        old.spec == new.spec
+        and old.metadata.annotations == new.metadata.annotations
+        and (old.status.state or "Open") == (new.status.state or "Open")
+    )
+
+
+def _same_group(old: PodGroup, new: PodGroup) -> bool:
+    return (
+        old.metadata.uid in (new.metadata.uid, "")
+        and old.spec == new.spec
+        and old.metadata.annotations == new.metadata.annotations
+        and old.metadata.labels == new.metadata.labels
+        and old.metadata.owner_references == new.metadata.owner_references
+    )

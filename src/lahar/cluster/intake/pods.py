@@ -1,0 +1,328 @@
+"""Keeps the cluster's tasks in step with the pods."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+
+from lahar.api import keys
+from lahar.api.disruptions import BY_KUBELET, disruption_of
+from lahar.api.duration import parse_duration
+from lahar.api.errors import InputError, at
+from lahar.api.meta import key_of, seconds
+from lahar.api.pod import Pod
+from lahar.api.scheduling import PodGroup
+from lahar.api.selectors import matches
+from lahar.api.tracking import has_succeeded, is_as_good_as_gone
+from lahar.cluster.cards import VGPU_NUMBER, Grant, Grants
+from lahar.cluster.model.job import Job, Subgroup
+from lahar.cluster.model.shape import Shape, Shapes
+from lahar.cluster.model.task import FOREVER, NOWHERE, State, Task
+from lahar.cluster.state import Cluster, Freed
+
+BORROWED_FROM = "lahar.dev/borrowed-from"
+_TASK_PRIORITY = "volcano.sh/task-priority"
+_OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
+"""The Job controller marks a pod so before it deletes it."""
+_DISRUPTIONS_KEPT = 16
+_NO_VGPU_NUMBER = (
+    f"a container asks for vGPU memory with no {VGPU_NUMBER}, so the device plugin will give it "
+    "no card, and may give its share to the node's next pod"
+)
+TRUE = ("1", "t", "T", "true", "True", "TRUE")
+
+
+class PodIntake:
+    def __init__(self, cluster: Cluster, scheduler_names: Collection[str]) -> None:
+        self._cluster = cluster
+        self._scheduler_names = scheduler_names
+        self.shapes = Shapes()
+
+    def observe(self, pod: Pod, now: float) -> None:
+        cluster = self._cluster
+        task = cluster.tasks.get(pod.key)
+        ours = pod.spec.scheduler_name in self._scheduler_names
+        relevant = not is_as_good_as_gone(pod) if ours else pod.spec.node_name and not pod.released
+        if task and (task.pod.metadata.uid != pod.metadata.uid or not relevant):
+            self.forget(task.pod)
+            task = None
+        if not ours and (pod.status.nominated_node_name or cluster.nominees):
+            self._note_nominee(pod, gone=bool(relevant) or pod.finished or pod.terminating)
+        if not relevant:
+            return
+        shape = self.shapes.of(pod)
+        if task is None:
+            task = Task(pod, shape)
+            self.enter(task, self._job_of(pod, joining=True), now)
+            for tell in cluster.on_new_task:
+                tell(task)
+            if task.row != NOWHERE:
+                cluster.changes.arrived.append(task)
+            elif task.job and pod.status.nominated_node_name:
+                task.job.nominated = True
+        else:
+            self._update(task, pod, shape, now)
+
+    def forget(self, pod: Pod) -> None:
+        if self._cluster.nominees:
+            self._note_nominee(pod, gone=True)
+        task = self._cluster.tasks.get(pod.key)
+        if task and task.pod.metadata.uid == pod.metadata.uid:
+            if task.row != NOWHERE:
+                self._cluster.changes.freed.append(Freed(task, task.row, task.is_service))
+            self.withdraw(task)
+
+    def enter(self, task: Task, job: Job | None, now: float, row: int = NOWHERE) -> None:
+        """Count a task in. `row` is where it is being bound, if the pod does not say so yet."""
+        cluster, pod = self._cluster, task.pod
+        task.state = _state_of(task, row)
+        _read_times(task, now)
+        if job:
+            self._read_settings(task)
+            if task.shape.fault and not task.confirmed:
+                self._report(task, task.shape.fault)
+            if task.shape.cards and task.shape.cards.uncounted and not task.confirmed:
+                self._report(task, _NO_VGPU_NUMBER)
+        cluster.peers.add(task)
+        if task.is_placeholder:
+            cluster.placeholders[task] = None
+        else:
+            cluster.tasks[task.key] = task
+            for uid in _owning_pods(pod):
+                cluster.owned_pods.setdefault(uid, {})[task] = None
+        if job:
+            self._join(task, job)
+        if task.declared_limit or pod.spec.active_deadline_seconds:
+            cluster.timed = True
+        if task.state in (State.PLACED, State.LEAVING):
+            if task.confirmed:
+                row = cluster.nodes.row(pod.spec.node_name)
+                task.cards = self._read_cards(task, row)
+            cluster.attach(task, row, task.cards)
+            if task.lenders:
+                cluster.changes.arrived.append(task)
+
+    def withdraw(self, task: Task) -> None:
+        cluster, job = self._cluster, task.job
+        cluster.release_all(task)
+        cluster.overrun.pop(task, None)
+        if task.row != NOWHERE:
+            cluster.detach(task)
+        if job:
+            job.count_state(task, -1)
+            if task.shape.node_rules.tolerations:
+                cluster.usable.count_pod(task.shape, -1)
+            if task.state is State.SUCCEEDED:
+                job.count_ready(task, -1)
+            del (job.placeholders if task.is_placeholder else job.tasks)[task.key]
+            if subgroup := task.subgroup:
+                del subgroup.tasks[task]
+                if not subgroup.tasks:
+                    del job.subgroups[subgroup.policy.name, *subgroup.values]
+            cluster.changes.jobs[job] = None
+        task.job = task.subgroup = None
+        if task.is_placeholder:
+            del cluster.placeholders[task]
+        else:
+            del cluster.tasks[task.key]
+            for uid in _owning_pods(task.pod):
+                del cluster.owned_pods[uid][task]
+                if not cluster.owned_pods[uid]:
+                    del cluster.owned_pods[uid]
+        cluster.peers.remove(task)
+
+    @contextmanager
+    def counted_out(self, tasks: Iterable[Task], now: float) -> Iterator[None]:
+        """Withdraw `tasks` while something that their counts depend on is changed."""
+        places = [(task, task.job, task.row) for task in tasks]
+        for task, _, _ in places:
+            self.withdraw(task)
+        yield
+        for task, job, row in places:
+            self.enter(task, job, now, row)
+
+    def job(self, key: str) -> Job:
+        if key not in self._cluster.jobs:
+            self._cluster.jobs[key] = Job(key)
+        return self._cluster.jobs[key]
+
+    def _job_of(self, pod: Pod, *, joining: bool) -> Job | None:
+        name = _group_name(pod)
+        ours = pod.spec.scheduler_name in self._scheduler_names
+        if not (name and ours):
+            return None
+        job = self.job(key_of(pod.metadata.namespace, name))
+        if joining and job.group is None and not job.tasks:
+            self._charge_without_group(job, pod)
+        return job
+
+    def _charge_without_group(self, job: Job, pod: Pod) -> None:
+        """A job whose PodGroup is gone, or unseen, counts against the queue that a pod names."""
+        if job.queue:
+            del job.queue.jobs[job]
+        name = _queue_named_by(pod)
+        job.queue = self._cluster.queues.get(name) if name else None
+        if job.queue:
+            job.queue.jobs[job] = None
+
+    def _note_nominee(self, pod: Pod, *, gone: bool) -> None:
+        nominees = self._cluster.nominees
+        old = nominees.pop(pod.key, None)
+        node = "" if gone else pod.status.nominated_node_name
+        if node:
+            nominees[pod.key] = (pod, self.shapes.of(pod))
+        if node != (old[0].status.nominated_node_name if old else ""):
+            self._cluster.changes.kinds.add(Pod)
+
+    def _update(self, task: Task, pod: Pod, shape: Shape, now: float) -> None:
+        cluster, old = self._cluster, task.pod
+        row, state, is_service, end = task.row, task.state, task.is_service, task.end(now)
+        same_needs = shape is task.shape and pod.metadata.labels == old.metadata.labels
+        recounted = not (same_needs and self._stays(task, pod))
+        if not recounted:
+            if job := task.job:
+                job.bound += bool(pod.spec.node_name) - task.confirmed
+                job.running += _running(pod, state) - _running(old, state)
+                cluster.changes.jobs[job] = None
+            task.pod = pod
+            _read_times(task, now)
+        else:
+            job = self._job_of(pod, joining=_group_name(pod) != _group_name(old))
+            self.withdraw(task)
+            task.pod, task.shape = pod, shape
+            self.enter(task, job, now, row)
+        moved = task.row != row or not same_needs
+        if row != NOWHERE and (moved or task.state is not state or task.end(now) < end):
+            cluster.changes.freed.append(Freed(task, row, is_service))
+        elif row != NOWHERE and recounted and old.spec.node_name:
+            cluster.changes.kinds.add(PodGroup)  # it may have joined a group, or lost a protection
+        if task.confirmed and task.row != NOWHERE and (recounted or not old.spec.node_name):
+            cluster.changes.arrived.append(task)
+
+    def _stays(self, task: Task, pod: Pod) -> bool:
+        """Whether only the pod's status moved on, or it was bound just as planned."""
+        old = task.pod
+        node = self._cluster.nodes.names[task.row] if task.row != NOWHERE else ""
+        return (
+            pod.spec.node_name in (node, "")
+            and pod.finished == old.finished
+            and pod.terminating == old.terminating
+            and pod.spec.scheduling_gates == old.spec.scheduling_gates
+            and pod.metadata.annotations == old.metadata.annotations
+            and pod.metadata.owner_references == old.metadata.owner_references
+        )
+
+    def _join(self, task: Task, job: Job) -> None:
+        task.job = job
+        (job.placeholders if task.is_placeholder else job.tasks)[task.key] = task
+        if task.shape.node_rules.tolerations:
+            self._cluster.usable.count_pod(task.shape, 1)
+        labels = task.pod.metadata.labels
+        for policy in job.spec.sub_group_policy:
+            selector = policy.label_selector.compile() if policy.label_selector else ()
+            named = policy.match_label_keys
+            if named and matches(selector, labels) and all(key in labels for key in named):
+                values = tuple(labels[key] for key in named)
+                subgroup = job.subgroups.setdefault(
+                    (policy.name, *values), Subgroup(policy, values)
+                )
+                subgroup.tasks[task] = None
+                task.subgroup = subgroup
+                break
+        job.count_state(task, 1)
+        job.had_pods |= not (task.is_placeholder or task.pod.terminating)
+        if task.state is State.SUCCEEDED:
+            job.count_ready(task, 1)
+        elif task.state is State.FAILED and job.owner is None:
+            _note_disruption(job, task.pod)
+        self._cluster.changes.jobs[job] = None
+
+    def _read_settings(self, task: Task) -> None:
+        meta, spec = task.pod.metadata, task.pod.spec
+        marks = meta.annotations
+        task.role = meta.setting(keys.TASK_SPEC) or ""
+        index = meta.name.rpartition("-")[2]
+        task.order = (int(index) if index.isdecimal() and len(index) < 10 else 0, meta.name)
+        preemptable = meta.setting(keys.PREEMPTABLE)
+        task.preemptable = preemptable is None or preemptable in TRUE
+        task.priority = 1 if spec.priority is None else spec.priority
+        if BORROWED_FROM in marks:
+            task.lenders = tuple(marks[BORROWED_FROM].split(","))
+        if (spec.active_deadline_seconds or 0) < 0:
+            self._report(task, "activeDeadlineSeconds is negative, and is not used")
+        task.declared_limit = None
+        try:
+            if keys.TIME_LIMIT in marks:
+                with at(keys.TIME_LIMIT):
+                    task.declared_limit = parse_duration(marks[keys.TIME_LIMIT]) or FOREVER
+        except InputError as error:
+            self._report(task, f"{error}; the pod is taken to have no limit")
+        try:
+            task.priority = int(marks.get(_TASK_PRIORITY, task.priority))
+        except ValueError:
+            self._report(task, f"{_TASK_PRIORITY} is not a whole number, and is not used")
+
+    def _read_cards(self, task: Task, row: int) -> Grants:
+        request, table = task.shape.cards, self._cluster.cards
+        if request is None or not table.cards.get(row):
+            return ()
+        grants: Grants = ()
+        try:
+            grants = table.read_grants(row, request, task.pod.metadata.annotations)
+        except InputError as error:
+            self._report(task, str(error))
+        if grants:
+            return grants
+        # It uses some card, whatever its annotations say: assume the first with room.
+        for number, ask in enumerate(request.asks):
+            for card in table.takers(ask, row).nonzero()[0][: ask.cards].tolist():
+                memory = table.cards[row][card].memory * ask.percent // 100 or ask.memory
+                grants += (Grant(number, card, memory, ask.cores),)
+        return grants
+
+    def _report(self, task: Task, fault: str) -> None:
+        if not task.is_placeholder:
+            self._cluster.changes.faults.append((task.pod.ref, fault))
+
+
+def _group_name(pod: Pod) -> str | None:
+    return pod.metadata.annotations.get(keys.GROUP_NAME)
+
+
+def _queue_named_by(pod: Pod) -> str:
+    marks = pod.metadata.annotations
+    return marks.get(keys.QUEUE_NAME) or marks.get(keys.POD_QUEUE, "")
+
+
+def _owning_pods(pod: Pod) -> Collection[str]:
+    owners = pod.metadata.owner_references
+    return {each.uid for each in owners if each.kind == "Pod"} if owners else ()
+
+
+def _note_disruption(job: Job, pod: Pod) -> None:
+    """For pods that no Volcano Job keeps a record of."""
+    found = disruption_of(pod)
+    if found and found.cause in BY_KUBELET and found not in job.disruptions:
+        job.disruptions = (*job.disruptions[1 - _DISRUPTIONS_KEPT :], found)
+
+
+def _running(pod: Pod, state: State) -> bool:
+    return state is State.PLACED and pod.status.phase == "Running"
+
+
+def _state_of(task: Task, row: int) -> State:
+    pod = task.pod
+    if pod.finished:
+        return State.SUCCEEDED if has_succeeded(pod) else State.FAILED
+    if task.confirmed or row != NOWHERE:
+        evicted = task.state is State.LEAVING
+        return State.LEAVING if pod.terminating or evicted else State.PLACED
+    held_back = pod.terminating or pod.spec.scheduling_gates or task.shape.fault
+    doomed = _OUT_OF_SYNC in pod.metadata.annotations
+    return State.GATED if held_back or doomed else State.PENDING
+
+
+def _read_times(task: Task, now: float) -> None:
+    pod = task.pod
+    if task.confirmed:
+        task.started = seconds(pod.status.start_time, task.started or now)
+    if pod.terminating:
+        task.gone_by = seconds(pod.metadata.deletion_timestamp)

@@ -1,0 +1,1 @@
+"""Jobs, tasks and queues, as the scheduler sees them."""

@@ -1,0 +1,277 @@
+"""A job is a PodGroup and its pods."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple
+
+from lahar.api import batch
+from lahar.api.disruptions import Disruption
+from lahar.api.quantity import Resources, add
+from lahar.api.scheduling import PodGroup, PodGroupSpec, SubGroupPolicy
+from lahar.cluster.model.shape import Shape
+from lahar.cluster.model.task import FOREVER, State, Task
+
+if TYPE_CHECKING:
+    from lahar.cluster.model.peers import MatchingPods
+    from lahar.cluster.model.queues import Queue
+
+_ORDER = attrgetter("order")
+_STATES = tuple(State)
+_NO_SPEC = PodGroupSpec()
+_CREATING = ("", "Pending", "Running", "Restarting")
+DISRUPTION_MEMORY = 3600.0
+"""For how long after its pause a disruption still counts against its node."""
+
+
+@dataclass(slots=True, eq=False)
+class Subgroup:
+    """A gang inside a gang, such as one partition of a task."""
+
+    policy: SubGroupPolicy
+    values: tuple[str, ...]
+    ready: int = 0
+    tasks: dict[Task, None] = field(default_factory=dict)
+
+
+class TaskClass(NamedTuple):
+    """Pending tasks of one kind can stand in for each other."""
+
+    shape: Shape
+    role: str
+    priority: int
+    peers: tuple[MatchingPods, ...]
+    subgroup: Subgroup | None
+    is_placeholder: bool
+    may_preempt: bool
+
+    @staticmethod
+    def of(task: Task) -> TaskClass:
+        preempts = task.pod.spec.preemption_policy != "Never"
+        return TaskClass(
+            task.shape,
+            task.role,
+            task.priority,
+            task.peers,
+            task.subgroup,
+            task.is_placeholder,
+            preempts,
+        )
+
+
+class Job:
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.namespace = key.partition("/")[0]
+        self.group: PodGroup | None = None
+        self.spec = _NO_SPEC
+        self.owner: batch.Job | None = None
+        self.automatic = False
+        """Its PodGroup was made for ordinary pods, and comes after them."""
+        self.had_pods = False
+        self.disruptions: tuple[Disruption, ...] = ()
+        """The latest of its pods that the cluster ended, oldest first."""
+        self.queue: Queue | None = None
+        self.priority = 0
+        self.created = 0.0
+        self.placed_at = 0.0
+        self.arrival = 0
+        """Breaks ties in age."""
+        self.min_resources: Resources = {}
+        self.declared_limit = FOREVER
+        self.waiting_time: float | None = None
+        """Its own `sla-waiting-time`."""
+        self.fault = ""
+        self.phase = "Pending"
+        """The PodGroup's phase as last decided, which the API server may not show yet."""
+        self.version = 0
+        """Rises when its spec or its pending tasks change."""
+        self.owner_version = 0
+        """Rises when what its Job would create may have changed."""
+        self.nominated = False
+        """A pending pod came with a `nominatedNodeName` that has not been looked into."""
+        self.was_evicted = False
+        self.victims: list[str] = []
+        """The keys of the pods that were last evicted for it."""
+        self.partly_bound: tuple[int, float] | None = None
+        """While its gang is partly bound: how many members are, and since when."""
+        self.stalled_at: int | None = None
+        """How many pods it had when its Job was last seen to create no more."""
+
+        self.tasks: dict[str, Task] = {}
+        self.placeholders: dict[str, Task] = {}
+        """Stand-ins for the gang, until its Job has created enough pods."""
+        self.placeholder_roles: Counter[str] = Counter()
+        self.dependent_minimums: dict[str, int] = {}
+        """For tasks with `dependsOn`, the pods that must have room when the gang starts."""
+        self.pending: dict[TaskClass, list[Task]] = {}
+        self.subgroups: dict[tuple[str, ...], Subgroup] = {}
+        self.states = dict.fromkeys(_STATES, 0)
+        """Of the real pods, as committed; a transaction does not change it."""
+        self.bound = 0
+        self.running = 0
+
+        self.allocated: Resources = {}
+        self.ready = 0
+        """Placed and succeeded tasks, which count towards the gang."""
+        self.ready_by_role: dict[str, int] = defaultdict(int)
+
+    def __repr__(self) -> str:
+        return f"<Job {self.key}>"
+
+    @property
+    def uid(self) -> str:
+        return self.group.metadata.uid if self.group else ""
+
+    @property
+    def name(self) -> str:
+        """The name that its user knows it by."""
+        if self.owner:
+            return self.owner.key
+        owners = self.group.metadata.owner_references if self.group else ()
+        lone = len(self.tasks) == 1 and any(owner.kind == "Pod" for owner in owners)
+        return next(iter(self.tasks)) if lone else self.key
+
+    @property
+    def admitted(self) -> bool:
+        return self.phase != "Pending"
+
+    @property
+    def owner_creates(self) -> bool:
+        """Whether it is a Volcano Job's, and the controller would create the pods that it lacks."""
+        return self.owner is not None and creates_pods(self.owner)
+
+    @property
+    def pods_gone(self) -> bool:
+        """It has no pod that runs or waits, and none is due. A new group's pods are due."""
+        states = self.states
+        if states[State.PLACED] or states[State.PENDING] or states[State.GATED]:
+            return False
+        return not self.owner_creates and (self.had_pods or self.automatic or bool(self.owner))
+
+    @property
+    def expects_pods(self) -> bool:
+        """Whether the pods that it declares but lacks can be counted on to come."""
+        return not (self.pods_gone or (self.owner and self.owner.status.state.blocked))
+
+    @property
+    def awaits_gang(self) -> bool:
+        """Whether placeholders stand in for its gang, and not only for its dependent tasks."""
+        roles = self.placeholder_roles
+        return bool(roles) and any(role not in self.dependent_minimums for role in roles)
+
+    def pending_classes(self) -> list[TaskClass]:
+        """The kinds that it is judged by: placeholders where it has them, else real pods."""
+        if not self.placeholders:
+            return list(self.pending)
+        gang, dependents, roles = self.awaits_gang, self.dependent_minimums, self.placeholder_roles
+        return [
+            task_class
+            for task_class in self.pending
+            if task_class.is_placeholder
+            == (task_class.role in roles if task_class.role in dependents else gang)
+        ]
+
+    def dependents_lacking(self) -> dict[str, int]:
+        """How many more pods each dependent task must have placed."""
+        minimums, ready = self.dependent_minimums, self.ready_by_role
+        return {role: n - ready[role] for role, n in minimums.items() if n > ready[role]}
+
+    @property
+    def interrupted(self) -> bool:
+        """It has pods on nodes, but is short of its minimum."""
+        on_nodes = self.states[State.PLACED] or self.states[State.LEAVING]
+        return bool(on_nodes) and (not self.whole or bool(self.dependents_lacking()))
+
+    @property
+    def is_service(self) -> bool:
+        """Whether its pending pods are replicas that never finish, such as a Deployment's."""
+        pod = next(iter(self.pending.values()))[0].pod if self.pending else None
+        if pod is None or pod.spec.restart_policy != "Always":
+            return False
+        controller = pod.metadata.controller
+        return self.automatic or (controller is not None and controller.api_version == "apps/v1")
+
+    @property
+    def paused_until(self) -> float:
+        """After a disruption, its Job creates no pod before this time."""
+        return max([each.until for each in self.disruptions], default=0.0)
+
+    def recent_disruptions(self, now: float) -> list[Disruption]:
+        return [each for each in self.disruptions if now < each.until + DISRUPTION_MEMORY]
+
+    @property
+    def role_minimums(self) -> dict[str, int]:
+        """`minTaskMember`, which binds only if `minMember` covers all of it."""
+        minimums = self.spec.min_task_member
+        return minimums if self.spec.min_member >= sum(minimums.values()) else {}
+
+    @property
+    def whole(self) -> bool:
+        """Enough of its pods are placed, in every role and subgroup that has a minimum."""
+        if self.ready < self.spec.min_member:
+            return False
+        for role, minimum in self.role_minimums.items():
+            if self.ready_by_role[role] < minimum:
+                return False
+        policies = self.spec.sub_group_policy
+        return not policies or not any(map(self.subgroups_lacking, policies))
+
+    def subgroups_lacking(self, policy: SubGroupPolicy) -> int:
+        ready = sum(
+            each.policy.name == policy.name and each.ready >= policy.sub_group_size
+            for each in self.subgroups.values()
+        )
+        return max(policy.min_sub_groups - ready, 0)
+
+    def placed(self) -> list[Task]:
+        return [
+            task for task in self.tasks.values() if task.state is State.PLACED and task.row >= 0
+        ]
+
+    def count_ready(self, task: Task, sign: int) -> None:
+        self.ready += sign
+        self.ready_by_role[task.role] += sign
+        if task.subgroup:
+            task.subgroup.ready += sign
+        if task.state is not State.SUCCEEDED:
+            charge = task.charge_with(task.cards) if task.cards else task.shape.request
+            add(self.allocated, charge, sign)
+
+    def count_state(self, task: Task, sign: int) -> None:
+        if task.state is State.PENDING:
+            (self.add_pending if sign > 0 else self.remove_pending)(task)
+        if task.is_placeholder:
+            self.placeholder_roles[task.role] += sign
+            if not self.placeholder_roles[task.role]:
+                del self.placeholder_roles[task.role]
+        else:
+            self.states[task.state] += sign
+            self.bound += sign * task.confirmed
+            self.running += sign * (
+                task.state is State.PLACED and task.pod.status.phase == "Running"
+            )
+
+    def add_pending(self, task: Task) -> None:
+        self.version += 1
+        alike = self.pending.setdefault(TaskClass.of(task), [])
+        if alike and task.order < alike[-1].order:
+            insort(alike, task, key=_ORDER)
+        else:
+            alike.append(task)
+
+    def remove_pending(self, task: Task) -> None:
+        self.version += 1
+        task_class = TaskClass.of(task)
+        alike = self.pending[task_class]
+        start = 0 if alike[0] is task else bisect_left(alike, task.order, key=_ORDER)
+        del alike[alike.index(task, start)]
+        if not alike:
+            del self.pending[task_class]
+
+
+def creates_pods(owner: batch.Job) -> bool:
+    return owner.status.state.phase in _CREATING and not owner.metadata.deletion_timestamp

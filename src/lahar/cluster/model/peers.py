@@ -1,0 +1,181 @@
+"""Where the pods are that other pods' affinity and spread rules name.
+
+Counts are kept only for queries that some known pod makes, and both directions are indexed by one
+label of the query, so neither a new pod nor a new query scans the cluster.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from lahar.api.selectors import Requirement, matches
+from lahar.cluster.model.task import NOWHERE, State, Task
+from lahar.cluster.model.terms import Query
+
+ByRow = dict[int, int]
+
+
+@dataclass(slots=True, eq=False)
+class MatchingPods:
+    """The pods that meet one query, and the pods whose rules make it."""
+
+    query: Query
+    askers: dict[Task, None] = field(default_factory=dict)
+    members: dict[Task, None] = field(default_factory=dict)
+    present: ByRow = field(default_factory=dict)
+    staying: ByRow = field(default_factory=dict)
+    """Members that are not leaving; spread counts only these."""
+    blocking: ByRow = field(default_factory=dict)
+    """Members that are present or have room kept for them; anti-affinity avoids both."""
+    repelled: dict[str, ByRow] = field(default_factory=dict)
+    """By topology key, the pods that must not have a member near them."""
+    attracted: dict[str, ByRow] = field(default_factory=dict)
+    """By topology key, the summed weights of pods that would like a member near them."""
+
+    def count(self, task: Task, row: int, sign: int, *, claim: bool = False) -> None:
+        bump(self.blocking, row, sign)
+        if not claim:
+            bump(self.present, row, sign)
+            if task.state is not State.LEAVING:
+                bump(self.staying, row, sign)
+
+
+def bump(counts: ByRow, row: int, change: int) -> None:
+    if total := counts.get(row, 0) + change:
+        counts[row] = total
+    else:
+        counts.pop(row, None)
+
+
+class Peers:
+    def __init__(
+        self,
+        tasks: Callable[[], Iterable[Task]],
+        regroup: Callable[[Task, tuple[MatchingPods, ...]], None],
+    ) -> None:
+        """`tasks` lists every known task; `regroup` gives one of them new sets."""
+        self.sets: dict[Query, MatchingPods] = {}
+        self._tasks = tasks
+        self._regroup = regroup
+        self._namespaces: dict[str, Mapping[str, str]] = {}
+        self._tasks_by_label: dict[str, dict[str, dict[Task, None]]] = {}
+        self._sets_by_label: dict[tuple[str, str] | None, dict[MatchingPods, None]] = {}
+
+    def add(self, task: Task) -> None:
+        """Call while `task` is on no node, in no job, and not yet among the known tasks."""
+        for query in task.shape.queries:
+            (self.sets.get(query) or self._create(query)).askers[task] = None
+        near = list(self._sets_by_label.get(None, ()))
+        labels = task.pod.metadata.labels
+        for key, by_value in self._tasks_by_label.items():
+            if key in labels:
+                by_value.setdefault(labels[key], {})[task] = None
+                near += self._sets_by_label.get((key, labels[key]), ())
+        if near:
+            task.peers = tuple(each for each in near if self._meets(task, each.query))
+            for each in task.peers:
+                each.members[task] = None
+
+    def remove(self, task: Task) -> None:
+        labels = task.pod.metadata.labels
+        for key, by_value in self._tasks_by_label.items():
+            if key in labels:
+                del by_value[labels[key]][task]
+                if not by_value[labels[key]]:
+                    del by_value[labels[key]]
+        for each in task.peers:
+            del each.members[task]
+        task.peers = ()
+        for query in task.shape.queries:
+            del self.sets[query].askers[task]
+            if not self.sets[query].askers:
+                self._drop(self.sets.pop(query))
+
+    def count(self, task: Task, row: int, sign: int, *, claim: bool = False) -> None:
+        for each in task.peers:
+            each.count(task, row, sign, claim=claim)
+        if rules := task.shape.pod_rules:
+            for term in rules.apart:
+                bump(self.sets[term.query].repelled.setdefault(term.topology_key, {}), row, sign)
+            for term in () if claim else rules.attracts:
+                weights = self.sets[term.query].attracted.setdefault(term.topology_key, {})
+                bump(weights, row, sign * term.weight)
+
+    def label_namespace(self, name: str, labels: Mapping[str, str] | None) -> bool:
+        """Record a namespace's labels, and say whether any query reads them."""
+        if self._namespaces.get(name) == labels:
+            return False
+        if labels is None:
+            del self._namespaces[name]
+        else:
+            self._namespaces[name] = labels
+        affected = [
+            each
+            for each in self.sets.values()
+            if any(match.namespace_selector for match in each.query)
+        ]
+        for each in affected:
+            self._sort_into(each)
+        return bool(affected)
+
+    def _create(self, query: Query) -> MatchingPods:
+        created = self.sets[query] = MatchingPods(query)
+        anchor = _anchor(query)
+        if anchor and anchor.key not in self._tasks_by_label:
+            by_value = self._tasks_by_label[anchor.key] = {}
+            for task in self._tasks():
+                if anchor.key in task.pod.metadata.labels:
+                    by_value.setdefault(task.pod.metadata.labels[anchor.key], {})[task] = None
+        for label in _labels_of(anchor):
+            self._sets_by_label.setdefault(label, {})[created] = None
+        self._sort_into(created)
+        return created
+
+    def _drop(self, dropped: MatchingPods) -> None:
+        for label in _labels_of(_anchor(dropped.query)):
+            del self._sets_by_label[label][dropped]
+            if not self._sets_by_label[label]:
+                del self._sets_by_label[label]
+        for task in dropped.members:
+            self._regroup(task, tuple(each for each in task.peers if each is not dropped))
+
+    def _sort_into(self, pods: MatchingPods) -> None:
+        candidates = self._tasks()
+        if anchor := _anchor(pods.query):
+            by_value = self._tasks_by_label[anchor.key]
+            candidates = [task for value in anchor.values for task in by_value.get(value, ())]
+        for task in candidates:
+            belongs = self._meets(task, pods.query)
+            if belongs == (task in pods.members):
+                continue
+            if task.row != NOWHERE:
+                pods.count(task, task.row, 1 if belongs else -1)
+            if belongs:
+                pods.members[task] = None
+                self._regroup(task, (*task.peers, pods))
+            else:
+                del pods.members[task]
+                self._regroup(task, tuple(each for each in task.peers if each is not pods))
+
+    def _meets(self, task: Task, query: Query) -> bool:
+        meta = task.pod.metadata
+        for selector, namespaces, namespace_selector in query:
+            inside = meta.namespace in namespaces or (
+                namespace_selector is not None
+                and matches(namespace_selector, self._namespace_labels(meta.namespace))
+            )
+            if not inside or not matches(selector, meta.labels):
+                return False
+        return True
+
+    def _namespace_labels(self, name: str) -> Mapping[str, str]:
+        return {"kubernetes.io/metadata.name": name, **self._namespaces.get(name, {})}
+
+
+def _anchor(query: Query) -> Requirement | None:
+    """A label that every member must have. The last is likeliest to be particular to one job."""
+    required = [each for match in query for each in match.selector if each.operator == "In"]
+    return required[-1] if required else None
+
+
+def _labels_of(anchor: Requirement | None) -> list[tuple[str, str] | None]:
+    return [(anchor.key, value) for value in dict.fromkeys(anchor.values)] if anchor else [None]

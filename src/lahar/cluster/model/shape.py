@@ -1,0 +1,206 @@
+"""Shapes: what pods need from a node. Pods with equal needs share one, and are judged once."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import msgspec
+
+from lahar.api.errors import InputError, at
+from lahar.api.meta import key_of
+from lahar.api.pod import (
+    NodeAffinity,
+    Pod,
+    PodSpec,
+    PreferredNodes,
+    ResourceRequirements,
+    Toleration,
+)
+from lahar.api.quantity import CPU, MEMORY, PODS, Resources
+from lahar.api.requests import pod_requests
+from lahar.api.selectors import NodeSelector, Selector, selector_of
+from lahar.cluster.cards import VGPU_PERCENTAGE, CardRequest, card_request
+from lahar.cluster.model.terms import PodRules, Query, label_keys, pod_rules
+from lahar.cluster.nodes.arrays import LARGEST
+
+# What kube-scheduler's scores assume of a container that requests nothing.
+_NOMINAL = {CPU: 100, MEMORY: 200 * 2**20}
+_NO_RESOURCES = ResourceRequirements()
+
+PLACEMENT_ANNOTATIONS = frozenset(
+    {
+        "nvidia.com/use-gputype",
+        "nvidia.com/nouse-gputype",
+        "volcano.sh/vgpu-use-gpuuuid",
+        "volcano.sh/vgpu-nouse-gpuuuid",
+        "volcano.sh/vgpu-mode",
+        "volcano.sh/vgpu-podgroup-policy",
+        "volcano.sh/resource-strategy-scoring-type",
+        "volcano.sh/resource-strategy-weight",
+    }
+)
+
+
+class NodeRules(NamedTuple):
+    """What a pod asks of a node's labels and taints."""
+
+    selector: Selector = ()
+    required: NodeSelector | None = None
+    preferred: tuple[PreferredNodes, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    port: int
+    address: str
+    """Empty for every address."""
+
+
+@dataclass(slots=True, eq=False, weakref_slot=True)
+class Shape:
+    request: Resources = field(default_factory=dict)
+    """The effective request, without zeros. Empty for a best-effort pod."""
+    footprint: Resources = field(default_factory=lambda: {PODS: 1})
+    """The request and the pod's slot."""
+    charge: Resources = field(default_factory=dict)
+    """The least that its queue is charged: the request, with what vGPU cards would grant."""
+    padding: Resources = field(default_factory=dict)
+    node_rules: NodeRules = field(default_factory=NodeRules)
+    pod_rules: PodRules | None = None
+    queries: tuple[Query, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    cards: CardRequest | None = None
+    images: tuple[str, ...] = ()
+    volume_claims: tuple[str, ...] = ()
+    """Keys of its PersistentVolumeClaims."""
+    annotations: dict[str, str] = field(default_factory=dict)
+    """Those of PLACEMENT_ANNOTATIONS that it has."""
+    fault: str = ""
+    """Why it cannot be scheduled at all."""
+
+
+class Shapes:
+    """Gives equal pods the same Shape, for as long as one of them exists."""
+
+    def __init__(self) -> None:
+        self._known: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
+        self._last = (b"", Shape())
+        self._encode = msgspec.msgpack.Encoder().encode
+        self._smallest_card = 0
+
+    def set_smallest_card(self, memory: int) -> None:
+        """The least that a percentage of a vGPU card comes to follows from this size."""
+        if memory != self._smallest_card:
+            self._smallest_card = memory
+            for shape in self._known.values():
+                self._set_charge(shape)
+
+    def _set_charge(self, shape: Shape) -> None:
+        least = shape.cards.least_granted(self._smallest_card) if shape.cards else None
+        shape.charge = shape.request | least if least else shape.request
+
+    def of(self, pod: Pod) -> Shape:
+        spec, meta, status = pod.spec, pod.metadata, pod.status
+        about_pods = spec.affinity or spec.topology_spread_constraints
+        marks = meta.annotations
+        signature = self._encode(
+            (
+                (spec.containers, spec.init_containers, spec.resources, spec.overhead),
+                (spec.node_selector, spec.affinity, spec.tolerations, spec.host_network),
+                (spec.topology_spread_constraints, spec.resource_claims),
+                about_pods and (meta.namespace, [meta.labels.get(k) for k in label_keys(spec)]),
+                spec.volumes and _volume_claims(pod),
+                PLACEMENT_ANNOTATIONS.isdisjoint(marks) or _placement_annotations(pod),
+                status.container_statuses and _resized(pod),
+            )
+        )
+        # Equal pods mostly come one after another.
+        if signature != self._last[0]:
+            shape = self._known.get(signature)
+            if shape is None:
+                shape = self._known[signature] = _shape_of(pod)
+                self._set_charge(shape)
+            self._last = (signature, shape)
+        return self._last[1]
+
+
+def _placement_annotations(pod: Pod) -> dict[str, str]:
+    marks = pod.metadata.annotations
+    return {key: marks[key] for key in sorted(PLACEMENT_ANNOTATIONS.intersection(marks))}
+
+
+def _resized(pod: Pod) -> object:
+    """What the kubelet really gave the containers, if that is not what the spec says."""
+    wanted = {each.name: each.resources for each in pod.spec.init_containers + pod.spec.containers}
+    statuses = pod.status.container_statuses + pod.status.init_container_statuses
+    given = [
+        (each.name, each.resources, each.allocated_resources)
+        for each in statuses
+        if (spec := wanted.get(each.name) or _NO_RESOURCES) != (each.resources or spec)
+        or (each.allocated_resources or spec.requests) != spec.requests
+    ]
+    return (given, pod.status.condition("PodResizePending")) if given else ()
+
+
+def _shape_of(pod: Pod) -> Shape:
+    spec, meta = pod.spec, pod.metadata
+    shape = Shape()
+    try:
+        with at("resources"):
+            request = pod_requests(spec, pod.status)
+            # A percentage is a way to ask for memory; no node has any of it.
+            request.pop(VGPU_PERCENTAGE, None)
+            shape.request = {name: min(value, LARGEST) for name, value in request.items()}
+            shape.footprint = shape.request | {PODS: 1}
+            nominal = pod_requests(spec, pod.status, _NOMINAL)
+            extra = {name: nominal.get(name, 0) - request.get(name, 0) for name in _NOMINAL}
+            shape.padding = {name: value for name, value in extra.items() if value > 0}
+            shape.cards = card_request(spec)
+        shape.ports = _host_ports(spec)
+        shape.images = tuple(each.image for each in spec.init_containers + spec.containers)
+        shape.volume_claims = _volume_claims(pod)
+        shape.annotations = _placement_annotations(pod)
+        with at("affinity"):
+            shape.node_rules = _node_rules(spec)
+            shape.pod_rules = pod_rules(spec, meta.namespace, meta.labels)
+        shape.queries = shape.pod_rules.queries if shape.pod_rules else ()
+        if spec.resource_claims:
+            raise InputError("resourceClaims (dynamic resource allocation) are not supported")
+    except InputError as error:
+        shape.fault = str(error)
+    return shape
+
+
+def _node_rules(spec: PodSpec) -> NodeRules:
+    affinity = spec.affinity.node_affinity if spec.affinity else NodeAffinity()
+    required = affinity.required.node_selector_terms if affinity.required else ()
+    for term in (*required, *(each.preference for each in affinity.preferred)):
+        for requirement in term.match_expressions:
+            requirement.check(numeric=True)
+        for requirement in term.match_fields:
+            if requirement.key != "metadata.name" or requirement.operator not in ("In", "NotIn"):
+                raise InputError("matchFields takes only metadata.name, with In or NotIn")
+    selector = selector_of(spec.node_selector or {})
+    return NodeRules(selector, affinity.required, affinity.preferred, spec.tolerations)
+
+
+def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
+    sidecars = (each for each in spec.init_containers if each.restart_policy == "Always")
+    return tuple(
+        HostPort(port.protocol or "TCP", number, "" if port.host_ip == "0.0.0.0" else port.host_ip)
+        for container in (*sidecars, *spec.containers)
+        for port in container.ports
+        if (number := port.host_port or (port.container_port if spec.host_network else 0))
+    )
+
+
+def _volume_claims(pod: Pod) -> tuple[str, ...]:
+    names = (
+        volume.persistent_volume_claim.claim_name
+        if volume.persistent_volume_claim
+        else f"{pod.metadata.name}-{volume.name}"
+        for volume in pod.spec.volumes
+        if volume.persistent_volume_claim or volume.ephemeral is not None
+    )
+    return tuple(dict.fromkeys(key_of(pod.metadata.namespace, name) for name in names))

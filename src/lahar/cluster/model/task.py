@@ -1,0 +1,122 @@
+"""A task is a pod as the scheduler sees it."""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum, auto
+from typing import TYPE_CHECKING, NamedTuple
+
+from lahar.api.pod import Pod
+from lahar.api.quantity import Resources
+from lahar.cluster.cards import Grants, granted
+from lahar.cluster.model.shape import Shape
+
+if TYPE_CHECKING:
+    from lahar.cluster.model.job import Job, Subgroup
+    from lahar.cluster.model.peers import MatchingPods
+
+NOWHERE = -1
+FOREVER = math.inf
+
+
+class State(IntEnum):
+    PENDING = auto()
+    GATED = auto()
+    """Pending, but held back by a scheduling gate or a fault of its own."""
+    PLACED = auto()
+    """On a node: planned, being bound or running."""
+    LEAVING = auto()
+    """Still on its node, but evicted or being deleted."""
+    SUCCEEDED = auto()
+    FAILED = auto()
+
+
+class Task:
+    __slots__ = (
+        "cards", "declared_limit", "is_placeholder", "gone_by", "job", "key", "lenders", "order",
+        "peers", "planned", "pod", "preemptable", "priority", "role", "row", "shape",
+        "shielded_until", "started", "state", "subgroup",
+    )  # fmt: skip
+
+    def __init__(self, pod: Pod, shape: Shape, *, is_placeholder: bool = False) -> None:
+        self.key = pod.key
+        self.pod = pod
+        self.shape = shape
+        self.is_placeholder = is_placeholder
+        """It stands in for a pod that its Job has yet to create."""
+        self.job: Job | None = None
+        self.role = ""
+        self.subgroup: Subgroup | None = None
+        self.priority = 1
+        self.preemptable = True
+        self.order: tuple[int, str] = (0, "")
+        self.peers: tuple[MatchingPods, ...] = ()
+        """The sets of pods that it belongs to, among those that some pod's rules name."""
+
+        self.state = State.PENDING
+        self.row = NOWHERE
+        self.cards: Grants = ()
+        self.planned = False
+        """This process chose its node."""
+        self.started = 0.0
+        self.declared_limit: float | None = None
+        self.gone_by = FOREVER
+        """When a leaving task's grace period ends."""
+        self.shielded_until = 0.0
+        """After a refused eviction it is no candidate until then."""
+        self.lenders: tuple[str, ...] = ()
+        """Uids of the groups whose held room it borrowed."""
+
+    def __repr__(self) -> str:
+        return f"<Task {self.key} {self.state.name}>"
+
+    @property
+    def confirmed(self) -> bool:
+        """The API server shows it bound."""
+        return bool(self.pod.spec.node_name)
+
+    @property
+    def charge(self) -> Resources:
+        """What it counts for in its queue. For vGPU that is what its cards grant."""
+        if self.cards and (self.row != NOWHERE or self.state is not State.PENDING):
+            return self.charge_with(self.cards)
+        return self.shape.charge if self.state is State.PENDING else self.shape.request
+
+    def charge_with(self, cards: Grants) -> Resources:
+        shape = self.shape
+        is_vgpu = cards and shape.cards and shape.cards.sharing == "vgpu"
+        return shape.request | granted(cards) if is_vgpu else shape.request
+
+    @property
+    def deadline(self) -> float:
+        """The run time after which the kubelet stops it."""
+        deadline = self.pod.spec.active_deadline_seconds
+        return deadline if deadline and deadline > 0 else FOREVER
+
+    @property
+    def limit(self) -> float:
+        """The longest that it is said to run."""
+        declared = self.declared_limit
+        if declared is None:
+            declared = self.job.declared_limit if self.job else FOREVER
+        deadline = self.pod.spec.active_deadline_seconds
+        return deadline if deadline and 0 < deadline < declared else declared
+
+    @property
+    def is_service(self) -> bool:
+        """It is a service, not batch work."""
+        serves = self.pod.spec.restart_policy == "Always"
+        return serves and self.state is not State.LEAVING and self.limit == FOREVER
+
+    def end(self, now: float) -> float:
+        """When its room is expected back; FOREVER if that is unknown or overdue."""
+        end = self.gone_by if self.state is State.LEAVING else self.started + self.limit
+        return end if end >= now else FOREVER
+
+
+class Assignment(NamedTuple):
+    """Where a task is to go."""
+
+    task: Task
+    row: int
+    cards: Grants = ()

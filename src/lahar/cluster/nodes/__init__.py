@@ -1,0 +1,1 @@
+"""The nodes, as arrays with one row for each."""

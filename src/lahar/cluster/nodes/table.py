@@ -1,0 +1,240 @@
+"""The nodes, as columns: one row a node, one array a resource."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from lahar.api.core import Node, Taint
+from lahar.api.quantity import Resources, add, parse_resources
+from lahar.api.selectors import NodeSelectorTerm, Selector
+from lahar.cluster.nodes.arrays import LARGEST, Amounts, Cells, Mask, Scores, resized
+from lahar.cluster.nodes.labels import Categories, meets
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_UNREADY = {
+    "False": Taint("node.kubernetes.io/not-ready", "NoSchedule"),
+    "Unknown": Taint("node.kubernetes.io/unreachable", "NoSchedule"),
+}
+
+
+class NodeTable:
+    """Arrays may be longer than the cluster; `present` marks the rows that are nodes.
+
+    A pod may be bound to a node that is not known (yet), which gets a row all the same.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.row_of: dict[str, int] = {}
+        self.names: list[str] = []
+        self.objects: list[Node | None] = []
+        self.present: Mask = np.zeros(0, dtype=bool)
+        self.cordoned: Mask = np.zeros(0, dtype=bool)
+        self.total: Resources = {}
+
+        self.allocatable: dict[str, Amounts] = defaultdict(self._zeros)
+        self.idle: dict[str, Amounts] = defaultdict(self._zeros)
+        """What no pod uses."""
+        self.free: dict[str, Amounts] = defaultdict(self._zeros)
+        """What is idle and not kept for anyone either. It can be negative."""
+        self.padding: dict[str, Amounts] = defaultdict(self._zeros)
+        """What scores add for containers that request no CPU or memory."""
+
+        self.taints: Categories[tuple[Taint, ...]] = Categories(0)
+        self.images: dict[str, dict[int, int]] = {}
+        """Image name to row to size."""
+
+        self.epoch = 0
+        """Rises when a node comes, goes or is edited: what was cached about nodes is void."""
+        self.clock = 0
+        self.changed_at: Amounts = self._zeros()
+        """The `clock` at each row's last change in use, for caches that refresh by row."""
+
+        self._idle_cells = Cells(self.idle)
+        self._free_cells = Cells(self.free)
+        self._labels: dict[str, Categories[str]] = {}
+        self._inverses: dict[str, Scores] = {}
+        self._spare_rows: list[int] = []
+        self._rank: Amounts | None = None
+        self._claimed: dict[int, Resources] = {}
+        self._leaving: dict[int, Resources] = {}
+
+    def row(self, name: str) -> int:
+        if name not in self.row_of:
+            if not self._spare_rows:
+                self._grow()
+            row = self.row_of[name] = self._spare_rows.pop()
+            self.names[row] = name
+        return self.row_of[name]
+
+    def recycle(self, row: int) -> None:
+        """Give up the row of a node that is gone and has nothing left on it."""
+        del self.row_of[self.names[row]]
+        self._spare_rows.append(row)
+
+    def set(self, row: int, node: Node | None) -> None:
+        size = _size_of(node)
+        change = dict(size)
+        add(change, _size_of(self.objects[row]), -1)
+        add(self.total, change)
+        for resource, value in change.items():
+            for columns in (self.allocatable, self.idle, self.free):
+                columns[resource][row] += value
+        for key, column in self._labels.items():
+            column.set(row, node.metadata.labels.get(key) if node else None)
+        self.taints.set(row, _taints_of(node) or None)
+        self._set_images(row, node)
+        if self.present[row] != (node is not None):
+            self._rank = None
+        self.present[row] = node is not None
+        self.cordoned[row] = node is not None and node.spec.unschedulable
+        self.objects[row] = node
+        self._inverses.clear()
+        self.epoch += 1
+
+    @property
+    def rank(self) -> Amounts:
+        """Each node's place in order of name, which breaks ties however the nodes arrived."""
+        if self._rank is None:
+            in_order = sorted(np.flatnonzero(self.present).tolist(), key=self.names.__getitem__)
+            self._rank = self._zeros()
+            self._rank[in_order] = np.arange(len(in_order))
+        return self._rank
+
+    def inverse(self, resource: str) -> Scores:
+        """One over each node's allocatable, as multiplying is quicker than dividing."""
+        if resource not in self._inverses:
+            self._inverses[resource] = 1 / np.maximum(self.allocatable[resource], 1)
+        return self._inverses[resource]
+
+    def label(self, key: str) -> Categories[str]:
+        if key not in self._labels:
+            column = self._labels[key] = Categories(self.size)
+            for row, node in enumerate(self.objects):
+                if node and key in node.metadata.labels:
+                    column.set(row, node.metadata.labels[key])
+        return self._labels[key]
+
+    def mask(self, rows: Iterable[int]) -> Mask:
+        marked = np.zeros(self.size, dtype=bool)
+        marked[list(rows)] = True
+        return marked
+
+    def matching(self, selector: Selector) -> Mask:
+        matched = self.present.copy()
+        for requirement in selector:
+            matched &= meets(self.label(requirement.key), requirement)
+        return matched
+
+    def matching_term(self, term: NodeSelectorTerm) -> Mask:
+        if not term.match_expressions and not term.match_fields:
+            return np.zeros(self.size, dtype=bool)
+        matched = self.matching(term.match_expressions)
+        for requirement in term.match_fields:
+            named = self.mask(
+                self.row_of[name] for name in requirement.values if name in self.row_of
+            )
+            matched &= named if requirement.operator == "In" else ~named
+        return matched
+
+    def use(self, row: int, amounts: Resources, sign: int) -> None:
+        idle, free = self._idle_cells, self._free_cells
+        for resource, value in amounts.items():
+            idle[resource][row] -= sign * value
+            free[resource][row] -= sign * value
+        self.touch(row)
+
+    def withhold(self, row: int, amounts: Resources, sign: int) -> None:
+        """Keep idle room from others."""
+        for resource, value in amounts.items():
+            self._free_cells[resource][row] -= sign * value
+        self.touch(row)
+
+    def touch(self, row: int) -> None:
+        """Outdate whatever is cached about one node."""
+        self.clock += 1
+        self.changed_at[row] = self.clock
+
+    def free_on(self, row: int, resource: str) -> int:
+        return self._free_cells[resource][row]
+
+    def claim(self, row: int, amounts: Resources, sign: int) -> None:
+        """Keep room for later. What leaving pods will free counts first, then idle room."""
+        self._tally(self._claimed, row, amounts, sign)
+
+    def expect_back(self, row: int, amounts: Resources, sign: int) -> None:
+        """Note room whose pod is leaving."""
+        self._tally(self._leaving, row, amounts, sign)
+
+    def _tally(
+        self, counter: dict[int, Resources], row: int, amounts: Resources, sign: int
+    ) -> None:
+        before = self._uncovered(row)
+        add(counter.setdefault(row, {}), amounts, sign)
+        if not any(counter[row].values()):
+            del counter[row]
+        change = self._uncovered(row)
+        add(change, before, -1)
+        self.withhold(row, change, 1)
+
+    def _uncovered(self, row: int) -> Resources:
+        claimed, leaving = self._claimed.get(row, {}), self._leaving.get(row, {})
+        return {name: max(value - leaving.get(name, 0), 0) for name, value in claimed.items()}
+
+    def _set_images(self, row: int, node: Node | None) -> None:
+        for name in _images_of(self.objects[row]):
+            del self.images[name][row]
+            if not self.images[name]:
+                del self.images[name]
+        for name, size in _images_of(node).items():
+            self.images.setdefault(name, {})[row] = size
+
+    def _zeros(self) -> Amounts:
+        return np.zeros(self.size, dtype=np.int64)
+
+    def _grow(self) -> None:
+        # Every pass over the nodes pays for spare rows, so grow by little.
+        extra = self.size // 8 + 4
+        self._spare_rows = list(reversed(range(self.size, self.size + extra)))
+        self.size += extra
+        self.names += [""] * extra
+        self.objects += [None] * extra
+        self.present = np.append(self.present, np.zeros(extra, dtype=bool))
+        self.cordoned = np.append(self.cordoned, np.zeros(extra, dtype=bool))
+        self.changed_at = resized(self.changed_at, self.size)
+        for columns in (self.allocatable, self.idle, self.free, self.padding):
+            for resource, array in columns.items():
+                columns[resource] = resized(array, self.size)
+        self._idle_cells.clear()
+        self._free_cells.clear()
+        self.taints.grow(self.size)
+        for column in self._labels.values():
+            column.grow(self.size)
+        self._rank = None
+        self._inverses.clear()
+        self.epoch += 1
+
+
+def _size_of(node: Node | None) -> Resources:
+    if node is None:
+        return {}
+    size = parse_resources(node.status.allocatable or node.status.capacity)
+    return {resource: min(value, LARGEST) for resource, value in size.items()}
+
+
+def _taints_of(node: Node | None) -> tuple[Taint, ...]:
+    """Its taints, with the one that the node controller gives a node that is not ready."""
+    if node is None:
+        return ()
+    implied = [
+        _UNREADY[condition.status]
+        for condition in node.status.conditions
+        if condition.type == "Ready" and condition.status in _UNREADY
+    ]
+    return tuple(dict.fromkeys((*node.spec.taints, *implied)))
+
+
+def _images_of(node: Node | None) -> Mapping[str, int]:
+    images = node.status.images if node else ()
+    return {name: image.size_bytes for image in images for name in image.names or ()}

@@ -1,0 +1,1 @@
+"""What is handed out piece by piece on a node."""

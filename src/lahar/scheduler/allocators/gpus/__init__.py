@@ -1,0 +1,1 @@
+"""Shares of GPU cards."""

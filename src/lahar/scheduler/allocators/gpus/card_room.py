@@ -1,0 +1,60 @@
+"""What each node's cards have left for one container's request."""
+
+import numpy as np
+
+from lahar.cluster.cards import ALL_CORES, Ask, CardTable
+from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
+
+
+class CardRoom:
+    """Valid until a node changes. Only rows whose use has changed are worked out again, and the
+    arrays returned are its own."""
+
+    def __init__(self, table: CardTable, ask: Ask, suitable: Mask) -> None:
+        self._table = table
+        self._ask = ask
+        self._suitable = suitable
+        self.lacking: Mask = (suitable & (table.needed(ask) <= table.memory)).sum(1) < ask.cards
+        """The nodes that could not serve it even if their cards were unused."""
+        self._copies: Amounts = np.zeros(len(suitable), dtype=np.int64)
+        self._scores: Scores = np.zeros(len(suitable))
+        self._counted_at = self._scored_at = -1
+
+    def copies(self) -> Amounts:
+        """At most how many times each node could serve it; zero only if it cannot once."""
+        table, ask = self._table, self._ask
+        if self._counted_at < table.clock:
+            rows, self._counted_at = self._changed(self._counted_at), table.clock
+            takers = self._takers(rows)
+            copies = table.slots[rows] - table.users[rows]
+            if ask.memory or ask.percent:
+                memory = table.memory[rows] - table.used_memory[rows]
+                np.minimum(copies, memory // np.maximum(table.needed(ask, rows), 1), out=copies)
+            if ask.cores:
+                np.minimum(copies, (ALL_CORES - table.used_cores[rows]) // ask.cores, out=copies)
+            total = np.add.reduce(np.maximum(copies, 1) * takers, axis=1)
+            if ask.cards > 1:
+                total = total // ask.cards * (takers.sum(axis=1) >= ask.cards)
+            self._copies[rows] = total
+        return self._copies
+
+    def scores(self, policy: str) -> Scores:
+        """Up to 100 for each card that it would get: how full it would be, or that it is unused."""
+        table, ask = self._table, self._ask
+        if self._scored_at < table.clock:
+            rows, self._scored_at = self._changed(self._scored_at), table.clock
+            if policy == "binpack":
+                used = table.used_memory[rows] + table.needed(ask, rows)
+                worth = 100 * used / np.maximum(table.memory[rows], 1)
+            else:
+                worth = 100.0 * (table.users[rows] == 0)
+            best = np.sort(worth * self._takers(rows), axis=1)[:, -ask.cards :]
+            self._scores[rows] = best.sum(axis=1)
+        return self._scores
+
+    def _changed(self, since: int) -> Rows:
+        return (self._table.changed_at > since).nonzero()[0]
+
+    def _takers(self, rows: Rows) -> Mask:
+        takers: Mask = self._suitable[rows] & self._table.takers(self._ask, rows)
+        return takers

@@ -1,0 +1,137 @@
+"""The mix of pods that a cluster gets, and what it makes a node's free GPUs worth."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from lahar.api.quantity import CPU, GPU
+from lahar.cluster.cards import MOST_CARDS, Ask
+from lahar.cluster.model.shape import NodeRules, Shape
+from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
+from lahar.cluster.state import Cluster
+from lahar.scheduler.rules.node_rules import selected
+
+CARD = 100
+"""Amounts of GPU are in hundredths of a card."""
+
+_MOST_NEEDS = 512
+_HALF_LIFE = 20_000
+_MOST_POOLS = 32
+_SCARCITY = 0.5
+"""A need that few GPUs can meet weighs more, by this power of their rarity."""
+
+
+class Pool(NamedTuple):
+    """What decides which nodes' GPUs a pod could use."""
+
+    by_card: bool
+    rules: NodeRules
+    models: str
+
+
+class Need(NamedTuple):
+    cpu: int
+    ask: Ask | None
+    pool: Pool
+
+    @staticmethod
+    def of(shape: Shape) -> "Need":
+        """A pod with several containers on GPUs is taken for its first."""
+        gpus = shape.request.get(GPU, 0)
+        ask = shape.cards.asks[0] if shape.cards else Ask(gpus, percent=CARD) if gpus else None
+        rules = NodeRules(shape.node_rules.selector, shape.node_rules.required)
+        models = shape.annotations.get("nvidia.com/use-gputype", "").upper()
+        return Need(shape.request.get(CPU, 0), ask, Pool(bool(shape.cards), rules, models))
+
+
+def share_of(ask: Ask, memory: Amounts) -> Amounts:
+    """What `ask` takes of a card of each size."""
+    part = np.full_like(memory, ask.percent) if ask.percent else -(-ask.memory * CARD // memory)
+    return np.clip(part, max(ask.cores, 1), CARD + 1)
+
+
+class Mix:
+    """Counts of the commonest needs, in which older pods fade."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Need] = Counter()
+        self.seen = 0
+
+    def add(self, need: Need) -> None:
+        self.counts[need] += 1
+        self.seen += 1
+        if len(self.counts) > 2 * _MOST_NEEDS:
+            self.counts = Counter(dict(self.counts.most_common(_MOST_NEEDS)))
+        if self.seen % _HALF_LIFE == 0:
+            self.counts = +Counter({each: n // 2 for each, n in self.counts.items()})
+
+
+class Worth:
+    """How much free GPU the next pod could be expected to use, as tables.
+
+    Nodes that the same pods can use form a class. A table has a line for each class and each
+    level of free CPU, so judging a node takes one look-up a card however many needs there are.
+    """
+
+    def __init__(self, cluster: Cluster, counts: Counter[Need]) -> None:
+        nodes, table = cluster.nodes, cluster.cards
+        table.grow(nodes.size)
+        self.card_memory: Amounts = table.memory.max(axis=1, initial=1)
+        carded = (table.slots > 0).sum(axis=1)
+        gpus = np.where(carded > 0, carded, nodes.allocatable[GPU]) * nodes.present
+        popular: Counter[Pool] = Counter()
+        for need, count in counts.items():
+            if need.ask:
+                popular[need.pool] += count
+        pools = {pool: _nodes_of(cluster, pool) for pool, _ in popular.most_common(_MOST_POOLS)}
+        needs = [
+            (need, need.ask, n) for need, n in counts.items() if need.ask and need.pool in pools
+        ]
+
+        traits = np.column_stack([self.card_memory, *pools.values()])
+        _, first, classes = np.unique(traits, axis=0, return_index=True, return_inverse=True)
+        self._levels = np.array(sorted({0, *(need.cpu for need, _, _ in needs)}))
+        self._starts = classes.ravel() * len(self._levels) - 1
+        self.most_idle = min(int(gpus.max(initial=0)), MOST_CARDS)
+        free, idle = np.arange(CARD + 1), np.arange(self.most_idle + 1)
+        cards = np.zeros((len(first), len(self._levels), len(free)))
+        sets = np.zeros((len(first), len(self._levels), len(idle)))
+        weights = {
+            pool: mask[first] * (gpus.sum() / max(gpus[mask].sum(), 1)) ** _SCARCITY
+            for pool, mask in pools.items()
+        }
+        cpu = asked = 0.0
+        for need, ask, count in needs:
+            share, level = (
+                share_of(ask, self.card_memory[first]),
+                self._levels.searchsorted(need.cpu),
+            )
+            weight = weights[need.pool] * (share <= CARD)
+            if weight.any():
+                cpu += count * need.cpu
+                asked += count * ask.cards * share[weight > 0].mean()
+            if ask.cards == 1:
+                cards[:, level] += count * weight[:, None] * free * (free >= share[:, None])
+            else:
+                sets[:, level] += count * weight[:, None] * idle * CARD * (idle >= ask.cards)
+        total = max(counts.total(), 1)
+        self.of_card: Scores = cards.cumsum(axis=1).reshape(-1, len(free)) / total
+        """By line and by what is free on one card: its worth to pods that take one card."""
+        self.of_idle: Scores = sets.cumsum(axis=1).reshape(-1, len(idle)) / total
+        """By line and by the number of idle cards: their worth to pods that take several."""
+        self.gpu_per_cpu = asked / cpu if cpu else np.inf
+
+    def lines(self, rows: Rows, free_cpu: Amounts) -> Rows:
+        lines: Rows = self._starts[rows] + self._levels.searchsorted(free_cpu, "right")
+        return lines
+
+
+def _nodes_of(cluster: Cluster, pool: Pool) -> Mask:
+    nodes = cluster.nodes
+    usable = selected(nodes, pool.rules) & nodes.present
+    usable &= cluster.cards.slots.any(axis=1) if pool.by_card else nodes.allocatable[GPU] > 0
+    if models := [name.strip() for name in pool.models.split(",") if name.strip()]:
+        for row, cards in cluster.cards.cards.items():
+            usable[row] &= bool(cards) and any(name in cards[0].model.upper() for name in models)
+    return usable

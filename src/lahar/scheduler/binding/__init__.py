@@ -1,0 +1,1 @@
+"""What follows a decision: nominations, prebind work, binds and evictions."""

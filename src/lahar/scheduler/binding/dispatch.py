@@ -1,0 +1,239 @@
+"""Turns decisions into writes, and follows each bind and eviction until it has happened."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from lahar.api.writes import Bind, Event, Evict, Failure, Patch, Refusal, Write
+from lahar.cluster.intake.pods import BORROWED_FROM
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import NOWHERE, Assignment, State, Task
+from lahar.cluster.state import Cluster, Freed
+from lahar.scheduler.binding.nominations import Awaiting, Nominations
+from lahar.scheduler.binding.prebind import Prebinder
+from lahar.scheduler.framework.hooks import Devices, Prepare
+from lahar.scheduler.framework.precondition import Failed
+from lahar.scheduler.framework.timers import Timers
+
+_LONGEST_BACKOFF = 60.0
+_SHIELD_AFTER_REFUSAL = 300.0
+
+
+@dataclass(slots=True)
+class _Attempt:
+    task: Task
+    tries: int = 0
+    in_doubt: bool = False
+    """An earlier try may have been applied."""
+
+
+class Dispatcher:
+    def __init__(
+        self, cluster: Cluster, timers: Timers, nominations: Nominations, *, narrate: bool
+    ) -> None:
+        self._cluster = cluster
+        self._timers = timers
+        self._nominations = nominations
+        self._narrate = narrate
+        self._attempts: dict[Write, _Attempt] = {}
+        self.writes: list[Write] = []
+        self.counts: Counter[str] = Counter()
+        self.last_victims = 0
+        self.refusals: dict[Job, tuple[int, float, str]] = {}
+        """For jobs whose binds failed: how often, when to try again, and why."""
+        self.nominated: dict[Job, dict[str, Task]] = {}
+        self.preparers: list[Prepare] = []
+        self.prebinder = Prebinder(cluster, timers, self._write, self._unplace)
+
+    def bind(
+        self,
+        assignments: list[Assignment],
+        devices: list[Devices],
+        lenders: tuple[str, ...],
+        now: float,
+    ) -> None:
+        binds: dict[Task, Bind] = {}
+        for assignment in assignments:
+            task = assignment.task
+            bind = binds[task] = Bind(task.pod.ref, self._cluster.nodes.names[assignment.row])
+            if assignment.cards:
+                bind.cards = tuple(dict.fromkeys(grant.card for grant in assignment.cards))
+                for each in devices:
+                    bind.annotations |= each.annotations(assignment, now)
+            if lenders:
+                bind.annotations[BORROWED_FROM] = ",".join(lenders)
+                task.lenders = lenders
+            if task.job in self.nominated:
+                self.nominated[task.job].pop(task.key, None)
+
+        def release(ready: list[Assignment]) -> None:
+            for task, _, _ in ready:
+                if not task.confirmed:
+                    self._send(binds[task], _Attempt(task))
+
+        preconditions = [each for plugin in self.preparers for each in plugin.prepare(assignments)]
+        if preconditions or assignments[0].task.job in self.prebinder.by_job:
+            self.prebinder.withhold(assignments, preconditions, release, now)
+        else:
+            release(assignments)
+
+    def evict(self, victims: list[Task], message: str, now: float) -> None:
+        for task in victims:
+            # A pod that is not bound yet need only give its room back.
+            if task in self._cluster.in_prebind:
+                self.prebinder.abandon(task, "its room went to another job", now)
+        victims = [task for task in victims if task.row != NOWHERE]
+        for task in victims:
+            assert task.job is not None
+            task.job.was_evicted = True
+            task.gone_by = now + task.pod.spec.termination_grace_period_seconds
+            self._cluster.changes.freed.append(Freed(task, task.row, task.is_service))
+            self._cluster.restate(task, State.LEAVING)
+            self._send(Evict(task.pod.ref, message), _Attempt(task))
+        if victims:
+            self.counts["eviction transactions"] += 1
+            self.last_victims = len(victims)
+
+    def nominate(self, job: Job, assignments: list[Assignment]) -> None:
+        """Record on the pods where they are to go, so that a restart keeps their room."""
+        names = self._cluster.nodes.names
+        kept = {assignment.task.key: assignment.task for assignment in assignments}
+        for key, task in self.nominated.pop(job, {}).items():
+            if key not in kept and job.tasks.get(key) is task and task.row == NOWHERE:
+                self._set_nomination(task, None)
+        for task, row, _ in assignments:
+            self._set_nomination(task, names[row])
+        if kept:
+            self.nominated[job] = kept
+
+    def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
+        attempt = self._attempts.pop(write, None)
+        if attempt is None:
+            self.prebinder.settle(write, refusal, now)
+            return
+        if refusal is None:
+            self._accepted(write, attempt.task)
+        elif not self._still_wanted(write, attempt.task):
+            return
+        elif refusal.failure is Failure.DENIED and not attempt.in_doubt:
+            undo = self._unbind if isinstance(write, Bind) else self._reinstate
+            undo(attempt.task, refusal, now)
+        else:
+            # It may have happened, or the watch will show why not. Until then the room stays as
+            # planned, and asking again is harmless.
+            attempt.in_doubt |= refusal.failure is Failure.UNKNOWN
+            attempt.tries += 1
+            self._timers.set(
+                write, now + _backoff(attempt.tries), partial(self._resend, write, attempt)
+            )
+
+    def _write(self, write: Write) -> None:
+        self.writes.append(write)
+
+    def _send(self, write: Write, attempt: _Attempt) -> None:
+        self._attempts[write] = attempt
+        self.writes.append(write)
+
+    def _resend(self, write: Write, attempt: _Attempt) -> None:
+        if self._still_wanted(write, attempt.task):
+            self._send(write, attempt)
+
+    def _still_wanted(self, write: Write, task: Task) -> bool:
+        if self._cluster.tasks.get(task.key) is not task or task.row == NOWHERE:
+            return False
+        if isinstance(write, Bind):
+            return not task.confirmed and not task.pod.terminating
+        return not task.pod.terminating
+
+    def _accepted(self, write: Write, task: Task) -> None:
+        if isinstance(write, Bind):
+            self.counts["binds"] += 1
+            if task.job in self.refusals and not task.job.pending:
+                del self.refusals[task.job]
+            self._tell(
+                Event(
+                    write.target,
+                    "Normal",
+                    "Scheduled",
+                    f"Successfully assigned {task.key} to {write.node}",
+                )
+            )
+        elif isinstance(write, Evict):
+            self.counts["evictions"] += 1
+            self._tell(Event(write.target, "Warning", "Evict", write.message))
+
+    def _unbind(self, task: Task, refusal: Refusal, now: float) -> None:
+        """The job tries again after a pause. A gang keeps the refused member's room meanwhile."""
+        job, assignment = task.job, Assignment(task, task.row, task.cards)
+        self._take_back(task)
+        self.counts["refused binds"] += 1
+        self._tell(
+            Event(
+                task.pod.ref, "Warning", "FailedScheduling", f"Binding rejected: {refusal.message}"
+            )
+        )
+        if job is None:
+            return
+        retry_at = self._pause(job, f"the API server refused to bind it: {refusal.message}", now)
+        earlier = self._nominations.cancel(job)
+        if job.ready and not job.whole:
+            kept = [claim.assignment for claim in earlier.claims] if earlier else []
+            assignments = [
+                each for each in kept if each.task.job is job and each.task.state is State.PENDING
+            ]
+            self._nominations.make(job, [*assignments, assignment], Awaiting.RETRY, retry_at)
+
+    def _unplace(self, job: Job, tasks: list[Task], failure: Failed, now: float) -> None:
+        """Undo a placement whose binds were never sent."""
+        for task in tasks:
+            self._take_back(task)
+        if job.group:
+            if failure.pause:
+                self._pause(job, f"it will be placed again, because {failure.reason}", now)
+            message = f"Placement undone, because {failure.reason}"
+            self._tell(Event(job.group.ref, "Warning", "FailedScheduling", message))
+
+    def _take_back(self, task: Task) -> None:
+        self._cluster.changes.freed.append(Freed(task, task.row, task.is_service))
+        task.lenders = ()
+        self._cluster.restate(task, State.PENDING)
+
+    def _pause(self, job: Job, reason: str, now: float) -> float:
+        """Returns when the job may try again."""
+        tries, retry_at, _ = self.refusals.get(job, (0, 0.0, ""))
+        if retry_at <= now:
+            tries, retry_at = tries + 1, now + _backoff(tries + 1)
+        self.refusals[job] = (tries, retry_at, reason)
+        return retry_at
+
+    def _reinstate(self, task: Task, refusal: Refusal, now: float) -> None:
+        """The pod stays, and the claimant's next turn finds its plan void."""
+        task.shielded_until = now + _SHIELD_AFTER_REFUSAL
+        self._cluster.restate(task, State.PLACED)
+        self._cluster.changes.arrived.append(task)
+        self._cluster.changes.freed.append(Freed(task, task.row, False))
+        self._timers.set(("shield", task), task.shielded_until, partial(self._unshield, task))
+        self.counts["refused evictions"] += 1
+        self._tell(
+            Event(
+                task.pod.ref, "Warning", "FailedEviction", f"Eviction rejected: {refusal.message}"
+            )
+        )
+
+    def _unshield(self, task: Task) -> None:
+        if task.row != NOWHERE:
+            self._cluster.changes.arrived.append(task)
+
+    def _set_nomination(self, task: Task, node: str | None) -> None:
+        if node is None or task.pod.status.nominated_node_name != node:
+            self.writes.append(
+                Patch(task.pod.ref, {"status": {"nominatedNodeName": node}}, status=True)
+            )
+
+    def _tell(self, event: Event) -> None:
+        if self._narrate:
+            self.writes.append(event)
+
+
+def _backoff(tries: int) -> float:
+    return min(2.0 ** min(tries - 1, 16), _LONGEST_BACKOFF)

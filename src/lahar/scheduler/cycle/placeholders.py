@@ -1,0 +1,86 @@
+"""Keeps placeholders in a Volcano Job's PodGroup for as long as it has too few pods to judge."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from lahar.cluster.intake.placeholders import dependent_minimums, dependent_pods, gang_pods
+from lahar.cluster.intake.pods import PodIntake
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import FOREVER, State, Task
+from lahar.scheduler.binding.nominations import Awaiting, Nomination, Nominations
+from lahar.scheduler.cycle.commit import Starter, creation_deadline
+from lahar.scheduler.queueing.pending import Line
+from lahar.scheduler.search.session import Session
+
+
+class Placeholders:
+    def __init__(
+        self,
+        session: Session,
+        pods: PodIntake,
+        line: Line,
+        starter: Starter,
+        nominations: Nominations,
+    ) -> None:
+        self._session = session
+        self._pods = pods
+        self._line = line
+        self._starter = starter
+        self._nominations = nominations
+        self._made_for: dict[Job, Hashable] = {}
+        self._progress: dict[Job, Hashable] = {}
+
+    def update(self, job: Job, now: float) -> None:
+        """Make the job's placeholders anew if what they stand for has changed."""
+        if job.owner is None and not job.placeholders:
+            job.dependent_minimums = {}
+            return
+        nomination = self._nominations.by_job.get(job)
+        if nomination and nomination.awaiting is Awaiting.PODS and job.placeholders:
+            self._extend(job, nomination, now)
+        if job.stalled_at != len(job.tasks):
+            job.stalled_at = None
+        job.dependent_minimums = dependent_minimums(job)
+        stalled = job.stalled_at is not None
+        for_gang = not (
+            stalled
+            or self._session.policy.started(job)
+            or (job.states[State.PENDING] and self._session.selector.has_gang(job))
+        )
+        dependents = {} if stalled or not job.dependent_minimums else _uncreated(job)
+        others = len(job.tasks) - job.states[State.PENDING]
+        circumstances = (for_gang, job.ready, others, job.owner_version, *dependents.items())
+        if self._made_for.get(job) == circumstances:
+            return
+        self._made_for[job] = circumstances
+        for task in list(job.placeholders.values()):
+            self._pods.withdraw(task)
+        cluster = self._session.cluster
+        if for_gang and nomination:
+            self._starter.cancel(job)
+        pods = list(gang_pods(cluster, job)) if for_gang else []
+        pods += dependent_pods(cluster, job, dependents) if dependents else ()
+        for pod in pods:
+            self._pods.enter(Task(pod, self._pods.shapes.of(pod), is_placeholder=True), job, now)
+
+    def forget(self, job: Job) -> None:
+        self._made_for.pop(job, None)
+        self._progress.pop(job, None)
+
+    def _extend(self, job: Job, nomination: Nomination, now: float) -> None:
+        """Room stays kept while pods keep appearing, or while the Job has cause to make none."""
+        deadline = creation_deadline(job, now)
+        progress = (len(job.tasks), deadline == FOREVER, job.paused_until)
+        if self._progress.get(job) != progress:
+            self._progress[job] = progress
+            if deadline < nomination.until:
+                self._line.wake_job(job)
+            nomination.until = deadline
+
+
+def _uncreated(job: Job) -> dict[str, int]:
+    """Those of the dependent tasks that have too few pods pending, with how many they lack."""
+    pending: Counter[str] = Counter()
+    for task_class, tasks in job.pending.items():
+        pending[task_class.role] += 0 if task_class.is_placeholder else len(tasks)
+    return {role: n for role, n in job.dependents_lacking().items() if pending[role] < n}

@@ -1,1 +1,0 @@
-"""The parts of an explanation. Nothing here changes what the scheduler decides."""

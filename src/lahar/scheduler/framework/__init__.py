@@ -1,0 +1,1 @@
+"""The hooks that plugins implement, and the configuration that selects them."""

@@ -1,0 +1,252 @@
+"""Reads `volcano-scheduler.conf`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+import yaml
+
+from lahar.api.errors import InputError, at
+from lahar.cluster.state import Cluster
+from lahar.scheduler.framework.arguments import Arguments, boolean, unknown
+from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.registry import NOT_SUPPORTED, plugin_class, plugin_names
+
+DEFAULT_CONFIG = """\
+actions: "enqueue, allocate, backfill"
+tiers:
+- plugins:
+  - name: priority
+  - name: gang
+    enablePreemptable: false
+  - name: conformance
+- plugins:
+  - name: overcommit
+  - name: drf
+    enablePreemptable: false
+  - name: predicates
+  - name: proportion
+  - name: nodeorder
+  - name: binpack
+"""
+
+EVICTING_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
+ACTIONS = ("enqueue", "allocate", "backfill", *EVICTING_ACTIONS)
+LARGEST_CONFIG = 2**20
+CONFIG_KEYS = ("volcano-scheduler.conf", "volcano-scheduler*.conf", "default-scheduler.conf")
+"""Where a ConfigMap holds the configuration, best first. Huawei's CCE uses the last."""
+
+# Volcano spells some switches `enable...` and some `enabled...`; both are taken for all.
+_SWITCHES = {
+    prefix + name: name
+    for prefix in ("enable", "enabled")
+    for name in (
+        *("JobOrder", "TaskOrder", "QueueOrder", "JobReady", "JobPipelined", "JobEnqueued"),
+        *("JobStarving", "Preemptable", "Reclaimable", "Preemptive", "Predicate", "NodeOrder"),
+        *("BestNode", "Victim", "Overused", "Allocatable", "HyperNodeOrder", "HyperNodeGradient"),
+        *("SubJobReady", "SubJobPipelined", "SubJobOrder", "Hierarchy", "TargetJob"),
+        *("ReservedNodes", "ClusterOrder", "NamespaceOrder"),
+    )
+}
+_MOVED_TO_DEVICESHARE = ("GPUSharingEnable", "GPUNumberEnable", "VGPUEnable", "NodeLockEnable")
+_PREEMPT_SAMPLING = (
+    "enableTopologyAwarePreemption",
+    "topologyAwarePreemptWorkerNum",
+    "minCandidateNodesPercentage",
+    "minCandidateNodesAbsolute",
+    "maxCandidateNodesAbsolute",
+)
+
+
+@dataclass
+class PluginConfig:
+    name: str
+    switches: dict[str, bool] = field(default_factory=dict)
+    arguments: dict[str, object] = field(default_factory=dict)
+
+    def on(self, switch: str) -> bool:
+        return self.switches.get(switch, switch != "Hierarchy")
+
+    def build(self, cluster: Cluster, arguments: Arguments | None = None) -> Plugin:
+        arguments = arguments or Arguments(self.arguments)
+        return plugin_class(self.name)(cluster, arguments, hierarchy=self.on("Hierarchy"))
+
+
+@dataclass
+class Config:
+    actions: list[str]
+    tiers: list[list[PluginConfig]]
+    holds: bool = True
+    max_holds: int = 4
+    """For each queue and set of usable nodes."""
+    breaks_gangs: dict[str, bool] = field(default_factory=dict)
+    """`allowWholeBundle`, by action."""
+    warnings: list[str] = field(default_factory=list)
+
+    def plugin(self, name: str) -> PluginConfig | None:
+        return next((each for tier in self.tiers for each in tier if each.name == name), None)
+
+
+class _Loader(yaml.SafeLoader):
+    """Counts nodes as aliases expand them, so that no alias can blow a small file up."""
+
+    budget = 100_000
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        self.budget -= 1
+        if self.budget < 0:
+            raise InputError("the configuration has more than 100,000 values")
+        self.constructed_objects.pop(node, None)
+        return super().construct_object(node, deep=True)
+
+
+def config_key(keys: Collection[str]) -> str | None:
+    """Which of a ConfigMap's keys holds the scheduler's configuration, if any does."""
+    found = (key for pattern in CONFIG_KEYS for key in sorted(keys) if fnmatchcase(key, pattern))
+    return next(found, None)
+
+
+def parse_config(text: str) -> Config:
+    """Raises InputError for what Lahar cannot honour; notes lesser doubts in `warnings`."""
+    if len(text) > LARGEST_CONFIG:
+        raise InputError("the configuration is larger than the limit of 1 MiB")
+    try:
+        document = yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"the configuration is not valid YAML: {error}") from None
+    except (LookupError, AttributeError):  # PyYAML's answer to `!!bool maybe`
+        raise InputError("the configuration has a value that does not suit its !! tag") from None
+    except RecursionError:
+        raise InputError("the configuration is nested too deeply") from None
+    warnings: list[str] = []
+    if isinstance(document, dict) and document.get("kind") == "ConfigMap":
+        raise InputError("this is a ConfigMap; give the volcano-scheduler.conf that is inside it")
+    top = _mapping(document, ("actions", "tiers", "configurations", "metrics"), warnings, "")
+    with at("actions"):
+        actions = _actions(top.get("actions"))
+    with at("tiers"):
+        tiers = [
+            [
+                _plugin(each, warnings)
+                for each in _list(_mapping(tier, ("plugins",), warnings, "tiers: ").get("plugins"))
+            ]
+            for tier in _list(top.get("tiers"))
+        ]
+    config = Config(actions, tiers, warnings=warnings)
+    _move_device_arguments(config)
+    _check_plugins(config)
+    with at("configurations"):
+        for entry in _list(top.get("configurations")):
+            _configure_action(config, entry)
+    if top.get("metrics"):
+        warnings.append("metrics: not used, as no supported plugin reads node metrics")
+    return config
+
+
+def _actions(value: object) -> list[str]:
+    names = value if isinstance(value, list) else str(value or "").split(",")
+    actions = [name for each in names if (name := str(each).strip())]
+    for name in actions:
+        if name in ("shuffle", "elect", "reserve"):
+            raise InputError(f"the action {name!r} is not supported")
+        if name not in ACTIONS:
+            raise InputError(unknown("action", name, ACTIONS))
+    if "allocate" not in actions:
+        raise InputError("'allocate' is missing, so nothing would be scheduled")
+    return list(dict.fromkeys(actions))
+
+
+def _plugin(entry: object, warnings: list[str]) -> PluginConfig:
+    name = entry.get("name") if isinstance(entry, dict) else None
+    if not isinstance(name, str):
+        raise InputError("each plugin must be a mapping with a name, such as `- name: gang`")
+    if name in NOT_SUPPORTED:
+        raise InputError(f"the plugin {name!r} is not supported")
+    if name not in plugin_names():
+        raise InputError(unknown("plugin", name, plugin_names()))
+    values = _mapping(entry, ("name", "arguments", *_SWITCHES), warnings, f"plugin {name}: ")
+    plugin = PluginConfig(name)
+    for key, value in values.items():
+        with at(f"plugin {name}: {key}"):
+            if key in _SWITCHES and value is not None:
+                plugin.switches[_SWITCHES[key]] = boolean(value)
+            elif key == "arguments":
+                plugin.arguments = _mapping(value)
+    return plugin
+
+
+def _move_device_arguments(config: Config) -> None:
+    """GPU sharing used to be part of `predicates`."""
+    for tier in config.tiers:
+        for plugin in [each for each in tier if each.name == "predicates"]:
+            for name in _MOVED_TO_DEVICESHARE:
+                if (value := plugin.arguments.pop(f"predicate.{name}", None)) is None:
+                    continue
+                devices = config.plugin("deviceshare")
+                if devices is None:
+                    tier.append(devices := PluginConfig("deviceshare"))
+                devices.arguments.setdefault(f"deviceshare.{name}", value)
+
+
+def _check_plugins(config: Config) -> None:
+    seen: set[str] = set()
+    for tier in config.tiers:
+        for plugin in list(tier):
+            if plugin.name in seen:
+                config.warnings.append(f"plugin {plugin.name}: listed twice; the first counts")
+                tier[:] = [each for each in tier if each is not plugin]
+                continue
+            seen.add(plugin.name)
+            arguments = Arguments(plugin.arguments)
+            with at(f"plugin {plugin.name}"):
+                plugin.build(Cluster(), arguments)
+            config.warnings += [f"plugin {plugin.name}: {each}" for each in arguments.warnings()]
+        names = {each.name for each in tier if each.name != "drf" or each.on("Hierarchy")}
+        if {"drf", "proportion"} <= names:
+            raise InputError("hierarchical drf and proportion cannot share a tier")
+    if {"proportion", "capacity"} <= seen:
+        raise InputError("proportion and capacity are alternatives; list only one of them")
+
+
+def _configure_action(config: Config, entry: object) -> None:
+    values = _mapping(entry, ("name", "arguments"), config.warnings, "configurations: ")
+    name = str(values.get("name"))
+    if name not in ACTIONS:
+        config.warnings.append(f"configurations: {unknown('action', name, ACTIONS)}")
+        return
+    with at(name):
+        given = _mapping(values.get("arguments"))
+        overcommit = config.plugin("overcommit")
+        if name == "enqueue" and overcommit and "overcommit-factor" in given:
+            # The factor used to be an argument of this action.
+            overcommit.arguments.setdefault("overcommit-factor", given.pop("overcommit-factor"))
+            overcommit.build(Cluster())
+        arguments = Arguments(given)
+        arguments.accept("predicateErrorCacheEnable")
+        if name == "allocate":
+            config.holds = arguments.flag("holds", True)
+            config.max_holds = int(arguments.number("maxHolds", config.max_holds))
+        elif name == "preempt":
+            arguments.accept(*_PREEMPT_SAMPLING)
+        elif name in ("gangpreempt", "gangreclaim"):
+            arguments.accept("maxDomains")
+            config.breaks_gangs[name] = arguments.flag("allowWholeBundle", True)
+    config.warnings += [f"action {name}: {each}" for each in arguments.warnings()]
+
+
+def _mapping(
+    value: object, keys: Collection[str] = (), warnings: list[str] | None = None, place: str = ""
+) -> dict[str, object]:
+    if not isinstance(value, dict | None):
+        raise InputError(f"expected a mapping of keys to values, not {str(value)[:40]!r}")
+    values = {str(key): each for key, each in (value or {}).items()}
+    if warnings is not None:
+        warnings += [place + unknown("key", key, keys) for key in values if key not in keys]
+    return values
+
+
+def _list(value: object) -> list[object]:
+    if not isinstance(value, list | None):
+        raise InputError(f"expected a list, not {str(value)[:40]!r}")
+    return value or []

@@ -1,0 +1,42 @@
+"""How full nodes would be with a pod added."""
+
+import numpy as np
+
+from lahar.cluster.model.shape import Shape
+from lahar.cluster.nodes.arrays import Amounts, Rows, Scores
+from lahar.cluster.nodes.table import NodeTable
+
+
+class Load:
+    """Some of the nodes, each with `copies` more pods of one shape. A row may repeat."""
+
+    def __init__(self, nodes: NodeTable, shape: Shape, rows: Rows, copies: Amounts | int) -> None:
+        self.shape = shape
+        self.rows = rows
+        self._nodes = nodes
+        self._copies = copies
+        self._fractions: dict[str, Scores] = {}
+
+    def allocatable(self, resource: str) -> Amounts:
+        return self._nodes.allocatable[resource][self.rows]
+
+    def fraction(self, resource: str) -> Scores:
+        """The part of each node's `resource` that would be requested, from 0 to 1."""
+        if resource not in self._fractions:
+            asked = self.shape.request.get(resource, 0) * self._copies
+            fraction = self._nodes.inverse(resource)[self.rows] * (
+                asked - self._nodes.free[resource][self.rows]
+            )
+            fraction += 1
+            self._fractions[resource] = np.minimum(fraction, 1, out=fraction)
+        return self._fractions[resource]
+
+    def nominal_fraction(self, resource: str) -> Scores:
+        """As `fraction`, with a nominal amount for each container that requests none."""
+        if resource not in self._nodes.padding and resource not in self.shape.padding:
+            return self.fraction(resource)
+        own = self.shape.padding.get(resource, 0) * self._copies
+        padding = self._nodes.padding[resource][self.rows] + own
+        return np.minimum(
+            self.fraction(resource) + padding * self._nodes.inverse(resource)[self.rows], 1
+        )

@@ -1,0 +1,30 @@
+"""Where the scheduler's time goes, for metrics. No decision reads it."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_MOST_UNREAD = 10_000
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.stopwatch: Callable[[], float] | None = None
+        """A driver that wants times sets this; the engine has no clock of its own."""
+        self.actions: dict[str, float] = defaultdict(float)
+        """Seconds in each action but `allocate`, which has the rest of a step."""
+        self.plugins: dict[str, float] = defaultdict(float)
+        """Seconds that each plugin took to get ready for a cycle."""
+        self.job_waits: deque[float] = deque(maxlen=_MOST_UNREAD)
+        """Seconds from creation to placement, for each job that started."""
+
+    @contextmanager
+    def timing(self, counter: dict[str, float], name: str) -> Iterator[None]:
+        started = self.stopwatch() if self.stopwatch else 0.0
+        yield
+        if self.stopwatch:
+            counter[name] += self.stopwatch() - started
+
+    def clear(self) -> None:
+        for counter in (self.actions, self.plugins, self.job_waits):
+            counter.clear()

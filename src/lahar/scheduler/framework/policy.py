@@ -1,0 +1,147 @@
+"""A configuration's plugins, and how their answers combine across tiers."""
+
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+
+from lahar.api.quantity import Resources
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.task import Task
+from lahar.cluster.state import Cluster
+from lahar.scheduler.framework import hooks
+from lahar.scheduler.framework.config import Config, PluginConfig
+from lahar.scheduler.framework.hooks import Admission, Plugin, Shortfall, Vote
+from lahar.scheduler.rules.disrupted_nodes import DisruptedNodes
+from lahar.scheduler.rules.foreign_nominations import ForeignNominations
+from lahar.scheduler.rules.label_quota import LabelQuota
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+Hook = TypeVar("Hook")
+DEFAULT_WAITING_TIME = 4 * 3600.0
+
+
+class Entry(NamedTuple):
+    tier: int
+    config: PluginConfig
+    plugin: Plugin
+
+
+class Policy:
+    def __init__(self, config: Config, cluster: Cluster) -> None:
+        self.config = config
+        cluster.inventories.clear()
+        cluster.on_new_task.clear()
+        self.entries = [
+            Entry(tier, each, each.build(cluster))
+            for tier, plugins in enumerate(config.tiers)
+            for each in plugins
+        ]
+        gang, sla, capacity = map(config.plugin, ("gang", "sla", "capacity"))
+        self.gangs = gang is not None and gang.on("JobReady")
+        self.nests_queues = capacity is not None and capacity.on("Hierarchy")
+        self.tells_queues_apart = any(entry.plugin.reads_queue for entry in self.entries)
+        self.admits_overdue = sla is not None
+        self._waiting_time = next(
+            (w for entry in self.entries if (w := getattr(entry.plugin, "waiting_time", None))),
+            DEFAULT_WAITING_TIME,
+        )
+
+        self.refreshing = [e for e in self.entries if type(e.plugin).refresh is not Plugin.refresh]
+        self._job_orders = self.having(hooks.JobOrder, "JobOrder")
+        self._task_orders = self.having(hooks.TaskOrder, "TaskOrder")
+        self._queue_orders = self.having(hooks.QueueOrder, "QueueOrder")
+        self._admits = self.by_tier(hooks.Admit, "JobEnqueued")
+        self.quotas = self.having(hooks.Quota, "Allocatable")
+        self._starving = self.by_tier(hooks.Starving, "JobStarving")
+        self.shares = self.having(hooks.Shares)
+        self.restrictions = self.having(hooks.Restrict, "Predicate")
+        self.label_quota = LabelQuota(cluster, nodegroups=config.plugin("nodegroup") is not None)
+        self.filters = [
+            *self.having(hooks.Filter, "Predicate"),
+            self.label_quota,
+            ForeignNominations(cluster),
+        ]
+        self._validators = [*self.having(hooks.Validate), self.label_quota]
+        self.devices = self.having(hooks.Devices, "Predicate")
+        self.preparers = self.having(hooks.Prepare, "Predicate")
+        self.confiners = self.having(hooks.Confine, "HyperNodeGradient")
+        self.load_scores = self.having(hooks.LoadScore, "NodeOrder")
+        self.disrupted_nodes = DisruptedNodes(cluster)
+        self.scores = [*self.having(hooks.Score, "NodeOrder"), self.disrupted_nodes]
+        self.card_scores = self.having(hooks.CardScore, "NodeOrder")
+
+    def named(self, hook: "Callable[..., Hook]", switch: str = "") -> list[tuple[Entry, Hook]]:
+        """The plugins that have `hook` and whose `switch` is on."""
+        return [
+            (entry, cast("Hook", entry.plugin))
+            for entry in self.entries
+            if issubclass(type(entry.plugin), cast("type", hook))
+            and hook not in entry.plugin.without
+            and entry.config.on(switch)
+        ]
+
+    def having(self, hook: "Callable[..., Hook]", switch: str = "") -> list[Hook]:
+        return [plugin for _, plugin in self.named(hook, switch)]
+
+    def by_tier(self, hook: "Callable[..., Hook]", switch: str) -> list[list[Hook]]:
+        tiers: dict[int, list[Hook]] = {}
+        for entry, plugin in self.named(hook, switch):
+            tiers.setdefault(entry.tier, []).append(plugin)
+        return list(tiers.values())
+
+    def protected_until(self, task: Task) -> float:
+        return max((entry.plugin.protected_until(task) for entry in self.entries), default=0.0)
+
+    def fault(self, job: Job) -> str:
+        for each in self._validators:
+            if fault := each.fault(job):
+                return fault
+        return ""
+
+    def job_key(self, job: Job) -> tuple[float, ...]:
+        return (*[each.job_order(job) for each in self._job_orders], job.created, job.arrival)
+
+    def task_key(self, task: Task) -> tuple[list[float], tuple[int, str]]:
+        return [each.task_order(task) for each in self._task_orders], task.order
+
+    def queue_key(self, queue: Queue) -> list[tuple[float, ...]]:
+        return [each.queue_order(queue) for each in self._queue_orders]
+
+    def started(self, job: Job) -> bool:
+        """Whether any further pods of the job are extras, to be placed one at a time."""
+        return job.ready > 0 and (job.whole or not self.gangs)
+
+    def short_of_minimum(self, job: Job) -> bool:
+        return not self.started(job) or bool(job.dependent_minimums and job.dependents_lacking())
+
+    def waiting_time(self, job: Job) -> float:
+        """How long jobs of its own priority may overtake it."""
+        if job.queue and job.queue.spec.dequeue_strategy == "fifo":
+            return 0.0
+        return self._waiting_time if job.waiting_time is None else job.waiting_time
+
+    def admit(self, admission: Admission) -> Vote:
+        """In each tier a refusal is final; else a permit is, and later tiers are not asked."""
+        for tier in self._admits:
+            votes = [vote for each in tier if (vote := each.admit(admission)) is not None]
+            if admission.needs_new_nodes:
+                votes = [vote for vote in votes if not vote.for_nodes]
+            if votes:
+                return min(votes, key=lambda vote: (vote.admit, vote.holds, vote.for_nodes))
+        return Vote(admit=True)
+
+    def shortfall(self, queue: Queue, amounts: Resources) -> Shortfall | None:
+        soft = None
+        for each in self.quotas:
+            found = each.shortfall(queue, amounts)
+            if found and not found.soft:
+                return found
+            soft = soft or found
+        return soft
+
+    def within_share(self, queue: Queue, amounts: Resources) -> bool:
+        return all(each.within_share(queue, amounts) for each in self.shares)
+
+    def starving(self, job: Job) -> bool:
+        return bool(self._starving) and all(each.starving(job) for each in self._starving[0])

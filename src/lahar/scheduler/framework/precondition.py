@@ -1,0 +1,47 @@
+"""Something that must be so in the API server before a pod is bound."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from lahar.api.meta import Manifest, Object
+from lahar.cluster.model.task import FOREVER, Assignment
+
+Subject = tuple[type[Object], str]
+"""An object's kind and key."""
+
+
+class Unmet(NamedTuple):
+    reason: str
+    """Completes "room is kept for it while ..."."""
+    change: tuple[Object, Manifest] | None = None
+    """A merge patch that brings it nearer, for this very version of the object."""
+    until: float = FOREVER
+    """When to ask again even if nothing changes."""
+
+
+class Failed(NamedTuple):
+    reason: str
+    pause: bool = True
+    """False if placing the gang again at once would go differently."""
+
+
+class Precondition(ABC):
+    alone = False
+    """It holds back only its own pod, and is pursued once the whole gang's are met."""
+
+    def __init__(self, assignment: Assignment) -> None:
+        self.assignment = assignment
+        self.changed: Object | None = None
+        """The object as it was before this one's change was accepted."""
+
+    @abstractmethod
+    def check(self, now: float) -> Unmet | Failed | None:
+        """None if it is met, which is final."""
+
+    @abstractmethod
+    def subjects(self) -> Iterable[Subject]:
+        """The objects whose change could alter the last answer of `check`."""
+
+    def close(self) -> None:  # noqa: B027
+        """It is met or given up."""

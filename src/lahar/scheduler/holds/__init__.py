@@ -1,0 +1,1 @@
+"""Holds: the room that a waiting job keeps from less important jobs."""

@@ -1,0 +1,79 @@
+"""Running pods as candidates for a hold: they leave by themselves, and their price is the wait."""
+
+from collections.abc import Collection, Sequence
+
+from lahar.api.quantity import Resources
+from lahar.cluster.model.task import NOWHERE, Assignment, State, Task
+from lahar.cluster.state import Cluster
+from lahar.scheduler.binding.nominations import Nominations
+from lahar.scheduler.rules.queue_limits import dominant_share
+from lahar.scheduler.search.demand import Demand
+from lahar.scheduler.search.node_candidates import Candidates, Price
+from lahar.scheduler.search.room import Room
+from lahar.scheduler.search.session import Session
+
+_REMEMBERED_SHAPES = 64
+_UNSTARTED = 1000
+
+
+class Ends(Candidates):
+    thorough = False
+    heeds_share = True
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.now = 0.0
+        self._epoch = -1
+
+    def advance(self, now: float) -> None:
+        self.now = self.lapsed_before = now
+        if self._epoch != self.cluster.nodes.epoch or len(self.tables) > _REMEMBERED_SHAPES:
+            self._epoch = self.cluster.nodes.epoch
+            self.tables.clear()
+
+    def includes(self, task: Task) -> bool:
+        return not task.is_service and not (
+            task.job is self.claimant and task.state is State.PENDING
+        )
+
+    def unit(self, task: Task, taken: Collection[Task]) -> Sequence[Task] | None:
+        """A gang cannot wait for its own members to end."""
+        return None if task.job is self.claimant and task.state is not State.LEAVING else [task]
+
+    def price(self, task: Task) -> Price:
+        """Where no end is known, the fewer and smaller the awaited pods the better, and those
+        that have yet to start are the last resort. Ties go to the oldest, so that a stream of new
+        pods cannot keep moving a hold."""
+        end = (task.end(self.now),)
+        if task.state is State.PENDING:
+            return Price(end, _UNSTARTED)
+        size = dominant_share(task.shape.request, self.cluster.nodes.total)
+        return Price(end, 1, seniority=size, work=task.started)
+
+    def quota(self, demand: Demand) -> Resources:
+        return demand.quota
+
+    def start(self, plan: Room) -> float:
+        return plan.cost.top[0] if plan.victims else self.now
+
+
+def play_out(
+    session: Session, awaited: list[Task], assignments: list[Assignment], start: float
+) -> None:
+    """In the transaction, let `awaited` end and start the gang, so that it can be awaited too."""
+    txn = session.txn
+    for task in awaited:
+        if task.row != NOWHERE:
+            txn.remove(task)
+    for assignment in assignments:
+        txn.assign(assignment.task, "started", start)
+        txn.place(assignment)
+
+
+def start_nominated(session: Session, nominations: Nominations, now: float) -> None:
+    """In the transaction, start the jobs that have room kept: they too will end."""
+    for nomination in nominations.by_job.values():
+        kept = [claim for claim in nomination.claims if session.cluster.is_kept(claim)]
+        for claim in kept:
+            session.txn.release(claim)
+        play_out(session, [], [claim.assignment for claim in kept], now)

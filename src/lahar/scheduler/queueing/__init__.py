@@ -1,0 +1,1 @@
+"""The waiting jobs: their order, and the changes that wake them."""

@@ -1,0 +1,47 @@
+"""Keeps Lahar's pods out of room that another scheduler has freed for a pod of its own."""
+
+from collections.abc import Iterator, Sequence
+
+from lahar.api.quantity import Resources, add
+from lahar.cluster.model.shape import HostPort, Shape
+from lahar.cluster.model.task import Task
+from lahar.cluster.state import Cluster
+from lahar.scheduler.framework.verdict import Rejection, Verdict
+
+
+class ForeignNominations:
+    """A filter. As in kube-scheduler, a pod with a `nominatedNodeName` counts on that node
+    against pods of no higher priority."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._nodes = cluster.nodes
+        self._nominees = cluster.nominees
+
+    def filter(self, task: Task) -> Sequence[Rejection]:
+        if not self._nominees:
+            return ()
+        by_row: dict[int, list[Shape]] = {}
+        for pod, shape in self._nominees.values():
+            row = self._nodes.row_of.get(pod.status.nominated_node_name)
+            if row is not None and (pod.spec.priority or 0) >= (task.pod.spec.priority or 0):
+                by_row.setdefault(row, []).append(shape)
+        if not by_row:
+            return ()
+        taken = self._nodes.mask(self._taken(task.shape, by_row))
+        return [Rejection(taken, Verdict.BUSY, "nominated for a pod of another scheduler")]
+
+    def _taken(self, shape: Shape, by_row: dict[int, list[Shape]]) -> Iterator[int]:
+        for row, others in by_row.items():
+            wanted: Resources = {}
+            for other in others:
+                add(wanted, other.footprint)
+            if any(
+                name in wanted and wanted[name] + own > self._nodes.free_on(row, name)
+                for name, own in shape.footprint.items()
+            ) or any(_clash(a, b) for a in shape.ports for other in others for b in other.ports):
+                yield row
+
+
+def _clash(one: HostPort, other: HostPort) -> bool:
+    same_address = one.address == other.address or not (one.address and other.address)
+    return one[:2] == other[:2] and same_address

@@ -1,0 +1,215 @@
+"""Limits on what a queue uses on the nodes with one value of a label, such as one GPU model.
+
+Which limit a pod is charged to depends on its node, so this is a filter and not a `Quota`.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from lahar.api import keys
+from lahar.api.errors import InputError
+from lahar.api.label_limits import OTHER_VALUES, ByValue, label_limits, nodegroup_limits
+from lahar.api.quantity import format_amount
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue, Queues
+from lahar.cluster.model.task import NOWHERE, State, Task
+from lahar.cluster.nodes.arrays import LARGEST, Amounts, Mask
+from lahar.cluster.nodes.labels import Categories
+from lahar.cluster.state import Cluster
+from lahar.scheduler.framework.hooks import Shortfall
+from lahar.scheduler.framework.verdict import Rejection, Verdict
+
+_UNLIMITED = 2**62
+_VALUES_NAMED = 4
+
+
+def lineage(queues: Queues, queue: Queue) -> list[Queue]:
+    """A queue and its ancestors by `spec.parent`, even where `capacity` does not nest queues."""
+    line: dict[Queue, None] = {}
+    ancestor: Queue | None = queue
+    while ancestor and ancestor not in line:
+        line[ancestor] = None
+        ancestor = queues.by_name.get(ancestor.spec.parent)
+    return list(line | {queues.root: None})
+
+
+class _Account:
+    """One queue's limits and use under one label. Its arrays go by the code of the value."""
+
+    def __init__(self, queue: Queue, label: str, limits: ByValue, column: Categories[str]) -> None:
+        self.queue = queue
+        self.label = label
+        self.codes = column.codes.copy()
+        self.values = list(column.code_of)
+        others = limits.get(OTHER_VALUES, {})
+        each = [{} if value is None else limits.get(value, others) for value in self.values]
+        self.limits: dict[str, Amounts] = {
+            name: np.array([min(n[name], LARGEST) if name in n else _UNLIMITED for n in each])
+            for name in dict.fromkeys(name for amounts in each for name in amounts)
+        }
+        self.used = {name: np.zeros_like(limit) for name, limit in self.limits.items()}
+        self._users: dict[int, Counter[Task]] = defaultdict(Counter)
+
+    def follows(self, column: Categories[str]) -> bool:
+        return np.array_equal(self.codes, column.codes) and self.values == list(column.code_of)
+
+    def count(self, task: Task, row: int, sign: int) -> None:
+        # A row beyond the column is a node that came since; the account is then opened anew.
+        if row < len(self.codes) and (code := int(self.codes[row])):
+            for name, used in self.used.items():
+                used[code] += sign * task.shape.footprint.get(name, 0)
+            self._users[code][task] += sign
+            if not self._users[code][task]:
+                del self._users[code][task]
+
+    def rejections(self, task: Task, resource: str) -> Iterator[Rejection]:
+        limit, wanted = self.limits[resource], task.shape.footprint[resource]
+        never = wanted > limit
+        spent = ~never & (self.used[resource] + wanted > limit)
+        if never.any():
+            yield Rejection(never[self.codes], Verdict.NEVER, self._reason(never, resource))
+        obstacles = partial(self._obstacles, task, resource)
+        yield Rejection(spent[self.codes], Verdict.BUSY, self._reason(spent, resource), obstacles)
+
+    def shortfall(
+        self, resource: str, pod_sets: Sequence[Sequence[Task]], nodes: Mask, *, empty: bool
+    ) -> Shortfall | None:
+        """Whether the values of `nodes` have too little left, all together, for the runs."""
+        usable = np.bincount(self.codes[nodes], minlength=len(self.values)) > 0
+        limits = self.limits[resource][usable].tolist()
+        if not limits or _UNLIMITED in limits:
+            return None
+        used = [0] * len(limits) if empty else self.used[resource][usable].tolist()
+        asks = [pod_set[0].shape.footprint[resource] for pod_set in pod_sets]
+        wanted = sum(ask * len(pod_set) for ask, pod_set in zip(asks, pod_sets, strict=True))
+        unit = math.gcd(*asks)
+        left = (max(limit - taken, 0) for limit, taken in zip(limits, used, strict=True))
+        if sum(each // unit * unit for each in left) >= wanted:
+            return None
+        rule = f"limit on nodes with {self._named(usable)}"
+        return Shortfall(self.queue, resource, sum(limits), sum(used), wanted, rule)
+
+    def _obstacles(self, task: Task, resource: str, row: int) -> list[Task]:
+        code = self.codes[row]
+        return [
+            other
+            for other in self._users[int(code)]
+            if other.row != NOWHERE and self.codes[other.row] == code
+            if resource in other.shape.footprint
+            if not (other.job is task.job and other.state is State.PENDING)
+        ]
+
+    def _reason(self, over: Mask, resource: str) -> str:
+        limits = self.limits[resource][over]
+        amount = f"{format_amount(resource, int(limits[0]))} " if len(limits) == 1 else ""
+        return f"over queue {self.queue.name}'s limit of {amount}{resource} on {self._named(over)}"
+
+    def _named(self, chosen: Mask) -> str:
+        codes = chosen.nonzero()[0]
+        names = sorted(str(self.values[code]) for code in codes[:_VALUES_NAMED])
+        return f"{self.label}={' or '.join(names)}" + " or others" * (len(codes) > _VALUES_NAMED)
+
+
+class LabelQuota:
+    """A filter and a ledger. It counts nothing until some queue has such a limit."""
+
+    def __init__(self, cluster: Cluster, *, nodegroups: bool) -> None:
+        self._cluster = cluster
+        self._nodegroups = nodegroups
+        self._queues_epoch = self._nodes_epoch = -1
+        self._shared: dict[Queue, list[_Account]] = {}
+        """Those that a queue's descendants are charged to as well."""
+        self._own: dict[Queue, list[_Account]] = {}
+        self._charged: dict[Queue, list[_Account]] = {}
+        self._faults: dict[Queue, str] = {}
+
+    def count(self, task: Task, row: int, sign: int) -> None:
+        for account in self._accounts(task.job):
+            account.count(task, row, sign)
+
+    def filter(self, task: Task) -> Sequence[Rejection]:
+        if not self.refresh():
+            return ()
+        return [
+            rejection
+            for account in self._accounts(task.job)
+            for resource in account.limits
+            if resource in task.shape.footprint
+            for rejection in account.rejections(task, resource)
+        ]
+
+    def fault(self, job: Job) -> str:
+        """A limit that cannot be read stops the queue's jobs, as it would else be no limit."""
+        self.refresh()
+        if not self._faults or job.queue is None:
+            return ""
+        broken = (each for each in lineage(self._cluster.queues, job.queue) if each in self._faults)
+        return next((f"queue {each.name} is broken: {self._faults[each]}" for each in broken), "")
+
+    def shortfall(
+        self, pod_sets: Sequence[Sequence[Task]], possible: Callable[[Task], Mask], *, empty: bool
+    ) -> Shortfall | None:
+        """The limit that keeps the runs out, however many more nodes of their kinds there were.
+
+        With `empty`, even if the queue ran nothing else.
+        """
+        for account in self._accounts(pod_sets[0][0].job) if self.refresh() else ():
+            for resource in account.limits:
+                asking = [pod_set for pod_set in pod_sets if resource in pod_set[0].shape.footprint]
+                for some in [[pod_set] for pod_set in asking] + [asking] * (len(asking) > 1):
+                    nodes = np.logical_or.reduce([possible(pod_set[0]) for pod_set in some])
+                    if found := account.shortfall(resource, some, nodes, empty=empty):
+                        return found
+        return None
+
+    def refresh(self) -> bool:
+        """Follow changes to queues and node labels. Returns whether any queue has a limit."""
+        nodes, queues = self._cluster.nodes, self._cluster.queues
+        if queues.epoch != self._queues_epoch:
+            self._open_accounts()
+        elif nodes.epoch != self._nodes_epoch:
+            counters = (*self._shared.values(), *self._own.values())
+            if not all(
+                each.follows(nodes.label(each.label)) for counter in counters for each in counter
+            ):
+                self._open_accounts()
+        self._queues_epoch, self._nodes_epoch = queues.epoch, nodes.epoch
+        return bool(self._shared or self._own)
+
+    def _accounts(self, job: Job | None) -> Sequence[_Account]:
+        if job is None or job.queue is None:
+            return ()
+        if job.queue not in self._charged:
+            line = lineage(self._cluster.queues, job.queue)
+            shared = [account for each in line for account in self._shared.get(each, ())]
+            self._charged[job.queue] = self._own.get(job.queue, []) + shared
+        return self._charged[job.queue]
+
+    def _open_accounts(self) -> None:
+        cluster = self._cluster
+        self._shared, self._own, self._charged, self._faults = {}, {}, {}, {}
+        for queue in cluster.queues.by_name.values():
+            if queue.object is None:
+                continue
+            marks = queue.object.metadata.annotations
+            try:
+                shared = label_limits(marks)
+                own = nodegroup_limits(marks) if self._nodegroups else {}
+            except InputError as error:
+                self._faults[queue] = str(error)
+                cluster.changes.faults.append((queue.object.ref, str(error)))
+                continue
+            for label, limits in shared.items():
+                account = _Account(queue, label, limits, cluster.nodes.label(label))
+                self._shared.setdefault(queue, []).append(account)
+            if own:
+                column = cluster.nodes.label(keys.NODEGROUP)
+                self._own[queue] = [_Account(queue, keys.NODEGROUP, own, column)]
+        if self in cluster.inventories:
+            cluster.inventories.remove(self)
+        if self._shared or self._own:
+            cluster.add_inventory(self)

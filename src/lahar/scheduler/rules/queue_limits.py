@@ -1,0 +1,158 @@
+"""What `proportion` and `capacity` share: capabilities, guarantees and admission against them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from lahar.api.quantity import Resources, add
+from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.task import Task
+from lahar.scheduler.framework.hooks import Admission, Plugin, Shortfall, VictimSearch, Vote
+from lahar.scheduler.framework.verdict import Rejection
+from lahar.scheduler.rules.granted_memory import over_capability
+
+TOLERANCE = 1e-6
+
+
+def dominant_share(amounts: Mapping[str, float], total: Mapping[str, float]) -> float:
+    return max([n / total[name] for name, n in amounts.items() if total.get(name)], default=0.0)
+
+
+def _nothing(queue: Queue, resource: str) -> int:
+    """What is taken on an empty cluster."""
+    return 0
+
+
+class QueuePlugin(Plugin, ABC):
+    _epoch = -1
+    _guaranteed: frozenset[str] = frozenset()
+
+    @abstractmethod
+    def deserved(self, queue: Queue) -> dict[str, float]: ...
+
+    @abstractmethod
+    def borrows(self, queue: Queue) -> bool: ...
+
+    @property
+    def guaranteed(self) -> frozenset[str]:
+        """The resources that some queue is guaranteed."""
+        queues = self.cluster.queues
+        if self._epoch != queues.epoch:
+            self._epoch = queues.epoch
+            self._guaranteed = frozenset(
+                name for each in queues.by_name.values() for name, n in each.guarantee.items() if n
+            )
+        return self._guaranteed
+
+    def share(self, queue: Queue) -> float:
+        """How much of what it deserves it uses, in the resource where that is most."""
+        deserved = self.deserved(queue)
+        return max([queue.usage(name) / n for name, n in deserved.items() if n], default=0.0)
+
+    def shortfall(self, queue: Queue, amounts: Resources) -> Shortfall | None:
+        return self._over_limit(queue, amounts, Queue.committed)
+
+    def excess(self, queue: Queue, amounts: Resources) -> Shortfall | None:
+        return self._over_limit(queue, amounts, _nothing)
+
+    def filter(self, task: Task) -> Iterable[Rejection]:
+        return over_capability(self.cluster, task) if task.shape.cards else ()
+
+    def admit(self, admission: Admission) -> Vote:
+        def taken(queue: Queue, resource: str) -> int:
+            promised = queue.declared.get(resource, 0)
+            if admission.must_wait:
+                promised += queue.backlog.get(resource, 0)
+            # Pods above their job's minimum, and work that must give way, are no obstacle.
+            soft = max(
+                queue.elastic.get(resource, 0), admission.yielding.get(queue, {}).get(resource, 0)
+            )
+            return max(queue.usage(resource) - soft, 0) + promised
+
+        shortfall = self._over_limit(admission.queue, admission.amounts, taken)
+        queue, total = admission.queue, self.cluster.nodes.total
+        for name, wanted in admission.amounts.items():
+            # The cluster's size bounds a queue's backlog, and what no dry run can vouch for.
+            if not shortfall and (admission.declares_unseen_pods or admission.must_wait):
+                ahead = (
+                    taken(queue, name)
+                    if admission.declares_unseen_pods
+                    else queue.backlog.get(name, 0)
+                )
+                if ahead + wanted > total.get(name, 0):
+                    rule = "limit, the cluster's size,"
+                    size = total.get(name, 0)
+                    shortfall = Shortfall(queue, name, size, ahead, wanted, rule, of_cluster=True)
+        if shortfall:
+            reason = f"queue resource quota insufficient: {shortfall}"
+            return Vote(False, reason, for_nodes=shortfall.of_cluster)
+        return Vote(admit=True)
+
+    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
+        job = victims[0].job
+        if not search.reclaim or job is None or job.queue is None:
+            return None
+        spared = [each for each in job.queue.path if each.guarantee]
+        assert search.claimant.queue is not None
+        lost: Resources = {}
+        for victim in victims if spared else ():
+            add(lost, victim.charge)
+        for queue in spared:
+            if queue not in search.claimant.queue.path and any(
+                queue.usage(name) - lost[name] < floor
+                for name, floor in queue.guarantee.items()
+                if name in lost
+            ):
+                return f"queue {queue.name} would fall below its guarantee"
+        return None
+
+    def _over_limit(
+        self, queue: Queue, amounts: Resources, taken: Callable[[Queue, str], int]
+    ) -> Shortfall | None:
+        for level in queue.path:
+            for name, limit in level.capability.items():
+                # As in Volcano, a zero for CPU or memory means no limit.
+                if amounts.get(name) and (limit or name not in ("cpu", "memory")):
+                    if taken(level, name) + amounts[name] > limit:
+                        return Shortfall(
+                            level, name, limit, taken(level, name), amounts[name], "capability"
+                        )
+        for name, wanted in amounts.items() if self.guaranteed else ():
+            if name in self._guaranteed and (found := self._guarantees(queue, name, wanted, taken)):
+                return found
+        return None
+
+    def _guarantees(
+        self, queue: Queue, name: str, wanted: int, taken: Callable[[Queue, str], int]
+    ) -> Shortfall | None:
+        """What other queues are guaranteed and do not use is not there to be had, whoever has
+        taken the rest."""
+
+        def unused(each: Queue, more: int) -> int:
+            below = sum(unused(child, more) for child in each.children)
+            using = taken(each, name) + (more if each in queue.path else 0)
+            return max(each.guarantee.get(name, 0) - using, below)
+
+        root = self.cluster.queues.root
+        for level in queue.path:
+            limit = level.capability.get(name, 0)
+            if level is root:
+                empty = taken is _nothing
+                size = (
+                    self.cluster.nodes.total.get(name, 0)
+                    if empty
+                    else self.cluster.usable.total(name)
+                )
+                limit = min(size, limit or size)
+            elif not limit:
+                continue
+            before, after = (sum(unused(c, more) for c in level.children) for more in (0, wanted))
+            beyond_own_guarantee = wanted > before - after
+            if after and beyond_own_guarantee and taken(level, name) + wanted + after > limit:
+                owed = sorted(level.children, key=lambda each: -unused(each, wanted))
+                others = " and others" if len(owed) > 1 and unused(owed[1], wanted) else ""
+                rule = f"limit, less what is guaranteed to queue {owed[0].name}{others},"
+                left, of_cluster = max(limit - after, 0), limit != level.capability.get(name)
+                return Shortfall(
+                    level, name, left, taken(level, name), wanted, rule, of_cluster=of_cluster
+                )
+        return None

@@ -1,0 +1,1 @@
+"""Finds nodes for a gang, and the pods that must leave for it to fit."""

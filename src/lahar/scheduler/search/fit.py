@@ -1,0 +1,211 @@
+"""Judges one task against every node: where it fits, and where it fits best."""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from lahar.api.quantity import PODS
+from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.shape import Shape
+from lahar.cluster.model.task import Assignment, Task
+from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
+from lahar.cluster.state import Cluster
+from lahar.scheduler.framework.load import Load
+from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.framework.verdict import Rejection, Verdict
+
+_REMEMBERED_SHAPES = 512
+_LARGEST_BATCH = 64
+# Small enough to decide nothing but ties, large enough to drown rounding errors.
+_TIE = 1e-9
+
+
+@dataclass(slots=True)
+class _Known:
+    """What is remembered about one shape in one queue."""
+
+    possible: Mask
+    pool: int | None = None
+    room_when_empty: int | None = None
+    scores: Scores | None = None
+    scored_at: int = 0
+
+
+class Fit:
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self._cluster = cluster
+        self._nodes = cluster.nodes
+        self._policy = policy
+        self._known: OrderedDict[tuple[Shape, Queue | None], _Known] = OrderedDict()
+        self._epoch = -1
+
+    def possible(self, task: Task) -> Mask:
+        """The nodes that could take it if they were empty. Do not change the result."""
+        return self._about(task).possible
+
+    def pool(self, task: Task) -> int:
+        """`possible` as a set of bits, to compare and to use as a key."""
+        known = self._about(task)
+        if known.pool is None:
+            bits = np.packbits(known.possible, bitorder="little").tobytes()
+            known.pool = int.from_bytes(bits, "little")
+        return known.pool
+
+    def room_when_empty(self, task: Task) -> int:
+        """At most how many such tasks an empty cluster would take."""
+        known = self._about(task)
+        if known.room_when_empty is None:
+            known.room_when_empty = int(self.slots(task, self._nodes.allocatable).sum())
+        return known.room_when_empty
+
+    def slots(self, task: Task, room: Mapping[str, Amounts]) -> Amounts:
+        """At most how many such tasks each node's `room` would take."""
+        slots = room[PODS] * self.possible(task)
+        for resource, value in task.shape.request.items():
+            np.minimum(slots, room[resource] // value, out=slots)
+        if task.shape.cards and room is self._nodes.free:
+            for each in self._policy.devices:
+                if (limit := each.slots(task)) is not None:
+                    np.minimum(slots, limit, out=slots)
+        return np.maximum(slots, 0, out=slots)
+
+    def roomy(self, task: Task, room: Mapping[str, Amounts]) -> Mask:
+        """The nodes whose `room` would take one such task."""
+        roomy = self.possible(task).copy()
+        # An overcommitted resource counts only against pods that ask for it.
+        for resource, value in task.shape.footprint.items():
+            roomy &= room[resource] >= value
+        return roomy
+
+    def conflicts(self, task: Task) -> list[Rejection]:
+        """What the filters say as things stand, resources aside."""
+        return [rejection for each in self._policy.filters for rejection in each.filter(task)]
+
+    def rejections(self, task: Task) -> Iterator[Rejection]:
+        """Every reason that any node has, for explaining."""
+        yield from self._restrictions(task)
+        nodes = self._nodes
+        for resource, value in task.shape.footprint.items():
+            short = (nodes.free[resource] < value) & (nodes.allocatable[resource] >= value)
+            yield Rejection(short, Verdict.BUSY, _lack_of(resource))
+        yield from self.conflicts(task)
+
+    def verdicts(self, task: Task) -> Amounts:
+        verdicts = np.where(self._nodes.present, Verdict.FITS, Verdict.NEVER)
+        for rejection in self.rejections(task):
+            np.maximum(verdicts, rejection.nodes * int(rejection.verdict), out=verdicts)
+        return verdicts
+
+    def fits_on(self, task: Task, row: int) -> bool:
+        for resource, value in task.shape.footprint.items():
+            if self._nodes.free_on(row, resource) < value:
+                return False
+        possible = self.possible(task)[row]
+        return bool(possible) and not any(each.nodes[row] for each in self.conflicts(task))
+
+    def assignment(self, task: Task, row: int) -> Assignment:
+        if task.shape.cards:
+            for each in self._policy.devices:
+                if cards := each.grant(task, row, self._policy.card_scores):
+                    return Assignment(task, row, cards)
+        return Assignment(task, row)
+
+    def scores(self, task: Task, within: Mask | None) -> tuple[Scores | None, bool]:
+        """Each node's score, minus infinity where it does not fit; None if that is everywhere.
+
+        Also whether placing such a task changes nothing but its own node's room and score.
+        """
+        fits = self.roomy(task, self._nodes.free)
+        if within is not None:
+            fits &= within
+        conflicts = self.conflicts(task)
+        for rejection in conflicts:
+            fits &= ~rejection.nodes
+        if not np.count_nonzero(fits):
+            return None, not conflicts
+        total, local = self._load_scores(task), not conflicts
+        for each in self._policy.scores:
+            if (scores := each.score(task, fits)) is not None:
+                total, local = total + scores, False
+        return np.where(fits, total, -np.inf), local
+
+    def choose(self, task: Task, count: int, within: Mask | None) -> list[int]:
+        """The best rows for the next of `count` such tasks: for one at least, if any fits."""
+        scores, local = self.scores(task, within)
+        if scores is None:
+            return []
+        if count == 1 or not local:
+            return [int(scores.argmax())]
+        return self._batch(task.shape, scores, min(count, _LARGEST_BATCH))
+
+    def _batch(self, shape: Shape, scores: Scores, count: int) -> list[int]:
+        """Choose as if one at a time. Only the `count` best nodes can be chosen, so score each
+        of those at every fill in one call."""
+        rows = scores.argpartition(max(len(scores) - count, 0))[-count:]
+        rows = rows[scores[rows] > -np.inf]
+        free = self._nodes.free
+        slots = reduce(np.minimum, [free[name][rows] // n for name, n in shape.footprint.items()])
+        depth = min(int(slots.max()), count)
+        copies = np.arange(len(rows) * depth) % depth + 1
+        table = self._score(shape, rows.repeat(depth), copies).reshape(-1, depth).tolist()
+        room, names = slots.tolist(), rows.tolist()
+        best = [(-fills[0], index, 1) for index, fills in enumerate(table)]
+        heapq.heapify(best)
+        chosen: list[int] = []
+        while best and len(chosen) < count:
+            _, index, taken = heapq.heappop(best)
+            chosen.append(names[index])
+            if taken < min(room[index], depth):
+                heapq.heappush(best, (-table[index][taken], index, taken + 1))
+        return chosen
+
+    def _load_scores(self, task: Task) -> Scores:
+        known, nodes = self._about(task), self._nodes
+        if known.scores is None:
+            known.scores = self._score(task.shape, np.arange(nodes.size), 1)
+        elif known.scored_at < nodes.clock:
+            changed = (nodes.changed_at > known.scored_at).nonzero()[0]
+            known.scores[changed] = self._score(task.shape, changed, 1)
+        known.scored_at = nodes.clock
+        return known.scores
+
+    def _score(self, shape: Shape, rows: Rows, copies: Amounts | int) -> Scores:
+        load = Load(self._nodes, shape, rows, copies)
+        total = np.multiply(self._nodes.rank[rows], -_TIE, dtype=np.float64)
+        for each in self._policy.load_scores:
+            if (scores := each.score_load(load)) is not None:
+                total += scores
+        return total
+
+    def _restrictions(self, task: Task) -> Iterator[Rejection]:
+        for resource, value in task.shape.footprint.items():
+            too_small = self._nodes.allocatable[resource] < value
+            yield Rejection(too_small, Verdict.NEVER, f"{_lack_of(resource)} even when empty")
+        for each in self._policy.restrictions:
+            yield from each.restrict(task)
+
+    def _about(self, task: Task) -> _Known:
+        epoch = self._nodes.epoch + self._cluster.queues.epoch
+        if epoch != self._epoch:
+            self._known.clear()
+            self._epoch = epoch
+        key = (task.shape, task.job.queue if task.job and self._policy.tells_queues_apart else None)
+        known = self._known.get(key)
+        if known is not None:
+            self._known.move_to_end(key)
+            return known
+        possible = self._nodes.present.copy()
+        for rejection in self._restrictions(task):
+            possible &= ~rejection.nodes
+        if len(self._known) >= _REMEMBERED_SHAPES:
+            self._known.popitem(last=False)
+        known = self._known[key] = _Known(possible)
+        return known
+
+
+def _lack_of(resource: str) -> str:
+    return "too many pods" if resource == PODS else f"insufficient {resource}"

@@ -1,0 +1,295 @@
+"""Who may be asked to leave, at what price, and what each node would then cost to cure."""
+
+import heapq
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lahar.api.quantity import Resources
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.shape import Shape
+from lahar.cluster.model.task import NOWHERE, Task
+from lahar.cluster.nodes.arrays import Mask, Rows
+from lahar.cluster.nodes.table import NodeTable
+from lahar.cluster.state import Cluster
+from lahar.scheduler.search.demand import Demand
+
+_LONGEST_TOP = 3
+
+
+class Price(NamedTuple):
+    """Of one task."""
+
+    top: tuple[float, ...]
+    """A plan pays only its highest: the victim's priority, or for a hold its end."""
+    weight: float
+    pods: int = 1
+    """Itself and the pods that are lost with it, which the other sums include too."""
+    seniority: float = 0
+    work: float = 0
+    tie: float = 0
+
+
+class Cost(NamedTuple):
+    """Of a set of tasks; compared field by field."""
+
+    top: tuple[float, ...] = ()
+    weight: float = 0
+    victims: float = 0
+    broken: float = 0
+    """Gangs left below their minimum."""
+    seniority: float = 0
+    work: float = 0
+    tie: float = 0
+
+
+class NodeCandidate(NamedTuple):
+    cost: Cost
+    slots: int
+    """How many members would fit afterwards."""
+    victims: list[Task]
+
+
+class Candidates(ABC):
+    thorough = True
+    """Whether to spend effort on sparing victims. A hold evicts nobody, and is planned often."""
+    heeds_share = False
+    """Whether the claimant must end within its queue's fair share."""
+    lapsed_before = -math.inf
+    """Where prices are times, an offer whose top has passed is out of date."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.claimant: Job | None = None
+        self.members: dict[Shape, int] = {}
+        """Where set, a victim is valued by the room that it makes for so many members."""
+        self.tables: dict[Shape, CandidateTable] = {}
+        self.lost_with: dict[Task, Collection[Task]] = {}
+        """For the tasks that do not go alone, all the pods that their price covers."""
+
+    @abstractmethod
+    def includes(self, task: Task) -> bool: ...
+
+    @abstractmethod
+    def price(self, task: Task) -> Price: ...
+
+    def unit(self, task: Task, taken: Collection[Task]) -> Sequence[Task] | None:
+        """The tasks that go if `task` does, now that `taken` are gone; None if it may not."""
+        return [task]
+
+    def may_stay(self, spared: Sequence[Task]) -> bool:
+        """Whether victims that were just put back may stay while their job's others go."""
+        return True
+
+    def table(self, shape: Shape) -> "CandidateTable":
+        if shape not in self.tables:
+            self.tables[shape] = CandidateTable(self, shape)
+        return self.tables[shape]
+
+    def quota(self, demand: Demand) -> Resources:
+        return demand.amounts
+
+    def on(self, row: int) -> list[Task]:
+        return list(filter(self.includes, self.cluster.tasks_on.get(row, ())))
+
+    def in_queue(self, top: Queue) -> Iterable[Task]:
+        return (
+            task
+            for queue in top.subtree()
+            for job in queue.jobs
+            if job.ready or job.bound
+            for task in (*job.tasks.values(), *job.placeholders.values())
+            if task.row != NOWHERE and self.includes(task)
+        )
+
+
+def cost_of(candidates: Candidates, victims: Sequence[Task]) -> Cost:
+    if not victims:
+        return Cost()
+    if candidates.lost_with and len(victims) > 1:
+        victims = _not_lost_anyway(candidates, victims)
+    tops, *sums = zip(*map(candidates.price, victims), strict=True)
+    weight, pods, seniority, work, tie = map(sum, sums)
+    return Cost(max(tops), weight, pods, 0, seniority, work, tie)
+
+
+def _not_lost_anyway(candidates: Candidates, victims: Sequence[Task]) -> list[Task]:
+    """The victims, less those that the price of another covers."""
+    charged: list[Task] = []
+    groups: dict[Job | None, list[Collection[Task]]] = {}
+    for task in sorted(victims, key=lambda each: -candidates.price(each).pods):
+        if not any(task in group for group in groups.get(task.job, ())):
+            charged.append(task)
+            if task in candidates.lost_with:
+                groups.setdefault(task.job, []).append(candidates.lost_with[task])
+    return charged
+
+
+class CandidateTable:
+    """Each node's offer for one shape, worked out again only when the node has changed."""
+
+    def __init__(self, candidates: Candidates, shape: Shape) -> None:
+        self._nodes = candidates.cluster.nodes
+        self._candidates = candidates
+        self._shape = shape
+        self._offers: dict[int, NodeCandidate | None] = {}
+        self._made_at = np.full(self._nodes.size, -1)
+        self.figures = np.zeros((self._nodes.size, _LONGEST_TOP + len(Cost._fields)))
+        """By row: the cost, field by field, then the slots, which are 0 for no offer."""
+
+    def on(self, row: int) -> NodeCandidate | None:
+        changed_at = self._nodes.changed_at[row]
+        if self._made_at[row] != changed_at:
+            offer = self._offers[row] = _offer(self._nodes, self._candidates, self._shape, row)
+            self._made_at[row] = changed_at
+            if offer is None:
+                self.figures[row, -1] = 0
+            else:
+                self.figures[row] = (*_padded(offer.cost.top), *offer.cost[1:], offer.slots)
+        return self._offers[row]
+
+    def offering(self, among: Mask) -> Rows:
+        """The rows that have an offer, with their `figures` up to date."""
+        top = self.figures[:, 0]
+        self._made_at[(top < self._candidates.lapsed_before) & (top > -np.inf)] = -1
+        for row in ((self._made_at != self._nodes.changed_at) & among).nonzero()[0].tolist():
+            self.on(row)
+        return (among & (self.figures[:, -1] > 0)).nonzero()[0]
+
+
+def _padded(top: tuple[float, ...]) -> tuple[float, ...]:
+    return top + (-math.inf,) * (_LONGEST_TOP - len(top))
+
+
+def _offer(
+    nodes: NodeTable, candidates: Candidates, shape: Shape, row: int
+) -> NodeCandidate | None:
+    free = {name: nodes.free_on(row, name) for name in shape.footprint}
+    lacking = {name: n - free[name] for name, n in shape.footprint.items() if n > free[name]}
+    if not lacking:
+        return NodeCandidate(Cost(), 1, [])
+
+    others = candidates.members.get(shape, 1) - 1
+    sought = {name: n + others * shape.footprint[name] for name, n in lacking.items()}
+
+    def worth(task: Task) -> float:
+        return sum(min(task.shape.footprint.get(name, 0) / n, 1) for name, n in sought.items())
+
+    rated = [
+        (candidates.price(task), value, index, task)
+        for index, task in enumerate(candidates.on(row))
+        if (value := worth(task))
+    ]
+    rated.sort()
+    cheapest_first = [each[3] for each in rated]
+    victims = _cover(cheapest_first, lacking)
+    if victims is None:
+        return None
+    cost = cost_of(candidates, victims)
+    if (others or len(victims) > 1) and len({each[1] for each in rated}) > 1:
+        # At no higher rank, a few large pods may be cheaper than many small ones.
+        affordable = [each for each in rated if each[0].top <= cost.top]
+        affordable.sort(
+            key=lambda each: ((each[0].weight + 1e-9 * each[0].pods) / each[1], -each[1])
+        )
+        fewer = _cover([each[3] for each in affordable], lacking)
+        if fewer and (others or cost_of(candidates, fewer) < cost):
+            victims, cost = fewer, cost_of(candidates, fewer)
+    slots = min(
+        (free[name] + sum(task.shape.footprint.get(name, 0) for task in victims)) // n
+        for name, n in shape.footprint.items()
+    )
+    return NodeCandidate(cost, max(slots, 1), victims)
+
+
+def _cover(tasks: list[Task], lacking: Resources) -> list[Task] | None:
+    """The shortest run of `tasks` that frees what is lacking, less those it can do without."""
+    left = dict(lacking)
+    chosen = []
+    for task in tasks:
+        chosen.append(task)
+        for name in left:
+            left[name] -= task.shape.footprint.get(name, 0)
+        if max(left.values()) <= 0:
+            break
+    else:
+        return None
+    for task in chosen[-2::-1]:
+        size = task.shape.footprint
+        if all(n + size.get(name, 0) <= 0 for name, n in left.items()):
+            chosen.remove(task)
+            left = {name: n + size.get(name, 0) for name, n in left.items()}
+    return chosen
+
+
+class NodeCandidates:
+    """The nodes for one kind of task, cheapest to cure first.
+
+    They are sorted once, as arrays, and only the next of them is ever in the heap, beside those
+    whose offers have changed since.
+    """
+
+    def __init__(
+        self, candidates: Candidates, shape: Shape, among: Mask, left: int, floor: tuple[float, ...]
+    ) -> None:
+        self._nodes = candidates.cluster.nodes
+        self._table = candidates.table(shape)
+        self._among = among
+        self._floor = floor
+        self._heap: list[tuple[Cost, int, int, int, NodeCandidate]] = []
+        self._versions: dict[int, int] = {}
+        self._left = left
+        self._sorted = iter(self._sort(self._table.offering(among)).tolist())
+        self._next_sorted = NOWHERE
+        self.stale: set[int] = set()
+        """Rows that have changed since the last `refresh`."""
+
+    def rank(self, offer: NodeCandidate) -> Cost:
+        """Its cost for each member of the gang that it would seat."""
+        seats, cost = max(min(offer.slots, self._left), 1), offer.cost
+        if seats == 1 and cost.top >= self._floor:
+            return cost
+        return Cost(max(cost.top, self._floor), *(each / seats for each in cost[1:]))
+
+    def refresh(self, left: int) -> None:
+        self._left = left
+        for row in sorted(self.stale):
+            if self._among[row]:
+                self.push(row, self._table.on(row))
+        self.stale.clear()
+
+    def push(self, row: int, offer: NodeCandidate | None) -> None:
+        version = self._versions[row] = self._versions.get(row, 0) + 1
+        if offer:
+            entry = (self.rank(offer), int(self._nodes.rank[row]), version, row, offer)
+            heapq.heappush(self._heap, entry)
+
+    def cheapest(self) -> Cost | None:
+        if self._versions.get(self._next_sorted) != 1:
+            self._next_sorted = next((r for r in self._sorted if r not in self._versions), NOWHERE)
+            if self._next_sorted != NOWHERE:
+                self.push(self._next_sorted, self._table.on(self._next_sorted))
+        heap = self._heap
+        while heap and heap[0][2] != self._versions[heap[0][3]]:
+            heapq.heappop(heap)
+        return heap[0][0] if heap else None
+
+    def pop(self) -> tuple[int, NodeCandidate]:
+        row, offer = heapq.heappop(self._heap)[3:]
+        self._versions[row] += 1
+        return row, offer
+
+    def _sort(self, rows: Rows) -> Rows:
+        figures = self._table.figures[rows].T
+        tops, sums = figures[:_LONGEST_TOP], figures[_LONGEST_TOP:-1]
+        if self._floor:
+            below = [tuple(top) < _padded(self._floor) for top in tops.T.tolist()]
+            tops[:, below] = np.array(_padded(self._floor))[:, None]
+        if self._left > 1:
+            sums /= np.minimum(figures[-1], self._left)
+        keys = [key for key in figures[-2::-1] if len(rows) < 256 or key.min() < key.max()]
+        return rows[np.lexsort((self._nodes.rank[rows], *keys))]

@@ -1,0 +1,296 @@
+"""Places a whole demand, or none of it.
+
+Pods go one by one to their best node. If that strands a member, other orders, single topology
+domains and then other nodes are tried, within a bounded effort.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from lahar.api.storage import PersistentVolumeClaim
+from lahar.cluster.model.job import Job, Subgroup
+from lahar.cluster.model.task import Assignment, Task
+from lahar.cluster.nodes.arrays import Amounts, Mask
+from lahar.cluster.state import Cluster
+from lahar.cluster.transaction import Transaction
+from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.search.demand import Demand, PodSet
+from lahar.scheduler.search.fit import Fit
+
+_FEW = 12
+_DOMAINS_TRIED = 32
+_BACKTRACKING_STEPS = 400
+_LARGEST_BACKTRACKED_GANG = 64
+
+
+class Placer:
+    def __init__(self, cluster: Cluster, policy: Policy, fit: Fit, txn: Transaction) -> None:
+        self._nodes = cluster.nodes
+        self._claims = cluster.stored(PersistentVolumeClaim)
+        self._policy = policy
+        self._fit = fit
+        self._txn = txn
+        self.effort = 0
+        """Rises with the work done, for callers that bound theirs."""
+
+    def could_ever_fit(self, demand: Demand) -> bool:
+        """False only if not even an empty cluster would take it."""
+        if any(self._fit.room_when_empty(pod_set[0]) < len(pod_set) for pod_set in demand.pod_sets):
+            return False
+        size = self._nodes.allocatable
+        if len(demand.pod_sets) > 1 and not self.has_room(demand.pod_sets, size):
+            return False
+        return all(
+            next(self.domains(demand.job, part, pod_sets, None, size, widest=True), False)
+            is not False
+            for part, pod_sets in ((None, demand.pod_sets), *demand.parts())
+            if (part.policy if part else demand.job.spec).network_topology
+        )
+
+    def has_room(
+        self, pod_sets: list[PodSet], room: Mapping[str, Amounts], within: Mask | None = None
+    ) -> bool:
+        """A quick count of resources: False rules a placement out, True promises nothing."""
+        by_shape: dict[object, tuple[Task, int]] = {}
+        for pod_set in pod_sets:
+            _, count = by_shape.get(pod_set[0].shape, (None, 0))
+            by_shape[pod_set[0].shape] = (pod_set[0], count + len(pod_set))
+        useful: Mask | None = None
+        for task, count in by_shape.values():
+            roomy = self._fit.roomy(task, room)
+            if within is not None:
+                roomy &= within
+            nodes = np.count_nonzero(roomy)
+            if nodes < count and (not nodes or self._fit.slots(task, room)[roomy].sum() < count):
+                return False
+            useful = roomy if useful is None else useful | roomy
+        if len(by_shape) == 1:
+            return True
+        total: dict[str, int] = {}
+        for task, count in by_shape.values():
+            for resource, value in task.shape.footprint.items():
+                total[resource] = total.get(resource, 0) + value * count
+        return all(
+            np.maximum(room[resource][useful], 0).sum(dtype=float) >= value
+            for resource, value in total.items()
+        )
+
+    def place(
+        self, demand: Demand, planned: Mapping[str, int] | None = None, within: Mask | None = None
+    ) -> list[Assignment] | None:
+        """Place it in the transaction; on the `planned` rows, by pod key, if those still do."""
+        # For a few pods, trying is as quick as counting.
+        if len(demand.tasks) > _FEW and not self.has_room(demand.pod_sets, self._nodes.free):
+            return None
+        if planned and (assignments := self.place_at(demand.tasks, planned)):
+            return assignments
+        for domain in self.domains(demand.job, None, demand.pod_sets, within, self._nodes.free):
+            savepoint = self._txn.savepoint()
+            if assignments := self._place_parts(demand, domain):
+                return assignments
+            self._txn.rollback(savepoint)
+        return None
+
+    def place_at(self, tasks: list[Task], rows: Mapping[str, int]) -> list[Assignment] | None:
+        savepoint, assignments = self._txn.savepoint(), []
+        place_in_plan = {key: index for index, key in enumerate(rows)}
+        for task in sorted(tasks, key=lambda task: place_in_plan.get(task.key, -1)):
+            if task.key not in rows or not self._fit.fits_on(task, rows[task.key]):
+                self._txn.rollback(savepoint)
+                return None
+            assignments.append(self.put(task, rows[task.key]))
+        return assignments
+
+    def put(self, task: Task, row: int) -> Assignment:
+        self.effort += 1
+        assignment = self._fit.assignment(task, row)
+        self._txn.place(assignment)
+        return assignment
+
+    def domains(
+        self,
+        job: Job,
+        part: Subgroup | None,
+        pod_sets: list[PodSet],
+        within: Mask | None,
+        room: Mapping[str, Amounts],
+        *,
+        widest: bool = False,
+    ) -> Iterator[Mask | None]:
+        """The sets of nodes that network topology confines these runs to, best first."""
+        if self._policy.confiners and (part.policy if part else job.spec).network_topology:
+            task = max(pod_sets, key=len)[0]
+            count = sum(len(pod_set) for pod_set in pod_sets if pod_set[0].shape is task.shape)
+            slots = self._fit.slots(task, room)
+            if within is not None:
+                slots *= within
+            domains = self._policy.confiners[0].domains(job, part, slots, count, widest=widest)
+            if domains is not None:
+                return (each if within is None else each & within for each in domains)
+        return iter([within])
+
+    def hardest_first(self, pod_sets: list[PodSet]) -> list[PodSet]:
+        """Pods that others must sit beside, then those with the least room to spare."""
+
+        def ease(pod_set: PodSet) -> tuple[bool, float]:
+            rules = pod_set[0].shape.pod_rules
+            follows = rules is not None and any(
+                all(each.query != term.query for each in pod_set[0].peers) for term in rules.beside
+            )
+            return follows, self._fit.room_when_empty(pod_set[0])
+
+        return sorted(pod_sets, key=ease) if len(pod_sets) > 1 else pod_sets
+
+    def affinity_domains(
+        self, pod_sets: list[PodSet], room: Mapping[str, Amounts]
+    ) -> Iterator[Mask]:
+        """For a gang that must sit together, the domains that might take it, roomiest first."""
+        bound = [
+            pod_set
+            for pod_set in pod_sets
+            if pod_set[0].shape.pod_rules and pod_set[0].shape.pod_rules.beside
+        ]
+        if not bound:
+            return
+        pod_set = max(bound, key=len)
+        assert pod_set[0].shape.pod_rules is not None
+        columns = [
+            self._nodes.label(term.topology_key) for term in pod_set[0].shape.pod_rules.beside
+        ]
+        codes = max(columns, key=lambda column: len(column.code_of)).codes
+        slots = np.bincount(codes, self._fit.slots(pod_set[0], room))
+        slots[0] = 0
+        for code in np.argsort(-slots, kind="stable")[:_DOMAINS_TRIED]:
+            if slots[code] >= len(pod_set):
+                yield codes == code
+
+    def _place_parts(self, demand: Demand, within: Mask | None) -> list[Assignment] | None:
+        if not demand.job.subgroups:
+            return self._place_runs(demand.pod_sets, within)
+        assignments: list[Assignment] = []
+        for part, pod_sets in demand.parts():
+            choices = iter([within])
+            if part:
+                choices = self.domains(demand.job, part, pod_sets, within, self._nodes.free)
+            placed = next(
+                filter(None, (self._place_runs(pod_sets, each) for each in choices)), None
+            )
+            if placed is None:
+                return None
+            assignments += placed
+        return assignments
+
+    def _place_runs(self, pod_sets: list[PodSet], within: Mask | None) -> list[Assignment] | None:
+        if within is not None and not self.has_room(pod_sets, self._nodes.free, within):
+            return None
+        if (assignments := self._greedy(pod_sets, within)) or self._greedy_is_exact(pod_sets):
+            return assignments
+        if not self.has_room(pod_sets, self._nodes.free, within):
+            return None
+        ordered = self.hardest_first(pod_sets)
+        if ordered != pod_sets and (assignments := self._greedy(ordered, within)):
+            return assignments
+        for domain in self.affinity_domains(pod_sets, self._nodes.free):
+            if assignments := self._greedy(ordered, domain if within is None else domain & within):
+                return assignments
+        if len(pod_sets) > 1 and (assignments := self._tightest(ordered, within)):
+            return assignments
+        if sum(map(len, pod_sets)) > _LARGEST_BACKTRACKED_GANG:
+            return None
+        return self._backtrack(ordered, within, self.effort + _BACKTRACKING_STEPS, [])
+
+    def _greedy_is_exact(self, pod_sets: list[PodSet]) -> bool:
+        # The node of the first pod to use an unbound claim decides where the others may go.
+        claims = map(self._claims.get, pod_sets[0][0].shape.volume_claims)
+        return _greedy_is_exact(pod_sets) and all(each is None or each.bound for each in claims)
+
+    def _greedy(self, pod_sets: list[PodSet], within: Mask | None) -> list[Assignment] | None:
+        savepoint, assignments = self._txn.savepoint(), []
+        for pod_set in pod_sets:
+            done = 0
+            while done < len(pod_set):
+                rows = self._fit.choose(pod_set[done], len(pod_set) - done, within)
+                if not rows:
+                    self._txn.rollback(savepoint)
+                    return None
+                for row in rows:
+                    assignments.append(self.put(pod_set[done], row))
+                    done += 1
+        return assignments
+
+    def _tightest(self, pod_sets: list[PodSet], within: Mask | None) -> list[Assignment] | None:
+        """Best fit, whatever the scores say, keeping clear of the nodes that later runs need."""
+        savepoint, assignments = self._txn.savepoint(), []
+        free = self._nodes.free
+        for index, pod_set in enumerate(pod_sets):
+            later = list({each[0].shape: each[0] for each in pod_sets[index + 1 :]}.values())[:8]
+            for task in pod_set:
+                scores, _ = self._fit.scores(task, within)
+                if scores is None:
+                    self._txn.rollback(savepoint)
+                    return None
+                rows = (scores > -np.inf).nonzero()[0]
+                left = {name: column[rows] for name, column in free.items()}
+                lost = np.zeros(len(rows))
+                for other in later:
+                    before = self._fit.slots(other, free)
+                    after = before[rows]
+                    for name, value in other.shape.footprint.items():
+                        after = np.minimum(
+                            after, (left[name] - task.shape.footprint.get(name, 0)) // value
+                        )
+                    lost += (before[rows] - np.maximum(after, 0)) / max(before.sum(), 1)
+                spare = self._fit.slots(task, free)[rows]
+                assignments.append(self.put(task, int(rows[np.lexsort((spare, lost))[0]])))
+        return assignments
+
+    def _backtrack(
+        self, pod_sets: list[PodSet], within: Mask | None, until: int, assignments: list[Assignment]
+    ) -> list[Assignment] | None:
+        """Place `runs`, the rest of a gang that has `spots` so far."""
+        # With affinity or spread, which member goes next matters too.
+        order_matters = any(pod_set[0].shape.pod_rules for pod_set in pod_sets)
+        for pod_set in pod_sets if order_matters else pod_sets[:1]:
+            task = pod_set[0]
+            rest = [left for each in pod_sets if (left := each[1:] if each is pod_set else each)]
+            for row in self._rows_to_try(task, within, assignments):
+                if self.effort >= until:
+                    return None
+                savepoint = self._txn.savepoint()
+                placed = [*assignments, self.put(task, row)]
+                if not rest:
+                    return placed
+                if self.has_room(rest, self._nodes.free, within):
+                    if found := self._backtrack(rest, within, until, placed):
+                        return found
+                self._txn.rollback(savepoint)
+        return None
+
+    def _rows_to_try(
+        self, task: Task, within: Mask | None, assignments: list[Assignment]
+    ) -> list[int]:
+        scores, _ = self._fit.scores(task, within)
+        if scores is None:
+            return []
+        # Equal pods in either order are the same placement, unless rules care for order.
+        if (
+            assignments
+            and assignments[-1].task.shape is task.shape
+            and not (task.shape.pod_rules or task.peers)
+        ):
+            scores[: assignments[-1].row] = -np.inf
+        rows: list[int] = np.argsort(-scores)[: np.count_nonzero(scores > -np.inf)].tolist()
+        return rows
+
+
+def _greedy_is_exact(pod_sets: list[PodSet]) -> bool:
+    """Whether no other choice of nodes could have placed more of these pods."""
+    if len(pod_sets) > 1:
+        return False
+    rules = pod_sets[0][0].shape.pod_rules
+    if rules is None or len(pod_sets[0]) == 1:
+        return True
+    keys = {term.topology_key for term in rules.apart}
+    keys |= {spread.rule.topology_key for spread in rules.spread}
+    return not rules.beside and len(keys) <= 1

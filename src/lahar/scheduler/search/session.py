@@ -1,0 +1,96 @@
+"""The pieces that every action works with."""
+
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import Task
+from lahar.cluster.nodes.arrays import Mask
+from lahar.cluster.state import Cluster
+from lahar.cluster.transaction import Transaction
+from lahar.scheduler.framework.hooks import Admission, Shortfall, Vote
+from lahar.scheduler.framework.meter import Meter
+from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.framework.verdict import Verdict
+from lahar.scheduler.search.demand import Demand, Selector
+from lahar.scheduler.search.fit import Fit
+from lahar.scheduler.search.node_candidates import Candidates
+from lahar.scheduler.search.placement import Placer
+from lahar.scheduler.search.room import Room, RoomSearch
+
+
+class Session:
+    """The cluster under one configuration."""
+
+    def __init__(self, cluster: Cluster, policy: Policy, meter: Meter | None = None) -> None:
+        self.meter = meter or Meter()
+        self.cluster = cluster
+        self.policy = policy
+        self.txn = Transaction(cluster)
+        self.fit = Fit(cluster, policy)
+        self.placer = Placer(cluster, policy, self.fit, self.txn)
+        self.selector = Selector(policy, self.fit)
+
+    def refresh(self, now: float) -> bool:
+        """Get the plugins ready for a cycle. Returns whether queues' shares changed."""
+        changed, meter = False, self.meter
+        self.policy.label_quota.refresh()
+        self.policy.disrupted_nodes.now = now
+        for entry in self.policy.refreshing:
+            with meter.timing(meter.plugins, entry.config.name):
+                changed |= entry.plugin.refresh(now)
+        return changed
+
+    def admit(self, admission: Admission) -> Vote:
+        with self.meter.timing(self.meter.actions, "enqueue"):
+            return self.policy.admit(admission)
+
+    def demands(self, job: Job) -> list[Demand]:
+        return self.selector.demands(job, self._room_for)
+
+    def _room_for(self, task: Task) -> int:
+        slots = self.fit.slots(task, self.cluster.nodes.free)
+        for rejection in self.fit.conflicts(task):
+            # Another member of its gang may be what it must sit beside.
+            if rejection.verdict is Verdict.BUSY:
+                slots *= ~rejection.nodes
+        return int(slots.sum())
+
+    def pool(self, demand: Demand) -> int:
+        """The nodes that any of its pods can use, as a set of bits."""
+        pool = 0
+        for pod_set in demand.pod_sets:
+            pool |= self.fit.pool(pod_set[0])
+        return pool
+
+    def could_ever_start(self, demand: Demand) -> bool:
+        return (
+            self.placer.could_ever_fit(demand)
+            and not self.over_capability(demand)
+            and not self.barred(demand)
+        )
+
+    def barred(self, demand: Demand) -> bool:
+        """Whether some member's volumes or affinity rule out every node, whoever leaves."""
+        for task in (pod_set[0] for pod_set in demand.pod_sets):
+            # With pod affinity, a `never` may only mean that another member must be placed first.
+            rules = task.shape.pod_rules
+            if len(demand.pod_sets) == 1 if rules and rules.beside else task.shape.volume_claims:
+                usable = self.fit.possible(task).copy()
+                for rejection in self.fit.conflicts(task):
+                    if rejection.verdict is Verdict.NEVER:
+                        usable &= ~rejection.nodes
+                if not usable.any():
+                    return True
+        return False
+
+    def over_capability(self, demand: Demand) -> Shortfall | None:
+        """The hard limit that the demand alone would break, with its queue empty."""
+        excesses = (each.excess(demand.queue, demand.amounts) for each in self.policy.quotas)
+        return next(filter(None, excesses), None) or self.over_label_quota(demand, empty=True)
+
+    def over_label_quota(self, demand: Demand, *, empty: bool = False) -> Shortfall | None:
+        return self.policy.label_quota.shortfall(demand.pod_sets, self.fit.possible, empty=empty)
+
+    def find_room(
+        self, demand: Demand, candidates: Candidates, within: Mask | None = None
+    ) -> Room | None:
+        parts = (self.cluster, self.policy, self.fit, self.placer, self.txn)
+        return RoomSearch(*parts, demand, candidates, within).find()

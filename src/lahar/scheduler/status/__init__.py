@@ -1,0 +1,1 @@
+"""Writes the status of PodGroups, pods and Queues."""

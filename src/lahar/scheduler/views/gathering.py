@@ -1,0 +1,67 @@
+"""Gathers the scheduler's figures."""
+
+from collections.abc import Iterator
+
+from lahar.api.quantity import PODS, add
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.task import State
+from lahar.cluster.state import Cluster
+from lahar.scheduler.binding.dispatch import Dispatcher
+from lahar.scheduler.cycle.loop import Cycle
+from lahar.scheduler.rules.queue_limits import QueuePlugin, dominant_share
+from lahar.scheduler.views.stats import CardStats, JobStats, QueueStats, Stats
+
+
+def gather(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
+    cluster = cycle.session.cluster
+    plugins = (entry.plugin for entry in cycle.session.policy.entries)
+    shares = next((each for each in plugins if isinstance(each, QueuePlugin)), None)
+
+    def of_queue(queue: Queue) -> QueueStats:
+        allocated = {name: queue.usage(name) for name in queue.allocated if name != PODS}
+        request, inqueue = dict(allocated), dict(queue.declared)
+        add(request, queue.wanted)
+        add(inqueue, queue.backlog)
+        return QueueStats(
+            name=queue.name,
+            weight=queue.spec.weight,
+            share=shares.share(queue) if shares else 0.0,
+            overused=shares is not None and shares.borrows(queue),
+            allocated=allocated,
+            request=request,
+            inqueue=inqueue,
+            deserved=shares.deserved(queue) if shares else {},
+            capacity=dict(queue.capability),
+            real_capacity={
+                name: min(total, queue.capability.get(name, total))
+                for name, total in cluster.nodes.total.items()
+                if name != PODS
+            },
+        )
+
+    def of_job(job: Job, queue: Queue) -> JobStats:
+        namespace, _, name = job.key.partition("/")
+        share = dominant_share(job.allocated, cluster.nodes.total)
+        taken = job.placed_at - job.created if job.placed_at else None
+        pending = job.states[State.PENDING]
+        return JobStats(namespace, name, queue.name, share, pending, taken, job.created)
+
+    return Stats(
+        queues=[of_queue(queue) for queue in cluster.queues.by_name.values() if queue.object],
+        jobs=[of_job(job, job.queue) for job in cluster.jobs.values() if job.queue and job.group],
+        cards=list(_vgpu_cards(cluster)),
+        waiting_jobs=sum(bool(job.pending) or not job.admitted for job in cycle.line.places),
+        holds=len(cycle.holds.plans),
+        counts={**dispatcher.counts, "eviction searches": cycle.turns.evictions.searches},
+        last_victims=dispatcher.last_victims,
+    )
+
+
+def _vgpu_cards(cluster: Cluster) -> Iterator[CardStats]:
+    for row, cards in cluster.cards.cards.items():
+        stats = [CardStats(cluster.nodes.names[row], each.uuid, each.memory, []) for each in cards]
+        for task in cluster.tasks_on.get(row, ()) if cards else ():
+            for grant in task.cards:
+                stats[grant.card].pods.append((task.pod.metadata.name, grant.memory, grant.cores))
+        yield from (each for each in stats if each.uuid)

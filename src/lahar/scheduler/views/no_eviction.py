@@ -1,0 +1,59 @@
+"""Why evicting would not start a job, by the switch or protection that is responsible."""
+
+from collections.abc import Sequence
+
+from lahar.cluster.model.task import Task
+from lahar.scheduler.search.demand import Demand
+from lahar.scheduler.search.session import Session
+from lahar.scheduler.search.victims import VictimRules, Victims
+
+_REASONS_NAMED = 4
+
+
+def why_not_evict(
+    session: Session, actions: Sequence[VictimRules], demand: Demand, now: float, *, census: bool
+) -> list[str]:
+    """A line for each evicting action. Only a `census` looks at the running pods, one by one."""
+    if not actions:
+        return ["neither preempt nor reclaim is among the actions"]
+    lines = []
+    for rules in actions:
+        reason = rules.bars_claimant(demand, session.cluster)
+        if not reason and census:
+            reason = _census(session, rules, demand, now)
+        lines.append(f"{rules.action}: {reason or 'the pods that may go would not make room'}")
+    return lines
+
+
+def _census(session: Session, rules: VictimRules, demand: Demand, now: float) -> str:
+    victims = Victims(session.cluster, rules, demand, now)
+    victims.breaking = rules.may_break
+    spared = victims.spared
+    taken: dict[Task, None] = {}
+    with session.txn.dry_run():
+        for task in sorted(victims, key=victims.price):
+            if task in taken:
+                continue
+            unit, reason = victims.judge(task, taken)
+            if reason:
+                spared[reason] += 1
+                continue
+            for each in unit:
+                taken[each] = None
+                session.txn.remove(each)
+        shortfall = session.policy.shortfall(demand.queue, demand.amounts)
+        enough = not (shortfall and not shortfall.soft) and session.placer.place(demand)
+    parts = [
+        f"{pods(count)} {'stays' if count == 1 else 'stay'} because {why}"
+        for why, count in (+spared).most_common(_REASONS_NAMED)
+    ]
+    if taken and enough:
+        parts.insert(0, "the room that evicting would free is not this job's to take")
+    elif taken:
+        parts.insert(0, f"evicting the {pods(len(taken))} that may go would not be enough")
+    nobody = "other queues run no pods" if rules.reclaim else "its queue runs no other pods"
+    return "; ".join(parts) or nobody
+
+
+def pods(count: int) -> str:
+    return "1 pod" if count == 1 else f"{count} pods"

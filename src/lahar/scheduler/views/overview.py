@@ -1,0 +1,183 @@
+"""The cluster at a glance, as plain data for the live page. Every list in it is capped."""
+
+import heapq
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+from lahar.api.quantity import CPU, is_gpu
+from lahar.api.writes import Evict
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.task import NOWHERE
+from lahar.cluster.state import Cluster
+from lahar.scheduler.cycle.loop import Cycle
+from lahar.scheduler.queueing.pending import Lane
+from lahar.scheduler.rules.queue_limits import QueuePlugin
+from lahar.scheduler.views.diagnosis import Diagnoses
+from lahar.scheduler.views.forecast import expected_starts, foreseeable, may_be_overtaken
+from lahar.scheduler.views.occupancy import Occupancy, occupancy
+
+MOST_QUEUES = 200
+MOST_WAITING = 100
+MOST_EVICTIONS = 30
+_NODES_NAMED = 4
+
+
+class QueueRow(NamedTuple):
+    """Amounts are GPUs, or CPUs in a cluster that has none, and include descendants."""
+
+    name: str
+    depth: int
+    state: str
+    used: float
+    deserved: float | None
+    guarantee: float | None
+    capability: float | None
+    waiting: int
+
+
+class WaitingRow(NamedTuple):
+    job: str
+    queue: str
+    priority: int
+    since: float
+    cause: str
+    reason: str | None
+    """None if there was no time to work it out."""
+    start: float | None
+    may_be_overtaken: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Eviction:
+    """Pods of one job that went for one cause."""
+
+    time: float
+    job: str
+    cause: str
+    pods: int = 0
+    nodes: tuple[str, ...] = ()
+    """The first few."""
+
+
+class Overview(NamedTuple):
+    now: float
+    queues: list[QueueRow]
+    """Parents before their children."""
+    queue_count: int
+    waiting: list[WaitingRow]
+    waiting_count: int
+    occupancy: Occupancy
+    evictions: list[Eviction]
+
+
+class Evictions:
+    """The latest that this process made, newest first."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.recent: deque[Eviction] = deque(maxlen=MOST_EVICTIONS)
+
+    def note(self, write: Evict, now: float) -> None:
+        task = self._cluster.tasks.get(write.target.key)
+        job = task.job.name if task and task.job else write.target.key
+        entry = Eviction(now, job, write.message)
+        for earlier in self.recent:
+            if (earlier.job, earlier.cause) == (job, write.message) and now - earlier.time < 10:
+                self.recent.remove(entry := earlier)
+                break
+        nodes = entry.nodes
+        if task and task.row != NOWHERE:
+            nodes = tuple(dict.fromkeys((*nodes, self._cluster.nodes.names[task.row])))
+        self.recent.appendleft(replace(entry, pods=entry.pods + 1, nodes=nodes[:_NODES_NAMED]))
+
+
+def overview(
+    cycle: Cycle, evictions: Evictions, now: float, has_time: Callable[[], bool]
+) -> Overview:
+    """Reasons, and then estimates, are costly, so they are worked out only while `has_time`."""
+    cluster = cycle.session.cluster
+    nodes = occupancy(cluster, cycle.session.policy)
+    waiting: Counter[Queue] = Counter()
+    for lane in cycle.line.lanes.values():
+        for queue in lane.queue.path:
+            waiting[queue] += len(lane.jobs)
+    return Overview(
+        now,
+        list(islice(_queues(cycle, waiting, nodes.gpus), MOST_QUEUES)),
+        len(cluster.queues.by_name),
+        list(_waiting(cycle, now, has_time)),
+        len(cycle.line.places),
+        nodes,
+        list(evictions.recent),
+    )
+
+
+def _queues(cycle: Cycle, waiting: Counter[Queue], gpus: bool) -> Iterator[QueueRow]:
+    plugins = (entry.plugin for entry in cycle.session.policy.entries)
+    shares = next((each for each in plugins if isinstance(each, QueuePlugin)), None)
+
+    def measure(amounts: Mapping[str, float]) -> float | None:
+        if not gpus:
+            return amounts.get(CPU, 0) / 1000 or None
+        named = [n for name, n in amounts.items() if is_gpu(name)]
+        return sum(named) if named else None
+
+    stack = [cycle.session.cluster.queues.root]
+    while stack:
+        queue = stack.pop()
+        # Idle queues come last, so they are the ones that the cap leaves out.
+        stack += sorted(
+            queue.children,
+            key=lambda each: (not (waiting[each] or any(each.allocated.values())), each.name),
+            reverse=True,
+        )
+        missing = "Missing" if queue.path[1:] else "Open"
+        yield QueueRow(
+            name=queue.name,
+            depth=len(queue.path) - 1,
+            state=(queue.object.status.state or "Open") if queue.object else missing,
+            used=measure(queue.allocated) or 0,
+            deserved=measure(shares.deserved(queue)) if shares else None,
+            guarantee=measure(queue.guarantee) if shares else None,
+            capability=measure(queue.capability) if shares else None,
+            waiting=waiting[queue],
+        )
+
+
+def _waiting(cycle: Cycle, now: float, has_time: Callable[[], bool]) -> Iterator[WaitingRow]:
+    line, diagnoses = _first_in_line(cycle), Diagnoses(cycle, now, depth=0)
+    reasons = {job: diagnoses.of(job) for job, _ in line if has_time()}
+    starts = expected_starts(cycle, foreseeable(cycle, MOST_WAITING), now, has_time)
+    for job, lane in line:
+        diagnosis = reasons.get(job)
+        yield WaitingRow(
+            job=job.name,
+            queue=lane.queue.name,
+            priority=job.priority,
+            since=job.created,
+            cause=lane.wait.cause.value if lane.wait else "new",
+            reason=diagnosis.message if diagnosis else None,
+            start=starts.get(job),
+            may_be_overtaken=job in starts and may_be_overtaken(cycle, job, now),
+        )
+
+
+def _first_in_line(cycle: Cycle) -> list[tuple[Job, Lane]]:
+    """In the order of their turns, were none of them to start."""
+    lanes, policy = cycle.line.lanes.values(), cycle.session.policy
+    queue_keys = {queue: policy.queue_key(queue) for queue in {lane.queue for lane in lanes}}
+
+    def order(lane: Lane, index: int = 0) -> tuple[object, ...]:
+        return not lane.urgent, [] if lane.urgent else queue_keys[lane.queue], lane.keys[index]
+
+    places = [
+        (lane, index)
+        for lane in heapq.nsmallest(MOST_WAITING, lanes, key=order)
+        for index in range(min(len(lane.jobs), MOST_WAITING))
+    ]
+    first = heapq.nsmallest(MOST_WAITING, places, key=lambda place: order(*place))
+    return [(lane.jobs[index], lane) for lane, index in first]
