@@ -13,8 +13,8 @@ from lahar.api.meta import Object, ObjectMeta
 from lahar.api.pod import Pod, PodSpec
 from lahar.api.quantity import GPU, parse_resources
 from lahar.api.scheduling import PodGroup, Queue
-from lahar.cluster.model import job, task
 from lahar.cluster.cards import VGPU_NUMBER
+from lahar.cluster.model import job, task
 from lahar.scheduler.checker.binds import objections
 from lahar.scheduler.checker.record import Record, total
 from lahar.sim.history import FINAL_PHASES

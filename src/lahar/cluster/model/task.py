@@ -33,9 +33,26 @@ class State(IntEnum):
 
 class Task:
     __slots__ = (
-        "cards", "declared_limit", "is_placeholder", "gone_by", "job", "key", "lenders", "order",
-        "peers", "planned", "pod", "preemptable", "priority", "role", "row", "shape",
-        "shielded_until", "started", "state", "subgroup",
+        "cards",
+        "declared_limit",
+        "gone_by",
+        "is_placeholder",
+        "job",
+        "key",
+        "lenders",
+        "order",
+        "peers",
+        "planned",
+        "pod",
+        "preemptable",
+        "priority",
+        "role",
+        "row",
+        "shape",
+        "shielded_until",
+        "started",
+        "state",
+        "subgroup",
     )  # fmt: skip
 
     def __init__(self, pod: Pod, shape: Shape, *, is_placeholder: bool = False) -> None:
