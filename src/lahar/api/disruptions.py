@@ -145,7 +145,10 @@ def _ended_before(pod: Pod, moment: float) -> bool:
 def _lost_containers(pod: Pod) -> bool:
     """Whether it has a container whose end neither the runtime nor the kubelet saw."""
     # A pod that is deleted before it starts gets the second reason too.
-    reasons = ("Unknown",) if pod.terminating else ("Unknown", "ContainerStatusUnknown")
+    earlier = 0 < pod.status.observed_generation < pod.metadata.generation
+    reasons = (
+        ("Unknown",) if pod.terminating and not earlier else ("Unknown", "ContainerStatusUnknown")
+    )
     containers = (*pod.status.container_statuses, *pod.status.init_container_statuses)
     endings = (each.state.terminated for each in containers)
     return any(ending and ending.reason in reasons for ending in endings)

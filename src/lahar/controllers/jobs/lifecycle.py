@@ -6,8 +6,6 @@ shown. So a crash or a lost answer can delay an action, but can neither repeat n
 """
 
 from collections.abc import Collection
-from functools import cache
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,9 +19,10 @@ from lahar.controllers.commands import is_for_predecessor
 from lahar.controllers.jobs import phases, status
 from lahar.controllers.jobs.context import Context
 from lahar.controllers.jobs.creation import Creation
+from lahar.controllers.jobs.decisions import Decision, answer, lost_pods
 from lahar.controllers.jobs.disruptions import Disruptions
 from lahar.controllers.jobs.fixtures import Fixtures, sizes_of
-from lahar.controllers.jobs.indexes import Indexes, ascending, from_text, to_text
+from lahar.controllers.jobs.indexes import Indexes
 from lahar.controllers.jobs.plan import Plan
 from lahar.controllers.jobs.pods import claim_names
 from lahar.controllers.jobs.progress import (
@@ -33,7 +32,7 @@ from lahar.controllers.jobs.progress import (
     may_reach_min_success,
     next_phase,
 )
-from lahar.controllers.jobs.record import RECORD, Alarm, Memory, Record, Restart, record_of
+from lahar.controllers.jobs.record import RECORD, Memory, Record, record_of
 from lahar.controllers.jobs.roster import Roster, Sightings
 from lahar.controllers.jobs.supply import Supply
 from lahar.controllers.jobs.tracking import Tracker
@@ -43,17 +42,6 @@ REPORT_DELAY = 1.0
 """Changes to the counts and the record are gathered for this long, to go out in one write."""
 STRANDED_PATIENCE = 60.0
 """How long a Job may have no pod on a node, and too few left for a gang, before it is Failed."""
-
-
-class Decision(NamedTuple):
-    path: list[str]
-    """The phases to pass through."""
-    action: str = ""
-    cause: str = ""
-    restart: Restart | None = None
-    command: str = ""
-    free: bool = False
-    """Whether a restart uses no retry, as the Job is not at fault."""
 
 
 class Lifecycle:
@@ -89,7 +77,7 @@ class Lifecycle:
         decision = self._decide(counts, now) or self._give_up(counts, pods, now)
         if decision is None or not self._changes_course(decision):
             self._act(pods, now)
-            self._track()
+            self._tracker.work(job, self._unsaved)
         if self._agenda.busy(self._ref):
             return
         if decision:
@@ -103,16 +91,13 @@ class Lifecycle:
         self.roster.fill(pods, now)
         self.roster.memory_changed |= self.roster.memory.stored_in(record) != record
 
-    def _track(self) -> None:
-        @cache
-        def unsaved(task: str) -> Indexes:
-            if self._phase in phases.FINAL:
-                return 0
-            if self._disruptions.patch(self._job):
-                return ~0
-            return self.roster.memory.differences(self._stored, task)
-
-        self._tracker.work(self._job, unsaved)
+    def _unsaved(self, task: str) -> Indexes:
+        """The task's pods of which something is known that is not stored yet."""
+        if self._phase in phases.FINAL:
+            return 0
+        if self._disruptions.patch(self._job):
+            return ~0
+        return self.roster.memory.differences(self._stored, task)
 
     def _follow(self, job: Job, pods: Collection[Pod], now: float) -> None:
         old, new, memory = self._job.status, job.status, self.roster.memory
@@ -190,7 +175,7 @@ class Lifecycle:
         if roster.memory.alarms:
             alarm = min(roster.memory.alarms)
             if alarm.due <= now:
-                decision = self._answer(alarm)
+                decision = answer(self._job, roster, alarm)
                 return decision._replace(path=path + decision.path)
             self._agenda.wake_at(alarm.due)
         while phase in phases.ACTIVE and (after := next_phase(roster, phase, counts)) != phase:
@@ -217,27 +202,6 @@ class Lifecycle:
             return None
         cause = f"{counts.failed} of its pods failed, and the others cannot start without them"
         return Decision([phases.FAILED], cause=cause)
-
-    def _answer(self, alarm: Alarm) -> Decision:
-        task = self._plan.tasks.get(alarm.task)
-        index = next(ascending(self.roster.memory.alarms[alarm]), 0)
-        origin = f"pod {self._job.metadata.name}-{alarm.task}-{index}" if task else "the PodGroup"
-        action, cause = alarm.action, f"{alarm.event} of {origin}"
-        # A pod often fails because a peer was disrupted. So a restart is free if it replaces
-        # any disrupted pod, and each of those can excuse only one.
-        disrupted = self.roster.memory.disrupted
-        if task is None or action not in phases.PARTIAL_RESTARTS:
-            phase = phases.STOPS.get(action, phases.RESTARTING)
-            return Decision([phase], action, cause, free=any(disrupted.values()))
-        pods = {
-            phases.RESTART_TASK: task.wanted,
-            phases.RESTART_PARTITION: task.partition_of(index),
-            phases.RESTART_POD: 1 << index,
-        }[action]
-        number = self._job.status.retry_count + self._record.free_restarts + 1
-        restart = Restart(task.name, to_text(pods), number)
-        free = bool(disrupted.get(task.name, 0) & pods)
-        return Decision([phases.RESTARTING], action, cause, restart, free=free)
 
     def _decide_restarting(self) -> Decision | None:
         plan, roster = self._plan, self.roster
@@ -313,8 +277,10 @@ class Lifecycle:
     def _store(self, decision: Decision, pods: Collection[Pod], now: float) -> None:
         job, action, phase = self._job, decision.action, decision.path[-1]
         record, memory = self._record, self.roster.memory
-        if action and phase == phases.RESTARTING and self._loses_node(decision, pods, now):
-            decision = decision._replace(free=True)
+        if action and phase == phases.RESTARTING:
+            for pod in lost_pods(job, decision.restart, pods, self._context.is_down):
+                self._disruptions.note(pod, Cause.NODE_LOST, again=False, now=now)
+                decision = decision._replace(free=True)
         why = action, decision.cause
         if not action and self._phase in phases.AFTER_STOPPING:
             why = job.status.state.reason, job.status.state.message
@@ -356,24 +322,6 @@ class Lifecycle:
             free = "; it uses no retry" if decision.free and phase == phases.RESTARTING else ""
             message = f"{action} because of {decision.cause}{free}"
             self._agenda.tell(job.ref, "ExecuteAction", message)
-
-    def _loses_node(self, decision: Decision, pods: Collection[Pod], now: float) -> bool:
-        """Whether a restart replaces pods on a node that is down.
-
-        Their peers fail long before Kubernetes gives up on the node and evicts them.
-        """
-        restart, job = decision.restart, self._job.metadata.name
-        if restart:
-            names = {f"{job}-{restart.task}-{i}" for i in ascending(from_text(restart.pods))}
-            pods = [pod for pod in pods if pod.metadata.name in names]
-        lost = [
-            pod
-            for pod in pods
-            if not (pod.finished or pod.terminating) and self._context.is_down(pod.spec.node_name)
-        ]
-        for pod in lost:
-            self._disruptions.note(pod, Cause.NODE_LOST, again=False, now=now)
-        return bool(lost)
 
     def _report(self, counts: Counts, now: float) -> None:
         """Store the counts and the record, if they are due and differ from what is stored."""
@@ -424,4 +372,4 @@ class Lifecycle:
         else:
             roster.memory_changed = roster.urgent = False
             self._tracker.recheck()
-            self._track()
+            self._tracker.work(job, self._unsaved)

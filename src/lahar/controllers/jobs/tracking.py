@@ -78,11 +78,14 @@ class Tracker:
 
     def work(self, job: Job, unsaved: Callable[[str], Indexes]) -> None:
         """`unsaved` gives the pods of a task of which something is known that is not stored."""
+        masks: dict[str, Indexes] = {}
         for name in list(self._due):
             verb, pod, task, bit = self._chores[name]
             if self._agenda.busy(pod.ref):
                 continue
-            if verb is Verb.RELEASE and unsaved(task) & bit:
+            if task not in masks:
+                masks[task] = unsaved(task)
+            if verb is Verb.RELEASE and masks[task] & bit:
                 self._parked[name] = None
                 self.urgent |= pod.terminating
             elif self._agenda.afford():
