@@ -1,5 +1,6 @@
 """Pods that a node rejects, evicts or loses."""
 
+import random
 from itertools import pairwise
 
 import pytest
@@ -24,6 +25,7 @@ from tests.controllers.support import (
     status,
     warnings,
 )
+from tests.controllers.test_faults import shaky
 
 
 def kubelet(state, at=None, name="n1", **options):
@@ -168,3 +170,31 @@ def test_a_failed_pod_tells_whether_it_was_disrupted(shown, deleted, cause):
 def test_disruptions_that_cannot_be_read_do_not_stop_a_job(text):
     sim = running(job("a", status={"controlledResources": {DISRUPTIONS: text}}))
     assert (causes(sim), sim.running("a")) == ([], 1)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_through_faults_no_disruption_uses_a_retry_or_counts_as_success(seed):
+    rng = random.Random(seed)
+    action = rng.choice([None, "RestartJob", "RestartTask", "RestartPod"])
+    events = rng.choice([["PodFailed"], ["PodEvicted"], ["PodFailed", "PodEvicted"]])
+    marks = {"lahar.dev/exit-code-on-term": rng.choice(["0", "143"])}
+    options = {"run_for": 900, "annotations": marks}
+    tasks = [
+        task(name, 2, terminationGracePeriodSeconds=rng.choice([0, 2, 30]), **options)
+        for name in "xy"
+    ]
+    policies = [{"events": events, "action": action}] if action else []
+    sim = shaky(seed, job("a", *tasks, policies=policies, spec={"maxRetry": 1}))
+    for _ in range(8):
+        live = [p for p in sim.run_for(rng.choice([1, 7, 60])).all(Pod) if p.spec.node_name]
+        live = [each.metadata.name for each in live if not (each.finished or each.terminating)]
+        trouble = rng.choice(["preempt", "preempt", "evicting", "rejecting", "down"])
+        if trouble == "preempt":
+            preempt(sim, *rng.sample(live, min(len(live), 2)))
+        else:
+            sim.submit(kubelet(trouble), kubelet("up", sim.now + 10))
+    sim.run()
+    assert (phase(sim), status(sim).retry_count) == ("Completed", 0)
+    last = {run.pod: run for run in sim.runs("a")}.values()
+    assert [(run.outcome, run.end - run.start > 899) for run in last] == [("succeeded", True)] * 4
+    assert not any(each.metadata.finalizers for each in sim.all(Pod))

@@ -117,10 +117,14 @@ class PodWorker:
         return self._status("Running", {"running": {"startedAt": stamp}}, stamp)
 
     def _evict(self, stamp: str) -> Manifest:
-        status = self._end(self._script.exit_code_on_term, stamp)
-        status |= {"phase": "Failed", "reason": "Evicted"}
+        evicted = {"phase": "Failed", "reason": "Evicted"}
         if self._state is not KubeletState.EVICTING:
-            return status | {"message": "The pod used more local storage than its limit"}
+            # It is killed at once, and its containers are removed before their end is seen.
+            self._finished = True
+            state = {"terminated": {"exitCode": _KILLED, "reason": "ContainerStatusUnknown"}}
+            message = "The pod used more local storage than its limit"
+            return self._status("Failed", state, stamp) | evicted | {"message": message}
+        status = self._end(self._script.exit_code_on_term, stamp) | evicted
         # Only an eviction for the node's sake gets the condition.
         message = "The node was low on memory"
         status["conditions"].append(disruption_target("TerminationByKubelet", message, stamp))
