@@ -7,8 +7,10 @@ import pytest
 from lahar.api.core import ConfigMap
 from lahar.api.meta import Object
 from lahar.api.scheduling import PodGroup
+from lahar.kube.cache import Cache
 from lahar.kube.client import connect
 from lahar.kube.informer import Informer
+from lahar.scheduler.engine import Scheduler
 from tests.builders import manifest, pod_group
 from tests.live import eventually
 from tests.proxy import Proxy, expired_watch, refusal
@@ -113,6 +115,30 @@ def test_catching_up_is_patient_with_a_slow_connection(bare_cluster, caplog):
 
     assert len(attempts) == 1
     assert "Cannot watch" not in caplog.text
+
+
+def test_kinds_catch_up_on_only_a_few_new_connections_at_a_time(cluster):
+    proxy, opening, crowds = Proxy(cluster, admin=True), set(), []
+
+    async def count(request):
+        if request.query.get("timeoutSeconds") == "1":
+            opening.add(request.path)
+            crowds.append(len(opening))
+            await asyncio.sleep(0.1)
+            opening.remove(request.path)
+
+    async def take_over():
+        async with connect(proxy.kubeconfig) as client, asyncio.TaskGroup() as tasks:
+            cache = Cache(client, Scheduler.watches)
+            running = tasks.create_task(cache.run())
+            await cache.until_synced()
+            await cache.catch_up()
+            running.cancel()
+
+    proxy.intercept = count
+    cluster.call(take_over())
+
+    assert len(crowds) >= len(Scheduler.watches) > 4 >= max(crowds)
 
 
 def test_a_passing_404_forgets_nothing(bare_cluster):

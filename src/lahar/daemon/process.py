@@ -34,10 +34,17 @@ def start_logging(level: int = logging.INFO) -> None:
     logging.getLogger("lahar").setLevel(level)
     # It logs a traceback for each malformed request, so a port scan could fill the log.
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    logging.getLogger("asyncio").addFilter(_is_not_an_abandoned_connection)
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+def _is_not_an_abandoned_connection(record: logging.LogRecord) -> bool:
+    """uvloop logs a traceback for a TLS connection that we give up as its handshake ends."""
+    closed = record.exc_info and str(record.exc_info[1]).endswith("the handler is closed")
+    return not (closed and record.getMessage().startswith("Fatal error on SSL protocol"))
 
 
 def run_until_signalled(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:

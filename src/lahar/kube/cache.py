@@ -8,6 +8,8 @@ from lahar.api.meta import Object, Ref
 from lahar.kube.client import Client
 from lahar.kube.informer import WATCH_SECONDS, Informer
 
+_HANDSHAKES = 4  # on a slow CPU, all kinds at once would each be too slow for their time limit
+
 
 class Listener(Protocol):
     def changed(self, obj: Object, gone: bool) -> None: ...
@@ -44,7 +46,9 @@ class Cache:
             await informer.synced.wait()
 
     async def catch_up(self) -> None:
-        await asyncio.gather(*(informer.catch_up() for informer in self.informers.values()))
+        """Return once every change made before this call has been seen."""
+        connecting = asyncio.Semaphore(_HANDSHAKES)
+        await asyncio.gather(*(each.catch_up(connecting) for each in self.informers.values()))
 
     def replaced(self, ref: Ref) -> bool:
         """Whether a namesake has taken the place of the object that `ref` means."""

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import nullcontext
 from functools import partial
 from http import HTTPStatus
 
@@ -79,6 +80,7 @@ class Informer:
         self._version = ""
         self._absent = False
         self._interrupt: asyncio.Timeout | None = None
+        self._opened = asyncio.Event()
         self._caught_up = asyncio.Event()
         self._caught_up.set()
 
@@ -97,17 +99,21 @@ class Informer:
                 in_a_row = 1 if lasted else in_a_row + 1
                 await self._recover(error, in_a_row)
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, connecting: asyncio.Semaphore | None = None) -> None:
         """Return once every change made before this call has been seen. It takes a second.
 
         Resource versions cannot tell, as a quiet watch looks just like a stalled one. A new
-        watch that the server itself ends has delivered all that there was.
+        watch that the server itself ends has delivered all that there was. `connecting` is held
+        until that watch is open.
         """
         if self._absent:
             return
-        self._caught_up.clear()
-        if self._interrupt and not self._interrupt.expired():
-            self._interrupt.reschedule(0)
+        async with connecting or nullcontext():
+            self._caught_up.clear()
+            self._opened.clear()
+            if self._interrupt and not self._interrupt.expired():
+                self._interrupt.reschedule(0)
+            await self._opened.wait()
         await self._caught_up.wait()
 
     async def _list(self) -> None:
@@ -152,10 +158,11 @@ class Informer:
         }
         path = path_of(self.kind.resource, self._namespace)
         # The server ends the watch on time, so one that outlasts it has stalled. A short one gets
-        # as long as the usual: every kind catches up at once, each on a new connection.
+        # as long as the usual, since it needs a new connection just when we are busiest.
         limit = self._watch_seconds + max(2, self._watch_seconds / 6)
         async with self._client.transport.open("GET", path, query=query, seconds=limit) as response:
             self.failing = False
+            self._opened.set()
             rest = b""
             async for chunk in response.content.iter_any():
                 lines, _, rest = (rest + chunk).rpartition(b"\n")
@@ -232,6 +239,7 @@ class Informer:
         self._absent, self.failing = True, False
         self._version = ""
         self.synced.set()
+        self._opened.set()
         self._caught_up.set()
 
     @property
