@@ -6,7 +6,7 @@ from lahar.api.core import Node
 from lahar.api.disruptions import Cause, cause_of
 from lahar.api.errors import InputError
 from lahar.api.pod import Pod
-from tests.builders import NEVER, cluster, job, node, pod, simulate
+from tests.builders import NEVER, cluster, job, node, pod, simulate, workload
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_a_deleted_pod_gets_a_last_phase_and_a_final_delete(code, phase):
 @pytest.mark.parametrize(
     ("nodes", "marks", "cause", "end"),
     [
-        pytest.param([kubelet("rejecting")], {}, Cause.REJECTED, 0, id="rejected"),
+        pytest.param([kubelet("rejecting")], {}, Cause.REJECTED, 1, id="rejected"),
         pytest.param([kubelet("evicting", 20)], {}, Cause.EVICTED, 20, id="node pressure"),
         pytest.param([], {"lahar.dev/evict-after": "1m"}, Cause.EVICTED, 60, id="its own storage"),
         pytest.param(
@@ -130,6 +130,11 @@ def test_a_kubelet_fails_a_pod_and_leaves_it(nodes, marks, cause, end):
     assert (left.status.phase, cause_of(left)) == ("Failed", cause)
     assert (run.end, run.outcome) == (end, "failed")
     assert not sim.get(Node, "n1").spec.taints
+
+
+def test_time_passes_while_a_deployments_pods_are_rejected():
+    sim = simulate(kubelet("rejecting"), kubelet("up", 20), workload("Deployment", "d"), until=30)
+    assert [each.status.phase for each in sim.all(Pod)].count("Running") == 1
 
 
 def test_a_reboot_restarts_containers_that_may_restart():

@@ -16,6 +16,8 @@ _FIRST_BACKOFF = 10
 _LONGEST_BACKOFF = 300
 _SHORTEST_GRACE = 2
 """What the kubelet allows even a pod that was deleted by force."""
+_REJECTION_TIME = 1
+"""So that time passes while a controller replaces rejected pods for ever."""
 _KILLED = 137
 _UNSEEN_EXIT = 255
 
@@ -48,6 +50,8 @@ class PodWorker:
             return math.inf
         if self._finished:
             return -math.inf if self._pod.metadata.deletion_grace_period_seconds else math.inf
+        if not self._admitted and self._state is not KubeletState.UP:
+            return self._started + _REJECTION_TIME
         if not self._running or self._rebooted or self._state is KubeletState.EVICTING:
             return -math.inf
         return min(self._exits, self._deadline(), self._eviction(), self._end_of_grace())
@@ -104,7 +108,7 @@ class PodWorker:
                 "startTime": stamp,
                 "observedGeneration": self._pod.metadata.generation,
             }
-        self._running = True
+        self._running = self._admitted = True
         if self._pod.status.start_time is None:
             self._started, self._exits = now, self._next_exit(now)
         since = stamp if self._started == now else timestamp(self._started)
