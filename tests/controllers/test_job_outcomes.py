@@ -5,7 +5,7 @@ import math
 import pytest
 
 from lahar.api.batch import Job
-from lahar.api.core import Namespace
+from lahar.api.core import Namespace, Node
 from lahar.api.kinds import decode
 from lahar.api.meta import timestamp
 from lahar.api.pod import Pod
@@ -14,7 +14,7 @@ from lahar.api.tracking import TRACKING
 from lahar.api.writes import Create, Delete, Failure, Patch, Refusal
 from lahar.controllers.manager import Controllers
 from lahar.sim.patches import merged, with_finalizers
-from tests.builders import job, manifest, pod_group, task
+from tests.builders import job, manifest, node, pod_group, task
 from tests.controllers.support import (
     attempts,
     command,
@@ -234,3 +234,18 @@ def test_volcanos_pods_get_the_finalizer_but_one_that_is_taken_off_stays_off():
     assert finalizers(sim) == [TRACKING] * 2
     sim.patch(Pod, "a-w-0", {"metadata": {"finalizers": None}}).run(500)
     assert finalizers(sim) == [TRACKING]
+
+
+@pytest.mark.parametrize("how", ["preempted at once", "its node is tainted", "its node is deleted"])
+def test_a_success_stands_when_the_finished_pod_is_evicted(how):
+    quick = task("quick", run_for=10, nodeSelector={"a": "b"})
+    spare, policies = node("n3", labels={"a": "b"}, at=5), [policy("PodEvicted", "AbortJob")]
+    slow = task("slow", nodeSelector={"kubernetes.io/hostname": "n1"})
+    sim = running(node("n2", labels={"a": "b"}), spare, job("a", quick, slow, policies=policies))
+    sim.run(10)
+    if how == "preempted at once":
+        preempt(sim, "a-quick-0")
+    else:
+        sim.submit(node("n2", taints=["a:NoExecute"])) if "taint" in how else sim.delete(Node, "n2")
+    assert (phase(sim.run(100)), status(sim).succeeded) == ("Running", 1)
+    assert (sim.names(Pod), sim.attempts("a")) == (["a-slow-0"], 2)

@@ -34,7 +34,7 @@ class Outages:
     def _pod_changed(self, pod: Entry[Pod]) -> None:
         if node := pod.obj.spec.node_name:
             residents = self._residents.setdefault(node, {})
-            if pod.gone or pod.obj.finished:
+            if pod.gone:
                 residents.pop(pod, None)
             else:
                 residents[pod] = None
@@ -81,7 +81,7 @@ class Outages:
         self._store.patch(node, {"spec": {"taints": taints or None}, "status": status})
 
     def _expel(self, pod: Entry[Pod], node: Entry[Node], taint: Taint) -> None:
-        if taint not in self._taints.get(node, ()) or pod.gone or pod.obj.finished:
+        if taint not in self._taints.get(node, ()) or pod.gone:
             return
         if not pod.obj.terminating:
             self._disrupt(pod, "DeletionByTaintManager", "Its node has a NoExecute taint", {})

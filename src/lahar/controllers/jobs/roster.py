@@ -136,7 +136,9 @@ class Roster:
         tally.remove(index)
         tally.present |= bit
         doomed = self._is_doomed(pod, task, index)
-        cause = None if doomed else cause_of(pod)
+        # A success that was counted stands, though an eviction comes in the same second.
+        counted = pod.status.phase == "Succeeded" and self.succeeded(task.name) & bit
+        cause = None if doomed or counted else cause_of(pod)
         if not doomed and (pod.terminating or pod.status.phase != "Pending"):
             if cause and not self._frozen:
                 again = bool(self.memory.disrupted.get(task.name, 0) & bit)
@@ -349,7 +351,13 @@ def _answers_failure(task: Task, pod: Pod) -> bool:
 def _exit_code(pod: Pod) -> int:
     statuses = pod.status.container_statuses
     ending = statuses[0].state.terminated if statuses else None
-    return ending.exit_code if ending else 0
+    # The kubelet makes up this code only after the pod has failed, too late for a policy.
+    if ending is None or (ending.reason, pod.status.reason) == (
+        "ContainerStatusUnknown",
+        "Evicted",
+    ):
+        return 0
+    return ending.exit_code
 
 
 def _number(text: str, default: int) -> int:
