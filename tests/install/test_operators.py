@@ -34,7 +34,8 @@ def test_kubeflow_holds_its_pods_back_until_the_group_is_enqueued(installed):
 
     cluster.wait_until_bound("mnist", 4)
     eventually(lambda: cluster.phase(PodGroup, "mnist") == "Running")
-    assert cluster.phase(PodGroup, "huge") in (None, "Pending")
+    # No present node can take it, so it is let in to ask for nodes, and charged to no one.
+    eventually(lambda: cluster.phase(PodGroup, "huge") == "Inqueue")
     assert len(cluster.list(PodGroup)) == 2
 
 

@@ -42,8 +42,16 @@ def gke(tmp_path):
         cluster.close()
 
 
+def pods_after_exits(cluster):
+    """Lahar exits on SIGTERM, where the stand-in kubelet would wait out the grace period."""
+    for each in cluster.list(Pod, NAMESPACE):
+        if each["metadata"].get("deletionGracePeriodSeconds"):
+            cluster.delete(Pod, each["metadata"]["name"], NAMESPACE, gracePeriodSeconds=0)
+    return cluster.list(Pod, NAMESPACE)
+
+
 def rolled_out(cluster, version):
-    pods = cluster.list(Pod, NAMESPACE)
+    pods = pods_after_exits(cluster)
     status = cluster.get(Deployment, "lahar", NAMESPACE).get("status", {})
     images = [each["spec"]["containers"][0]["image"] for each in pods]
     return images == [f"lahar:{version}"] * 2 and status.get("readyReplicas") == 2
@@ -70,6 +78,7 @@ def check_the_rights_of_users(cluster):
 
 def run_the_hook(cluster):
     """Stand in for its container, with its ServiceAccount's rights."""
+    eventually(lambda: not pods_after_exits(cluster)[1:])
     [pod] = eventually(lambda: cluster.list(Pod, NAMESPACE, labels="job-name=lahar-untrack"))
     name, spec = pod["metadata"]["name"], pod["spec"]
     eventually(lambda: cluster.get(Pod, name, NAMESPACE)["status"]["phase"] == "Running")
