@@ -8,6 +8,7 @@ import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
+from lahar.api.scheduling import PodGroup
 from tests.faults.trial import Trial, replay_command
 
 
@@ -21,7 +22,7 @@ def attempt(seed):
         place = next(frame for frame in reversed(frames) if frame.name != "require")
         failure = f"{type(error).__name__} in {place.name} at {trial.clock.elapsed:g}s: {error}"
     return (
-        sum((link.counts for link in trial.links), Counter()),
+        sum((link.counts for link in trial.links), trial.user.counts),
         time.process_time() - started,
         failure,
     )
@@ -45,9 +46,14 @@ def run(seeds, workers):
 
 def replay(seed):
     trial = Trial(seed, log=print)
-    print(json.dumps(trial.objects), trial.config_text, sep="\n")
+    print("With", ", ".join(each.value for each in trial.features) or "plain pods only")
+    print(*map(json.dumps, (*trial.objects, *trial.submissions)), trial.config, sep="\n")
     print(*(link.weather for link in trial.links), sep="\n")
-    trial.run()
+    try:
+        trial.run()
+    finally:
+        for key in trial.store.table(PodGroup):
+            print(f"{key}: {trial.scheduler.decider.reason(key, trial.clock.now)}")
 
 
 def main():

@@ -28,6 +28,25 @@ class Weather:
 FAIR = Weather()
 
 
+def random_weather(rng):
+    """Each fault is absent from half the seeds, so that it does not hide what the others do."""
+
+    def chance(*choices):
+        return rng.choice(choices) if rng.random() < 0.5 else 0
+
+    return Weather(
+        lags=rng.choice([(0,), (0, 0, 0, 1), (0, 0, 0, 0, 8), (3,)]),
+        delays=rng.choice([(0,), (0,), (0, 0, 1), (0, 0, 0, 5)]),
+        denied=chance(0.05, 0.2),
+        lost=chance(0.05, 0.2),
+        unanswered=chance(0.05, 0.3),
+        repeats=chance(0.2),
+        relists=chance(0.05, 0.3),
+        crashes=chance(0.05, 0.25),
+        outages=(0, 0, 15),
+    )
+
+
 class FaultyLink(Link):
     """Each kind's watch keeps its order, and so do the writes to each object. Nothing else does.
 
@@ -56,7 +75,7 @@ class FaultyLink(Link):
     def crash(self, outage=0):
         """Whatever has not reached the server yet is lost with the process."""
         self.connect(self.successor())
-        self.steps_from = self.now + outage
+        self.steps_from = self._server_time() + outage
 
     def rouse(self):
         self.wake_at = self._step_at = -math.inf

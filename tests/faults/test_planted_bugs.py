@@ -1,21 +1,24 @@
-"""The harness notices bugs that are planted on purpose.
-
-The scheduler's own checker is off, so it is the audit that must catch each of them.
-"""
+"""The fault simulation notices bugs that are planted on purpose."""
 
 import re
+from typing import NamedTuple
 
 import pytest
 
 from lahar.api.writes import Failure, Refusal
-from lahar.cluster.cards import CardTable
-from lahar.cluster.intake.objects import Intake
+from lahar.cluster import cards, usable
+from lahar.cluster.intake import objects, pods
+from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.controllers.agenda import Agenda
+from lahar.controllers.groups import GroupController
+from lahar.controllers.jobs.lifecycle import Lifecycle
 from lahar.controllers.store import Store
 from lahar.scheduler.binding.dispatch import Dispatcher
+from lahar.scheduler.cycle import placeholders
 from lahar.scheduler.cycle.job_sync import Roster
-from tests.faults.audit import BrokenPromiseError
+from lahar.scheduler.rules.foreign_nominations import ForeignNominations
+from tests.faults.features import Feature
 from tests.faults.link import FAIR, Weather
 from tests.faults.trial import VETOED, Trial
 
@@ -30,65 +33,139 @@ def an_unanswered_bind_is_taken_as_refused(patch):
     def doubting(self, write, refusal, now):
         settle(self, write, refusal and Refusal(Failure.DENIED, refusal.message), now)
 
-    patch(Dispatcher, "settle", doubting)
+    patch.setattr(Dispatcher, "settle", doubting)
 
 
 def a_lost_bind_is_never_sent_again(patch):
-    patch(Dispatcher, "_resend", nothing)
+    patch.setattr(Dispatcher, "_resend", nothing)
 
 
 def a_torn_gang_is_never_released(patch):
-    patch(Roster, "_release", nothing)
+    patch.setattr(Roster, "_release", nothing)
 
 
 def shares_of_cards_are_not_counted(patch):
-    patch(CardTable, "count", nothing)
+    patch.setattr(cards.CardTable, "count", nothing)
+
+
+def a_card_is_given_out_both_whole_and_in_shares(patch):
+    patch.setattr(objects, "offered_twice", nothing)
 
 
 def a_queue_forgets_what_it_has_in_use(patch):
-    patch(Queue, "committed", lambda self, resource: 0)
+    patch.setattr(Queue, "committed", lambda self, resource: 0)
+
+
+def the_pods_of_a_deleted_group_count_against_no_queue(patch):
+    read_spec = objects.Intake._read_spec
+
+    def forgetting(self, job, now):
+        if job.group is None and job.queue:
+            with self.pods.counted_out(list(job.tasks.values()), now):
+                del job.queue.jobs[job]
+                job.queue = None
+        read_spec(self, job, now)
+
+    patch.setattr(objects.Intake, "_read_spec", forgetting)
+    patch.setattr(pods, "_queue_named_by", lambda pod: "")
+
+
+def a_group_with_no_pods_keeps_its_quota(patch):
+    patch.setattr(Job, "pods_gone", False)
+
+
+def guarantees_count_cordoned_nodes(patch):
+    patch.setattr(usable.UsableRoom, "_open_nodes", lambda self, _: self._nodes.present * 1)
+
+
+def the_nomination_of_another_scheduler_is_ignored(patch):
+    patch.setattr(ForeignNominations, "filter", lambda self, task: ())
+
+
+def no_room_is_kept_for_dependent_tasks(patch):
+    patch.setattr(placeholders, "dependent_minimums", lambda job: {})
 
 
 def a_deleted_job_is_remembered(patch):
-    patch(Intake, "discard_if_gone", nothing)
+    patch.setattr(objects.Intake, "discard_if_gone", nothing)
+
+
+def an_eviction_uses_up_a_retry(patch):
+    store = Lifecycle._store
+
+    def charging(self, decision, *rest):
+        store(self, decision._replace(free=False), *rest)
+
+    patch.setattr(Lifecycle, "_store", charging)
+
+
+def an_automatic_group_keeps_its_first_template(patch):
+    patch.setattr(GroupController, "_refresh", lambda *_: True)
 
 
 def the_controllers_never_retry_a_write(patch):
-    patch(Agenda, "_retry", nothing)
+    patch.setattr(Agenda, "_retry", nothing)
 
 
 def the_controllers_miss_deletions(patch):
-    patch(Store, "remove", nothing)
+    patch.setattr(Store, "remove", nothing)
+
+
+class Hunt(NamedTuple):
+    """Where to look for a bug."""
+
+    symptom: str
+    first_seed: int = 0
+    """It only saves time: the seeds after it are tried too."""
+    features: tuple = ()
+    weather: Weather = FAIR
+    vetoes: bool = False
+    validate: bool = False
+    """Unless the scheduler's own checker is on, it is the audit that must notice."""
 
 
 LOSSY, UNANSWERED = Weather(lost=0.4), Weather(unanswered=0.8, lags=(8,))
-BUGS = [
-    (an_unanswered_bind_is_taken_as_refused, UNANSWERED, "overbooks|given out twice"),
-    (a_lost_bind_is_never_sent_again, LOSSY, "never finishes"),
-    (a_torn_gang_is_never_released, FAIR, "pods bound since"),
-    (shares_of_cards_are_not_counted, FAIR, "overbooks card"),
-    (a_queue_forgets_what_it_has_in_use, FAIR, "overbooks .* of queue"),
-    (a_deleted_job_is_remembered, FAIR, "kept by Scheduler"),
-    (the_controllers_never_retry_a_write, LOSSY, "never finishes"),
-    (the_controllers_miss_deletions, FAIR, "kept by Controllers|never finishes"),
-]
+WAITS = "waits, though it fits"
+BUGS = {
+    an_unanswered_bind_is_taken_as_refused: Hunt("overbooks", 3, weather=UNANSWERED),
+    a_lost_bind_is_never_sent_again: Hunt(WAITS, 0, weather=LOSSY),
+    a_torn_gang_is_never_released: Hunt("pods bound since", 4, vetoes=True),
+    shares_of_cards_are_not_counted: Hunt("overbooks card", 0, (Feature.CARDS,)),
+    a_card_is_given_out_both_whole_and_in_shares: Hunt("whole and shared", 1, (Feature.CARDS,)),
+    a_queue_forgets_what_it_has_in_use: Hunt("overbooks .* of queue", 3),
+    the_pods_of_a_deleted_group_count_against_no_queue: Hunt("of queue", 3),
+    a_group_with_no_pods_keeps_its_quota: Hunt(WAITS, 17, (Feature.OWNERS,)),
+    guarantees_count_cordoned_nodes: Hunt("guaranteed", 37, (Feature.GUARANTEES,), validate=True),
+    the_nomination_of_another_scheduler_is_ignored: Hunt(
+        "nominated", 14, (Feature.OTHERS,), validate=True
+    ),
+    no_room_is_kept_for_dependent_tasks: Hunt("pods of task", 13, (Feature.DEPENDS_ON,)),
+    a_deleted_job_is_remembered: Hunt("kept by Scheduler", 0),
+    an_eviction_uses_up_a_retry: Hunt("is Failed after", 9),
+    an_automatic_group_keeps_its_first_template: Hunt("is stale", 1, (Feature.OWNERS,)),
+    the_controllers_never_retry_a_write: Hunt(f"{WAITS}|no PodGroup", 0, weather=LOSSY),
+    the_controllers_miss_deletions: Hunt(f"kept by Controllers|{WAITS}", 2),
+}
 
 
-def failure(seed, weather):
+def failure(seed, hunt):
     try:
-        trial = Trial(seed, validate=False, weather=weather)
-        trial.vetoed = VETOED
+        trial = Trial(seed, validate=hunt.validate, weather=hunt.weather, features=hunt.features)
+        trial.vetoed = VETOED if hunt.vetoes else set()
         trial.run()
-    except BrokenPromiseError as error:
+    except AssertionError as error:
         return str(error)
     return ""
 
 
-@pytest.mark.parametrize(("plant", "weather", "symptom"), BUGS, ids=[b[0].__name__ for b in BUGS])
-def test_a_planted_bug_is_caught(monkeypatch, plant, weather, symptom):
-    plant(monkeypatch.setattr)
-    seed = next((seed for seed in range(500) if re.search(symptom, failure(seed, weather))), None)
+@pytest.mark.parametrize("plant", BUGS, ids=lambda plant: plant.__name__)
+def test_a_planted_bug_is_caught(monkeypatch, plant):
+    plant(monkeypatch)
+    hunt = BUGS[plant]
+    seeds = range(hunt.first_seed, hunt.first_seed + 1000)
+    seed = next((seed for seed in seeds if re.search(hunt.symptom, failure(seed, hunt))), None)
     assert seed is not None
+    print(f"Caught by seed {seed}")
 
     monkeypatch.undo()
-    assert failure(seed, weather) == ""
+    assert failure(seed, hunt) == ""

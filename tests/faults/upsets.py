@@ -1,136 +1,208 @@
-"""What users, operators and hardware do to a cluster meanwhile."""
+"""What hardware, other schedulers and commands do to a cluster. Edits have their own file."""
 
-from contextlib import suppress
-
+from lahar.api import keys
 from lahar.api.batch import Job
-from lahar.api.core import Node
-from lahar.api.duration import parse_duration
-from lahar.api.errors import InputError
+from lahar.api.core import BatchJob, Deployment, Node, PriorityClass, ResourceQuota, StatefulSet
+from lahar.api.cron import CronJob
 from lahar.api.pod import Pod
-from lahar.api.scheduling import PodGroup, Queue
-from lahar.sim.script import SUBMIT_AT
-from tests.builders import GPU, amounts, pod
-from tests.scheduler.properties.worlds import QUEUES, ZONE
+from lahar.api.scheduling import HyperNode, PodGroup, Queue
+from lahar.sim.script import KUBELET
+from tests.builders import pod
+from tests.faults.clusters import CLASSES, LEAVES, PARENT, random_node
+from tests.faults.features import Feature
+
+OWNERS = (CronJob, Job, Deployment, StatefulSet, BatchJob)
+_UNREADY = "node.kubernetes.io/not-ready"
 
 
-def lose_node(trial):
-    if entry := trial.pick(Node):
-        trial.store.remove(entry)
-        if trial.rng.random() < 0.7:
-            trial.later(lambda: _recreate(trial, entry, "spec", "status"))
+def delete_node(user):
+    if entry := user.pick(Node):
+        user.store.remove(entry)
+        if user.rng.random() < 0.7:
+            changes = _kubelet(None) | {"status": entry.manifest["status"]}
+            user.later(lambda: user.recreate(entry, **changes))
 
 
-def cordon_node(trial):
-    _for_a_while(trial, Node, {"spec": {"unschedulable": True}}, {"spec": {"unschedulable": None}})
+def disturb_kubelet(user):
+    """It rejects new pods, evicts those that run, or is down for a reboot."""
+    if entry := user.pick(Node):
+        user.edit(entry, _kubelet(user.rng.choice(["rejecting", "evicting", "down"])))
+        user.later(lambda: user.edit(entry, _kubelet(None)), delays=(0, 2, 6, 12))
 
 
-def drain_node(trial):
-    taints = [{"key": "drain", "effect": "NoExecute"}]
-    _for_a_while(trial, Node, {"spec": {"taints": taints}}, {"spec": {"taints": None}})
+def cut_node_off(user):
+    """For long enough that its pods may be deleted. Then it comes back, or is given up."""
+    if entry := user.pick(Node):
+        user.edit(entry, _kubelet("down"))
+        endings = [lambda: user.edit(entry, _kubelet(None)), lambda: user.store.remove(entry)]
+        user.later(user.rng.choice(endings), delays=(70, 420))
 
 
-def resize_node(trial):
-    if entry := trial.pick(Node):
-        size = {GPU: str(trial.rng.choice([0, 1, 3, 6]))}
-        trial.store.patch(entry, {"status": {"allocatable": size, "capacity": size}})
+def add_node(user):
+    name = f"n{user.rng.randint(1, 4)}"
+    if name not in user.store.table(Node):
+        user.submit(random_node(user.rng, user.features, name))
 
 
-def move_node(trial):
-    if entry := trial.pick(Node):
-        trial.store.patch(entry, {"metadata": {"labels": {ZONE: trial.rng.choice("xy")}}})
+def cordon_node(user):
+    _for_a_while(user, {"spec": {"unschedulable": True}}, {"spec": {"unschedulable": None}})
 
 
-def crowd_node(trial):
-    """Another scheduler's pod lands with no regard for ours."""
-    if entry := trial.pick(Node):
-        name = f"other-{trial.rng.getrandbits(24)}"
-        trial.sim.submit(pod(name, node=entry.obj.key, schedulerName="other", cpu=3, run_for=40))
-
-
-def replace_pod(trial):
-    """With or without its grace period. Whoever made a bare pod makes it again, as a rule."""
-    if entry := trial.pick(Pod, lambda pod: not pod.finished):
-        bare = not entry.obj.metadata.owner_references
-        (trial.store.remove if bare or trial.rng.random() < 0.5 else trial.store.delete)(entry)
-        if bare and entry.obj.spec.scheduler_name == "volcano" and trial.rng.random() < 0.8:
-            trial.later(lambda: _recreate(trial, entry, "spec"))
-
-
-def fail_pod(trial):
-    if entry := trial.pick(Pod, lambda pod: pod.status.phase == "Running"):
-        trial.store.patch(entry, {"status": {"phase": "Failed"}})
-
-
-def replace_job(trial):
-    if entry := trial.pick(Job):
-        trial.store.delete(entry, foreground=trial.rng.random() < 0.3)
-        trial.later(lambda: _recreate(trial, entry, "spec"))
-
-
-def replace_group(trial):
-    if entry := trial.pick(PodGroup):
-        trial.store.remove(entry)
-        if not entry.obj.metadata.owner_references:
-            trial.later(lambda: _recreate(trial, entry, "spec"))
-
-
-def edit_queue(trial):
-    rng = trial.rng
-    if entry := trial.pick(Queue, lambda queue: queue.key in QUEUES):
-        edits = [
-            {"weight": rng.randint(1, 5), "reclaimable": rng.random() < 0.7},
-            {"capability": amounts(gpus=rng.randint(1, 6)), "deserved": None, "guarantee": None},
-            {"capability": None, "deserved": amounts(gpus=rng.randint(1, 6))},
-            {"dequeueStrategy": "fifo"},
+def taint_node(user):
+    key, effect = user.rng.choice(
+        [
+            ("drain", "NoExecute"),
+            ("special", "NoSchedule"),
+            ("ToBeDeletedByClusterAutoscaler", "NoSchedule"),
+            ("node.kubernetes.io/disk-pressure", "NoSchedule"),
         ]
-        trial.store.patch(entry, {"spec": rng.choice(edits)})
+    )
+    _for_a_while(
+        user, {"spec": {"taints": [{"key": key, "effect": effect}]}}, {"spec": {"taints": None}}
+    )
 
 
-def replace_queue(trial):
-    """Not one that a job has yet to be submitted to, as admission would refuse that."""
-    heads = (each[0] if isinstance(each, list) else each for each in trial.objects)
-    jobs = (each for each in heads if each["kind"] in ("Job", "PodGroup"))
-    needed = {
-        job["spec"]["queue"]
-        for job in jobs
-        if parse_duration(job["metadata"]["annotations"][SUBMIT_AT]) >= trial.clock.elapsed
+def make_node_unready(user):
+    def state(ready, taints):
+        conditions = [{"type": "Ready", "status": ready}]
+        return {"spec": {"taints": taints}, "status": {"conditions": conditions}}
+
+    taints = [{"key": _UNREADY, "effect": each} for each in ("NoSchedule", "NoExecute")]
+    _for_a_while(user, state("False", taints), state("True", None), undone=1)
+
+
+def crowd_node(user):
+    """Another scheduler's pod lands with no regard for ours."""
+    if entry := user.pick(Node):
+        user.submit(_foreign_pod(user, node=entry.obj.key))
+
+
+def nominate_foreign_pod(user):
+    """Another scheduler names a node for its pod. Later it binds the pod, or thinks again."""
+    if node := user.pick(Node):
+        status = {"nominatedNodeName": node.obj.key}
+        entry = user.submit(_foreign_pod(user, priority=user.rng.choice(CLASSES), status=status))
+        patch = {"status": {"nominatedNodeName": None}}
+        if user.rng.random() < 0.7:
+            patch["spec"] = {"nodeName": node.obj.key}
+        if entry:
+            user.later(lambda: user.edit(entry, patch))
+
+
+def replace_pod(user):
+    """With or without its grace period. Whoever made a bare pod makes it again, as a rule."""
+    if entry := user.pick(Pod, lambda pod: not pod.finished):
+        bare = not entry.obj.metadata.owner_references
+        user.store.delete(entry, force=bare or user.rng.random() < 0.5)
+        if bare and entry.obj.spec.scheduler_name == "volcano" and user.rng.random() < 0.8:
+            group = entry.obj.metadata.annotations.get(keys.GROUP_NAME, "")
+            marks = {keys.GROUP_NAME: None} if group.startswith("podgroup-") else {}
+            changes = {"spec": {"nodeName": None}, "metadata": {"annotations": marks}}
+            user.later(lambda: user.recreate(entry, **changes))
+
+
+def fail_pod(user):
+    if entry := user.pick(Pod, lambda pod: pod.status.phase == "Running"):
+        user.store.patch(entry, {"status": {"phase": "Failed"}})
+
+
+def clear_finished_pods(user):
+    for entry in user.all(Pod, lambda pod: pod.finished):
+        user.store.delete(entry)
+
+
+def delete_owner(user):
+    if entry := user.pick(OWNERS, lambda obj: not obj.metadata.owner_references):
+        user.store.delete(entry, foreground=user.rng.random() < 0.3)
+        if user.rng.random() < 0.6:
+            user.later(lambda: user.recreate(entry))
+
+
+def delete_group(user):
+    """An operator takes the pods away with its group, or else makes the group again."""
+    if entry := user.pick(PodGroup):
+        user.store.remove(entry)
+        if entry.obj.metadata.owner_references:
+            return
+        if user.rng.random() < 0.5:
+            user.later(lambda: user.recreate(entry))
+            return
+        for member in user.all(Pod):
+            if member.obj.metadata.annotations.get(keys.GROUP_NAME) == entry.obj.metadata.name:
+                user.store.delete(member)
+
+
+def suspend_job(user):
+    if entry := user.pick(Job):
+        user.command(entry, "AbortJob")
+        if user.rng.random() < 0.9:
+            user.later(lambda: user.command(entry, "ResumeJob"))
+
+
+def command_job(user):
+    if entry := user.pick(Job):
+        user.command(entry, user.rng.choice(["RestartJob", "TerminateJob", "CompleteJob"]))
+
+
+def close_queue(user):
+    if entry := user.pick(Queue, lambda queue: queue.key in (*LEAVES, PARENT)):
+        user.command(entry, "CloseQueue")
+        user.later(lambda: user.command(entry, "OpenQueue"))
+
+
+def replace_queue(user):
+    _replace(user, user.pick(Queue, lambda queue: queue.key in LEAVES[1:]))
+
+
+def replace_hypernode(user):
+    _replace(user, user.pick(HyperNode))
+
+
+def replace_quota(user):
+    _replace(user, user.pick(ResourceQuota))
+
+
+def replace_priority_class(user):
+    """The only way to change its value."""
+    _replace(user, user.pick(PriorityClass), value=user.rng.randint(0, 5))
+
+
+def upsets_for(features):
+    """Each is listed as often as it should be drawn."""
+    particular = {
+        Feature.OTHERS: [crowd_node, nominate_foreign_pod] * 4,
+        Feature.TOPOLOGY: [replace_hypernode] * 2,
+        Feature.QUOTA: [replace_quota],
+        Feature.GUARANTEES: [cordon_node, taint_node] * 2,
     }
-    if entry := trial.pick(Queue, lambda queue: queue.key in set(QUEUES[1:]) - needed):
-        trial.store.remove(entry)
-        trial.later(lambda: _recreate(trial, entry, "spec", "status"))
+    return [
+        *(delete_node, add_node, cordon_node, taint_node, make_node_unready),
+        *(disturb_kubelet, disturb_kubelet, disturb_kubelet, cut_node_off),
+        *(replace_pod, replace_pod, fail_pod, clear_finished_pods),
+        *(delete_owner, delete_owner, delete_group, suspend_job, suspend_job, command_job),
+        *(close_queue, replace_queue, replace_priority_class),
+        *(upset for feature in features for upset in particular.get(feature, ())),
+    ]
 
 
-def reload_configuration(trial):
-    trial.draw_config()
-    trial.scheduler.decider.configure(trial.config)
-    trial.scheduler.rouse()
+def _for_a_while(user, change, undo, undone=0.7):
+    if entry := user.pick(Node):
+        user.edit(entry, change)
+        if user.rng.random() < undone:
+            user.later(lambda: user.edit(entry, undo))
 
 
-UPSETS = (
-    *(lose_node, cordon_node, drain_node, resize_node, move_node, crowd_node),
-    *(replace_pod, replace_pod, fail_pod, replace_job, replace_group),
-    *(edit_queue, replace_queue, reload_configuration),
-)
+def _kubelet(state):
+    return {"metadata": {"annotations": {KUBELET: state}}}
 
 
-def _for_a_while(trial, kind, change, undo):
-    if entry := trial.pick(kind):
-        trial.store.patch(entry, change)
-        trial.later(lambda: entry.gone or trial.store.patch(entry, undo))
+def _replace(user, entry, **changes):
+    if entry:
+        user.store.remove(entry)
+        user.later(lambda: user.recreate(entry, **changes))
 
 
-def _recreate(trial, entry, *parts):
-    """The same name and `parts`, with a new uid."""
-    kind, old = type(entry.obj), entry.manifest
-    if entry.obj.key in trial.store.table(kind):
-        return
-    meta = {
-        field: old["metadata"][field]
-        for field in ("name", "namespace", "labels", "annotations")
-        if field in old["metadata"]
-    }
-    new = {part: old[part] for part in ("apiVersion", "kind", *parts) if part in old}
-    if kind is Pod:
-        new["spec"] = {field: value for field, value in old["spec"].items() if field != "nodeName"}
-    with suppress(InputError):  # such as a Job whose queue is gone just now
-        trial.sim.simulation.server.apply(kind, new | {"metadata": meta}, trial.store.next_rank())
+def _foreign_pod(user, **options):
+    rng = user.rng
+    needs = {"cpu": 3, "gpus": rng.choice([0, 1]), "run_for": rng.choice([40, 40, None])}
+    return pod(f"other-{rng.getrandbits(24)}", schedulerName="other", **needs, **options)

@@ -5,11 +5,14 @@ import json
 import pytest
 
 from lahar.api import keys
+from lahar.api.batch import Job
 from lahar.api.writes import Bind, Evict, Failure, Refusal
+from lahar.cluster.usable import UsableRoom
 from lahar.scheduler.checker import ViolationError
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import parse_config
 from lahar.scheduler.plugins.predicates import Predicates
+from lahar.scheduler.rules.foreign_nominations import ForeignNominations
 from lahar.scheduler.rules.label_quota import LabelQuota
 from lahar.scheduler.rules.queue_limits import QueuePlugin
 from tests.builders import (
@@ -28,7 +31,7 @@ from tests.builders import (
     task,
 )
 from tests.scheduler.properties.watching import objects_in
-from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS, HOST, REQUIRED, SHARING
+from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS, HOST, REQUIRED, SHARING, vgpu_node
 from tests.storage import ZONE, bound, claim, csi_node, mounts, storage_class
 
 RED = {"app": "red"}
@@ -176,6 +179,40 @@ def test_a_bind_beyond_a_limit_by_node_label_is_caught(monkeypatch, key, limits)
 
     with pytest.raises(ViolationError, match=f"exceeds its limit of {GPU} by"):
         sim.run(5)
+
+
+def test_a_guarantee_that_is_kept_on_a_cordoned_node_is_caught(monkeypatch):
+    monkeypatch.setattr(UsableRoom, "total", lambda *_: 2)
+    machines = [node("n1", gpus=1), node("n2", gpus=1, unschedulable=True)]
+
+    with pytest.raises(ViolationError, match="guaranteed to another queue"):
+        cluster(machines, queue("q", **ONE_GPU), gang("a", 1, gpus=1)).run(5)
+
+
+def test_a_bind_into_room_that_another_scheduler_has_nominated_is_caught(monkeypatch):
+    monkeypatch.setattr(ForeignNominations, "filter", lambda *_: ())
+    nominee = pod("theirs", schedulerName="other", gpus=1, status={"nominatedNodeName": "n1"})
+
+    with pytest.raises(ViolationError, match="nominated for default/theirs"):
+        cluster(node("n1", gpus=1), nominee, gang("a", 1, gpus=1)).run(5)
+
+
+def test_a_whole_card_that_is_granted_beyond_a_capability_is_caught():
+    capped = queue("q", capability={"volcano.sh/vgpu-memory": "9"})
+    wanting = gang("a", 1, queue="q", resources={"volcano.sh/vgpu-number": 1})
+
+    with pytest.raises(ViolationError, match=r"capability of volcano\.sh/vgpu-memory"):
+        heedless_of("proportion", vgpu_node(), capped, wanting).run(5)
+
+
+def test_a_terminating_pod_of_a_deleted_group_counts_against_its_queue(monkeypatch):
+    capped = queue("q", capability=amounts(gpus=1))
+    sim = cluster(node("n1", gpus=2), capped, job("old", gpus=1, queue="q")).run(5)
+    sim.delete(Job, "old").run(10)
+    monkeypatch.setattr(QueuePlugin, "shortfall", lambda *_: None)
+
+    with pytest.raises(ViolationError, match="exceeds its capability"):
+        sim.start(gang("new", 1, gpus=1, queue="q"))
 
 
 def test_reclaim_that_goes_below_a_guarantee_is_caught(monkeypatch):

@@ -22,6 +22,12 @@ def objections(
     for resource, value in entry.footprint.items():
         if used[resource] + value > record.sizes[node].get(resource, 0):
             yield f"the node's {resource} is given out twice"
+    if nominees := _nominees(record, entry, node):
+        used.update(total(nominees))
+        if any(
+            used[name] + n > record.sizes[node].get(name, 0) for name, n in entry.footprint.items()
+        ):
+            yield f"its room is nominated for {nominees[0].pod.key}"
     host = record.all(Node)[node]
     yield from quotas.objections(record, entry, host, others)
     yield from filters.objections(record, entry.pod, host, others, in_order=in_order)
@@ -43,9 +49,11 @@ def check_placement(
 def check_bind(record: Record, entry: Entry, others: list[Entry]) -> None:
     """What can be judged only when the bind is sent: its cards, and that its claims are bound."""
     if entry.node in record.sizes:
-        near = [other for other in others if other.node == entry.node and other is not entry]
+        rest = [other for other in others if other is not entry]
+        near = [other for other in rest if other.node == entry.node]
         node = record.all(Node)[entry.node]
         found = next(cards.objections(record, entry, node, near), None)
+        found = found or next(quotas.overgranted(record, entry, rest), None)
         found = found or next(volumes.unready(record, entry.pod, node), None)
         require(found is None, f"{entry.pod.key} is bound to {entry.node}, but {found}")
 
@@ -55,3 +63,15 @@ def check_gang(record: Record, key: str, evicted_since: Collection[Entry]) -> No
         ready = [entry for entry in record.members[key] if entry.ready or entry in evicted_since]
         lack = gang_lack(record.all(PodGroup)[key], ready)
         require(lack is None, f"the gang {key} is placed in part: {lack}")
+
+
+def _nominees(record: Record, entry: Entry, node: str) -> list[Entry]:
+    """Other schedulers' pods that are about to take `node`, and that `entry` does not outrank."""
+    return [
+        other
+        for other in record.pods.values()
+        if other.pod.status.nominated_node_name == node
+        and other.waiting
+        and not record.schedules(other.pod)
+        and (other.pod.spec.priority or 0) >= (entry.pod.spec.priority or 0)
+    ]

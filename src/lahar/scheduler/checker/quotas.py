@@ -10,7 +10,9 @@ from lahar.api.errors import InputError
 from lahar.api.label_limits import OTHER_VALUES, label_limits, nodegroup_limits
 from lahar.api.quantity import CPU, MEMORY, PODS, Quantity, Resources, parse_resources
 from lahar.api.scheduling import ROOT_QUEUE, Queue
-from lahar.scheduler.checker.record import Entry, Record, total
+from lahar.api.taints import HARD_EFFECTS, closes_node
+from lahar.scheduler.checker.cards import shares_of
+from lahar.scheduler.checker.record import Entry, Record, total, with_granted
 
 _QUEUE_PLUGINS = ("proportion", "capacity")
 
@@ -18,9 +20,25 @@ _QUEUE_PLUGINS = ("proportion", "capacity")
 def objections(record: Record, entry: Entry, node: Node, others: Sequence[Entry]) -> Iterator[str]:
     """Which limit of a queue `entry` would break on `node`, with `others` where they are."""
     yield from _over_label_limits(record, entry, node, others)
-    if any(record.switched_on(name, "Allocatable") for name in _QUEUE_PLUGINS):
+    if _enforced(record):
         yield from _over_capability(record, entry, others)
         yield from _against_guarantees(record, entry, node, others)
+
+
+def overgranted(record: Record, entry: Entry, others: Sequence[Entry]) -> Iterator[str]:
+    """Which capability is exceeded by the vGPU memory and cores that `entry` is bound with."""
+
+    def granted(each: Entry) -> Counter[str]:
+        node = record.all(Node).get(each.node)
+        shares = (shares_of(each, node) if node and each.node in record.sizes else None) or ()
+        return Counter(with_granted({}, each.pod, [(s.memory, s.cores) for s in shares]))
+
+    if _enforced(record):
+        for resource, wanted in granted(entry).items():
+            for name in _path(record, entry):
+                used = sum(granted(each)[resource] for each in _inside(record, name, others))
+                if used + wanted > _capability(record, name).get(resource, used + wanted):
+                    yield f"queue {name} exceeds its capability of {resource}"
 
 
 def broken_guarantees(
@@ -71,7 +89,7 @@ def _against_guarantees(
             spare = []
             if limit := _capability(record, name).get(resource):
                 spare.append(limit - total(_inside(record, name, staying))[resource])
-            if name == ROOT_QUEUE:
+            if name == ROOT_QUEUE and _is_open(node):
                 spare.append(_idle(record, resource, staying))
             if any(each - wanted < owed for each in spare):
                 yield f"it takes {resource} that is guaranteed to another queue under {name}"
@@ -88,12 +106,19 @@ def _owed_below(record: Record, parent: str, resource: str, pods: Sequence[Entry
     return owed
 
 
+def _is_open(node: Node) -> bool:
+    """A node that is set aside by other taints counts, as it may for some pods."""
+    hard = (taint for taint in node.spec.taints if taint.effect in HARD_EFFECTS)
+    return not (node.spec.unschedulable or any(map(closes_node, hard)))
+
+
 def _idle(record: Record, resource: str, pods: Sequence[Entry]) -> int:
-    """The unused room on the nodes."""
+    """The unused room on the nodes that are in service."""
     used: Counter[str] = Counter()
     for each in pods:
         used[each.node] += each.footprint.get(resource, 0)
-    return sum(max(size.get(resource, 0) - used[name], 0) for name, size in record.sizes.items())
+    names = (node.key for node in record.nodes() if _is_open(node))
+    return sum(max(record.sizes[name].get(resource, 0) - used[name], 0) for name in names)
 
 
 def _over_label_limits(
@@ -133,6 +158,10 @@ def _label_limits(
             with suppress(InputError):
                 limits = nodegroup_limits(marks).get(labels[keys.NODEGROUP], {})
                 yield queue, keys.NODEGROUP, limits, False
+
+
+def _enforced(record: Record) -> bool:
+    return any(record.switched_on(name, "Allocatable") for name in _QUEUE_PLUGINS)
 
 
 def _path(record: Record, entry: Entry) -> list[str]:

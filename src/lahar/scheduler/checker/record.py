@@ -117,6 +117,9 @@ class Record:
         entry = self.pods.get(key)
         return entry if entry and entry.pod.metadata.uid == uid else None
 
+    def schedules(self, pod: Pod) -> bool:
+        return pod.spec.scheduler_name in self._scheduler_names
+
     def residents(self) -> list[Entry]:
         """The pods that take room on a node, or are about to."""
         return [entry for entry in self.pods.values() if entry.node]

@@ -6,7 +6,14 @@ from lahar.api.core import Node
 from lahar.api.meta import key_of
 from lahar.api.pod import Pod
 from lahar.api.selectors import matches
-from lahar.api.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
+from lahar.api.storage import (
+    CSINode,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+    claim_from,
+    default_class,
+)
 from lahar.scheduler.checker.record import Entry, Record
 
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
@@ -19,6 +26,9 @@ def objections(record: Record, pod: Pod, node: Node, others: Sequence[Entry]) ->
     # An ephemeral claim may be created a moment after its pod.
     for key in sorted(_named(pod) - record.all(PersistentVolumeClaim).keys()):
         yield f"claim {key} does not exist"
+    for claim in _claims_to_come(record, pod) if _on(record, "VolumeBinding") else ():
+        if not _may_bind(record, claim, node):
+            yield f"claim {claim.key} cannot be bound for the node"
     for claim in _claims(record, pod):
         volume = record.all(PersistentVolume).get(claim.spec.volume_name)
         if _on(record, "VolumeBinding"):
@@ -67,6 +77,16 @@ def _claims(record: Record, pod: Pod) -> list[PersistentVolumeClaim]:
         if claim.key in named
         or any(owner.uid == pod.metadata.uid for owner in claim.metadata.owner_references)
     ]
+
+
+def _claims_to_come(record: Record, pod: Pod) -> Iterator[PersistentVolumeClaim]:
+    """Its ephemeral claims that are yet to be made or bound, where their class waits for a node."""
+    classes, made = record.all(StorageClass), {each.key: each for each in _claims(record, pod)}
+    for key, template in pod.claim_templates.items():
+        claim = made.get(key) or claim_from(key, template, default_class(classes.values()))
+        late = claim.class_name in classes and classes[claim.class_name].binds_late
+        if late and not claim.spec.volume_name:
+            yield claim
 
 
 def _reaches(volume: PersistentVolume, node: Node) -> bool:

@@ -1,0 +1,217 @@
+"""No work waits that could start: that would be a deadlock, a lost wake-up or quota kept in vain.
+
+Work is placed first fit, by the checker's rules. What that places is feasible; it may miss what is.
+"""
+
+from collections import Counter
+from copy import copy
+
+import msgspec
+
+from lahar.api import templates
+from lahar.api.batch import Job
+from lahar.api.core import Node, ResourceQuota
+from lahar.api.meta import ObjectMeta
+from lahar.api.pod import Pod, PodSpec
+from lahar.api.quantity import GPU, parse_resources
+from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
+from lahar.api.storage import CSINode, PersistentVolumeClaim
+from lahar.scheduler.checker.binds import objections
+from lahar.scheduler.checker.record import Record, gang_lack, total
+from tests.faults.clusters import CARD_SIZE, CARDS_A_NODE, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER
+from tests.faults.promises import require
+from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS
+
+_ACTIVE = ("", "Pending", "Running", "Restarting")
+
+
+def check_nothing_feasible_waits(trial, held=()):
+    """The cluster must be still. `held` are the groups that wait for room which others hold."""
+    store = trial.store
+    record = Record(trial.config, ("volcano",), "default", ())
+    for entry in store.entries():
+        record.observe(entry.obj)
+    _drop_doubtful_nodes(record)
+    for entry in record.pods.values():
+        ours = entry.pod.spec.scheduler_name == "volcano" and entry.waiting
+        require(not ours or entry.group, f"{entry.pod.key} has no group")
+    for job in record.all(Job).values():
+        key = f"{job.metadata.namespace}/{templates.group_name(job)}"
+        if job.status.state.phase in _ACTIVE:
+            require(key in record.all(PodGroup), f"{job.key} has no PodGroup")
+    # What a group declares beyond its pods counts against the admission of all others.
+    declaring = any(_declares(trial, record, group) for group in record.all(PodGroup).values())
+    for key, group in record.all(PodGroup).items():
+        admitted = group.status.phase not in ("", "Pending")
+        if key not in held and _queue_takes_work(record, key):
+            if admitted or not (declaring or _is_opaque(record, group)):
+                _check_group(trial, record, group)
+
+
+def _check_group(trial, record, group):
+    members = list(record.members.get(group.key, ()))
+    ready = [each for each in members if each.ready]
+    waiting = [each for each in members if each.waiting and not each.pod.spec.scheduling_gates]
+    owner = trial.store.controller_of(group)
+    job = owner.obj if owner and type(owner.obj) is Job else None
+    missing = list(_missing_pods(trial, record, job)) if job else []
+    placed = (
+        _first_fit(record, [*waiting, *missing])
+        if _within_quota(trial, record, job, missing)
+        else {}
+    )
+    # Which of its pods a Job needs first is not for this check to say, so all of them must fit.
+    in_stages = missing or (job and any(map(templates.task_waits, job.spec.tasks)))
+    if not in_stages or len(placed) == len(waiting) + len(missing):
+        _require_no_gang(group, ready, placed)
+    if job and not any(each.node for each in members):
+        left = [*ready, *(each for each in members if each.waiting), *missing]
+        require(len(left) > len(ready), f"{job.key} has nothing left to run, and does not end")
+        lack = gang_lack(group, left)
+        require(lack is None, f"{job.key} can have only {lack}, and does not end")
+
+
+def _require_no_gang(group, ready, placed):
+    where = {entry.pod.metadata.name: node for entry, node in placed.items()}
+    if placed and not _splits_a_subgroup(group, [*ready, *placed]):
+        lack = gang_lack(group, [*ready, *placed])
+        require(lack, f"{group.key} waits, though it fits as {where}")
+
+
+def _splits_a_subgroup(group, pods):
+    for policy in group.spec.sub_group_policy:
+        sizes = Counter(each.pod.metadata.labels.get(policy.match_label_keys[0]) for each in pods)
+        if any(size < policy.sub_group_size for value, size in sizes.items() if value):
+            return True
+    return False
+
+
+def _missing_pods(trial, record, job):
+    """Those that the Job has yet to create."""
+    shared = [
+        {"persistentVolumeClaim": {"claimName": each.volume_claim_name}}
+        for each in job.spec.volumes
+    ]
+    for number, task in enumerate(job.spec.tasks):
+        spec = task.template["spec"]
+        spec = spec | {"schedulerName": "volcano", "volumes": [*spec.get("volumes", ()), *shared]}
+        for index in range(task.replicas):
+            name, labels, marks = templates.pod_identity(job, number, index)
+            meta = ObjectMeta(name, "default", labels=labels, annotations=marks)
+            pod = Pod(meta, msgspec.convert(spec, PodSpec))
+            if pod.key not in record.pods and name not in trial.audit.jobs.succeeded(job):
+                record.observe(pod)
+                yield copy(record.pods[pod.key])
+                record.forget(pod)
+
+
+def _first_fit(record, entries):
+    """The node of each pod that finds one."""
+    others, placed = record.residents(), {}
+    for entry in entries:
+        for node in record.sizes:
+            if _surely_fits(record, entry, node, others, placed):
+                if not any(objections(record, entry, node, others)):
+                    entry.planned = placed[entry] = node
+                    others.append(entry)
+                    break
+    for entry in placed:
+        entry.planned = ""
+    return placed
+
+
+def _surely_fits(record, entry, node, others, placed):
+    """Stricter than the real rules for cards and unbound claims, which the checker judges later."""
+    near = [entry, *(each for each in others if each.node == node)]
+    host = record.all(Node)[node]
+    if any(map(_cards_touched, near)) and (_cards_touched(entry) or GPU in entry.footprint):
+        marks = host.metadata.annotations
+        broken = "false" in marks.get(VGPU_REGISTER, "") or "volcano.sh/gpu-unhealthy-ids" in marks
+        used = sum(map(_cards_touched, near)) + total(near)[GPU]
+        if broken or used > min(CARDS_A_NODE, record.sizes[node].get(GPU, 0)):
+            return False
+    if VGPU_NUMBER in entry.footprint:
+        wanted = CARD_SIZE * total([entry, *others])[VGPU_NUMBER]
+        for name in record.queues_of(entry.group):
+            limits = parse_resources(record.all(Queue)[name].spec.capability)
+            if wanted > limits.get(VGPU_MEMORY, wanted):
+                return False
+    claims = record.all(PersistentVolumeClaim)
+    for volume in entry.pod.spec.volumes:
+        named = volume.persistent_volume_claim
+        claim = named and claims.get(f"default/{named.claim_name}")
+        if not (claim and claim.bound):
+            limited = any(driver.allocatable.count for driver in _drivers(record, node))
+            if limited or (named and any(each != node for each in placed.values())):
+                return False
+            if claim and claim.selected_node:
+                return False
+    return True
+
+
+def _drivers(record, node):
+    registered = record.all(CSINode).get(node)
+    return registered.spec.drivers if registered else ()
+
+
+def _cards_touched(entry):
+    needs = entry.footprint
+    return needs.get(CARDS, 0) + needs.get(VGPU_NUMBER, 0) + (CARD_MEMORY in needs)
+
+
+def _drop_doubtful_nodes(record):
+    """Whether tainted nodes count towards guarantees depends on who tolerates them."""
+    if any(queue.spec.guarantee.resource for queue in record.all(Queue).values()):
+        for node in list(record.nodes()):
+            if node.spec.taints or node.spec.unschedulable:
+                record.sizes[node.key] = {}
+
+
+def _queue_takes_work(record, key):
+    queues, path = record.all(Queue), record.queues_of(key)
+    if not all(name in queues and queues[name].status.state in ("", "Open") for name in path):
+        return False
+    if not record.switched_on("capacity", "Hierarchy"):
+        return True
+    parent = queues[path[0]].spec.parent or ROOT_QUEUE
+    return parent == path[1] and all(each.spec.parent != path[0] for each in queues.values())
+
+
+def _is_opaque(record, group):
+    """Whether an operator's group declares more than its gang asks for."""
+    if group.metadata.owner_references:
+        return False
+    members = [each for each in record.members.get(group.key, ()) if not each.pod.finished]
+    asked = total(members[: group.spec.min_member])
+    return any(
+        n > asked[name] for name, n in parse_resources(group.spec.min_resources or {}).items()
+    )
+
+
+def _declares(trial, record, group):
+    """Whether it is admitted and may rightly wait for more pods."""
+    owner, members = group.metadata.controller, record.members.get(group.key, ())
+    if group.status.phase in ("", "Pending", "Completed") or (
+        owner and "volcano" in owner.api_version
+    ):
+        return False
+    live = [each for each in members if not each.pod.finished]
+    if not live:
+        return not owner and group.key not in trial.audit.populated
+    return len(live) < group.spec.min_member or _is_opaque(record, group)
+
+
+def _within_quota(trial, record, job, missing):
+    """A Job that has begun to create its pods keeps quota for its tasks that start later."""
+    for quota in record.all(ResourceQuota).values() if missing else ():
+        used = total(each for each in record.pods.values() if not each.pod.finished)
+        for other in list(record.all(Job).values()):
+            staged = any(map(templates.task_waits, other.spec.tasks))
+            if other is not job and staged and trial.store.dependents(other, Pod):
+                if other.status.state.phase in _ACTIVE:
+                    used += total(_missing_pods(trial, record, other))
+        used += total(missing)
+        for name, limit in parse_resources(quota.spec.hard).items():
+            if used[name.removeprefix("requests.")] > limit:
+                return False
+    return True
