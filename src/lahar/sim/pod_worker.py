@@ -121,7 +121,7 @@ class PodWorker:
         return self._status("Running", {"running": {"startedAt": stamp}}, stamp)
 
     def _evict(self, stamp: str) -> Manifest:
-        evicted = {"phase": "Failed", "reason": "Evicted"}
+        evicted: Manifest = {"phase": "Failed", "reason": "Evicted"}
         if self._state is not KubeletState.EVICTING:
             # It is killed at once, and its containers are removed before their end is seen.
             self._finished = True
