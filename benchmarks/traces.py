@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from lahar.api.quantity import GPU
-from lahar.sim.itp import CONFIG, NODE_GPUS
+from lahar.sim.inputs.itp import CONFIG, NODE_GPUS
 
 LAHAR = Path(sys.executable).with_name("lahar")
 POLICIES = {

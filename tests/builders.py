@@ -18,8 +18,8 @@ import yaml
 
 from lahar.api.duration import parse_duration
 from lahar.scheduler.engine import Scheduler
-from lahar.sim.files import Inputs, Setting
-from lahar.sim.report import report
+from lahar.sim.inputs.files import Inputs, Setting
+from lahar.sim.results.report import report
 from lahar.sim.simulation import Simulation
 
 NEVER = math.inf

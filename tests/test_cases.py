@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lahar.sim.files import read_objects
+from lahar.sim.inputs.files import read_objects
 from tests.builders import NEVER, Cluster
 
 FOLDER = Path(__file__).parent / "cases"

@@ -20,7 +20,7 @@ from lahar.cluster import cards
 from lahar.controllers.config import parse_discovery
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
-from lahar.sim import itp
+from lahar.sim.inputs import itp
 
 quick = settings(
     derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -24,8 +24,8 @@ def simulate(
     import msgspec
 
     from lahar.api.duration import parse_duration
-    from lahar.sim.files import Inputs, Setting, files_in, name_of, read_setting, read_text
-    from lahar.sim.report import report
+    from lahar.sim.inputs.files import Inputs, Setting, files_in, name_of, read_setting, read_text
+    from lahar.sim.results.report import report
     from lahar.sim.simulation import Simulation
 
     def as_json(data: object) -> str:

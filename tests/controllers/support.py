@@ -7,7 +7,7 @@ from lahar.api.kinds import decode
 from lahar.api.pod import Pod
 from lahar.api.writes import Event, Evict
 from lahar.controllers.manager import Controllers
-from lahar.sim.link import Link
+from lahar.sim.apiserver.link import Link
 from tests.builders import cluster, job, manifest, node
 
 

@@ -12,7 +12,7 @@ from lahar.api.flow import JobFlow
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.controllers.manager import Controllers
-from lahar.sim.link import Link
+from lahar.sim.apiserver.link import Link
 from tests.builders import cluster, job, node, pod, queue, task
 from tests.controllers.support import attempts, command, flow, job_template, phase, policy, status
 from tests.faults.link import FaultyLink, Weather

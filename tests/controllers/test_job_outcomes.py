@@ -13,7 +13,7 @@ from lahar.api.scheduling import PodGroup
 from lahar.api.tracking import TRACKING
 from lahar.api.writes import Create, Delete, Failure, Patch, Refusal
 from lahar.controllers.manager import Controllers
-from lahar.sim.patches import merged, with_finalizers
+from lahar.sim.apiserver.patches import merged, with_finalizers
 from tests.builders import job, manifest, node, pod_group, task
 from tests.controllers.support import (
     attempts,

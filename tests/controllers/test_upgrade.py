@@ -19,7 +19,7 @@ from lahar.api.batch import Job
 from lahar.api.pod import Pod
 from lahar.api.tracking import TRACKING
 from lahar.api.writes import Create, Delete
-from lahar.sim.files import read_objects
+from lahar.sim.inputs.files import read_objects
 from tests.builders import Cluster
 from tests.controllers.support import Tap, attempts, command, finish, outage, preempt, status, tap
 

@@ -14,7 +14,7 @@ from lahar.api.kinds import decode_as, find_kind
 from lahar.api.pod import Pod
 from lahar.api.storage import STORAGE_KINDS
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
-from lahar.sim.verdicts import judge_pods
+from lahar.sim.explain.verdicts import judge_pods
 from tests.differential.clusters import FEATURES, FIXTURES, RandomCluster
 from tests.differential.oracle import Oracle
 

@@ -4,8 +4,8 @@ import json
 
 import msgspec
 
-from lahar.sim.explanation import explain
-from lahar.sim.files import Setting
+from lahar.sim.explain.explanation import explain
+from lahar.sim.inputs.files import Setting
 from tests.builders import config, inputs_of, plugin
 
 PREEMPT = config(

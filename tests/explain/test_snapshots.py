@@ -10,7 +10,7 @@ from lahar.api.batch import Job
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.scheduler.engine import Scheduler
-from lahar.sim.snapshot import header, redact
+from lahar.sim.inputs.snapshot import header, redact
 from tests.builders import (
     amounts,
     gang,

@@ -7,10 +7,10 @@ import pytest
 from lahar.api.kinds import decode_as
 from lahar.api.meta import timestamp
 from lahar.api.pod import Pod
-from lahar.sim.files import Inputs, Setting
-from lahar.sim.live_objects import WHOLE_KINDS, inputs_from
-from lahar.sim.snapshot import header, redact
-from lahar.sim.takeover import SHORTEST_LOOK, intentions
+from lahar.sim.explain.takeover import SHORTEST_LOOK, intentions
+from lahar.sim.inputs.files import Inputs, Setting
+from lahar.sim.inputs.live_objects import WHOLE_KINDS, inputs_from
+from lahar.sim.inputs.snapshot import header, redact
 from tests.builders import (
     Cluster,
     config,

@@ -17,7 +17,7 @@ from lahar.api.cron import CronJob
 from lahar.api.pod import Pod
 from lahar.api.scheduling import HyperNode, PodGroup, Queue
 from lahar.api.storage import CSINode
-from lahar.sim.patches import merged
+from lahar.sim.apiserver.patches import merged
 from tests.builders import GPU, amounts
 from tests.faults import clusters
 from tests.faults.clusters import CLASSES, LABELS, LEAVES, PARENT

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 
 from lahar.api.writes import Event, Failure, Refusal
-from lahar.sim.link import Link
+from lahar.sim.apiserver.link import Link
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from lahar.api.quantity import CPU, GPU, parse_resources
 from lahar.api.requests import pod_requests
 from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Bind, Delete, Evict
-from lahar.sim.patches import merged
+from lahar.sim.apiserver.patches import merged
 from tests.faults.bookings import group_key
 from tests.faults.promises import require
 from tests.faults.workloads import MIN_MEMBER

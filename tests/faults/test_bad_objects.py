@@ -3,7 +3,7 @@
 import pytest
 
 from lahar.api.kinds import decode
-from lahar.sim.defaults import node_defaults
+from lahar.sim.apiserver.defaults import node_defaults
 from tests.builders import (
     cluster,
     config,

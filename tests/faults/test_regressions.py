@@ -6,7 +6,7 @@ from lahar.api.batch import Job
 from lahar.api.core import Node
 from lahar.api.pod import Pod
 from lahar.api.writes import Bind, Failure, Refusal
-from lahar.sim.link import Link
+from lahar.sim.apiserver.link import Link
 from tests.builders import GPU, cluster, gang, job, node, nodes, pod
 from tests.storage import claim_spec, storage_class
 

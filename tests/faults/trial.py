@@ -10,7 +10,7 @@ from lahar.api.pod import Pod
 from lahar.api.scheduling import HyperNode, PodGroup, Queue
 from lahar.controllers.manager import Controllers
 from lahar.scheduler.engine import Scheduler
-from lahar.sim.script import RUN_FOR
+from lahar.sim.inputs.script import RUN_FOR
 from tests.builders import cluster, job
 from tests.faults import standstill
 from tests.faults.audit import Audit, AuditedLink

@@ -6,7 +6,7 @@ from lahar.api.core import BatchJob, Deployment, Node, PriorityClass, ResourceQu
 from lahar.api.cron import CronJob
 from lahar.api.pod import Pod
 from lahar.api.scheduling import HyperNode, PodGroup, Queue
-from lahar.sim.script import KUBELET
+from lahar.sim.inputs.script import KUBELET
 from tests.builders import pod
 from tests.faults.clusters import CLASSES, LEAVES, PARENT, random_node
 from tests.faults.features import Feature

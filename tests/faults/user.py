@@ -6,7 +6,7 @@ from lahar.admission.review import admit
 from lahar.api.errors import InputError
 from lahar.api.kinds import find_kind
 from lahar.api.scheduling import Queue
-from lahar.sim.patches import merged
+from lahar.sim.apiserver.patches import merged
 from tests.builders import manifest
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lahar.pages.timeline import lay_out
-from lahar.sim.recording import Recorder
+from lahar.sim.results.recording import Recorder
 from tests.builders import amounts, cluster, config, job, node, nodes, pod, queue
 
 END = 10_000

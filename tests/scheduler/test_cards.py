@@ -7,7 +7,7 @@ from lahar.api.meta import timestamp
 from lahar.api.pod import Pod
 from lahar.api.scheduling import Queue
 from lahar.api.writes import Bind, Patch
-from lahar.sim.link import Link
+from lahar.sim.apiserver.link import Link
 from tests.builders import NEVER, cluster, config, gang, job, node, plugin, pod, queue, simulate
 
 REGISTER = "volcano.sh/node-vgpu-register"

@@ -4,7 +4,7 @@ from lahar.api.pod import Pod
 from lahar.api.writes import Evict, Failure, Refusal
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import parse_config
-from lahar.sim.link import Link
+from lahar.sim.apiserver.link import Link
 from tests.builders import cluster, config, job, manifest, node, nodes, plugin, pod, simulate
 
 LOOSE_GANG = plugin("gang", enablePreemptable=False)

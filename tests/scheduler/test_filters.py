@@ -3,8 +3,8 @@
 import pytest
 
 from lahar.api.pod import Pod
+from lahar.sim.explain.verdicts import judge_pods
 from lahar.sim.simulation import as_they_stand
-from lahar.sim.verdicts import judge_pods
 from tests.builders import cluster, inputs_of, manifest, node, pod, simulate
 from tests.storage import HOST, ZONE, bound, csi_node, mounts
 

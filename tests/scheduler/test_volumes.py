@@ -12,7 +12,7 @@ from lahar.api.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeC
 from lahar.api.writes import Failure, Patch, Refusal
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import parse_config
-from lahar.sim.link import Link
+from lahar.sim.apiserver.link import Link
 from tests.builders import (
     NEVER,
     cluster,

@@ -2,10 +2,10 @@
 
 import msgspec
 
+from lahar.api.documents import parse_documents
 from lahar.api.kinds import decode
 from lahar.api.pod import Pod
-from lahar.sim.documents import parse_documents
-from lahar.sim.files import Inputs
+from lahar.sim.inputs.files import Inputs
 from lahar.sim.simulation import as_they_stand
 from tests.builders import Cluster, inputs_of, job, manifest, node, pod, priority_class, workload
 

@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lahar.api.documents import decode_text, parse_documents
 from lahar.api.errors import InputError
-from lahar.sim.documents import decode_text, parse_documents
 
 
 def parse(text):

@@ -8,7 +8,7 @@ import yaml
 from lahar.api.core import Node
 from lahar.api.errors import InputError
 from lahar.api.pod import Pod
-from lahar.sim.files import MAX_BYTES, read_objects, read_setting
+from lahar.sim.inputs.files import MAX_BYTES, read_objects, read_setting
 from lahar.sim.simulation import as_they_stand
 from tests.builders import (
     config,

@@ -3,7 +3,7 @@
 import pytest
 
 from lahar.api.errors import InputError
-from lahar.sim.itp import TraceJob, manifests, parse_trace
+from lahar.sim.inputs.itp import TraceJob, manifests, parse_trace
 from tests.builders import simulate
 
 HEADER = "job_id,submission_time,duration,num_gpu\n"

@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from lahar.api.writes import Patch
-from lahar.sim.link import Link, LivelockError
+from lahar.sim.apiserver.link import Link, LivelockError
 from tests.builders import (
     GPU,
     NEVER,

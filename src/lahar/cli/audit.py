@@ -21,6 +21,7 @@ from lahar.api.core import (
     PodDisruptionBudget,
     PriorityClass,
 )
+from lahar.api.documents import parse_documents
 from lahar.api.errors import InputError
 from lahar.api.features import Feature
 from lahar.api.kinds import decode_as, find_kind, group_of
@@ -34,8 +35,7 @@ from lahar.kube.client import Client, qualified
 from lahar.kube.transport import ApiError
 from lahar.scheduler.features import features_of
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, config_key, parse_config
-from lahar.sim.documents import parse_documents
-from lahar.sim.files import CONTROLLER_CONF
+from lahar.sim.inputs.files import CONTROLLER_CONF
 
 _MISSING_KINDS = {
     Resource("nodeinfo.volcano.sh/v1alpha1", "Numatopology", "numatopologies", False),

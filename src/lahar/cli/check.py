@@ -30,7 +30,7 @@ def check(
 ) -> None:
     """List what Lahar would not honour. The exit status is 1 if there is anything."""
     from lahar.cli.audit import Audit
-    from lahar.sim.files import files_in, name_of, read_text
+    from lahar.sim.inputs.files import files_in, name_of, read_text
 
     audit = Audit()
     for file in (file for path in files or () for file in files_in(path)):

@@ -14,7 +14,7 @@ from lahar.cli.printing import plain
 from lahar.cli.simulating import Output
 
 if TYPE_CHECKING:
-    from lahar.sim.comparison import Comparison
+    from lahar.sim.results.comparison import Comparison
 
 _LARGEST_CONFIG = 1 << 20
 _MOST_CHANGES = 20
@@ -40,8 +40,8 @@ def compare(
 
     from lahar.cli.results import print_warnings
     from lahar.scheduler.framework.config import parse_config
-    from lahar.sim import comparison
-    from lahar.sim.files import read_setting
+    from lahar.sim.inputs.files import read_setting
+    from lahar.sim.results import comparison
 
     end = simulating.end_of(until)
     simulating.check_report_path(report)
@@ -82,7 +82,7 @@ def _split(paths: list[str]) -> tuple[list[str], list[str]]:
 def _is_config(path: str, *, expected: bool) -> bool:
     """By its name, or else by its content. A pipe can be read only once, so its place decides."""
     from lahar.api.core import ConfigMap
-    from lahar.sim.files import Inputs, read_text
+    from lahar.sim.inputs.files import Inputs, read_text
 
     file = Path(path)
     if path == "-" or not file.is_file():
@@ -111,7 +111,7 @@ def _print(result: "Comparison") -> None:
     from rich.text import Text
 
     from lahar.cli.results import new_console, new_table
-    from lahar.sim.comparison import describe, figures
+    from lahar.sim.results.comparison import describe, figures
 
     console, colours = new_console(), {1: "green", 0: "", -1: "red"}
     names = [plain(trial.config) for trial in result.configs]

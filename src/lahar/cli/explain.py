@@ -75,8 +75,8 @@ def explain(
 
     from lahar.cli.explanations import print_job, print_overview
     from lahar.cli.results import print_warnings
-    from lahar.sim import explanation
-    from lahar.sim.files import read_objects, read_setting
+    from lahar.sim.explain import explanation
+    from lahar.sim.inputs.files import read_objects, read_setting
 
     if files and (kubeconfig or context or master or scheduler_configmap):
         raise InputError(

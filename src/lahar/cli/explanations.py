@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from lahar.api.duration import format_duration
 from lahar.cli.printing import plain, print_table
 from lahar.scheduler.views.node_counts import NodeCounts
-from lahar.sim.explanation import Explanation, JobExplanation, PodExplanation
-from lahar.sim.remedies import Remedy
+from lahar.sim.explain.explanation import Explanation, JobExplanation, PodExplanation
+from lahar.sim.explain.remedies import Remedy
 
 _NAMED = 5
 _NO_ESTIMATE = ("invalid", "pods", "never")

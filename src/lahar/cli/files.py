@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def documents_in(text: str) -> Iterator[Manifest]:
     """Each document, and each item of a List as kubectl prints one."""
-    from lahar.sim.documents import parse_documents
+    from lahar.api.documents import parse_documents
 
     for line, document in parse_documents(text):
         listed = isinstance(document, dict) and str(document.get("kind")).endswith("List")
@@ -26,7 +26,7 @@ def documents_in(text: str) -> Iterator[Manifest]:
 
 def read_objects(path: str, kind: type[Object], namespace: str | None) -> list[Manifest]:
     """All that is in the file, which must be of one kind, each with its namespace set."""
-    from lahar.sim.files import name_of, read_text
+    from lahar.sim.inputs.files import name_of, read_text
 
     resource, text, found = kind.resource, read_text(path), []
     with at(name_of(path)):

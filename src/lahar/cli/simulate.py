@@ -30,7 +30,7 @@ def simulate(
     import msgspec
 
     from lahar.cli.results import print_report, print_warnings
-    from lahar.sim.files import read_setting
+    from lahar.sim.inputs.files import read_setting
 
     end = simulating.end_of(until)
     simulating.check_report_path(report)

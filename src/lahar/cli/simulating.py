@@ -17,8 +17,8 @@ from lahar.api.errors import InputError, at
 from lahar.cli.printing import plain
 
 if TYPE_CHECKING:
-    from lahar.sim.files import Inputs, Setting
-    from lahar.sim.recording import Recording
+    from lahar.sim.inputs.files import Inputs, Setting
+    from lahar.sim.results.recording import Recording
     from lahar.sim.simulation import Simulation
 
 _QUIET_INSTANTS = 500
@@ -57,7 +57,7 @@ def end_of(until: str | None) -> float | None:
 
 
 def read(paths: Sequence[str]) -> "Inputs":
-    from lahar.sim.files import read_objects
+    from lahar.sim.inputs.files import read_objects
 
     # The input lives to the end, so looking for cycles in it is wasted time.
     gc.disable()
@@ -82,8 +82,8 @@ def run(
 ) -> "Recording":
     """Without `record`, the result has no holds and no usage. `name` tells runs apart."""
     from lahar.scheduler.checker import ViolationError
-    from lahar.sim.recording import Recorder
-    from lahar.sim.report import report
+    from lahar.sim.results.recording import Recorder
+    from lahar.sim.results.report import report
     from lahar.sim.simulation import Simulation
 
     if name:
@@ -125,7 +125,7 @@ def check_report_path(path: Path | None) -> None:
 
 def write_report(path: Path, sources: Sequence[str], runs: Mapping[str, "Recording"]) -> None:
     from lahar.pages.report import report_page
-    from lahar.sim.files import name_of
+    from lahar.sim.inputs.files import name_of
 
     page = report_page([name_of(source) for source in sources], runs)
     try:

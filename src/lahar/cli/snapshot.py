@@ -17,7 +17,7 @@ from lahar.cli.printing import Format, print_yaml
 
 if TYPE_CHECKING:
     from lahar.kube.client import Client
-    from lahar.sim.files import Inputs
+    from lahar.sim.inputs.files import Inputs
 
 SchedulerConfigMap = Annotated[
     str | None,
@@ -63,8 +63,8 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     from lahar.kube.access import Right, require, unserved
     from lahar.scheduler.engine import Scheduler
     from lahar.scheduler.framework.config import DEFAULT_CONFIG
-    from lahar.sim.files import Inputs
-    from lahar.sim.snapshot import batch_workloads, header, redact
+    from lahar.sim.inputs.files import Inputs
+    from lahar.sim.inputs.snapshot import batch_workloads, header, redact
 
     if configmap and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", configmap):
         raise InputError(f"--scheduler-configmap: {configmap!r} is not NAMESPACE/NAME")

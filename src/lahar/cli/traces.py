@@ -32,8 +32,8 @@ def itp(
     """Print a trace of Microsoft's ITP clusters as nodes and Jobs, one JSON object a line."""
     import msgspec
 
-    from lahar.sim.files import name_of, read_text
-    from lahar.sim.itp import manifests, parse_trace
+    from lahar.sim.inputs.files import name_of, read_text
+    from lahar.sim.inputs.itp import manifests, parse_trace
 
     factor, text = _factor(limits), read_text(trace)
     with at(name_of(trace)):

@@ -8,6 +8,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 from lahar.api.core import ConfigMap
+from lahar.api.documents import decode_text
 from lahar.api.errors import InputError, at
 from lahar.api.meta import Object, Ref
 from lahar.api.writes import Event
@@ -16,7 +17,6 @@ from lahar.kube.client import Client
 from lahar.kube.informer import Informer
 from lahar.kube.transport import ApiError
 from lahar.scheduler.framework.config import CONFIG_KEYS, config_key
-from lahar.sim.documents import decode_text
 
 log = logging.getLogger(__name__)
 

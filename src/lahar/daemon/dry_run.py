@@ -20,9 +20,9 @@ from lahar.kube.cache import Cache
 from lahar.kube.client import Client, qualified
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
-from lahar.sim.files import Setting
-from lahar.sim.live_objects import WHOLE_KINDS, inputs_from
-from lahar.sim.takeover import Intention, intentions
+from lahar.sim.explain.takeover import Intention, intentions
+from lahar.sim.inputs.files import Setting
+from lahar.sim.inputs.live_objects import WHOLE_KINDS, inputs_from
 from lahar.web.server import application, serving
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
-from lahar.sim.recording import Level
-from lahar.sim.results import JobRow
+from lahar.sim.results.recording import Level
+from lahar.sim.results.results import JobRow
 
 Figure = dict[str, Any]
 

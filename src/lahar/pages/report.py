@@ -11,9 +11,9 @@ from lahar.api.quantity import CPU, is_gpu
 from lahar.pages.charts import QUOTA_LINES, Figure, Unit, usage_chart, waits_chart
 from lahar.pages.html import COLOURS, GREY, render
 from lahar.pages.timeline import lay_out
-from lahar.sim.comparison import compare, describe, figures
-from lahar.sim.recording import Recording
-from lahar.sim.results import SIZES, SMALL_JOB_GPUS, JobRow, Report, title_of
+from lahar.sim.results.comparison import compare, describe, figures
+from lahar.sim.results.recording import Recording
+from lahar.sim.results.results import SIZES, SMALL_JOB_GPUS, JobRow, Report, title_of
 
 _MOST_QUEUES = 12
 _MOST_ROWS = 50

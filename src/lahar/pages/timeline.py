@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 from lahar.api.quantity import CPU, PODS, Resources, is_gpu
 from lahar.cluster.cards import GPU_MEMORY, VGPU_MEMORY
 from lahar.pages.html import natural
-from lahar.sim.recording import Recording
-from lahar.sim.results import JobRow, Run, title_of
+from lahar.sim.results.recording import Recording
+from lahar.sim.results.results import JobRow, Run, title_of
 
 _MARGIN = 0.07
 _SLIVER = 0.1

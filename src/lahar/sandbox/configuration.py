@@ -12,7 +12,7 @@ from lahar.api.errors import InputError, at
 from lahar.api.meta import Manifest
 from lahar.kube.client import Client
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
-from lahar.sim.files import read_setting
+from lahar.sim.inputs.files import read_setting
 
 log = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from lahar.api.pod import Pod, PodSpec, PodStatus
 from lahar.kube.client import STRATEGIC_PATCH, Client, path_of
 from lahar.kube.informer import Informer
 from lahar.kube.sender import Sender
-from lahar.sim.pod_worker import PodWorker
-from lahar.sim.script import KubeletState, Script, kubelet_state, script_of
+from lahar.sim.fakes.pod_worker import PodWorker
+from lahar.sim.inputs.script import KubeletState, Script, kubelet_state, script_of
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from lahar.api.meta import Object, seconds
 from lahar.api.pod import Pod
 from lahar.api.quantity import Quantity
 from lahar.api.scheduling import PodGroup
-from lahar.sim.clock import Clock
-from lahar.sim.shapes import WORKLOADS
-from lahar.sim.store import Entry, Store
+from lahar.sim.apiserver.clock import Clock
+from lahar.sim.apiserver.store import Entry, Store
+from lahar.sim.inputs.fields import WORKLOADS
 
 Outcome = Literal["succeeded", "failed", "evicted", "deleted", "running"]
 
@@ -21,7 +21,7 @@ FINAL_PHASES = ("Completed", "Failed", "Terminated", "Aborted")
 
 
 @dataclass(slots=True)
-class Stay:
+class PodRun:
     """One pod's time on a node."""
 
     pod: Entry[Pod]
@@ -42,7 +42,7 @@ class Life:
 
 class History:
     def __init__(self, store: Store, clock: Clock) -> None:
-        self.stays: dict[Entry[Pod], Stay] = {}
+        self.pod_runs: dict[Entry[Pod], PodRun] = {}
         self.lives: dict[str, Life] = {}
         """Every pod, PodGroup, Job and other workload that there has been, by uid."""
         self.sizes: list[tuple[float, str, dict[str, Quantity]]] = []
@@ -80,21 +80,23 @@ class History:
         pod, now = entry.obj, self._clock.now
         over = entry.gone or pod.finished
         self._note(entry, over=over, since=pod.finished_at if over else None)
-        stay = self.stays.get(entry)
-        if stay is None:
+        pod_run = self.pod_runs.get(entry)
+        if pod_run is None:
             if over or not pod.spec.node_name:
                 return
-            stay = self.stays[entry] = Stay(entry, min(seconds(pod.status.start_time, now), now))
+            pod_run = self.pod_runs[entry] = PodRun(
+                entry, min(seconds(pod.status.start_time, now), now)
+            )
             self.last_change = now
-        if stay.end is not None or not (over or pod.terminating):
+        if pod_run.end is not None or not (over or pod.terminating):
             return
         # A pod that is told to stop reports a last phase, which is not its outcome.
-        if stay.outcome == "running":
-            stay.outcome = _outcome(pod)
-            if stay.outcome == "evicted" and (mark := pod.status.condition("DisruptionTarget")):
-                stay.cause = mark.message
+        if pod_run.outcome == "running":
+            pod_run.outcome = _outcome(pod)
+            if pod_run.outcome == "evicted" and (mark := pod.status.condition("DisruptionTarget")):
+                pod_run.cause = mark.message
         if over:
-            stay.end = now
+            pod_run.end = now
 
     def _node_changed(self, entry: Entry[Node]) -> None:
         name = entry.obj.metadata.name

@@ -6,9 +6,9 @@ from lahar.api.core import BatchJob, ReplicaSet
 from lahar.api.cron import CronJob
 from lahar.api.duration import format_duration
 from lahar.api.pod import Pod
-from lahar.sim.clock import Clock
-from lahar.sim.link import LivelockError
-from lahar.sim.store import Entry, Store
+from lahar.sim.apiserver.clock import Clock
+from lahar.sim.apiserver.link import LivelockError
+from lahar.sim.apiserver.store import Entry, Store
 
 _ATTEMPTS_AWAITED = 100
 _BURST = 1000

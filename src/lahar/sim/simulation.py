@@ -13,20 +13,20 @@ from lahar.api.writes import Decider
 from lahar.controllers.manager import Controllers
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, Config, parse_config
-from lahar.sim.budgets import Budgets
-from lahar.sim.clock import Clock
-from lahar.sim.device_plugin import DevicePlugin
-from lahar.sim.files import Input, Inputs, Setting
+from lahar.sim.apiserver.clock import Clock
+from lahar.sim.apiserver.link import Link, settle
+from lahar.sim.apiserver.server import ApiServer
+from lahar.sim.apiserver.store import Entry, Store
+from lahar.sim.fakes.budgets import Budgets
+from lahar.sim.fakes.device_plugin import DevicePlugin
+from lahar.sim.fakes.kubelet import Kubelet
+from lahar.sim.fakes.outages import Outages
+from lahar.sim.fakes.volumes import Volumes
+from lahar.sim.fakes.workloads import Workloads
 from lahar.sim.history import History
-from lahar.sim.kubelet import Kubelet
-from lahar.sim.link import Link, settle
-from lahar.sim.outages import Outages
+from lahar.sim.inputs.files import Input, Inputs, Setting
+from lahar.sim.inputs.timeline import Timeline, start_of
 from lahar.sim.recurrence import Recurrence
-from lahar.sim.server import ApiServer
-from lahar.sim.store import Entry, Store
-from lahar.sim.timeline import Timeline, start_of
-from lahar.sim.volumes import Volumes
-from lahar.sim.workloads import Workloads
 
 PATIENCE = 24 * 3600.0
 """How long a run with no set end goes on while nothing happens but what recurs for ever."""

@@ -1,0 +1,1 @@
+"""An in-memory API server on a virtual clock."""

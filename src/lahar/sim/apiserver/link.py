@@ -1,0 +1,97 @@
+"""The connection between one decider and the simulated API server."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lahar.api.duration import format_duration
+from lahar.api.errors import InputError
+from lahar.api.writes import Decider, Event, Write
+from lahar.sim.apiserver.clock import Clock
+from lahar.sim.apiserver.server import ApiServer
+from lahar.sim.apiserver.store import Entry, Store, describe
+
+
+class LivelockError(InputError):
+    """The scheduler and the controllers keep each other busy while no time passes."""
+
+
+class Link:
+    """A perfect connection: no event is late and no write is lost.
+
+    A link that injects faults overrides `deliver` and `carry_out`, and restarts its decider
+    with `connect`.
+    """
+
+    def __init__(self, decider: Decider, store: Store, server: ApiServer) -> None:
+        self._store = store
+        self._server = server
+        self._changed: dict[Entry[Any], None] = {}
+        self._shown: set[Entry[Any]] = set()
+        self.connect(decider)
+        for kind in decider.watches:
+            store.watch(kind, self._changed.setdefault)
+
+    def connect(self, decider: Decider) -> None:
+        """Start over with a decider that knows nothing yet."""
+        self.decider = decider
+        self.wake_at = -math.inf
+        self._shown.clear()
+        self._changed.clear()
+        for kind in decider.watches:
+            self._changed.update(dict.fromkeys(self._store.table(kind).values()))
+
+    def is_due(self, now: float) -> bool:
+        return bool(self._changed) or self.wake_at <= now
+
+    def turn(self, now: float) -> list[Write]:
+        """Show the decider what has changed, step it and carry out its writes."""
+        self.deliver(now)
+        writes, wake_at = self.decider.step(now)
+        self.wake_at = math.inf if wake_at is None else wake_at
+        for write in writes:
+            self.carry_out(write, now)
+        return writes
+
+    def deliver(self, now: float) -> None:
+        """Each changed object is shown once, as it is now. New ones come in the input's order."""
+        # Removals come first, so that none follows the arrival of a namesake.
+        changed = sorted(self._changed, key=lambda entry: -1 if entry.gone else entry.rank)
+        self._changed.clear()
+        decider, shown = self.decider, self._shown
+        for entry in changed:
+            if not entry.gone:
+                shown.add(entry)
+                decider.observe(entry.obj, now)
+                continue
+            if entry not in shown:
+                decider.observe(entry.obj, now)
+            shown.discard(entry)
+            decider.forget(entry.obj, now)
+
+    def carry_out(self, write: Write, now: float) -> None:
+        refusal = self._server.write(write)
+        if type(write) is not Event:
+            self.decider.settle(write, refusal, now)
+            self.wake_at = now
+
+
+def settle(clock: Clock, store: Store, links: Sequence[Link]) -> None:
+    """Finish this instant. The scheduler steps only while everything else is quiet."""
+    now, rounds = clock.now, 0
+    writes: list[Write] = []
+    while True:
+        if not clock.fire_due():
+            for link in links:
+                if link.is_due(now):
+                    writes = link.turn(now) or writes
+                    break
+            else:
+                return
+        rounds += 1
+        if rounds > 1000 and rounds > 1000 + 20 * len(store):
+            recent = ", ".join(f"{type(w).__name__} {describe(w.target)}" for w in writes[:3])
+            raise LivelockError(
+                f"the simulation is stuck at {format_duration(clock.elapsed)}: "
+                f"{rounds:,} rounds did not settle (last writes: {recent or 'none'})"
+            )

@@ -1,0 +1,224 @@
+"""What `lahar explain` finds. Its JSON form is public: keys may be added, and none removed."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Literal
+
+import msgspec
+
+from lahar.api import batch
+from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass
+from lahar.api.errors import InputError
+from lahar.api.kinds import find_kind
+from lahar.api.meta import Object, timestamp
+from lahar.api.pod import Pod
+from lahar.api.scheduling import PodGroup, Queue
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import FOREVER, NOWHERE, State
+from lahar.scheduler.views.diagnosis import Diagnoses, Diagnosis
+from lahar.scheduler.views.node_counts import NodeCounts
+from lahar.sim.explain.dry_run import DryRun, Stage
+from lahar.sim.explain.remedies import Remedy, find_remedies
+from lahar.sim.explain.verdicts import NodeVerdict, is_pending, judge_pods
+from lahar.sim.inputs.files import Input, Inputs, Setting
+from lahar.sim.inputs.warnings import input_warnings
+from lahar.sim.simulation import as_they_stand
+
+_INSTANTS_PLAYED = 500
+_JOBS_FORECAST = 200
+
+
+class PodExplanation(msgspec.Struct):
+    nodes: dict[str, NodeVerdict]
+
+
+class JobExplanation(msgspec.Struct, rename="camel"):
+    state: Literal["waiting", "starts", "running", "idle"]
+    """`starts` if the scheduler would bind it now; `idle` if it asks nothing of the scheduler."""
+    summary: str
+    queue: str | None = None
+    stage: str | None = None
+    cause: str | None = None
+    limits: list[str] = []
+    ahead: list[str] = []
+    held_for: list[str] = []
+    nodes: NodeCounts | None = None
+    preemption: list[str] = []
+    estimated_start: str | None = None
+    starts_in: float | None = None
+    suggestions: list[Remedy] = []
+    evicts: list[str] = []
+    """The pods that leave, or are evicted, to make room for it."""
+
+
+class Explanation(msgspec.Struct):
+    pods: dict[str, PodExplanation]
+    jobs: dict[str, JobExplanation]
+    warnings: list[str]
+
+
+def explain(
+    inputs: Inputs,
+    config: Setting | None = None,
+    name: str | None = None,
+    *,
+    namespace: str | None = None,
+    scheduler_names: Sequence[str] = ("volcano",),
+) -> Explanation:
+    """All about one Job, PodGroup or pod; without `name`, the short of all that waits."""
+    objects, parsed, now, warnings = as_they_stand(inputs, config)
+    dry_run = DryRun(inputs.objects, Stage(parsed, now, scheduler_names))
+    cluster = dry_run.scheduler.cluster
+    pods = [each for each in objects if isinstance(each, Pod) and is_pending(each)]
+    diagnoses = Diagnoses(dry_run.scheduler.cycle, now, depth=_JOBS_FORECAST)
+    if name is None:
+        pods = [pod for pod in pods if namespace in (None, pod.metadata.namespace)]
+        found = {
+            job.name: _explain(dry_run, job, diagnoses.of(job))
+            for job in cluster.jobs.values()
+            if namespace in (None, job.key.partition("/")[0])
+        }
+        jobs = {key: each for key, each in found.items() if each.state in ("waiting", "starts")}
+        judged = [
+            e for e in inputs.objects if e.ref.namespace in ("", namespace or e.ref.namespace)
+        ]
+    else:
+        subject = _find(dry_run, name, namespace)
+        job = _job_of(dry_run, subject)
+        pods = _pods_of(subject, job, pods, objects)
+        judged = _inputs_about(subject, job, inputs)
+        if job is None:
+            jobs = {subject.key: JobExplanation("idle", _why_no_job(dry_run, subject))}
+        else:
+            title, diagnosis = job.name, diagnoses.of(job, thorough=True)
+            jobs = {title: _explain(dry_run, job, diagnosis)}
+            if diagnosis and not dry_run.is_bound(job):
+                _look_ahead(dry_run, job, diagnosis, jobs[title])
+    warnings += input_warnings(judged, [parsed], inputs.objects)
+    verdicts = judge_pods(objects, parsed, now, pods)
+    return Explanation({k: PodExplanation(v) for k, v in verdicts.items()}, jobs, warnings)
+
+
+def _find(dry_run: DryRun, name: str, namespace: str | None) -> Object:
+    kinds = (batch.Job, PodGroup, Pod)
+    everything = [each.obj for kind in kinds for each in dry_run.store.table(kind).values()]
+    wanted = name if "/" in name else f"{namespace or 'default'}/{name}"
+    found = [each for each in everything if each.key == wanted]
+    if not found and namespace is None:
+        found = [each for each in everything if each.metadata.name == name]
+    if len(keys := sorted({each.key for each in found})) > 1:
+        raise InputError(f"{name} is in several namespaces; say which: {', '.join(keys[:5])}")
+    if not found:
+        close = get_close_matches(wanted, [each.key for each in everything[:10_000]], 1, 0.8)
+        hint = f"; did you mean {close[0]}?" if close else ""
+        raise InputError(f"there is no Job, PodGroup or pod {wanted}{hint}")
+    return found[0]
+
+
+def _job_of(dry_run: DryRun, subject: Object) -> Job | None:
+    cluster = dry_run.scheduler.cluster
+    if isinstance(subject, Pod):
+        task = cluster.tasks.get(subject.key)
+        return task.job if task else None
+    if isinstance(subject, PodGroup):
+        return cluster.jobs.get(subject.key)
+    return next((j for j in cluster.jobs.values() if j.owner and j.name == subject.key), None)
+
+
+def _pods_of(
+    subject: Object, job: Job | None, pending: list[Pod], objects: list[Object]
+) -> list[Pod]:
+    """Its pending pods. If the input has none of its pods, one of each task stands for them."""
+    tasks = job.placeholders | job.tasks if job else {}
+    keys = {subject.key} if isinstance(subject, Pod) else tasks.keys()
+    if any(isinstance(each, Pod) and each.key in keys for each in objects):
+        return [pod for pod in pending if pod.key in keys]
+    replace = msgspec.structs.replace
+    firsts = {tasks[key].role: tasks[key].pod for key in reversed(list(keys)) if key in tasks}
+    return [
+        replace(pod, spec=replace(pod.spec, node_name="", scheduler_name="volcano"))
+        for pod in reversed(firsts.values())
+    ]
+
+
+def _inputs_about(subject: Object, job: Job | None, inputs: Inputs) -> list[Input]:
+    """The subject, and its job's owner, group, pods and queue."""
+    related: list[Object | None] = [subject]
+    if job:
+        related += job.owner, job.group, *(task.pod for task in job.tasks.values())
+    names = {each.ref[:3] for each in related if each}
+    if job and job.queue:
+        names.add((Queue, "", job.queue.name))
+    if job and job.group and (owner := job.group.metadata.controller):
+        if kind := find_kind(owner.api_version, owner.kind):
+            names.add((kind, job.group.metadata.namespace, owner.name))
+    return [each for each in inputs.objects if each.ref[:3] in names]
+
+
+def _why_no_job(dry_run: DryRun, subject: Object) -> str:
+    server, uid = dry_run.server, subject.metadata.uid
+    if trouble := server.refusals.get(uid) or server.warnings.get(uid):
+        return f"It has no PodGroup: {trouble}"
+    if isinstance(subject, Pod):
+        if subject.spec.node_name:
+            return f"It is bound to {subject.spec.node_name}."
+        if subject.spec.scheduler_name not in dry_run.stage.scheduler_names:
+            return f"It is left to the scheduler {subject.spec.scheduler_name}."
+    phase = subject.status.state.phase if isinstance(subject, batch.Job) else ""
+    return f"It is {phase}, and has no PodGroup." if phase else "It has no PodGroup."
+
+
+def _explain(dry_run: DryRun, job: Job, diagnosis: Diagnosis | None) -> JobExplanation:
+    queue = job.queue.name if job.queue else None
+    placed = job.placed()
+    if diagnosis is None:
+        if not placed:
+            return JobExplanation("idle", "It has no pod that runs or waits.", queue)
+        nodes = dry_run.scheduler.cluster.nodes
+        names = sorted({nodes.names[task.row] for task in placed if task.row != NOWHERE})
+        where = ", ".join(names[:5]) + (f" and {len(names) - 5} more nodes" if names[5:] else "")
+        if any(task.planned for task in placed):
+            return JobExplanation("starts", f"It can start now, on {where}.", queue)
+        return JobExplanation("running", f"It is bound to {where}.", queue)
+    limits = diagnosis.limits
+    if placed:
+        waiting = job.states[State.PENDING] + job.states[State.GATED]
+        limits = [f"of its pods, {len(placed)} have a node and {waiting} wait", *limits]
+    if refusal := job.owner and dry_run.server.refusals.get(job.owner.metadata.uid):
+        limits = [*limits, refusal]
+    classes, named = dry_run.store.table(PriorityClass), job.spec.priority_class_name
+    told = job.owner is not None and job.owner.status.state.blocked
+    if named and named not in classes and named not in SYSTEM_PRIORITIES and not told:
+        limits = [*limits, f"its PriorityClass {named} does not exist"]
+    diagnosis.limits = limits
+    result = JobExplanation(
+        "waiting",
+        diagnosis.message,
+        queue,
+        diagnosis.stage,
+        diagnosis.cause.value,
+        limits,
+        diagnosis.ahead,
+        diagnosis.holders,
+        diagnosis.nodes,
+        diagnosis.preemption,
+        evicts=dry_run.victims_of(job),
+    )
+    _set_start(result, diagnosis.start, dry_run.stage.now)
+    return result
+
+
+def _look_ahead(dry_run: DryRun, job: Job, diagnosis: Diagnosis, result: JobExplanation) -> None:
+    """Add the remedies, and an estimate by the engine itself. This uses the dry run up."""
+    if not dry_run.is_evicting(job):
+        result.suggestions = find_remedies(dry_run, job, diagnosis)
+    start = dry_run.play_until_bound(job, _INSTANTS_PLAYED)
+    if start is not None:
+        diagnosis.start, diagnosis.may_be_overtaken = start if start < FOREVER else None, False
+        result.summary = diagnosis.message
+        _set_start(result, diagnosis.start, dry_run.stage.now)
+
+
+def _set_start(result: JobExplanation, start: float | None, now: float) -> None:
+    result.estimated_start = None if start is None else timestamp(round(start))
+    result.starts_in = None if start is None else start - now

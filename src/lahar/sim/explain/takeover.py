@@ -1,0 +1,144 @@
+"""What Lahar would do if it took over a cluster, found by simulating the minutes that follow.
+
+The scheduler's first step does not tell. A Job evicts only once the controllers have made its
+pods, and a victim that its owner replaces may evict in turn.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lahar.api.cron import CronJob
+from lahar.api.duration import format_duration
+from lahar.api.meta import seconds
+from lahar.api.pod import Pod
+from lahar.api.scheduling import PodGroup
+from lahar.api.writes import Bind, Delete, Evict, Write
+from lahar.controllers.groups import OWNER_PATIENCE
+from lahar.scheduler.binding.nominations import Awaiting
+from lahar.scheduler.views.diagnosis import Diagnoses
+from lahar.scheduler.views.no_eviction import pods
+from lahar.sim.apiserver.link import Link
+from lahar.sim.inputs.files import Inputs, Setting
+from lahar.sim.simulation import Simulation
+
+SHORTEST_LOOK = 600.0
+LONGEST_LOOK = 3600.0
+"""Seconds. The simulation goes on for as long as pods are leaving, up to this."""
+
+_NAMED = 8
+
+
+class Intention(NamedTuple):
+    job: str
+    gist: str
+    """Equal for as long as only nodes and numbers change."""
+    text: str
+    victims: tuple[str, ...] = ()
+    """The names of the pods that it evicts."""
+
+
+@dataclass(slots=True)
+class _Removal:
+    """Running pods of one job that go for one cause."""
+
+    after: float
+    names: list[str] = field(default_factory=list)
+
+
+def intentions(inputs: Inputs, config: Setting, now: float, **options: Any) -> list[Intention]:
+    """`options` are those of a Simulation."""
+    return _Takeover(inputs, config, now, options).play()
+
+
+class _Takeover:
+    def __init__(
+        self, inputs: Inputs, config: Setting, now: float, options: dict[str, Any]
+    ) -> None:
+        note = self._note
+
+        class Tap(Link):
+            def carry_out(self, write: Write, now: float) -> None:
+                note(write)
+                super().carry_out(write, now)
+
+        self._sim = Simulation(inputs, config, start=now, link=Tap, **options)
+        self._pods = self._sim.store.table(Pod)
+        self._binds: dict[str, list[str]] = {}
+        self._removals: dict[tuple[str, str], _Removal] = {}
+        """By job, and by the message of the eviction; that is empty for a deletion."""
+        self._admitted = {
+            each.ref.key
+            for each in inputs.objects
+            if each.kind is PodGroup
+            and (each.manifest.get("status", {}).get("phase") or "Pending") != "Pending"
+        }
+        self._existing = {each.ref.key for each in inputs.objects if each.kind is Pod}
+
+    def play(self) -> list[Intention]:
+        sim = self._sim
+        sim.run(OWNER_PATIENCE)
+        starts, waits = list(self._starts()), list(self._waits())
+        # What a CronJob starts later is new work, and no result of the takeover.
+        for cron_job in list(sim.store.table(CronJob).values()):
+            sim.store.patch(cron_job, {"spec": {"suspend": True}})
+        until = SHORTEST_LOOK
+        while until <= LONGEST_LOOK:
+            sim.run(until)
+            departures = (entry.obj.metadata.deletion_timestamp for entry in self._pods.values())
+            coming = [seconds(each) for each in departures if seconds(each) > sim.clock.now]
+            if not coming:
+                break
+            until = min(coming) - sim.clock.start + OWNER_PATIENCE
+        return [*starts, *self._removed(), *waits]
+
+    def _note(self, write: Write) -> None:
+        if not isinstance(write, Bind | Evict | Delete) or write.target.kind is not Pod:
+            return
+        key = write.target.key
+        task, entry = self._sim.scheduler.cluster.tasks.get(key), self._pods.get(key)
+        if task is None or entry is None:
+            return
+        job, pod = task.job.name if task.job else key, entry.obj
+        if isinstance(write, Bind):
+            self._binds.setdefault(job, []).append(write.node)
+        elif pod.spec.node_name and not (pod.finished or pod.terminating):
+            cause = write.message if isinstance(write, Evict) else ""
+            removal = self._removals.setdefault((job, cause), _Removal(self._sim.clock.elapsed))
+            removal.names.append(pod.metadata.name)
+
+    def _starts(self) -> Iterator[Intention]:
+        for job in self._sim.scheduler.cluster.jobs.values():
+            plain = job.name in self._binds and not self._existing.isdisjoint(job.tasks)
+            if job.group and job.admitted and job.key not in self._admitted and not plain:
+                yield Intention(job.name, "admit", f"admit {job.name}")
+        for name, nodes in self._binds.items():
+            yield Intention(name, "bind", f"bind {pods(len(nodes))} of {name} to {_some(nodes)}")
+
+    def _removed(self) -> Iterator[Intention]:
+        for (job, message), removal in self._removals.items():
+            names = sorted(set(removal.names))
+            why = message.removeprefix("Pod is evicted, ") or "as its Job's spec or policies ask"
+            what = f"{'evict' if message else 'delete'} {_some(names)} of {job}"
+            late = removal.after > OWNER_PATIENCE
+            when = f" after {format_duration(removal.after)}" if late else ""
+            victims = tuple(names) if message else ()
+            yield Intention(job, f"{names} {why}", f"{what}{when}, {why}", victims)
+
+    def _waits(self) -> Iterator[Intention]:
+        scheduler = self._sim.scheduler
+        diagnoses = Diagnoses(scheduler.cycle, self._sim.clock.now)
+        for job in scheduler.cycle.line.places:
+            kept = scheduler.nominations.by_job.get(job)
+            if kept and kept.awaiting is Awaiting.PODS:
+                nodes = _some(scheduler.cluster.nodes.names[row] for row in kept.rows.values())
+                yield Intention(job.name, "keep", f"keep room for {job.name} on {nodes}")
+            elif diagnosis := diagnoses.of(job):
+                text = f"leave {job.name} waiting: {diagnosis.message}"
+                yield Intention(job.name, diagnosis.cause.value, text)
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = sorted(set(names))
+    more = f" and {len(distinct) - _NAMED} more" if len(distinct) > _NAMED else ""
+    return ", ".join(distinct[:_NAMED]) + more

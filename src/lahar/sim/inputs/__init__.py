@@ -1,0 +1,1 @@
+"""Reads, checks and orders the manifests that a simulation starts from."""

@@ -1,0 +1,168 @@
+"""The snapshot format: a cluster as plain manifests, with only the fields that Lahar reads.
+
+Fields are kept by an allowlist, which is the types of `lahar.api`. So a field that may hold a
+secret is left out without anyone having to think of it.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import yaml
+from msgspec import field, inspect
+
+from lahar.api import keys
+from lahar.api.batch import JobSpec, JobVolume
+from lahar.api.errors import InputError
+from lahar.api.meta import Manifest, Model, Object, ObjectMeta, timestamp
+from lahar.api.pod import Container, Pod, PodTemplate, Volume
+from lahar.api.storage import ClaimSpec, PersistentVolumeClaim, VolumeSpec
+from lahar.sim.apiserver.defaults import DEFAULT_SCHEDULER
+from lahar.sim.inputs.fields import RETYPED
+from lahar.sim.inputs.script import DELETE_AT, RUN_FOR, SUBMIT_AT, script_of
+
+FORMAT = "lahar.dev/snapshot-format"
+VERSION = 1
+
+_KEPT_ANNOTATIONS = re.compile(
+    r"([a-z0-9.-]+\.)?(volcano\.sh|lahar\.dev)/.*"
+    r"|(volume|pv|storageclass|storage)\.((alpha|beta)\.)?kubernetes\.io/.*"
+    r"|batch\.kubernetes\.io/job-completion-index"
+    rf"|nvidia\.com/(no)?use-gputype|sla-waiting-time|{re.escape(keys.GROUP_NAME)}"
+)
+
+
+class _Ephemeral(Model, frozen=True):
+    volume_claim_template: PersistentVolumeClaim | None = None
+
+
+class _Disk(Model, frozen=True):
+    volume_id: str = field(default="", name="volumeID")
+    disk_uri: str = field(default="", name="diskURI")
+    pd_name: str = ""
+
+
+_UNTYPED: dict[type, dict[str, Any]] = RETYPED | {
+    Container: {},  # the simulator reads its command, which a snapshot must not have
+    JobVolume: {"volumeClaim": ClaimSpec},
+    Volume: {"ephemeral": _Ephemeral},
+    VolumeSpec: dict.fromkeys(
+        ("awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk"), _Disk
+    ),
+}
+"""What the fields that `lahar.api` leaves as plain data hold. Any others are emptied."""
+
+
+def header(now: float, scheduler_conf: str) -> Manifest:
+    """A snapshot's first object: its format, its time and the scheduler's configuration."""
+    metadata = {
+        "name": "lahar-snapshot",
+        "namespace": "default",
+        "creationTimestamp": timestamp(int(now)),
+        "annotations": {FORMAT: str(VERSION)},
+    }
+    data = {"volcano-scheduler.conf": _without_credentials(scheduler_conf)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+
+
+def check_format(manifest: Manifest) -> None:
+    """Refuse the header of a snapshot that a later Lahar wrote."""
+    metadata = manifest.get("metadata")
+    annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
+    if isinstance(annotations, dict) and FORMAT in annotations:
+        if (version := str(annotations[FORMAT])[:20]) not in map(str, range(1, VERSION + 1)):
+            raise InputError(
+                f"this snapshot has format {version}, and this Lahar reads formats up to "
+                f"{VERSION}; upgrade Lahar to read it"
+            )
+
+
+def redact(kind: type[Object], manifest: Manifest) -> Manifest:
+    head = {"apiVersion": kind.resource.api_version, "kind": kind.resource.kind}
+    return head | _struct(kind, manifest)
+
+
+def batch_workloads(pods: Iterable[Manifest], workloads: Iterable[Manifest]) -> list[Manifest]:
+    """Those that own a pod which is not the default scheduler's; they replace evicted pods."""
+    owners = {
+        owner["uid"]
+        for pod in pods
+        if pod.get("spec", {}).get("schedulerName", DEFAULT_SCHEDULER) != DEFAULT_SCHEDULER
+        for owner in pod["metadata"].get("ownerReferences", ())
+    }
+    return [each for each in workloads if each["metadata"]["uid"] in owners]
+
+
+def _struct(model: type, data: Manifest) -> Manifest:
+    kept = {
+        name: _value(shape, data[name])
+        for name, shape in _fields(model).items()
+        if data.get(name) is not None
+    }
+    if model is ObjectMeta and "annotations" in kept:
+        kept["annotations"] = {
+            key: value
+            for key, value in kept["annotations"].items()
+            if _KEPT_ANNOTATIONS.fullmatch(key) and key not in (SUBMIT_AT, DELETE_AT)
+        }
+    elif model in (Pod, PodTemplate):
+        _keep_run_time(data, kept)
+    return kept
+
+
+def _value(shape: inspect.Type, data: Any) -> Any:
+    match shape, data:
+        case inspect.UnionType(types), _:
+            return _value(types[0], data)
+        case inspect.StructType(model), dict():
+            return _struct(model, data)
+        case inspect.VarTupleType(item) | inspect.ListType(item), list():
+            return [_value(item, each) for each in data]
+        case inspect.DictType(_, inspect.AnyType()), _:
+            return {}
+        case inspect.DictType(_, value), dict():
+            return {key: _value(value, each) for key, each in data.items()}
+    return None if isinstance(data, dict | list) else data
+
+
+@cache
+def _fields(model: type) -> dict[str, inspect.Type]:
+    info = inspect.type_info(model)
+    assert isinstance(info, inspect.StructType)
+    fields = {each.encode_name: each.type for each in info.fields}
+    fields |= {name: inspect.type_info(held) for name, held in _UNTYPED.get(model, {}).items()}
+    # Messages may quote anything. A Job's plugins take ssh keys, and play no part in scheduling.
+    for name in ("message", *(["plugins"] if model is JobSpec else [])):
+        fields.pop(name, None)
+    return fields
+
+
+def _keep_run_time(pod: Manifest, kept: Manifest) -> None:
+    """The simulator ends a pod whose command is `sleep 60`; the command goes, its length stays."""
+    with suppress(InputError, TypeError, AttributeError):
+        if (seconds := script_of(pod).seconds) < math.inf:
+            annotations = kept.setdefault("metadata", {}).setdefault("annotations", {})
+            annotations.setdefault(RUN_FOR, f"{seconds:.3f}s")
+
+
+def _without_credentials(text: str) -> str:
+    """Volcano's `metrics` section and its extender may hold passwords. Lahar uses neither."""
+    try:
+        document = yaml.safe_load(text)
+    except (yaml.YAMLError, RecursionError):
+        raise InputError("the scheduler's configuration is not valid YAML") from None
+    if isinstance(document, dict):
+        document.pop("metrics", None)
+        for plugin in _plugins(document):
+            if plugin.get("name") == "extender":
+                plugin.pop("arguments", None)
+    return yaml.safe_dump(document, sort_keys=False)
+
+
+def _plugins(document: Manifest) -> Iterator[Manifest]:
+    with suppress(TypeError, AttributeError):  # reading the snapshot names what is malformed
+        for tier in document.get("tiers") or ():
+            yield from (each for each in tier.get("plugins") or () if isinstance(each, dict))

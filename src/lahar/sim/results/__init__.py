@@ -1,0 +1,1 @@
+"""Turns a finished simulation into reports and comparisons."""

@@ -1,0 +1,136 @@
+"""What only the scheduler knows of a run, noted for the report: kept room, and queues' shares."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from lahar.api.quantity import CPU, Resources, add, is_gpu, parse_resources
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import Assignment
+from lahar.scheduler.binding.nominations import Awaiting
+from lahar.scheduler.rules.queue_limits import QueuePlugin
+from lahar.sim.results.results import Report
+from lahar.sim.simulation import Simulation
+
+Purpose = Literal["hold", "eviction"]
+
+
+@dataclass(slots=True)
+class Kept:
+    """Room on one node that was kept for a waiting job."""
+
+    job: str
+    node: str
+    purpose: Purpose
+    amounts: Resources
+    start: float
+    end: float | None = None
+
+
+class Level(NamedTuple):
+    """One queue in one resource. None means that it has no such quota."""
+
+    used: float
+    deserved: float | None
+    guarantee: float | None
+    capability: float | None
+
+
+class Usage(NamedTuple):
+    since: float
+    gpus: Level
+    cpus: Level
+
+
+class Recording(NamedTuple):
+    report: Report
+    nodes: dict[str, Resources]
+    """The most that each node ever offered."""
+    kept: list[Kept]
+    usage: dict[str, list[Usage]]
+    """By queue, descendants included."""
+
+
+class Recorder:
+    """Call `note` after each instant."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
+        self._kept: list[Kept] = []
+        self._open: dict[tuple[Job, Purpose], tuple[list[Assignment], dict[str, Kept]]] = {}
+        self._usage: dict[str, list[Usage]] = {}
+        self._books: dict[str, tuple[Mapping[str, float], ...]] = {}
+
+    def note(self) -> None:
+        now = self._simulation.clock.elapsed
+        self._note_kept(now)
+        self._note_usage(now)
+
+    def recording(self, report: Report) -> Recording:
+        nodes: dict[str, Resources] = {}
+        for _, name, size in self._simulation.history.sizes:
+            most = nodes.setdefault(name, {})
+            most |= {key: max(n, most.get(key, 0)) for key, n in parse_resources(size).items()}
+        return Recording(report, nodes, self._kept, self._usage)
+
+    def _plans(self) -> Iterator[tuple[tuple[Job, Purpose], list[Assignment]]]:
+        scheduler = self._simulation.scheduler
+        for job, hold in scheduler.cycle.holds.plans.items():
+            yield (job, "hold"), hold.assignments
+        for job, nomination in scheduler.nominations.by_job.items():
+            if nomination.awaiting is Awaiting.VICTIMS:
+                yield (job, "eviction"), [claim.assignment for claim in nomination.claims]
+
+    def _note_kept(self, now: float) -> None:
+        names = self._simulation.scheduler.cluster.nodes.names
+        before, self._open = self._open, {}
+        for (job, purpose), assignments in self._plans():
+            known, spans = before.get((job, purpose), ([], {}))
+            if known == assignments:
+                self._open[job, purpose] = before.pop((job, purpose), ([], {}))
+                continue
+            by_node: dict[str, Resources] = {}
+            for assignment in assignments:
+                add(by_node.setdefault(names[assignment.row], {}), assignment.task.shape.request)
+            standing = {}
+            for node, amounts in by_node.items():
+                if node in spans and spans[node].amounts == amounts:
+                    standing[node] = spans.pop(node)
+                else:
+                    standing[node] = Kept(job.name, node, purpose, amounts, now)
+                    self._kept.append(standing[node])
+            self._open[job, purpose] = assignments, standing
+        for _, spans in before.values():
+            for span in spans.values():
+                span.end = now
+
+    def _note_usage(self, now: float) -> None:
+        session = self._simulation.scheduler.cycle.session
+        plugins = (entry.plugin for entry in session.policy.entries)
+        shares = next((each for each in plugins if isinstance(each, QueuePlugin)), None)
+        queues = session.cluster.queues
+        for name in self._books.keys() - queues.by_name.keys():
+            self._set_usage(name, now, ({}, {}, {}, {}))
+        for name, queue in queues.by_name.items():
+            if queue is not queues.root:
+                # Without a plugin for queues, no quota is in force.
+                quota = (
+                    (shares.deserved(queue), queue.guarantee, queue.capability)
+                    if shares
+                    else ({}, {}, {})
+                )
+                self._set_usage(name, now, (queue.allocated, *quota))
+
+    def _set_usage(self, queue: str, now: float, books: tuple[Mapping[str, float], ...]) -> None:
+        if books == self._books.get(queue):
+            return
+        self._books[queue] = tuple(map(dict, books))
+        gpus = [_gpus(book) for book in books]
+        cpus = [book.get(CPU, 0) / 1000 or None for book in books]
+        levels = Level(gpus[0] or 0, *gpus[1:]), Level(cpus[0] or 0, *cpus[1:])
+        self._usage.setdefault(queue, []).append(Usage(now, *levels))
+
+
+def _gpus(amounts: Mapping[str, float]) -> float | None:
+    named = [n for name, n in amounts.items() if is_gpu(name)]
+    return sum(named) if named else None

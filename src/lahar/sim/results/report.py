@@ -1,0 +1,274 @@
+"""Turns the history of a simulation into runs and jobs."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from lahar.api import keys
+from lahar.api.batch import Job
+from lahar.api.core import Deployment
+from lahar.api.meta import Object, key_of, seconds
+from lahar.api.pod import Pod, PodTemplate
+from lahar.api.quantity import parse_resources
+from lahar.api.requests import pod_requests
+from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
+from lahar.sim.apiserver.store import Entry
+from lahar.sim.history import Life, PodRun
+from lahar.sim.inputs.fields import WORKLOADS
+from lahar.sim.inputs.warnings import input_warnings
+from lahar.sim.results.results import JobRow, Report, Run, gpus_in
+from lahar.sim.results.summary import summarise
+from lahar.sim.simulation import Simulation
+
+_POD_PHASES = {"Succeeded": "Completed"}
+
+
+@dataclass(slots=True, eq=False)
+class _Job:
+    """All that belongs to one row. `head` is the Job, PodGroup or pod that it is named after."""
+
+    name: str
+    head: Life
+    group: Life | None = None
+    pods: list[Life] = field(default_factory=list)
+    pod_runs: list[PodRun] = field(default_factory=list)
+
+
+def report(simulation: Simulation) -> Report:
+    """What has happened so far. The simulation can go on afterwards."""
+    return _Reporter(simulation).report()
+
+
+class _Reporter:
+    def __init__(self, simulation: Simulation) -> None:
+        self._sim = simulation
+        self._lives = simulation.history.lives
+        self._jobs: dict[str, _Job] = {}
+        self._by_group: dict[str, _Job] = {}
+        self._requests: dict[Entry[Pod], dict[str, int]] = {}
+
+    def report(self) -> Report:
+        sim = self._sim
+        job_of = self._gather()
+        runs = [
+            self._run(pod_run, job_of[entry]) for entry, pod_run in sim.history.pod_runs.items()
+        ]
+        runs.sort(key=lambda run: run.start)
+        jobs = sorted(self._jobs.values(), key=_seniority)
+        rows = [self._row(job) for job in jobs]
+        end = self._offset(sim.end)
+        end = max((end, *(row.submitted for row in rows)))
+        sizes = [
+            (self._offset(when), node, parse_resources(size))
+            for when, node, size in sim.history.sizes
+        ]
+        return Report(runs, rows, summarise(runs, rows, sizes, end), self._warnings(runs))
+
+    def _gather(self) -> dict[Entry[Pod], _Job]:
+        """Sort the objects into jobs, oldest first, so that a pod joins the group of its time."""
+        lives = self._lives.values()
+        for life in lives:
+            if type(life.entry.obj) is Job:
+                self._job(life)
+        groups = [life for life in lives if type(life.entry.obj) is PodGroup]
+        for life in reversed(groups):
+            self._join_group(life)
+        job_of = {}
+        for life in lives:
+            if type(life.entry.obj) is PodGroup:
+                self._join_group(life)
+            elif type(life.entry.obj) is Pod:
+                job = job_of[life.entry] = self._job_of_pod(life)
+                job.pods.append(life)
+                if pod_run := self._sim.history.pod_runs.get(life.entry):
+                    job.pod_runs.append(pod_run)
+        # A workload that could make no pod has no group either, yet its user wants to know why.
+        for uid in self._sim.server.refusals:
+            owner = self._lives.get(uid)
+            is_workload = owner is not None and type(owner.entry.obj) in WORKLOADS
+            if owner and is_workload and not self._sim.store.dependents(owner.entry.obj, Pod):
+                self._job(owner)
+        return job_of
+
+    def _job(self, head: Life, name: str = "") -> _Job:
+        obj = head.entry.obj
+        if obj.metadata.uid not in self._jobs:
+            self._jobs[obj.metadata.uid] = _Job(name or obj.key, head)
+        return self._jobs[obj.metadata.uid]
+
+    def _join_group(self, life: Life) -> None:
+        group: PodGroup = life.entry.obj
+        owner = self._owner(group)
+        of_pod = self._lives.get(group.metadata.name.removeprefix("podgroup-"))
+        if owner is not None and type(owner.entry.obj) is Job:
+            job = self._job(owner)
+        elif of_pod is not None and type(of_pod.entry.obj) is Pod:
+            job = self._job(of_pod)
+        else:
+            job = self._job(life)
+        job.group = life
+        self._by_group[group.key] = job
+
+    def _job_of_pod(self, life: Life) -> _Job:
+        meta, owner = life.entry.obj.metadata, self._owner(life.entry.obj)
+        if owner is not None and type(owner.entry.obj) is Job:
+            return self._job(owner)
+        group = key_of(meta.namespace, meta.annotations.get(keys.GROUP_NAME, ""))
+        return self._by_group.get(group) or self._job(life)
+
+    def _owner(self, obj: Object) -> Life | None:
+        owner = obj.metadata.controller
+        return self._lives.get(owner.uid) if owner else None
+
+    def _requests_of(self, entry: Entry[Pod]) -> dict[str, int]:
+        if entry not in self._requests:
+            self._requests[entry] = pod_requests(entry.obj.spec)
+        return self._requests[entry]
+
+    def _run(self, pod_run: PodRun, job: _Job) -> Run:
+        pod = pod_run.pod.obj
+        return Run(
+            pod=pod.key,
+            job=job.name,
+            node=pod.spec.node_name,
+            gpus=self._sim.server.cards.get(pod.metadata.uid) or _annotated_cards(pod),
+            start=self._offset(pod_run.start),
+            end=None if pod_run.end is None else self._offset(pod_run.end),
+            outcome=pod_run.outcome,
+            requests=self._requests_of(pod_run.pod),
+            cause=pod_run.cause,
+        )
+
+    def _row(self, job: _Job) -> JobRow:
+        head = job.head.entry.obj
+        end = job.head.end
+        if type(head) is PodGroup and job.pods and all(pod.end is not None for pod in job.pods):
+            end = max(pod.end or 0 for pod in job.pods)
+        pods, gpus = self._size(job)
+        started = min((pod_run.start for pod_run in job.pod_runs), default=None)
+        phase = self._phase(job)
+        return JobRow(
+            job=job.name,
+            queue=_queue(job),
+            phase=phase,
+            submitted=self._offset(seconds(head.metadata.creation_timestamp)),
+            started=None if started is None else self._offset(started),
+            finished=None if end is None else self._offset(end),
+            reason=self._reason(job) if end is None else None,
+            kind=head.resource.kind,
+            owner=self._workload(head),
+            pods=pods,
+            gpus=gpus,
+            evictions=sum(pod_run.outcome == "evicted" for pod_run in job.pod_runs),
+            deleted=job.head.entry.gone,
+        )
+
+    def _phase(self, job: _Job) -> str:
+        match head := job.head.entry.obj:
+            case Job():
+                return head.status.state.phase or "Pending"
+            case PodGroup():
+                return head.status.phase or "Pending"
+            case Pod():
+                return _POD_PHASES.get(head.status.phase, head.status.phase)
+        return "Pending"
+
+    def _size(self, job: _Job) -> tuple[int, int]:
+        """Its pods, and their GPUs."""
+        head = job.head.entry.obj
+        if type(head) is Job:
+            tasks = head.spec.tasks
+            pods = sum(task.replicas for task in tasks)
+            return pods, sum(task.replicas * _template_gpus(task.template) for task in tasks)
+        # A pod that took the place of one that went is not another member.
+        members = [pod for pod in job.pods if not pod.entry.gone] or job.pods
+        if not members and type(head) is PodGroup:
+            return head.spec.min_member, gpus_in(_minimum(head))
+        return len(members), sum(gpus_in(self._requests_of(pod.entry)) for pod in members)
+
+    def _reason(self, job: _Job) -> str | None:
+        """The first obstacle on the way from a manifest to a node, if the job has met one."""
+        sim, head = self._sim, job.head.entry.obj
+        live = [life.entry.obj for life in job.pods if life.end is None]
+        unbound = [pod for pod in live if not pod.spec.node_name]
+        wanted = [pod.spec.scheduler_name for pod in unbound]
+        if type(head) is Job and not job.pods:
+            specs = (task.template.get("spec", {}) for task in head.spec.tasks)
+            wanted = [spec.get("schedulerName") or head.spec.scheduler_name for spec in specs]
+        for name in wanted:
+            if name and name not in sim.scheduler_names:
+                return f"Its schedulerName is {name}, not {' or '.join(sim.scheduler_names)}."
+        owners = [head.metadata.uid, *(owner.uid for owner in head.metadata.owner_references)]
+        for uid in owners:
+            if uid in sim.server.refusals:
+                return sim.server.refusals[uid]
+        if live and not unbound and self._phase(job) != "Pending":
+            return None
+        group = job.group.entry if job.group else None
+        if group and not group.gone and (why := sim.scheduler.reason(group.obj.key, sim.clock.now)):
+            return why
+        if warning := sim.server.warnings.get(head.metadata.uid):
+            return warning
+        if group is None and keys.GROUP_NAME in head.metadata.annotations:
+            return f"There is no PodGroup {head.metadata.annotations[keys.GROUP_NAME]}."
+        if unbound:
+            return "Its pods are waiting for nodes."
+        return None if live else "It has no pods to schedule."
+
+    def _workload(self, head: Object) -> str | None:
+        reference = head.metadata.controller
+        if reference is None:
+            return None
+        owner = self._owner(head)
+        top = owner and self._owner(owner.entry.obj)
+        if top is not None and type(top.entry.obj) is Deployment:
+            return f"Deployment/{top.entry.obj.metadata.name}"
+        return f"{reference.kind}/{reference.name}"
+
+    def _warnings(self, runs: list[Run]) -> list[str]:
+        configs = (config for _, config in self._sim.configs)
+        warnings = self._sim.warnings + input_warnings(self._sim.inputs.objects, configs)
+        known = {node for _, node, _ in self._sim.history.sizes}
+        strays = Counter(run.node for run in runs if run.node not in known)
+        warnings += (
+            f"{count} pod(s) run on {node}, a node that is not in the input"
+            for node, count in strays.items()
+        )
+        if self._sim.cut_short:
+            warnings.append("stopped after a day of only recurring work; --until sets the end")
+        return warnings
+
+    def _offset(self, moment: float) -> float:
+        return round(moment - self._sim.clock.start, 3) + 0.0
+
+
+def _seniority(job: _Job) -> tuple[float, int]:
+    entry: Entry[Any] = job.head.entry
+    return seconds(entry.obj.metadata.creation_timestamp), entry.rank
+
+
+def _queue(job: _Job) -> str:
+    head = job.head.entry.obj
+    named = head if type(head) is Job or job.group is None else job.group.entry.obj
+    if isinstance(named, Job | PodGroup):
+        return named.spec.queue or DEFAULT_QUEUE
+    return str(head.metadata.annotations.get(keys.POD_QUEUE, DEFAULT_QUEUE))
+
+
+def _minimum(group: PodGroup) -> dict[str, int]:
+    resources = parse_resources(group.spec.min_resources or {})
+    return {
+        name: n for name, n in resources.items() if not name.startswith(("requests.", "limits."))
+    }
+
+
+def _template_gpus(template: dict[str, Any]) -> int:
+    return gpus_in(pod_requests(msgspec.convert(template, PodTemplate).spec))
+
+
+def _annotated_cards(pod: Pod) -> tuple[int, ...]:
+    """The cards of a pod that was placed before the simulation began."""
+    indexes = pod.metadata.annotations.get(keys.GPU_INDEX, "").split(",")
+    return tuple(int(index) for index in indexes if index.isdecimal() and len(index) < 5)
