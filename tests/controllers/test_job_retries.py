@@ -2,11 +2,13 @@
 
 import pytest
 
+from lahar.api.pod import Pod
 from tests.builders import job, task
 from tests.controllers.support import (
     attempts,
     command,
     finish,
+    outage,
     phase,
     policy,
     preempt,
@@ -60,3 +62,21 @@ def test_commands_use_no_retry(orders):
     for order in orders * 4:
         sim.submit(command(order)).run_for(50)
     assert (phase(sim), status(sim).retry_count, sim.attempts("a")) == ("Running", 0, 5)
+
+
+@pytest.mark.parametrize("code", ["0", "143"])
+@pytest.mark.parametrize(
+    ("stops", "generation"),
+    [
+        pytest.param(5, {}, id="unseen"),
+        pytest.param(20, {"observedGeneration": None}, id="old kubelet"),
+    ],
+)
+def test_an_eviction_that_is_sent_again_after_the_pod_has_stopped_is_still_one(
+    stops, generation, code
+):
+    marks, policies = {"lahar.dev/exit-code-on-term": code}, [policy("PodEvicted", "RestartPod")]
+    sim = running(job("a", pod_annotations=marks, policies=policies, spec={"maxRetry": 1}))
+    preempt(outage(sim, stops, 100).run(10), "a-w-0").run(50)
+    preempt(sim, "a-w-0").patch(Pod, "a-w-0", {"status": generation}).run(200)
+    assert (phase(sim), status(sim).retry_count, sim.attempts("a")) == ("Running", 0, 2)

@@ -139,7 +139,15 @@ def cause_of(pod: Pod) -> Cause | None:
 
 
 def _ended_before(pod: Pod, moment: float) -> bool:
-    return pod.finished and pod.finished_at is not None and seconds(pod.finished_at) < moment
+    if not pod.finished or pod.finished_at is None:
+        return False
+    # An eviction that is sent again moves the mark's time, so the deletion is the better witness.
+    meta = pod.metadata
+    if grace := meta.deletion_grace_period_seconds:
+        moment = min(moment, seconds(meta.deletion_timestamp) - grace)
+    elif pod.terminating and 0 < meta.generation <= pod.status.observed_generation:
+        return False
+    return seconds(pod.finished_at) < moment
 
 
 def _lost_containers(pod: Pod) -> bool:

@@ -136,9 +136,7 @@ class Roster:
         tally.remove(index)
         tally.present |= bit
         doomed = self._is_doomed(pod, task, index)
-        # A success that was counted stands, though an eviction comes in the same second.
-        counted = pod.status.phase == "Succeeded" and self.succeeded(task.name) & bit
-        cause = None if doomed or counted else cause_of(pod)
+        cause = None if doomed else self._cause(pod, task, bit)
         if not doomed and (pod.terminating or pod.status.phase != "Pending"):
             if cause and not self._frozen:
                 again = bool(self.memory.disrupted.get(task.name, 0) & bit)
@@ -223,6 +221,16 @@ class Roster:
             return False
         marks = (pod.metadata.annotations.get(key, "") for key in (RETRY_COUNT, FREE_RESTARTS))
         return sum(_number(mark, 0) for mark in marks) < restart.retry
+
+    def _cause(self, pod: Pod, task: Task, bit: Indexes) -> Cause | None:
+        """What is known of a pod stands, though a late eviction marks it again."""
+        if pod.status.phase == "Succeeded" and self.succeeded(task.name) & bit:
+            return None
+        cause = cause_of(pod)
+        if cause is None and pod.terminating and self.memory.disrupted.get(task.name, 0) & bit:
+            if pod.status.condition("DisruptionTarget") and told_to_stop(pod) is not False:
+                return Cause.PREEMPTED
+        return cause
 
     def _beat_its_deletion(self, pod: Pod) -> bool:
         """Whether it succeeded just before the Job was stopped, and so need not run on resuming."""
