@@ -61,7 +61,8 @@ LIMITED = queue("q", capability=amounts(gpus=8))
     ],
 )
 def test_only_pods_short_of_nodes_make_an_autoscaler_buy(size, work, reason):
-    sim = simulate(nodes(size, gpus=8), LIMITED, work, gang("x", 1, gpus=4, queue="q", at=2))
+    late = gang("x", 1, gpus=4, queue="q", at=2)
+    sim = simulate(nodes(size, gpus=8), LIMITED, work, late, until="1h")
     assert pod_reason(sim, "x-0") == reason
 
 

@@ -16,7 +16,7 @@ from lahar.controllers.jobs.lifecycle import Lifecycle
 from lahar.controllers.store import Store
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.cycle import placeholders
-from lahar.scheduler.cycle.job_sync import Roster
+from lahar.scheduler.cycle.partly_bound import PartlyBound
 from lahar.scheduler.rules.foreign_nominations import ForeignNominations
 from tests.faults.features import Feature
 from tests.faults.link import FAIR, Weather
@@ -41,7 +41,7 @@ def a_lost_bind_is_never_sent_again(patch):
 
 
 def a_torn_gang_is_never_released(patch):
-    patch.setattr(Roster, "_release", nothing)
+    patch.setattr(PartlyBound, "_release", nothing)
 
 
 def shares_of_cards_are_not_counted(patch):

@@ -5,7 +5,18 @@ from lahar.api.writes import Evict, Failure, Refusal
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import parse_config
 from lahar.sim.apiserver.link import Link
-from tests.builders import cluster, config, job, manifest, node, nodes, plugin, pod, simulate
+from tests.builders import (
+    cluster,
+    config,
+    job,
+    manifest,
+    node,
+    nodes,
+    plugin,
+    pod,
+    priority_class,
+    simulate,
+)
 
 LOOSE_GANG = plugin("gang", enablePreemptable=False)
 PREEMPT = config("enqueue, allocate, preempt", ["priority", LOOSE_GANG, "pdb", "cdp"], "predicates")
@@ -164,9 +175,9 @@ def test_freed_room_stays_the_claimants_across_a_restart():
     slow = pod("slow", gpus=8, priority=1, terminationGracePeriodSeconds=100)
     text = PREEMPT + "configurations: [{name: allocate, arguments: {holds: false}}]"
     sim = cluster(nodes(2, gpus=8), quick, slow, config=text, link=link)
-    sim.submit(
-        job("urgent", pods=2, gpus=8, priority=9, at=5), pod("rival", gpus=8, priority=20, at=30)
-    )
+    patient = priority_class("patient", 20, preemptionPolicy="Never")
+    rival = pod("rival", gpus=8, priority="patient", at=30)
+    sim.submit(job("urgent", pods=2, gpus=8, priority=9, at=5), patient, rival)
     sim.run(20)
     assert sim.get(Pod, "urgent-w-0").status.nominated_node_name in ("n1", "n2")
 

@@ -54,6 +54,10 @@ class Evict:
 
     target: Ref
     message: str
+    action: str = ""
+    """The action that chose the pod."""
+    claimant: str = ""
+    """The key of the PodGroup that it makes room for."""
 
 
 @dataclass(slots=True, eq=False)

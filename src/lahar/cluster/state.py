@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol, TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 from lahar.api.meta import Object, Ref
 from lahar.api.pod import Pod
 from lahar.api.quantity import Resources, add
 from lahar.cluster.cards import CardTable, Grants
+from lahar.cluster.claims import Claim, NodeClaims
+from lahar.cluster.events import EventBatch
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.peers import ByRow, MatchingPods, Peers, bump
 from lahar.cluster.model.queues import Queue, Queues
@@ -27,33 +29,11 @@ class Inventory(Protocol):
         """`task` took (1) or left (-1) room on `row`, or room there is kept for it."""
 
 
-@dataclass(slots=True, eq=False)
-class Claim:
-    """Room kept for a task that is not on its node yet."""
-
-    assignment: Assignment
-    amounts: Resources
-    counter: Literal["reserved", "claimed", "held"]
-    """Reserved room is idle now. Claimed and held room is first taken from leaving pods, and
-    held room is charged to no queue."""
-
-
-class Freed(NamedTuple):
-    task: Task
-    row: int
-    is_service: bool
-
-
 @dataclass(slots=True)
 class Changes:
-    """What happened since the scheduler last looked."""
+    """What the scheduler has yet to sync and to report."""
 
     jobs: dict[Job, None] = field(default_factory=dict)
-    freed: list[Freed] = field(default_factory=list)
-    """Tasks that left, or whose end came nearer."""
-    arrived: list[Task] = field(default_factory=list)
-    """Tasks that the API server newly shows on a node."""
-    kinds: set[type[Object]] = field(default_factory=set)
     faults: list[tuple[Ref, str]] = field(default_factory=list)
 
 
@@ -82,9 +62,11 @@ class Cluster:
         self.ports: dict[tuple[str, int], dict[str, ByRow]] = {}
         """Protocol and host port to address to the rows that use it."""
         self.inventories: list[Inventory] = []
-        self.on_new_task: list[Callable[[Task], None]] = []
+        self.on_new_task: list[Callable[[Task], object]] = []
         """Plugins that are told of each pod once, when it is first seen."""
         self.changes = Changes()
+        self.events = EventBatch()
+        self.node_claims = NodeClaims(self.nodes)
         self.revisions: dict[type[Object], int] = defaultdict(int)
         """Rises with each change to a kind in `stored`."""
         self._stored: dict[type[Object], dict[str, Object]] = defaultdict(dict)
@@ -191,7 +173,7 @@ class Cluster:
         for resource, value in shape.padding.items():
             self.nodes.padding[resource][row] += sign * value
         if leaving:
-            self.nodes.expect_back(row, shape.footprint, sign)
+            self.node_claims.count_leaving(task, row, sign)
         if task.cards or task.peers or shape.pod_rules or shape.ports or self.inventories:
             self._count_extras(Assignment(task, row, task.cards), sign, claim=False)
         if job:
@@ -209,8 +191,7 @@ class Cluster:
                     job.queue.count("leaving", charge, sign)
 
     def _count_claim(self, claim: Claim, queue: Queue | None, sign: int) -> None:
-        keep = self.nodes.withhold if claim.counter == "reserved" else self.nodes.claim
-        keep(claim.assignment.row, claim.amounts, sign)
+        self.node_claims.count_claim(claim, sign)
         self._count_extras(claim.assignment, sign, claim=True)
         if queue and claim.counter != "held":
             queue.count(

@@ -1,11 +1,25 @@
 """One undo log for gang placement, eviction dry runs, holds and what-if questions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Protocol
 
+from lahar.api.quantity import Resources
+from lahar.cluster.claims import Claim
+from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Assignment, State, Task
-from lahar.cluster.state import Claim, Cluster
+from lahar.cluster.state import Cluster
+
+
+class Held(Protocol):
+    """What one hold keeps on nodes, and in its queue."""
+
+    claims: list[Claim]
+    quota: Resources
+
+    @property
+    def queue(self) -> Queue: ...
 
 
 class Transaction:
@@ -58,15 +72,44 @@ class Transaction:
         finally:
             self.rollback(savepoint)
 
-    def commit(self, placed: list[Assignment], now: float) -> None:
+    @contextmanager
+    def holding(self, holds: Sequence[Held]) -> Iterator[None]:
+        """Count these holds as taken, until the block ends. What is placed in it stays."""
+        for hold in holds:
+            hold.queue.count("held", hold.quota, 1)
+            for claim in hold.claims:
+                self._cluster.claim(claim)
+        try:
+            yield
+        finally:
+            for hold in holds:
+                hold.queue.count("held", hold.quota, -1)
+                for claim in hold.claims:
+                    self._cluster.release(claim)
+
+    def assume_started(self, placed: Sequence[Assignment], now: float) -> None:
+        """Until the rollback, let tasks that are placed here be victims like running ones."""
+        job, in_prebind = placed[0].task.job, self._cluster.in_prebind
+        assert job is not None
+        self.assign(
+            job, "states", job.states | {State.PLACED: job.states[State.PLACED] + len(placed)}
+        )
+        for task, _, _ in placed:
+            self.assign(task, "state", State.PLACED)
+            self.assign(task, "started", now)
+            in_prebind.add(task)
+            self.on_rollback(partial(in_prebind.remove, task))
+
+    def commit(self, placed: Sequence[Assignment], now: float) -> None:
         """Keep every change. `placed` are the pending tasks of one job that it put on nodes."""
         self._undo.clear()
-        job = placed[0].task.job
-        assert job is not None
+        job = placed[0].task.job if placed else None
+        if job is None:
+            return
         for task, _, _ in placed:
             job.remove_pending(task)
             task.state, task.started, task.planned = State.PLACED, now, True
+            self._cluster.events.placed.append(task)
         job.states[State.PENDING] -= len(placed)
         job.states[State.PLACED] += len(placed)
         job.placed_at = now
-        self._cluster.changes.jobs[job] = None

@@ -18,7 +18,6 @@ from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.cycle.restarting_jobs import RestartingJobs
 from lahar.scheduler.framework.config import Config
 from lahar.scheduler.framework.meter import Meter
-from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.timers import Timers
 from lahar.scheduler.search.session import Session
 from lahar.scheduler.status.groups import Reporter
@@ -146,16 +145,17 @@ class Scheduler:
     def _adopt(self, config: Config) -> None:
         self._asked = None
         cluster = self.cluster
-        policy = Policy(config, cluster)
+        session = Session(cluster, config, self.meter)
+        policy = session.policy
         plugins = [entry.plugin for entry in policy.entries]
         self._noticing = {kind: [p for p in plugins if kind in p.notices] for kind in self.watches}
-        self._dispatcher.preparers = policy.preparers
+        self._dispatcher.policy = policy
         cluster.queues.nested = policy.nests_queues
-        cluster.changes.kinds.add(scheduling.Queue)
-        cluster.changes.arrived += [task for task in cluster.tasks.values() if task.row >= 0]
+        cluster.events.kinds.add(scheduling.Queue)
+        cluster.events.placed += [task for task in cluster.tasks.values() if task.row >= 0]
         cluster.changes.jobs |= dict.fromkeys(cluster.jobs.values())
         self.cycle = Cycle(
-            Session(cluster, policy, self.meter),
+            session,
             self._intake,
             self._timers,
             self.nominations,

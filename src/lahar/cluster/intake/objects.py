@@ -13,10 +13,11 @@ from lahar.api.pod import Pod
 from lahar.api.quantity import CPU, MEMORY, Quantity, Resources, parse_resources
 from lahar.api.scheduling import PodGroup, PodGroupSpec
 from lahar.cluster.cards import VGPU_PERCENTAGE, Card, cards_of, offered_twice
+from lahar.cluster.events import Freed
 from lahar.cluster.intake.pods import PodIntake
 from lahar.cluster.model.job import Job, creates_pods
 from lahar.cluster.model.task import FOREVER, State
-from lahar.cluster.state import Cluster, Freed
+from lahar.cluster.state import Cluster
 
 PODS_GONE = "PodsGone"
 """The reason of a PodGroup's condition when it had pods and has none."""
@@ -77,7 +78,7 @@ class Intake:
             self._set_queue(obj.metadata.name, obj if exists else None)
         elif isinstance(obj, Namespace):
             if cluster.peers.label_namespace(obj.key, obj.metadata.labels if exists else None):
-                cluster.changes.kinds.add(Namespace)
+                cluster.events.kinds.add(Namespace)
         else:
             self._store(obj, exists=exists)
 
@@ -88,13 +89,14 @@ class Intake:
         else:
             cluster.stored(kind).pop(obj.key, None)
         cluster.revisions[kind] += 1
-        cluster.changes.kinds.add(kind)
         if kind is batch.Job:
             if not exists:
                 self._owner_arrivals.pop(obj.metadata.uid, None)
             for job in self._owned.get(obj.key, ()):
                 self._read_owner(job)
-        elif kind is PriorityClass:
+            return
+        cluster.events.kinds.add(kind)
+        if kind is PriorityClass:
             for job in cluster.jobs.values():
                 self._read_priority(job)
 
@@ -138,7 +140,7 @@ class Intake:
             cluster.cards.also_whole.add(row)
         if node is None:
             cluster.recycle_rows({row})
-        cluster.changes.kinds.add(Node)
+        cluster.events.kinds.add(Node)
 
     def _set_queue(self, name: str, source: scheduling.Queue | None) -> None:
         queues = self._cluster.queues
@@ -153,7 +155,7 @@ class Intake:
         if source and source.spec.weight < 0:
             fault = f"weight: {source.spec.weight} is negative, so 1 is used"
             self._cluster.changes.faults.append((source.ref, fault))
-        self._cluster.changes.kinds.add(scheduling.Queue)
+        self._cluster.events.kinds.add(scheduling.Queue)
 
     def _set_group(self, job: Job, group: PodGroup | None, now: float) -> None:
         old = job.group
@@ -162,6 +164,7 @@ class Intake:
         if old and group and _same_group(old, group):
             job.group = group
             return
+        before = _standing(job)
         for task in list(job.placeholders.values()):
             self.pods.withdraw(task)
         if owner := _owner_key(old):
@@ -184,8 +187,8 @@ class Intake:
         self._read_spec(job, now)
         self._read_priority(job)
         self._read_owner(job)
-        if job.ready:
-            self._cluster.changes.kinds.add(PodGroup)
+        if job.ready and before != _standing(job):
+            self._cluster.events.anything = True
 
     def _read_spec(self, job: Job, now: float) -> None:
         group, spec = job.group, job.group.spec if job.group else PodGroupSpec()
@@ -232,7 +235,7 @@ class Intake:
             if job.queue:
                 job.queue.revision += 1
             if job.ready:
-                self._cluster.changes.kinds.add(PodGroup)
+                self._cluster.events.anything = True
             self._cluster.changes.jobs[job] = None
 
     def _read_owner(self, job: Job) -> None:
@@ -244,7 +247,7 @@ class Intake:
             job.owner_version += 1
             self._cluster.changes.jobs[job] = None
             if job.states[State.PLACED] and job.owner_creates:
-                self._cluster.changes.kinds.add(PodGroup)
+                self._cluster.events.anything = True
         if job.owner:
             # A Job keeps its age when it restarts, though it then gets a new group.
             job.created = seconds(job.owner.metadata.creation_timestamp, job.created)
@@ -256,10 +259,8 @@ class Intake:
             limit = self._duration(job, "runningEstimate", job.owner.spec.running_estimate)
         if job.declared_limit != (limit or FOREVER):
             placed = job.placed()
-            self._cluster.changes.freed += (
-                Freed(task, task.row, task.is_service) for task in placed
-            )
-            self._cluster.changes.arrived += placed
+            self._cluster.events.freed += map(Freed.of, placed)
+            self._cluster.events.placed += placed
         job.declared_limit = limit or FOREVER
         self._cluster.timed |= bool(limit)
         if not job.ready or job.placeholders:
@@ -272,6 +273,13 @@ class Intake:
             assert job.group is not None
             self._cluster.changes.faults.append((job.group.ref, f"{key}: {error}; it is not used"))
             return None
+
+
+def _standing(job: Job) -> object:
+    """What its PodGroup says of a running job that other jobs could gain by a change to."""
+    spec, marks = job.spec, job.group.metadata.setting(keys.PREEMPTABLE) if job.group else "gone"
+    gang = (spec.min_member, spec.min_task_member, spec.sub_group_policy)
+    return job.queue, gang, job.min_resources, marks
 
 
 def _check_sizes(spec: PodGroupSpec) -> None:

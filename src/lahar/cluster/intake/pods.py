@@ -9,19 +9,23 @@ from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 from lahar.api.meta import key_of, seconds
 from lahar.api.pod import Pod
-from lahar.api.scheduling import PodGroup
 from lahar.api.selectors import matches
 from lahar.api.tracking import has_succeeded, is_as_good_as_gone
 from lahar.cluster.cards import VGPU_NUMBER, Grant, Grants
+from lahar.cluster.events import Freed
 from lahar.cluster.model.job import Job, Subgroup
+from lahar.cluster.model.loan import loan_of
 from lahar.cluster.model.shape import Shape, Shapes
 from lahar.cluster.model.task import FOREVER, NOWHERE, State, Task
-from lahar.cluster.state import Cluster, Freed
+from lahar.cluster.state import Cluster
 
-BORROWED_FROM = "lahar.dev/borrowed-from"
 _TASK_PRIORITY = "volcano.sh/task-priority"
 _OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
 """The Job controller marks a pod so before it deletes it."""
+_SETTINGS = (
+    *(keys.GROUP_NAME, keys.TASK_SPEC, keys.TIME_LIMIT),
+    *(keys.PREEMPTABLE, keys.COOLDOWN_TIME, _TASK_PRIORITY),
+)
 _DISRUPTIONS_KEPT = 16
 _NO_VGPU_NUMBER = (
     f"a container asks for vGPU memory with no {VGPU_NUMBER}, so the device plugin will give it "
@@ -55,7 +59,7 @@ class PodIntake:
             for tell in cluster.on_new_task:
                 tell(task)
             if task.row != NOWHERE:
-                cluster.changes.arrived.append(task)
+                cluster.events.placed.append(task)
             elif task.job and pod.status.nominated_node_name:
                 task.job.nominated = True
         else:
@@ -67,7 +71,7 @@ class PodIntake:
         task = self._cluster.tasks.get(pod.key)
         if task and task.pod.metadata.uid == pod.metadata.uid:
             if task.row != NOWHERE:
-                self._cluster.changes.freed.append(Freed(task, task.row, task.is_service))
+                self._cluster.events.freed.append(Freed.of(task))
             self.withdraw(task)
 
     def enter(self, task: Task, job: Job | None, now: float, row: int = NOWHERE) -> None:
@@ -97,8 +101,8 @@ class PodIntake:
                 row = cluster.nodes.row(pod.spec.node_name)
                 task.cards = self._read_cards(task, row)
             cluster.attach(task, row, task.cards)
-            if task.lenders:
-                cluster.changes.arrived.append(task)
+            if task.loan:
+                cluster.events.placed.append(task)
 
     def withdraw(self, task: Task) -> None:
         cluster, job = self._cluster, task.job
@@ -170,11 +174,11 @@ class PodIntake:
         if node:
             nominees[pod.key] = (pod, self.shapes.of(pod))
         if node != (old[0].status.nominated_node_name if old else ""):
-            self._cluster.changes.kinds.add(Pod)
+            self._cluster.events.anything = True
 
     def _update(self, task: Task, pod: Pod, shape: Shape, now: float) -> None:
         cluster, old = self._cluster, task.pod
-        row, state, is_service, end = task.row, task.state, task.is_service, task.end(now)
+        row, state, end, before = task.row, task.state, task.end(now), Freed.of(task)
         same_needs = shape is task.shape and pod.metadata.labels == old.metadata.labels
         recounted = not (same_needs and self._stays(task, pod))
         if not recounted:
@@ -191,11 +195,11 @@ class PodIntake:
             self.enter(task, job, now, row)
         moved = task.row != row or not same_needs
         if row != NOWHERE and (moved or task.state is not state or task.end(now) < end):
-            cluster.changes.freed.append(Freed(task, row, is_service))
-        elif row != NOWHERE and recounted and old.spec.node_name:
-            cluster.changes.kinds.add(PodGroup)  # it may have joined a group, or lost a protection
+            cluster.events.freed.append(before)
+        elif recounted and state is State.PLACED and _settings(old) != _settings(pod):
+            cluster.events.anything = True
         if task.confirmed and task.row != NOWHERE and (recounted or not old.spec.node_name):
-            cluster.changes.arrived.append(task)
+            cluster.events.placed.append(task)
 
     def _stays(self, task: Task, pod: Pod) -> bool:
         """Whether only the pod's status moved on, or it was bound just as planned."""
@@ -204,7 +208,7 @@ class PodIntake:
         return (
             pod.spec.node_name in (node, "")
             and pod.finished == old.finished
-            and pod.terminating == old.terminating
+            and pod.metadata.deletion_timestamp == old.metadata.deletion_timestamp
             and pod.spec.scheduling_gates == old.spec.scheduling_gates
             and pod.metadata.annotations == old.metadata.annotations
             and pod.metadata.owner_references == old.metadata.owner_references
@@ -244,8 +248,7 @@ class PodIntake:
         preemptable = meta.setting(keys.PREEMPTABLE)
         task.preemptable = preemptable is None or preemptable in TRUE
         task.priority = 1 if spec.priority is None else spec.priority
-        if BORROWED_FROM in marks:
-            task.lenders = tuple(marks[BORROWED_FROM].split(","))
+        task.loan = task.loan or loan_of(marks)
         if (spec.active_deadline_seconds or 0) < 0:
             self._report(task, "activeDeadlineSeconds is negative, and is not used")
         task.declared_limit = None
@@ -281,6 +284,11 @@ class PodIntake:
     def _report(self, task: Task, fault: str) -> None:
         if not task.is_placeholder:
             self._cluster.changes.faults.append((task.pod.ref, fault))
+
+
+def _settings(pod: Pod) -> tuple[object, ...]:
+    """What decides whose a running pod is, and whether it may be evicted."""
+    return pod.metadata.owner_references, *map(pod.metadata.annotations.get, _SETTINGS)
 
 
 def _group_name(pod: Pod) -> str | None:

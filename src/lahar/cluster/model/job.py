@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -228,9 +229,8 @@ class Job:
         return max(policy.min_sub_groups - ready, 0)
 
     def placed(self) -> list[Task]:
-        return [
-            task for task in self.tasks.values() if task.state is State.PLACED and task.row >= 0
-        ]
+        tasks = chain(self.tasks.values(), self.placeholders.values())
+        return [task for task in tasks if task.state is State.PLACED and task.row >= 0]
 
     def count_ready(self, task: Task, sign: int) -> None:
         self.ready += sign

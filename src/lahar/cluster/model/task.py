@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lahar.api.pod import Pod
 from lahar.api.quantity import Resources
 from lahar.cluster.cards import Grants, granted
+from lahar.cluster.model.loan import Loan
 from lahar.cluster.model.shape import Shape
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Task:
         "is_placeholder",
         "job",
         "key",
-        "lenders",
+        "loan",
         "order",
         "peers",
         "planned",
@@ -81,8 +82,7 @@ class Task:
         """When a leaving task's grace period ends."""
         self.shielded_until = 0.0
         """After a refused eviction it is no candidate until then."""
-        self.lenders: tuple[str, ...] = ()
-        """Uids of the groups whose held room it borrowed."""
+        self.loan: Loan | None = None
 
     def __repr__(self) -> str:
         return f"<Task {self.key} {self.state.name}>"
@@ -116,6 +116,8 @@ class Task:
         declared = self.declared_limit
         if declared is None:
             declared = self.job.declared_limit if self.job else FOREVER
+        if self.loan:
+            declared = min(declared, self.loan.seconds)
         deadline = self.pod.spec.active_deadline_seconds
         return deadline if deadline and 0 < deadline < declared else declared
 

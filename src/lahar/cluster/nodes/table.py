@@ -57,8 +57,6 @@ class NodeTable:
         self._inverses: dict[str, Scores] = {}
         self._spare_rows: list[int] = []
         self._rank: Amounts | None = None
-        self._claimed: dict[int, Resources] = {}
-        self._leaving: dict[int, Resources] = {}
 
     def row(self, name: str) -> int:
         if name not in self.row_of:
@@ -158,29 +156,6 @@ class NodeTable:
 
     def free_on(self, row: int, resource: str) -> int:
         return self._free_cells[resource][row]
-
-    def claim(self, row: int, amounts: Resources, sign: int) -> None:
-        """Keep room for later. What leaving pods will free counts first, then idle room."""
-        self._tally(self._claimed, row, amounts, sign)
-
-    def expect_back(self, row: int, amounts: Resources, sign: int) -> None:
-        """Note room whose pod is leaving."""
-        self._tally(self._leaving, row, amounts, sign)
-
-    def _tally(
-        self, counter: dict[int, Resources], row: int, amounts: Resources, sign: int
-    ) -> None:
-        before = self._uncovered(row)
-        add(counter.setdefault(row, {}), amounts, sign)
-        if not any(counter[row].values()):
-            del counter[row]
-        change = self._uncovered(row)
-        add(change, before, -1)
-        self.withhold(row, change, 1)
-
-    def _uncovered(self, row: int) -> Resources:
-        claimed, leaving = self._claimed.get(row, {}), self._leaving.get(row, {})
-        return {name: max(value - leaving.get(name, 0), 0) for name, value in claimed.items()}
 
     def _set_images(self, row: int, node: Node | None) -> None:
         for name in _images_of(self.objects[row]):

@@ -1,18 +1,21 @@
 """Turns decisions into writes, and follows each bind and eviction until it has happened."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from lahar.api.writes import Bind, Event, Evict, Failure, Patch, Refusal, Write
-from lahar.cluster.intake.pods import BORROWED_FROM
+from lahar.cluster.events import Freed
 from lahar.cluster.model.job import Job
+from lahar.cluster.model.loan import Loan
 from lahar.cluster.model.task import NOWHERE, Assignment, State, Task
-from lahar.cluster.state import Cluster, Freed
+from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Awaiting, Nominations
 from lahar.scheduler.binding.prebind import Prebinder
-from lahar.scheduler.framework.hooks import Devices, Prepare
-from lahar.scheduler.framework.precondition import Failed
+from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.framework.precondition import Failed, Precondition
 from lahar.scheduler.framework.timers import Timers
 
 _LONGEST_BACKOFF = 60.0
@@ -25,6 +28,13 @@ class _Attempt:
     tries: int = 0
     in_doubt: bool = False
     """An earlier try may have been applied."""
+
+
+class Binding(NamedTuple):
+    assignments: list[Assignment]
+    binds: dict[Task, Bind]
+    preconditions: list[Precondition]
+    lenders: tuple[str, ...]
 
 
 class Dispatcher:
@@ -41,70 +51,86 @@ class Dispatcher:
         self.last_victims = 0
         self.refusals: dict[Job, tuple[int, float, str]] = {}
         """For jobs whose binds failed: how often, when to try again, and why."""
-        self.nominated: dict[Job, dict[str, Task]] = {}
-        self.preparers: list[Prepare] = []
+        self._nominated: dict[Job, dict[str, Task]] = {}
+        self.policy: Policy | None = None
         self.prebinder = Prebinder(cluster, timers, self._write, self._unplace)
 
-    def bind(
-        self,
-        assignments: list[Assignment],
-        devices: list[Devices],
-        lenders: tuple[str, ...],
-        now: float,
-    ) -> None:
+    def prepare(
+        self, assignments: Sequence[Assignment], lenders: tuple[str, ...], now: float
+    ) -> Binding:
+        """Ask the plugins what the binds need. This changes nothing."""
+        assert self.policy is not None
         binds: dict[Task, Bind] = {}
         for assignment in assignments:
             task = assignment.task
             bind = binds[task] = Bind(task.pod.ref, self._cluster.nodes.names[assignment.row])
             if assignment.cards:
                 bind.cards = tuple(dict.fromkeys(grant.card for grant in assignment.cards))
-                for each in devices:
+                for each in self.policy.devices:
                     bind.annotations |= each.annotations(assignment, now)
             if lenders:
-                bind.annotations[BORROWED_FROM] = ",".join(lenders)
-                task.lenders = lenders
-            if task.job in self.nominated:
-                self.nominated[task.job].pop(task.key, None)
+                bind.annotations |= Loan(lenders, task.limit).annotations()
+        preparers = self.policy.preparers
+        preconditions = [each for plugin in preparers for each in plugin.prepare(assignments)]
+        return Binding(list(assignments), binds, preconditions, lenders)
+
+    def bind(self, binding: Binding, now: float) -> None:
+        """Send the binds of pods that are placed, as soon as their preconditions are met."""
+        assignments, binds, preconditions, lenders = binding
+        job = assignments[0].task.job
+        for task in binds if lenders or job in self._nominated else ():
+            task.loan = Loan(lenders, task.limit) if lenders else None
+            if job in self._nominated:
+                self._nominated[job].pop(task.key, None)
 
         def release(ready: list[Assignment]) -> None:
             for task, _, _ in ready:
                 if not task.confirmed:
                     self._send(binds[task], _Attempt(task))
 
-        preconditions = [each for plugin in self.preparers for each in plugin.prepare(assignments)]
-        if preconditions or assignments[0].task.job in self.prebinder.by_job:
+        if preconditions or job in self.prebinder.by_job:
             self.prebinder.withhold(assignments, preconditions, release, now)
         else:
             release(assignments)
 
-    def evict(self, victims: list[Task], message: str, now: float) -> None:
-        for task in victims:
+    def evict(self, evictions: Sequence[tuple[Task, str, str]], claimant: str, now: float) -> None:
+        """Each eviction is a victim, the action that chose it, and why."""
+        for task, _, _ in evictions:
             # A pod that is not bound yet need only give its room back.
             if task in self._cluster.in_prebind:
                 self.prebinder.abandon(task, "its room went to another job", now)
-        victims = [task for task in victims if task.row != NOWHERE]
-        for task in victims:
+        evictions = [each for each in evictions if each[0].row != NOWHERE]
+        for task, action, why in evictions:
             assert task.job is not None
             task.job.was_evicted = True
             task.gone_by = now + task.pod.spec.termination_grace_period_seconds
-            self._cluster.changes.freed.append(Freed(task, task.row, task.is_service))
+            self._cluster.events.freed.append(Freed.of(task))
             self._cluster.restate(task, State.LEAVING)
-            self._send(Evict(task.pod.ref, message), _Attempt(task))
-        if victims:
+            write = Evict(task.pod.ref, f"Pod is evicted, because {why}", action, claimant)
+            self._send(write, _Attempt(task))
+        if evictions:
             self.counts["eviction transactions"] += 1
-            self.last_victims = len(victims)
+            self.last_victims = len(evictions)
+
+    def adopt_nominations(self, job: Job) -> None:
+        """Take over the `nominatedNodeName` that an earlier process wrote on the job's pods."""
+        self._nominated[job] = {
+            key: task
+            for key, task in job.tasks.items()
+            if task.state is State.PENDING and task.pod.status.nominated_node_name
+        }
 
     def nominate(self, job: Job, assignments: list[Assignment]) -> None:
         """Record on the pods where they are to go, so that a restart keeps their room."""
         names = self._cluster.nodes.names
         kept = {assignment.task.key: assignment.task for assignment in assignments}
-        for key, task in self.nominated.pop(job, {}).items():
+        for key, task in self._nominated.pop(job, {}).items():
             if key not in kept and job.tasks.get(key) is task and task.row == NOWHERE:
                 self._set_nomination(task, None)
         for task, row, _ in assignments:
             self._set_nomination(task, names[row])
         if kept:
-            self.nominated[job] = kept
+            self._nominated[job] = kept
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         attempt = self._attempts.pop(write, None)
@@ -194,8 +220,8 @@ class Dispatcher:
             self._tell(Event(job.group.ref, "Warning", "FailedScheduling", message))
 
     def _take_back(self, task: Task) -> None:
-        self._cluster.changes.freed.append(Freed(task, task.row, task.is_service))
-        task.lenders = ()
+        self._cluster.events.freed.append(Freed.of(task))
+        task.loan = None
         self._cluster.restate(task, State.PENDING)
 
     def _pause(self, job: Job, reason: str, now: float) -> float:
@@ -210,19 +236,13 @@ class Dispatcher:
         """The pod stays, and the claimant's next turn finds its plan void."""
         task.shielded_until = now + _SHIELD_AFTER_REFUSAL
         self._cluster.restate(task, State.PLACED)
-        self._cluster.changes.arrived.append(task)
-        self._cluster.changes.freed.append(Freed(task, task.row, False))
-        self._timers.set(("shield", task), task.shielded_until, partial(self._unshield, task))
+        self._cluster.events.anything = True
         self.counts["refused evictions"] += 1
         self._tell(
             Event(
                 task.pod.ref, "Warning", "FailedEviction", f"Eviction rejected: {refusal.message}"
             )
         )
-
-    def _unshield(self, task: Task) -> None:
-        if task.row != NOWHERE:
-            self._cluster.changes.arrived.append(task)
 
     def _set_nomination(self, task: Task, node: str | None) -> None:
         if node is None or task.pod.status.nominated_node_name != node:

@@ -1,11 +1,15 @@
-"""Room that is kept for one job against every other, because the job is about to start."""
+"""Nominations: room that is kept for one job against every other, as the job is about to start."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from lahar.api.quantity import Resources, add
+from lahar.cluster.claims import Claim
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import Assignment
-from lahar.cluster.state import Claim, Cluster
+from lahar.cluster.model.task import FOREVER, Assignment, Task
+from lahar.cluster.state import Cluster
 
 
 class Awaiting(Enum):
@@ -20,37 +24,42 @@ class Nomination:
     claims: list[Claim]
     rows: dict[str, int]
     """By pod key."""
-    lenders: tuple[str, ...]
+    serial: int
+    """Earlier nominations have lower ones."""
     until: float
+    """When to stop waiting for pods, or to bind again."""
+    lenders: tuple[str, ...]
+    victims: Sequence[Task]
 
 
 class Nominations:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        self._serials = itertools.count()
         self.by_job: dict[Job, Nomination] = {}
 
     def make(
         self,
         job: Job,
-        assignments: list[Assignment],
+        assignments: Sequence[Assignment],
         awaiting: Awaiting,
-        until: float,
+        until: float = FOREVER,
+        *,
         lenders: tuple[str, ...] = (),
+        victims: Sequence[Task] = (),
+        replacing: Nomination | None = None,
     ) -> None:
-        """Keep `spots` for the job. It gets a turn at `until` at the latest."""
-        self.cancel(job)
-        claims = [
-            Claim(
-                assignment,
-                assignment.task.shape.footprint,
-                "claimed" if awaiting is Awaiting.VICTIMS else "reserved",
-            )
-            for assignment in assignments
-        ]
+        """Keep this room for a job that has none kept. It inherits the age of `replacing`."""
+        if awaiting is Awaiting.VICTIMS:
+            claims = self._after_victims(assignments)
+        else:
+            claims = [Claim(each, each.task.shape.footprint, "reserved") for each in assignments]
         for claim in claims:
             self._cluster.claim(claim)
-        rows = {assignment.task.key: assignment.row for assignment in assignments}
-        self.by_job[job] = Nomination(awaiting, claims, rows, lenders, until)
+        rows = {each.task.key: each.row for each in assignments}
+        serial = replacing.serial if replacing else next(self._serials)
+        victims = victims or (replacing.victims if replacing else ())
+        self.by_job[job] = Nomination(awaiting, claims, rows, serial, until, lenders, victims)
         self._cluster.changes.jobs[job] = None
 
     def cancel(self, job: Job) -> Nomination | None:
@@ -60,3 +69,14 @@ class Nominations:
                 self._cluster.release(claim)
             self._cluster.changes.jobs[job] = None
         return nomination
+
+    def _after_victims(self, assignments: Sequence[Assignment]) -> list[Claim]:
+        wanted: dict[int, Resources] = {}
+        for task, row, _ in assignments:
+            add(wanted.setdefault(row, {}), task.shape.footprint)
+        claims = self._cluster.node_claims
+        last = {row: claims.last_awaited(row, amounts) for row, amounts in wanted.items()}
+        return [
+            Claim(each, each.task.shape.footprint, "claimed", last[each.row])
+            for each in assignments
+        ]

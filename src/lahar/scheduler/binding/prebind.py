@@ -12,6 +12,7 @@ from lahar.api.core import Node
 from lahar.api.duration import format_duration
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
+from lahar.api.scheduling import HyperNode
 from lahar.api.writes import Failure, Patch, Refusal, Write
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, Assignment, State, Task
@@ -44,6 +45,9 @@ class _Batch:
     nodes: dict[int, Node | None] = field(default_factory=dict)
     """By row, as they were when the wait began."""
     overdrawn: set[tuple[int, str]] = field(default_factory=set)
+    terms: object = None
+    """What its placement rested on, apart from its nodes."""
+    cards: dict[int, object] = field(default_factory=dict)
 
 
 class _Change(NamedTuple):
@@ -107,7 +111,7 @@ class Prebinder:
             for batch, precondition in due:
                 if self._is_open(batch):
                     self._check(batch, precondition, now)
-        return bool(self._cluster.changes.freed)
+        return bool(self._cluster.events.freed)
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         if write not in self._in_flight:
@@ -141,6 +145,8 @@ class Prebinder:
     def _open(self, batch: _Batch, now: float) -> None:
         self.by_job.setdefault(batch.job, {})[batch] = None
         batch.nodes = {row: self._cluster.nodes.objects[row] for _, row, _ in batch.assignments}
+        batch.cards = {row: self._cluster.cards.cards.get(row) for row in batch.nodes}
+        batch.terms = self._terms(batch.job)
         batch.overdrawn = self._overdrawn(batch.assignments)
         for task, row, _ in batch.assignments:
             self._by_task[task] = batch
@@ -185,7 +191,12 @@ class Prebinder:
     def _outdated(self, batch: _Batch) -> Failed | None:
         """During the wait a node may be cordoned, shrink, or take another scheduler's pods."""
         nodes = self._cluster.nodes
+        # The pods that take a node's lock one by one belong to a gang that is partly bound.
+        if batch.timed and batch.terms != self._terms(batch.job):
+            return Failed("its PodGroup, a queue or the topology has changed", pause=False)
         for row, old in batch.nodes.items():
+            if batch.cards[row] != self._cluster.cards.cards.get(row):
+                return Failed(f"the cards of node {nodes.names[row]} have changed", pause=False)
             new = nodes.objects[row]
             if old and new and (old.spec, old.metadata.labels) != (new.spec, new.metadata.labels):
                 return Failed(f"node {nodes.names[row]} has changed", pause=False)
@@ -193,6 +204,10 @@ class Prebinder:
             row, resource = min(short)
             return Failed(f"node {nodes.names[row]} now lacks {resource}", pause=False)
         return None
+
+    def _terms(self, job: Job) -> object:
+        cluster = self._cluster
+        return job.group is None, job.spec, cluster.queues.epoch, cluster.revisions[HyperNode]
 
     def _overdrawn(self, assignments: list[Assignment]) -> set[tuple[int, str]]:
         idle = self._cluster.nodes.idle

@@ -64,7 +64,7 @@ class Checker:
             return
         residents = record.residents()
         groups: dict[str, None] = {}
-        notices: dict[Entry, str] = {}
+        notices: dict[Entry, Evict] = {}
 
         def place(entry: Entry, node: str) -> None:
             # Withheld binds do not show in which order their pods were placed.
@@ -87,7 +87,7 @@ class Checker:
             elif not entry.evicted:
                 require(not entry.pod.terminating, f"{entry.pod.key} is evicted while it leaves")
                 entry.evicted, entry.in_doubt = True, False
-                notices[entry] = write.message
+                notices[entry] = write
         for entry, node in withheld.items():
             place(entry, node)
         for key in groups:

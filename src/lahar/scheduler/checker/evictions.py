@@ -1,6 +1,5 @@
 """What is promised of each eviction."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -12,14 +11,13 @@ from lahar.api.errors import InputError
 from lahar.api.meta import seconds
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.api.selectors import matches
+from lahar.api.writes import Evict
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker.quotas import broken_guarantees
 from lahar.scheduler.checker.record import Entry, Record, footprint, gang_lack, total
 from lahar.scheduler.checker.violation import require
 
-# The checker reads what the victim's owner is told, so that is checked too.
-_NOTICE = re.compile(r"\b((?:gang)?(?:preempt|reclaim)|overran)\b.*? for (\S+/[^\s,]+)")
 _SWITCHES = {"preempt": "Preemptable", "reclaim": "Reclaimable"}
 
 
@@ -27,23 +25,22 @@ def check_evictions(
     record: Record,
     cluster: Cluster,
     nominations: Nominations,
-    notices: Mapping[Entry, str],
+    notices: Mapping[Entry, Evict],
     started: Iterable[str],
     now: float,
 ) -> None:
-    """`notices` are the victims of one step, already marked as evicted, with their messages.
+    """`notices` are the victims of one step, already marked as evicted, with their writes.
     `started` are the groups that had pods placed in it."""
     jobs = (*nominations.by_job, *(cluster.jobs[key] for key in started))
-    claimants = {job.name: job for job in jobs} if notices else {}
+    claimants = {job.key: job for job in jobs} if notices else {}
     budgeted, served, reclaimed = [], {}, {}
-    for victim, message in notices.items():
+    for victim, write in notices.items():
         key, group = victim.pod.key, record.all(PodGroup).get(victim.group)
         require(
             victim.pod.spec.node_name and group, f"{key} is evicted, but is no running pod of ours"
         )
         assert group is not None
-        notice = _NOTICE.search(message)
-        if notice is None:
+        if not write.claimant:
             members = [
                 each
                 for each in record.members[victim.group]
@@ -51,7 +48,7 @@ def check_evictions(
             ]
             require(gang_lack(group, members), f"{key} is evicted from a whole gang for nobody")
             continue
-        action, name = notice.groups()
+        action, name = write.action, write.claimant
         require(name in claimants, f"{key} is evicted for {name}, which has no room kept")
         if nomination := nominations.by_job.get(claimants[name]):
             served[name] = nomination
@@ -121,7 +118,7 @@ def _cool_at(victim: Entry) -> float:
     return 0.0
 
 
-def _check_no_stump(record: Record, group: PodGroup, evicted: Mapping[Entry, str]) -> None:
+def _check_no_stump(record: Record, group: PodGroup, evicted: Mapping[Entry, Evict]) -> None:
     """A whole gang stays whole or goes whole."""
     members = record.members[group.key]
     left = [each for each in members if each.ready]

@@ -9,10 +9,11 @@ from lahar.api.core import Node
 from lahar.api.pod import Pod
 from lahar.api.quantity import PODS, Resources
 from lahar.api.selectors import matches
+from lahar.cluster.claims import Claim
 from lahar.cluster.model.task import NOWHERE, State
 from lahar.cluster.model.terms import Query
 from lahar.cluster.nodes.arrays import LARGEST
-from lahar.cluster.state import Claim, Cluster
+from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker.cards import shares_of
 from lahar.scheduler.checker.filters import host_ports, namespace_labels
@@ -69,18 +70,12 @@ class Recount:
         for node, amounts in self._record.sizes.items():
             _add(size, [node], amounts)
         used: Tally = Counter()
-        claimed: Tally = Counter()
         for entry in self._residents:
             _add(used, [entry.node], entry.footprint)
-            if entry.leaving:
-                _add(claimed, [entry.node], entry.footprint, -1)
         idle = size.copy()
         idle.subtract(used)
         free = idle.copy()
-        for claim, pod, _, node in self._kept:
-            book, sign = (free, -1) if claim.counter == "reserved" else (claimed, 1)
-            _add(book, [node], footprint(pod), sign)
-        free.subtract(+claimed)
+        free.subtract(self._kept_idle())
         for name, expected in (("allocatable", size), ("idle", idle), ("free", free)):
             found = {
                 (node, resource): value
@@ -89,6 +84,21 @@ class Recount:
                 if value
             }
             _same(f"the {name} room of", found, expected)
+
+    def _kept_idle(self) -> Tally:
+        """At each claim's due time, all claims due by then must be met by the pods gone by then."""
+        most: Tally = Counter()
+        for node, due in {(kept.node, kept.claim.due) for kept in self._kept}:
+            lack: Tally = Counter()
+            for kept in self._kept:
+                if kept.node == node and kept.claim.due <= due:
+                    _add(lack, [node], footprint(kept.pod))
+            for entry in self._residents:
+                if entry.node == node and entry.leaving:
+                    if self._cluster.tasks[entry.pod.key].gone_by <= due:
+                        _add(lack, [node], entry.footprint, -1)
+            most |= lack
+        return most
 
     def _cards(self) -> None:
         cluster = self._cluster

@@ -1,56 +1,50 @@
-"""A cycle: take in what changed, then give turns until no job has one."""
+"""A scheduling cycle: take in what changed, then attempt waiting jobs until none is due."""
 
 import logging
-from functools import cache, partial
+from functools import partial
 
-from lahar.api import batch, scheduling
-from lahar.api.core import (
-    Namespace,
-    Node,
-    PodDisruptionBudget,
-    PriorityClass,
-    ResourceQuota,
-    RuntimeClass,
-)
+from lahar.api import scheduling, storage
+from lahar.api.core import Node, PodDisruptionBudget, ResourceQuota
 from lahar.api.meta import Object
-from lahar.api.pod import Pod
+from lahar.cluster.events import EventBatch
 from lahar.cluster.intake.objects import Intake
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, NOWHERE, Task
-from lahar.cluster.state import Changes
-from lahar.scheduler.actions.enqueue import Enqueue
-from lahar.scheduler.actions.evict import Evictions
+from lahar.scheduler.actions.action import Plan
+from lahar.scheduler.actions.admission import Admissions
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.binding.nominations import Nominations
-from lahar.scheduler.cycle.attempt import Turns
-from lahar.scheduler.cycle.commit import Starter
-from lahar.scheduler.cycle.job_sync import Roster
+from lahar.scheduler.checker.violation import ViolationError
+from lahar.scheduler.cycle.attempt import Attempts
+from lahar.scheduler.cycle.commit import Committer
+from lahar.scheduler.cycle.job_sync import JobSync
+from lahar.scheduler.cycle.rivals import Rival, Rivals
+from lahar.scheduler.framework.hints import ANY_EVENT
 from lahar.scheduler.framework.timers import Timers
-from lahar.scheduler.framework.wait import Blocked, Cause, Next, Trigger, Triggers, Wait
+from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.table import Holds
-from lahar.scheduler.queueing.pending import Lane, Line
+from lahar.scheduler.queueing.charges import Charges
+from lahar.scheduler.queueing.equivalence import EquivalenceClass
+from lahar.scheduler.queueing.pending import PendingQueue
 from lahar.scheduler.search.session import Session
 from lahar.scheduler.status.groups import Reporter
 
-_WRITES_PER_STEP = 400
-_TURNS_PER_STEP = 1000
+WRITES_PER_STEP = 400
+ATTEMPTS_PER_STEP = 1000
+WORK_PER_STEP = 20_000
+"""In pods placed or examined as victims. No attempt is begun beyond it."""
 _RETRY_AFTER_ERROR = 300.0
-_log = logging.getLogger(__name__)
+_SLEEP_CHECKED_AFTER = 300.0
+_SLEEP_CHECKED_EVERY = 60.0
 
 _RESHAPING: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
-_TRIGGERS: dict[type[Object], Triggers] = {
-    Namespace: Trigger.ROOM,
-    Pod: Trigger.ROOM,  # another scheduler's nomination
-    scheduling.PodGroup: Trigger.ROOM | Trigger.VICTIMS | Trigger.HOLDS | Trigger.ADMISSION,
-    PodDisruptionBudget: Trigger.VICTIMS,
-    PriorityClass: Trigger.VICTIMS,
-    ResourceQuota: Trigger.ADMISSION,
-    RuntimeClass: Trigger.NONE,
-    batch.Job: Trigger.NONE,
-}
+_HINTED: set[type[Object]] = {PodDisruptionBudget, ResourceQuota, *storage.STORAGE_KINDS}
+_log = logging.getLogger(__name__)
 
 
 class Cycle:
+    """The parts of the scheduler that belong to one configuration."""
+
     def __init__(
         self,
         session: Session,
@@ -62,152 +56,196 @@ class Cycle:
     ) -> None:
         self.session = session
         self.strict = False
-        """Whether an error in one job's turn is raised, instead of making that job wait."""
-        self.line = Line(session.policy)
-        self.holds = Holds(session, self.line, nominations)
-        self.enqueue = Enqueue(session)
-        evictions = Evictions(session)
-        self._starter = Starter(session, self.line, self.holds, evictions, nominations, dispatcher)
-        self.turns = Turns(
-            session, self.holds, self.enqueue, evictions, self._starter, nominations, dispatcher
-        )
-        parts = (session, intake, self.line, self.holds, self.enqueue, self._starter)
-        self._roster = Roster(*parts, timers, nominations, dispatcher, reporter)
+        """Whether to raise on an error in an attempt, or on a missed wake-up."""
+        self.nominations = nominations
         self.prebinder = dispatcher.prebinder
+        self.pending = PendingQueue(session.policy)
+        self.holds = Holds(session, self.pending, nominations)
+        self._charges = Charges(session)
+        admissions = Admissions(session, self._charges)
+        self.attempts = Attempts(session, self.holds, admissions, nominations, dispatcher)
+        self._rivals = Rivals(session, self.pending, nominations, self.attempts.actions)
+        self._committer = Committer(session, self.holds, nominations, dispatcher)
+        parts = (session, intake, self.pending, self.holds, self._charges, self._committer)
+        self._job_sync = JobSync(*parts, timers, nominations, dispatcher, reporter)
         self._cluster = session.cluster
         self._timers = timers
-        self.nominations = nominations
         self._dispatcher = dispatcher
         self._reporter = reporter
+        self._yielded: set[tuple[EquivalenceClass, EquivalenceClass]] = set()
+        """Since the last commit, who has let which rival go first."""
+        self._last_event = self._last_check = -FOREVER
 
     def close(self) -> None:
         """Take this configuration's counts out of the cluster."""
         self.holds.reset()
-        self.enqueue.clear()
-        self._timers.cancel_all("turn", "torn", "overrun", "cooldown")
+        self._charges.clear()
+        self._timers.cancel_all("attempt", "partly bound", "overrun")
 
     def run(self, now: float) -> bool:
-        """Returns whether turns are left: a long cycle is cut so that watches are served."""
+        """Returns whether jobs are still due: a long cycle is cut so that watches are served."""
         self._timers.fire(now)
+        self._rivals.forget()
+        self._yielded.clear()
         self._take_in(now, first=True)
-        for _ in range(_TURNS_PER_STEP):
-            due = self.line.next()
-            if due is None or len(self._dispatcher.writes) >= _WRITES_PER_STEP:
+        meter = self.session.meter
+        most_work = meter.work + WORK_PER_STEP
+        for _ in range(ATTEMPTS_PER_STEP):
+            job = self.pending.next()
+            if job is None:
+                return self._check_sleep(now)
+            if len(self._dispatcher.writes) >= WRITES_PER_STEP or meter.work >= most_work:
                 break
-            job, lent = due
-            lane = self.line.places[job][0]
-            self._follow(job, lane, self._take_turn(job, lane, now, lent=lent), now, lent=lent)
+            self._schedule(job, now)
             self._take_in(now)
-        self.holds.enforce()
-        return self.line.next() is not None
+        return True
 
-    def _take_turn(self, job: Job, lane: Lane, now: float, *, lent: bool) -> Next | Blocked:
+    def _schedule(self, job: Job, now: float) -> Plan | None:
+        """Attempt one job and act on the outcome. Returns the plan if one was committed."""
+        equivalents = self.pending.places[job][0]
         try:
-            return self.turns.take(job, lane, now, lent=lent)
+            outcome = self.attempts.attempt(job, equivalents, now)
+            if isinstance(outcome, Plan) and (rival := self._rivals.of(outcome, now)):
+                if self._lets_go_first(job, rival):
+                    return None
+                outcome = self._evicted_at_once(job, rival) if rival.evicts_it else outcome
+            if isinstance(outcome, Plan):
+                self._committer.commit(outcome, now)
+                self._yielded.clear()
+                self.pending.wake(equivalents)
+                return outcome
         except Exception as error:
             # A plugin that chokes on one job must not stop the rest of the cluster.
             if self.strict:
                 raise
             _log.exception("Scheduling %s failed", job.key)
+            fault = f"scheduling it failed with {type(error).__name__}: {error}"
+            outcome = Wait(Reason(Cause.INVALID, fault), until=now + _RETRY_AFTER_ERROR)
+        finally:
             self.session.txn.rollback()
-            wait = Wait(Cause.INVALID, f"scheduling it failed with {type(error).__name__}: {error}")
-            return Blocked(wait, Trigger.NONE, until=now + _RETRY_AFTER_ERROR)
-
-    def _follow(
-        self, job: Job, lane: Lane, outcome: Next | Blocked, now: float, *, lent: bool
-    ) -> None:
-        if outcome is Next.PROGRESS:
-            self._cluster.changes.jobs[job] = None
-            self.line.wake_lane(lane)
-        elif isinstance(outcome, Next):
-            self._set_may_hold(lane, self.session.policy.short_of_minimum(job))
-            self.line.defer(job)
+        if outcome is OVER_SHARE:
+            self._set_may_hold(equivalents, self.session.policy.short_of_minimum(job))
+            equivalents.over_share = True
+            self.pending.defer(job)
         else:
-            self._block(job, lane, outcome, now, lent=lent)
+            self._wait(job, equivalents, outcome, now)
+        return None
 
-    def _block(self, job: Job, lane: Lane, blocked: Blocked, now: float, *, lent: bool) -> None:
-        before, lane.wait = lane.wait, blocked.wait
-        self._set_may_hold(lane, blocked.may_hold)
-        if blocked.triggers & (Trigger.PLACEMENT | Trigger.VOLUMES):
-            self.holds.hope(lane)
-        if before is None or (before.cause is Cause.NEVER) != (blocked.wait.cause is Cause.NEVER):
-            for each in lane.jobs:
-                self._roster.charge(each, lane)
-            if before is not None or blocked.wait.cause is Cause.NEVER:
-                self._share_out(now)
-        if before != blocked.wait and (before is None or before.summary != blocked.wait.summary):
-            self._reporter.note_cause(lane.jobs)
-        if blocked.until < FOREVER:
-            self._timers.set(("turn", job), blocked.until, partial(self.line.wake_job, job))
-        held = blocked.triggers & Trigger.HOLDS
-        if not (held and self.line.pass_on(job, blocked.gap, self.holds.plans, lent=lent)):
-            self.line.sleep(lane, blocked.triggers)
+    def _lets_go_first(self, job: Job, rival: Rival) -> bool:
+        """Have the rival attempted before the job, unless that has been tried."""
+        equivalents = self.pending.places[job][0]
+        if job in self.nominations.by_job or (equivalents, rival.equivalents) in self._yielded:
+            return False
+        if rival.equivalents.over_share and not equivalents.over_share:
+            # It must still wait for the jobs within their shares, so the job waits with it.
+            if (rival.equivalents, equivalents) not in self._yielded:
+                self._yielded.add((rival.equivalents, equivalents))
+                self.pending.defer(job)
+                return True
+        self._yielded.add((equivalents, rival.equivalents))
+        self.pending.promote(rival.equivalents)
+        return True
 
-    def _set_may_hold(self, lane: Lane, may_hold: bool) -> None:
-        if lane.may_hold != may_hold:
-            lane.may_hold = may_hold
-            for job in lane.jobs:
-                (self.holds.line_up if may_hold else self.holds.withdraw)(job)
+    def _evicted_at_once(self, job: Job, rival: Rival) -> Plan | Wait:
+        self.session.txn.rollback()
+        if job in self.nominations.by_job:
+            return Plan(job)  # gives the room up, so that the rival can have it
+        return Wait(Reason(Cause.PREEMPTED, rival.equivalents.jobs[0].name), (ANY_EVENT,))
+
+    def _wait(self, job: Job, equivalents: EquivalenceClass, wait: Wait, now: float) -> None:
+        before, reason = equivalents.reason, wait.reason
+        equivalents.reason = reason
+        if reason.cause is Cause.INVALID:
+            self._committer.release(job)
+        self._set_may_hold(equivalents, wait.may_hold)
+        self.holds.note_turned_away(job, equivalents)
+        if before is None or (before.cause is Cause.NEVER) != (reason.cause is Cause.NEVER):
+            for each in equivalents.jobs:
+                self._job_sync.charge(each, equivalents)
+            if before is not None or reason.cause is Cause.NEVER:
+                self._refresh_plugins(now)
+        if before is None or before.summary != reason.summary:
+            self._reporter.note_cause(equivalents.jobs)
+        if wait.until < FOREVER:
+            self._timers.set(("attempt", job), wait.until, partial(self.pending.wake_job, job))
+        else:
+            self._timers.cancel(("attempt", job))
+        loan_time, holders = wait.loan_time, self.holds.plans
+        if loan_time is None or not self.pending.skip_to_borrower(job, loan_time, holders):
+            self.pending.sleep(equivalents, wait.hints, now)
+
+    def _set_may_hold(self, equivalents: EquivalenceClass, may_hold: bool) -> None:
+        if equivalents.may_hold != may_hold:
+            equivalents.may_hold = may_hold
+            for job in equivalents.jobs:
+                (self.holds.add if may_hold else self.holds.remove)(job)
+
+    def _check_sleep(self, now: float) -> bool:
+        """The safety net under the hints: now and then, attempt a class that has slept through
+        events. If that starts it, a hint is wrong. Returns whether jobs are due after it."""
+        if now < self._last_check + _SLEEP_CHECKED_EVERY:
+            return False
+        equivalents = self.pending.asleep_since(min(now - _SLEEP_CHECKED_AFTER, self._last_event))
+        if equivalents is None:
+            return False
+        self._last_check = now
+        self.pending.wake(equivalents)
+        job, reason = equivalents.jobs[0], equivalents.reason
+        plan = self._schedule(job, now)
+        if plan and plan.assignments:
+            self.session.meter.missed_wake_ups += 1
+            if self.strict:
+                raise ViolationError(f"{job.key} could start, but no hint woke it from {reason}")
+        self._take_in(now)
+        return self.pending.next() is not None
 
     def _take_in(self, now: float, *, first: bool = False) -> None:
-        cluster, line = self._cluster, self.line
-        changes = cluster.changes
-        if changes.kinds or changes.freed or changes.arrived:
-            line.happened |= self._take_in_events(changes, now)
-        nominated = []
+        """Bring jobs, holds and shares up to date, and wake the jobs that the changes may help."""
+        cluster, changes = self._cluster, self._cluster.changes
+        batch = cluster.events
+        if batch.kinds or batch.freed or batch.placed or batch.anything:
+            self._apply(batch, now)
+        recovering = []
         while changes.jobs:
             jobs, changes.jobs = changes.jobs, {}
             for job in jobs:
-                self._roster.refresh(job, now)
+                self._job_sync.sync(job, now)
                 changes.jobs.pop(job, None)
                 if first and job.nominated:
                     job.nominated = False
-                    nominated.append(job)
-        if cluster.usable.tolerations_changed:
-            cluster.usable.tolerations_changed = False
-            self.holds.reset()
-            line.happened |= Trigger.ROOM
+                    recovering.append(job)
         if first:
-            self._share_out(now)
-            for job in sorted(nominated, key=self.session.policy.job_key):
-                if job in self.line.places and job not in self.nominations.by_job:
-                    self._starter.recover(job, now)
-                    self._roster.refresh(job, now)
-        if line.happened:
-            line.wake(line.happened)
-            line.happened = Trigger.NONE
-
-    def _share_out(self, now: float) -> None:
-        if self.session.refresh(now):
+            self._refresh_plugins(now)
+            for job in sorted(recovering, key=self.session.policy.job_key):
+                self._recover(job, now)
+        if cluster.usable.tolerations_changed:
+            cluster.usable.tolerations_changed, batch.anything = False, True
             self.holds.reset()
-            self.line.happened |= Trigger.VICTIMS | Trigger.HOLDS
-        self.line.reorder_queues()
+        if batch:
+            cluster.events, self._last_event = EventBatch(), now
+            if batch.freed or batch.shares_changed or batch.anything:
+                self.pending.queue_order.use_fell += 1
+                self._rivals.forget()
+            if batch.anything:
+                self.pending.wake_all()
+            else:
+                self.pending.notify(batch)
 
-    def _take_in_events(self, changes: Changes, now: float) -> Triggers:
-        cluster, happened = self._cluster, Trigger.NONE
-        kinds, freed, arrived = changes.kinds, changes.freed, changes.arrived
-        changes.kinds, changes.freed, changes.arrived = set(), [], []
-        if not kinds.isdisjoint(_RESHAPING):
-            self._reshape(resized=Node in kinds)
-        for kind in kinds - _RESHAPING:
-            happened |= _TRIGGERS.get(kind, Trigger.VOLUMES)
-        if Pod in kinds or scheduling.PodGroup in kinds:
+    def _apply(self, batch: EventBatch, now: float) -> None:
+        batch.anything |= not batch.kinds <= _HINTED
+        if not batch.kinds.isdisjoint(_RESHAPING):
+            self._reshape(resized=Node in batch.kinds)
+        elif batch.anything:
             self.holds.reset()
-        if freed:
-            happened |= Trigger.ROOM
-            self.holds.note_freed(freed, now)
-            rows = list({each.row for each in freed})
-            most_idle = cache(lambda name: int(cluster.nodes.idle[name][rows].max()))
-            self.line.wake_for(most_idle)
-            happened |= Trigger.IDLE if cluster.overrun else Trigger.NONE
-            cluster.recycle_rows(set(rows))
-            self.line.reorder_queues()
-        if arrived:
-            happened |= Trigger.PLACEMENT | Trigger.VICTIMS
-            self.holds.note_placed({task.row for task in arrived if not task.planned}, None)
-            for task in arrived:
-                self._watch(task, now)
-        return happened
+        if batch.freed:
+            self.holds.note_freed(batch.freed, now)
+            self._cluster.recycle_rows({each.row for each in batch.freed})
+        if batch.placed:
+            self.holds.note_placed({task.row for task in batch.placed if not task.planned}, None)
+            for task in batch.placed:
+                if task.loan and task.row != NOWHERE and task.limit < FOREVER:
+                    end = task.started + task.limit
+                    self._timers.set(("overrun", task.key), end, partial(self._overrun, task))
 
     def _reshape(self, *, resized: bool) -> None:
         """Nodes, queues or topology changed, so nothing that was known of a waiting job stands."""
@@ -217,27 +255,30 @@ class Cycle:
         for queue in list(cluster.queues.by_name.values()):
             cluster.queues.discard_if_unused(queue)
         cluster.queues.replant()
-        for lane in self.line.lanes.values():
-            lane.possible = None
-            self.line.wake_lane(lane)
+        self.pending.queue_order.queues_edited += 1
+        for equivalents in self.pending.classes.values():
+            equivalents.feasible = None
+            self.pending.wake(equivalents)
         if resized:
-            cluster.changes.jobs |= dict.fromkeys(self.line.places)
+            cluster.changes.jobs |= dict.fromkeys(self.pending.places)
 
-    def _watch(self, task: Task, now: float) -> None:
-        """Set the times at which a running task becomes evictable."""
-        if task.lenders and task.row != NOWHERE and task.limit < FOREVER:
-            self._timers.set(
-                ("overrun", task.key), task.started + task.limit, partial(self._overrun, task)
-            )
-        if (
-            self.turns.evictions.rules
-            and (until := self.session.policy.protected_until(task)) > now
-        ):
-            self._timers.set(
-                ("cooldown", task.key), until, partial(self.line.wake, Trigger.VICTIMS)
-            )
+    def _refresh_plugins(self, now: float) -> None:
+        if self.session.refresh(now):
+            self.holds.reset()
+            self._cluster.events.shares_changed = True
+        self.pending.queue_order.use_fell += 1
+
+    def _recover(self, job: Job, now: float) -> None:
+        """Keep room again for pods that were nominated before a restart, or clear their marks."""
+        if job in self.pending.places and job not in self.nominations.by_job:
+            self._dispatcher.adopt_nominations(job)
+            if plan := self.attempts.nominated.recover(job, now):
+                self._committer.commit(plan, now)
+            else:
+                self._committer.release(job)
+            self._job_sync.sync(job, now)
 
     def _overrun(self, task: Task) -> None:
         if task.row != NOWHERE:
             self._cluster.overrun[task] = None
-            self.line.wake(Trigger.ROOM | Trigger.IDLE)
+            self._cluster.events.anything = True

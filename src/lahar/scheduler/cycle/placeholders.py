@@ -8,8 +8,8 @@ from lahar.cluster.intake.pods import PodIntake
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, State, Task
 from lahar.scheduler.binding.nominations import Awaiting, Nomination, Nominations
-from lahar.scheduler.cycle.commit import Starter, creation_deadline
-from lahar.scheduler.queueing.pending import Line
+from lahar.scheduler.cycle.commit import Committer, creation_deadline
+from lahar.scheduler.queueing.pending import PendingQueue
 from lahar.scheduler.search.session import Session
 
 
@@ -18,14 +18,14 @@ class Placeholders:
         self,
         session: Session,
         pods: PodIntake,
-        line: Line,
-        starter: Starter,
+        pending: PendingQueue,
+        committer: Committer,
         nominations: Nominations,
     ) -> None:
         self._session = session
         self._pods = pods
-        self._line = line
-        self._starter = starter
+        self._pending = pending
+        self._committer = committer
         self._nominations = nominations
         self._made_for: dict[Job, Hashable] = {}
         self._progress: dict[Job, Hashable] = {}
@@ -57,7 +57,7 @@ class Placeholders:
             self._pods.withdraw(task)
         cluster = self._session.cluster
         if for_gang and nomination:
-            self._starter.cancel(job)
+            self._committer.release(job)
         pods = list(gang_pods(cluster, job)) if for_gang else []
         pods += dependent_pods(cluster, job, dependents) if dependents else ()
         for pod in pods:
@@ -74,7 +74,7 @@ class Placeholders:
         if self._progress.get(job) != progress:
             self._progress[job] = progress
             if deadline < nomination.until:
-                self._line.wake_job(job)
+                self._pending.wake_job(job)
             nomination.until = deadline
 
 

@@ -67,7 +67,7 @@ class _Nodes:
         return np.maximum(self._table.free[resource][self.rows], 0) / amount(resource, 1)
 
 
-class _Adapter(Plugin):
+class _Adapter(Plugin, JobOrder, Restrict, Score):
     """A method that raises must not stop the scheduler. A failed filter allows no node, so that
     nothing is bound blindly, and a failed score or order has no say."""
 

@@ -32,7 +32,7 @@ tiers:
 """
 
 EVICTING_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
-ACTIONS = ("enqueue", "allocate", "backfill", *EVICTING_ACTIONS)
+ACTIONS = {"enqueue", "allocate", "backfill", *EVICTING_ACTIONS}
 LARGEST_CONFIG = 2**20
 CONFIG_KEYS = ("volcano-scheduler.conf", "volcano-scheduler*.conf", "default-scheduler.conf")
 """Where a ConfigMap holds the configuration, best first. Huawei's CCE uses the last."""
@@ -80,6 +80,8 @@ class Config:
     holds: bool = True
     max_holds: int = 4
     """For each queue and set of usable nodes."""
+    hold_patience: float = 24 * 3600.0
+    """How long a hold first waits for one of the pods with no time limit to end."""
     breaks_gangs: dict[str, bool] = field(default_factory=dict)
     """`allowWholeBundle`, by action."""
     warnings: list[str] = field(default_factory=list)
@@ -227,6 +229,7 @@ def _configure_action(config: Config, entry: object) -> None:
         if name == "allocate":
             config.holds = arguments.flag("holds", True)
             config.max_holds = int(arguments.number("maxHolds", config.max_holds))
+            config.hold_patience = arguments.duration("holdPatience") or config.hold_patience
         elif name == "preempt":
             arguments.accept(*_PREEMPT_SAMPLING)
         elif name in ("gangpreempt", "gangreclaim"):

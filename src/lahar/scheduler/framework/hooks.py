@@ -1,18 +1,21 @@
-"""What a plugin is, and the hooks that it may have. It has a hook by defining its methods."""
+"""What a plugin is, and the hooks that it may inherit."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 from lahar.api.meta import Object
 from lahar.api.quantity import Resources, format_amount
 from lahar.cluster.cards import Ask, Grants
 from lahar.cluster.model.job import Job, Subgroup
 from lahar.cluster.model.queues import Queue
-from lahar.cluster.model.task import Assignment, Task
+from lahar.cluster.model.task import FOREVER, Assignment, Task
 from lahar.cluster.nodes.arrays import Amounts, Mask, Scores
+from lahar.cluster.nodes.hypernodes import Domains
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hints import Hint
 from lahar.scheduler.framework.load import Load
 from lahar.scheduler.framework.precondition import Precondition
 from lahar.scheduler.framework.verdict import Rejection
@@ -20,7 +23,7 @@ from lahar.scheduler.framework.verdict import Rejection
 
 class Plugin:
     without: tuple[type, ...] = ()
-    """Hooks that it defines but that its arguments switch off."""
+    """Hooks that it inherits but that its arguments switch off."""
     notices: tuple[type[Object], ...] = ()
     """The kinds whose changes `notice` is told of."""
     reads_queue = False
@@ -37,12 +40,9 @@ class Plugin:
     def notice(self, obj: Object) -> None:
         """`obj` came, changed or went, and `cluster.stored` shows that already."""
 
-    def protected_until(self, task: Task) -> float:
-        """When a protection of a running task lapses by time alone."""
-        return 0.0
-
-    def evicted(self, victims: Sequence[Task]) -> None:
-        """Told of each eviction that is decided."""
+    def equivalence_key(self, job: Job) -> Hashable:
+        """Whatever it reads of a job, beyond its pods' shapes and its PodGroup's spec."""
+        return None
 
     def refresh(self, now: float) -> bool:
         """Called before each cycle. Return True if queues' shares changed."""
@@ -52,20 +52,32 @@ class Plugin:
 # Order. Lower keys go first.
 
 
-@runtime_checkable
-class JobOrder(Protocol):
+class JobOrder(ABC):
+    @abstractmethod
     def job_order(self, job: Job) -> float:
         """Asked again only when the job, or the cluster's size, changes."""
 
 
-@runtime_checkable
-class TaskOrder(Protocol):
+class TaskOrder(ABC):
+    @abstractmethod
     def task_order(self, task: Task) -> float: ...
 
 
-@runtime_checkable
-class QueueOrder(Protocol):
-    def queue_order(self, queue: Queue) -> tuple[float, ...]: ...
+class QueueOrder(ABC):
+    @abstractmethod
+    def queue_order(self, queue: Queue) -> tuple[float, ...]:
+        """A key with no positive part must not fall until a queue is edited."""
+
+
+class WaitingTime(ABC):
+    @property
+    @abstractmethod
+    def waiting_time(self) -> float | None:
+        """How long equals may overtake a job that names no time. It is admitted after that."""
+
+
+class KeepsGangs:
+    """With this hook, gangs start whole, and give up only the pods above their minimum."""
 
 
 # Admit.
@@ -82,7 +94,7 @@ class Admission:
     now: float
     nodes: Mask
     """The nodes that its pods can use."""
-    rivals: Resources
+    promised: Resources
     """`minResources` not yet allocated to admitted jobs that want some of the same nodes."""
     must_wait: bool
     """It could not start now, so it lines up behind the backlog. A job that could start is not
@@ -102,10 +114,18 @@ class Vote(NamedTuple):
     """False if room in the cluster would not change a refusal."""
     for_nodes: bool = False
     """More nodes would change the refusal."""
+    resource: str = ""
+    """Set if the refusal follows from the amount of this resource alone, and from what is in use
+    and promised. It is then asked again only when that could have changed the answer."""
+    shortfall: "Shortfall | None" = None
+    hint: Hint | None = None
 
 
-@runtime_checkable
-class Admit(Protocol):
+class Admit(ABC):
+    judges_queue = True
+    """False if its votes depend only on the nodes that the job can use."""
+
+    @abstractmethod
     def admit(self, admission: Admission) -> Vote | None:
         """None abstains."""
 
@@ -138,22 +158,35 @@ class Shortfall(NamedTuple):
         )
 
 
-@runtime_checkable
-class Quota(Protocol):
+class Quota(ABC):
+    @abstractmethod
     def shortfall(self, queue: Queue, amounts: Resources) -> Shortfall | None:
         """The limit that `amounts` more would break; a hard one if there is any."""
 
+    @abstractmethod
     def excess(self, queue: Queue, amounts: Resources) -> Shortfall | None:
         """The hard limit that `amounts` would break even if nothing else ran."""
 
 
-@runtime_checkable
-class Shares(Protocol):
+class Shares(ABC):
+    nests_queues = False
+    """Whether a queue's `parent` counts."""
+
+    @abstractmethod
+    def deserved(self, queue: Queue) -> dict[str, float]: ...
+
+    @abstractmethod
+    def share(self, queue: Queue) -> float:
+        """How much of what it deserves it uses, in the resource where that is most."""
+
+    @abstractmethod
     def within_share(self, queue: Queue, amounts: Resources) -> bool:
         """Whether the queue is entitled to `amounts` more."""
 
+    @abstractmethod
     def may_reclaim(self, job: Job, amounts: Resources) -> bool: ...
 
+    @abstractmethod
     def borrows(self, queue: Queue) -> bool:
         """Whether any of its pods could be reclaimed."""
 
@@ -161,21 +194,21 @@ class Shares(Protocol):
 # Filter.
 
 
-@runtime_checkable
-class Validate(Protocol):
+class Validate(ABC):
+    @abstractmethod
     def fault(self, job: Job) -> str:
         """Why the job cannot be scheduled until its group, a queue or the nodes change, if so."""
 
 
-@runtime_checkable
-class Restrict(Protocol):
+class Restrict(ABC):
+    @abstractmethod
     def restrict(self, task: Task) -> Iterable[Rejection]:
         """Nodes that can never take the task. The answer is kept for the task's shape (and queue,
         with `reads_queue`) until a node or a queue changes, so it must depend on nothing else."""
 
 
-@runtime_checkable
-class Filter(Protocol):
+class Filter(ABC):
+    @abstractmethod
     def filter(self, task: Task) -> Iterable[Rejection]:
         """Nodes that cannot take the task as things stand.
 
@@ -183,27 +216,37 @@ class Filter(Protocol):
         which no rule applies are placed together, without asking again.
         """
 
+    def hints(self, task: Task) -> Iterable[Hint]:
+        """What could lift a rejection of the task, other than a pod leaving that very node."""
+        return ()
 
-@runtime_checkable
-class Devices(Protocol):
+
+class Devices(ABC):
+    @abstractmethod
     def slots(self, task: Task) -> Amounts | None:
         """At most how many such tasks each node's devices could take."""
 
+    @abstractmethod
     def grant(self, task: Task, row: int, choosers: Sequence["CardScore"]) -> Grants:
         """The cards for a task on a node that passed the filters."""
 
+    @abstractmethod
     def annotations(self, assignment: Assignment, now: float) -> dict[str, str]:
         """What tells the node's device plugin of the choice."""
 
 
-@runtime_checkable
-class Prepare(Protocol):
+class Prepare(ABC):
+    @abstractmethod
     def prepare(self, assignments: Sequence[Assignment]) -> Iterable[Precondition]:
         """What must happen before these pods, which have their room, are bound."""
 
 
-@runtime_checkable
-class Confine(Protocol):
+class Confine(ABC):
+    @property
+    @abstractmethod
+    def tree(self) -> Domains: ...
+
+    @abstractmethod
     def domains(
         self, job: Job, part: Subgroup | None, slots: Amounts, count: int, *, widest: bool
     ) -> Iterator[Mask] | None:
@@ -218,22 +261,22 @@ class Confine(Protocol):
 # Score. Scores add up, and the highest wins.
 
 
-@runtime_checkable
-class LoadScore(Protocol):
+class LoadScore(ABC):
+    @abstractmethod
     def score_load(self, load: Load) -> Scores | None:
         """A score for each of `load.rows` that depends on that node alone. It is kept for the
         shape until the node changes."""
 
 
-@runtime_checkable
-class Score(Protocol):
+class Score(ABC):
+    @abstractmethod
     def score(self, task: Task, fits: Mask) -> Scores | None:
         """A score for every node, asked afresh for each pod. None means that this plugin has no
         say about such a task, wherever other pods go."""
 
 
-@runtime_checkable
-class CardScore(Protocol):
+class CardScore(ABC):
+    @abstractmethod
     def score_cards(self, task: Task, row: int, ask: Ask) -> Scores | None:
         """A score for each card of one node."""
 
@@ -254,23 +297,36 @@ class VictimSearch:
     taken: Collection[Task] = ()
 
 
-@runtime_checkable
-class Starving(Protocol):
+class Starving(ABC):
+    @abstractmethod
     def starving(self, job: Job) -> bool:
         """Whether a job with pending pods may evict for them."""
 
 
-@runtime_checkable
-class Preempt(Protocol):
+class Preempt(ABC):
+    by_priority = False
+    """Whether it allows exactly the pods of lower priority."""
+
+    @abstractmethod
     def preemptable(self, search: VictimSearch, victim: Task) -> bool: ...
 
 
-@runtime_checkable
-class Reclaim(Protocol):
+class Reclaim(ABC):
+    @abstractmethod
     def reclaimable(self, search: VictimSearch, victim: Task) -> bool: ...
 
 
-@runtime_checkable
-class Protect(Protocol):
-    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
+class Protection(NamedTuple):
+    reason: str
+    """Completes "pods stay because ..."."""
+    until: float = FOREVER
+    """When it ends by time alone."""
+
+
+class Protect(ABC):
+    @abstractmethod
+    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
         """Why these tasks of one job must not go, if so. No other plugin can overrule it."""
+
+    def evicted(self, victims: Sequence[Task]) -> None:  # noqa: B027
+        """Told of each eviction that is decided."""

@@ -1,4 +1,4 @@
-"""Where the scheduler's time goes, for metrics. No decision reads it."""
+"""Counts of the scheduler's work, and where its time goes. No decision reads a time."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
@@ -9,6 +9,10 @@ _MOST_UNREAD = 10_000
 
 class Meter:
     def __init__(self) -> None:
+        self.work = 0
+        """Pods placed on trial or examined as victims. Searches and steps bound their share."""
+        self.searches = 0
+        self.missed_wake_ups = 0
         self.stopwatch: Callable[[], float] | None = None
         """A driver that wants times sets this; the engine has no clock of its own."""
         self.actions: dict[str, float] = defaultdict(float)

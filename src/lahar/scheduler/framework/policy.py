@@ -1,5 +1,6 @@
 """A configuration's plugins, and how their answers combine across tiers."""
 
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from lahar.api.quantity import Resources
@@ -9,10 +10,8 @@ from lahar.cluster.model.task import Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework import hooks
 from lahar.scheduler.framework.config import Config, PluginConfig
+from lahar.scheduler.framework.hints import Hint
 from lahar.scheduler.framework.hooks import Admission, Plugin, Shortfall, Vote
-from lahar.scheduler.rules.disrupted_nodes import DisruptedNodes
-from lahar.scheduler.rules.foreign_nominations import ForeignNominations
-from lahar.scheduler.rules.label_quota import LabelQuota
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -28,7 +27,9 @@ class Entry(NamedTuple):
 
 
 class Policy:
-    def __init__(self, config: Config, cluster: Cluster) -> None:
+    def __init__(self, config: Config, cluster: Cluster, rules: Sequence[object] = ()) -> None:
+        """`rules` have hooks like plugins, but are always on."""
+        self._rules = rules
         self.config = config
         cluster.inventories.clear()
         cluster.on_new_task.clear()
@@ -37,16 +38,15 @@ class Policy:
             for tier, plugins in enumerate(config.tiers)
             for each in plugins
         ]
-        gang, sla, capacity = map(config.plugin, ("gang", "sla", "capacity"))
-        self.gangs = gang is not None and gang.on("JobReady")
-        self.nests_queues = capacity is not None and capacity.on("Hierarchy")
+        self.gangs = bool(self.having(hooks.KeepsGangs, "JobReady"))
+        self.nests_queues = any(each.nests_queues for each in self.having(hooks.Shares))
         self.tells_queues_apart = any(entry.plugin.reads_queue for entry in self.entries)
-        self.admits_overdue = sla is not None
-        self._waiting_time = next(
-            (w for entry in self.entries if (w := getattr(entry.plugin, "waiting_time", None))),
-            DEFAULT_WAITING_TIME,
-        )
+        waiting_times = [each.waiting_time for each in self.having(hooks.WaitingTime)]
+        self.admits_overdue = bool(waiting_times)
+        self._waiting_time = next(filter(None, waiting_times), DEFAULT_WAITING_TIME)
 
+        plugins = [entry.plugin for entry in self.entries]
+        self._keyed = [p for p in plugins if type(p).equivalence_key is not Plugin.equivalence_key]
         self.refreshing = [e for e in self.entries if type(e.plugin).refresh is not Plugin.refresh]
         self._job_orders = self.having(hooks.JobOrder, "JobOrder")
         self._task_orders = self.having(hooks.TaskOrder, "TaskOrder")
@@ -56,19 +56,14 @@ class Policy:
         self._starving = self.by_tier(hooks.Starving, "JobStarving")
         self.shares = self.having(hooks.Shares)
         self.restrictions = self.having(hooks.Restrict, "Predicate")
-        self.label_quota = LabelQuota(cluster, nodegroups=config.plugin("nodegroup") is not None)
-        self.filters = [
-            *self.having(hooks.Filter, "Predicate"),
-            self.label_quota,
-            ForeignNominations(cluster),
-        ]
-        self._validators = [*self.having(hooks.Validate), self.label_quota]
+        self.filters = self.having(hooks.Filter, "Predicate")
+        self._validators = self.having(hooks.Validate)
+        self.protectors = self.having(hooks.Protect)
         self.devices = self.having(hooks.Devices, "Predicate")
         self.preparers = self.having(hooks.Prepare, "Predicate")
         self.confiners = self.having(hooks.Confine, "HyperNodeGradient")
         self.load_scores = self.having(hooks.LoadScore, "NodeOrder")
-        self.disrupted_nodes = DisruptedNodes(cluster)
-        self.scores = [*self.having(hooks.Score, "NodeOrder"), self.disrupted_nodes]
+        self.scores = self.having(hooks.Score, "NodeOrder")
         self.card_scores = self.having(hooks.CardScore, "NodeOrder")
 
     def named(self, hook: "Callable[..., Hook]", switch: str = "") -> list[tuple[Entry, Hook]]:
@@ -82,7 +77,8 @@ class Policy:
         ]
 
     def having(self, hook: "Callable[..., Hook]", switch: str = "") -> list[Hook]:
-        return [plugin for _, plugin in self.named(hook, switch)]
+        rules = [cast("Hook", each) for each in self._rules if isinstance(each, cast("type", hook))]
+        return [plugin for _, plugin in self.named(hook, switch)] + rules
 
     def by_tier(self, hook: "Callable[..., Hook]", switch: str) -> list[list[Hook]]:
         tiers: dict[int, list[Hook]] = {}
@@ -90,8 +86,15 @@ class Policy:
             tiers.setdefault(entry.tier, []).append(plugin)
         return list(tiers.values())
 
-    def protected_until(self, task: Task) -> float:
-        return max((entry.plugin.protected_until(task) for entry in self.entries), default=0.0)
+    def equivalence_key(self, job: Job) -> Hashable:
+        return tuple([each.equivalence_key(job) for each in self._keyed])
+
+    def filter_hints(self, task: Task) -> list[Hint]:
+        return [hint for each in self.filters for hint in each.hints(task)]
+
+    def note_evicted(self, victims: Sequence[Task]) -> None:
+        for each in self.protectors:
+            each.evicted(victims)
 
     def fault(self, job: Job) -> str:
         for each in self._validators:
@@ -121,15 +124,20 @@ class Policy:
             return 0.0
         return self._waiting_time if job.waiting_time is None else job.waiting_time
 
-    def admit(self, admission: Admission) -> Vote:
-        """In each tier a refusal is final; else a permit is, and later tiers are not asked."""
+    def admit(self, admission: Admission) -> tuple[Vote, hooks.Admit | None]:
+        """The vote that decides, and whose it is.
+
+        In each tier a refusal is final; else a permit is, and later tiers are not asked.
+        """
         for tier in self._admits:
-            votes = [vote for each in tier if (vote := each.admit(admission)) is not None]
+            votes = [(vote, each) for each in tier if (vote := each.admit(admission)) is not None]
             if admission.needs_new_nodes:
-                votes = [vote for vote in votes if not vote.for_nodes]
+                votes = [each for each in votes if not each[0].for_nodes]
             if votes:
-                return min(votes, key=lambda vote: (vote.admit, vote.holds, vote.for_nodes))
-        return Vote(admit=True)
+                return min(
+                    votes, key=lambda each: (each[0].admit, each[0].holds, each[0].for_nodes)
+                )
+        return Vote(admit=True), None
 
     def shortfall(self, queue: Queue, amounts: Resources) -> Shortfall | None:
         soft = None

@@ -7,17 +7,24 @@ from pkgutil import iter_modules
 
 from lahar.api.errors import InputError
 from lahar.plugin import Plugin as PublicPlugin
-from lahar.scheduler import plugins
 from lahar.scheduler.framework.adapter import adapted
 from lahar.scheduler.framework.hooks import Plugin
 
 NOT_SUPPORTED = ("extender", "numa-aware", "rescheduling", "reservation", "tdm", "usage")
+_PACKAGE = "lahar.scheduler.plugins"
+_REGISTERED: dict[str, type[Plugin]] = {}
+
+
+def register_plugin(name: str, plugin: type[Plugin]) -> None:
+    """Let configurations name a plugin that is written against the engine's own hooks."""
+    _REGISTERED[name] = plugin
 
 
 @cache
 def _built_in() -> dict[str, str]:
     """A plugin is a module named after it, whose `PLUGIN` is its class."""
-    return {each.name.replace("_", "-"): each.name for each in iter_modules(plugins.__path__)}
+    modules = iter_modules(import_module(_PACKAGE).__path__)
+    return {each.name.replace("_", "-"): each.name for each in modules}
 
 
 @cache
@@ -26,14 +33,16 @@ def _installed() -> dict[str, EntryPoint]:
 
 
 def plugin_names() -> list[str]:
-    return [*_built_in(), *_installed()]
+    return [*_built_in(), *_REGISTERED, *_installed()]
 
 
 @cache
 def plugin_class(name: str) -> type[Plugin]:
     if name in _built_in():
-        found: type[Plugin] = import_module(f"{plugins.__name__}.{_built_in()[name]}").PLUGIN
+        found: type[Plugin] = import_module(f"{_PACKAGE}.{_built_in()[name]}").PLUGIN
         return found
+    if name in _REGISTERED:
+        return _REGISTERED[name]
     entry = _installed()[name]
     try:
         public = entry.load()

@@ -1,10 +1,12 @@
-"""Why a job's turn did not start it, and what would give it another."""
+"""Why a scheduling attempt did not start a job, and when to attempt it again."""
 
-import re
+from collections.abc import Hashable
 from enum import Enum
 from typing import NamedTuple
 
 from lahar.cluster.model.task import FOREVER
+from lahar.scheduler.framework.hints import Hint
+from lahar.scheduler.framework.hooks import Vote
 
 
 class Cause(Enum):
@@ -20,59 +22,43 @@ class Cause(Enum):
     NODES = "nodes"
     HELD = "held"
     """The room that it needs is held for others."""
+    PREEMPTED = "preempted"
+    """There is room, but a waiting job would evict it at once."""
     EVICTING = "evicting"
     """Room is kept for it, and pods are leaving that room."""
     STARTING = "starting"
     """Room is kept for it while its pods are created or prepared."""
 
 
-class Wait(NamedTuple):
+class Reason(NamedTuple):
+    """`views.diagnosis` turns it into a message."""
+
     cause: Cause
     detail: str = ""
-    refusal: str = ""
+    """By cause: the resource that the queue lacks, the other job's name, or the fault."""
+    refusal: Vote | None = None
     """Why it is not admitted either."""
-    for_nodes: bool = False
-    """More nodes would lift that refusal."""
 
     @property
-    def summary(self) -> tuple[Cause, str, str]:
+    def summary(self) -> Hashable:
         """What stays the same while only numbers change."""
-        return self.cause, self.detail, re.sub(r"[\d.]+\w*", "", self.refusal)
+        vote = self.refusal
+        return self.cause, self.detail, vote and (vote.resource, vote.holds, vote.for_nodes)
 
 
-class Trigger:
-    """Changes that could help a waiting job; one to nodes or queues helps every job.
-
-    They are plain bits because `enum.Flag` is too slow for every turn.
-    """
-
-    NONE = 0
-    ROOM = 1 << 0
-    """Pods left, or room that was kept is free again."""
-    PLACEMENT = 1 << 1
-    """A pod was placed, which may satisfy an affinity or lift a skew."""
-    VICTIMS = 1 << 2
-    """More pods may be evictable."""
-    HOLDS = 1 << 3
-    ADMISSION = 1 << 4
-    VOLUMES = 1 << 5
-    IDLE = 1 << 6
-    """A node on which pods ended now has the idle resources for one of its pods."""
-
-
-Triggers = int
-
-
-class Next(Enum):
-    PROGRESS = "something about the job changed, so it takes its place in line anew"
-    LEND = "it is beyond its queue's share, and has another turn after those within theirs"
-
-
-class Blocked(NamedTuple):
-    wait: Wait
-    triggers: Triggers
-    may_hold: bool = False
+class Wait(NamedTuple):
+    reason: Reason
+    hints: tuple[Hint, ...] = ()
     until: float = FOREVER
-    """When it has another turn at the latest."""
-    gap: float = 0.0
-    """A job like it whose time limit is at most this might run in held room."""
+    """When to attempt it again even if nothing changes."""
+    may_hold: bool = False
+    loan_time: float | None = None
+    """If holds keep it out, the longest time limit with which a job like it could borrow."""
+
+    def also(self, other: "Wait") -> "Wait":
+        """This wait, ended too by whatever would end `other`."""
+        return self._replace(hints=self.hints + other.hints, until=min(self.until, other.until))
+
+
+OVER_SHARE = Wait(Reason(Cause.QUOTA))
+"""The job is beyond its queue's fair share, and is attempted again after those within theirs."""

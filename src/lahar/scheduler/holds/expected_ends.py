@@ -16,25 +16,29 @@ _REMEMBERED_SHAPES = 64
 _UNSTARTED = 1000
 
 
-class Ends(Candidates):
+class ExpectedEnds(Candidates):
     thorough = False
     heeds_share = True
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, given_up: Collection[Task] = ()) -> None:
+        """The pods in `given_up` are taken never to end."""
         super().__init__(cluster)
+        self._given_up = given_up
         self.now = 0.0
         self._epoch = -1
 
     def advance(self, now: float) -> None:
         self.now = self.lapsed_before = now
+        self.forget_old_nodes()
+
+    def forget_old_nodes(self) -> None:
         if self._epoch != self.cluster.nodes.epoch or len(self.tables) > _REMEMBERED_SHAPES:
             self._epoch = self.cluster.nodes.epoch
             self.tables.clear()
 
     def includes(self, task: Task) -> bool:
-        return not task.is_service and not (
-            task.job is self.claimant and task.state is State.PENDING
-        )
+        never_ends = task.is_service or task in self._given_up
+        return not never_ends and not (task.job is self.claimant and task.state is State.PENDING)
 
     def unit(self, task: Task, taken: Collection[Task]) -> Sequence[Task] | None:
         """A gang cannot wait for its own members to end."""

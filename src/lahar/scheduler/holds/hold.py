@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 
 from lahar.api.quantity import Resources, add
+from lahar.cluster.claims import Claim
 from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER, Assignment, State, Task
-from lahar.cluster.nodes.table import NodeTable
-from lahar.cluster.state import Claim
+from lahar.cluster.state import Cluster
 from lahar.scheduler.search.demand import Demand
+
+_OVERDUE_AFTER = 1.0
 
 
 @dataclass(slots=True, eq=False)
@@ -20,47 +23,71 @@ class Hold:
     keeps_quota: bool
     entitled: bool
     """It will be within its queue's share."""
-    rows: set[int]
+    depends_on_shares: bool
+    """Several queues have shares, which decide whom it binds."""
     version: int
+    """Of its job, when it was planned."""
     behind: set[Job | None]
     """Jobs that must start and end before it."""
+    lapses: float = FOREVER
+    """When it gives up on the awaited pods that have no time limit."""
+    rows: set[int] = field(init=False)
+    nodes: int = field(init=False)
+    """`rows` as a set of bits."""
     claims: list[Claim] = field(default_factory=list)
     quota: Resources = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.rows = {each.row for each in self.assignments}
+        self.nodes = sum(1 << row for row in self.rows)
 
     @property
     def job(self) -> Job:
         return self.demand.job
 
-    def stake_out(self, nodes: NodeTable) -> None:
-        """Claim what it needs, less what awaited pods will hand over in known time.
+    @property
+    def queue(self) -> Queue:
+        return self.demand.queue
 
-        Where the wait is open-ended it claims all, so that it starts as soon as any pods end.
-        But where it needs a node's whole supply of something, every user of that must end anyway,
-        and will hand over its other resources.
-        """
+    @property
+    def expires(self) -> float:
+        """When it is planned again even if no pod ends: one has overrun, or it lapses."""
+        return min(self.start + _OVERDUE_AFTER if self.awaited else FOREVER, self.lapses)
+
+    def update_claims(self, cluster: Cluster) -> None:
+        """Claim what it needs, less what it is sure to get from the awaited pods: those that end
+        in known time, and those without whose end it could not start on their node anyway."""
         needed: dict[int, Resources] = {}
-        for assignment in self.assignments:
-            add(needed.setdefault(assignment.row, {}), assignment.task.shape.footprint)
-        whole = {
-            row: {name for name, n in amounts.items() if n >= nodes.allocatable[name][row]}
-            for row, amounts in needed.items()
-        }
+        for task, row, _ in self.assignments:
+            add(needed.setdefault(row, {}), task.shape.footprint)
+        spare: dict[int, Resources] = {}
         coming: dict[int, Resources] = {}
         self.quota = dict(self.demand.quota) if self.keeps_quota else {}
         for task, (row, end) in self.awaited.items():
-            size, staying = task.shape.footprint, task.state is not State.LEAVING
-            if staying and end < FOREVER:
+            size = task.shape.footprint
+            sure = end < FOREVER and task.state is not State.LEAVING
+            if not sure and task.state is State.PLACED and row in needed:
+                if row not in spare:
+                    spare[row] = _spare(cluster, row, needed[row])
+                sure = any(size.get(name, 0) > n for name, n in spare[row].items())
+            if sure:
                 add(coming.setdefault(row, {}), size)
-            elif task.state is State.PLACED and not size.keys().isdisjoint(whole.get(row, ())):
-                rest = {name: n for name, n in size.items() if name not in whole[row]}
-                add(coming.setdefault(row, {}), rest)
-            if self.quota and task.job and task.job.queue is self.demand.queue:
+            if self.quota and task.job and task.job.queue is self.queue:
                 _take(self.quota, dict(task.charge))
         self.claims = []
-        for assignment in self.assignments:
-            amounts = dict(assignment.task.shape.footprint)
-            _take(amounts, coming.get(assignment.row, {}))
-            self.claims.append(Claim(assignment, amounts, "held"))
+        for each in self.assignments:
+            amounts = dict(each.task.shape.footprint)
+            _take(amounts, coming.get(each.row, {}))
+            self.claims.append(Claim(each, amounts, "held"))
+
+
+def _spare(cluster: Cluster, row: int, needed: Resources) -> Resources:
+    """What the node has for batch work beside `needed` and its services."""
+    spare = {name: int(cluster.nodes.allocatable[name][row]) - n for name, n in needed.items()}
+    for task in cluster.tasks_on[row]:
+        if task.is_service:
+            add(spare, {name: n for name, n in task.shape.footprint.items() if name in spare}, -1)
+    return spare
 
 
 def _take(wanted: Resources, supply: Resources) -> None:

@@ -3,7 +3,7 @@
 from lahar.api.quantity import CPU, MEMORY
 from lahar.cluster.nodes.arrays import Scores
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.hooks import LoadScore, Plugin
 from lahar.scheduler.framework.load import Load
 
 
@@ -14,7 +14,7 @@ def resource_weights(arguments: Arguments, prefix: str) -> dict[str, float]:
     return weights
 
 
-class Binpack(Plugin):
+class Binpack(Plugin, LoadScore):
     def configure(self, arguments: Arguments) -> None:
         self._weight = arguments.number("binpack.weight", 1)
         self._weights = resource_weights(arguments, "binpack")

@@ -12,6 +12,7 @@ from lahar.scheduler.rules.queue_limits import QueuePlugin
 class Capacity(QueuePlugin):
     def configure(self, arguments: Arguments) -> None:
         self._levels = int(arguments.number("ancestorReclaimLevel", 0)) if self.hierarchy else 0
+        self.nests_queues = self.hierarchy
         arguments.accept("ancestorReclaimLevel")
         for key in ("DynamicResourceAllocationEnable", "DRAConsumableCapacityEnable"):
             arguments.ignore(f"capacity.{key}", "dynamic resource allocation is not supported")

@@ -7,11 +7,15 @@ from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError
 from lahar.api.meta import seconds
 from lahar.cluster.model.task import FOREVER, NOWHERE, Task
-from lahar.scheduler.framework.hooks import Plugin, VictimSearch
+from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.hooks import Plugin, Protect, Protection, VictimSearch
 
 
-class Cooldown(Plugin):
-    def protected_until(self, task: Task) -> float:
+class Cooldown(Plugin, Protect):
+    def configure(self, arguments: Arguments) -> None:
+        self.cluster.on_new_task.append(self._cool_at)  # which reports a malformed time
+
+    def _cool_at(self, task: Task) -> float:
         text = task.pod.metadata.setting(keys.COOLDOWN_TIME)
         if not text:
             return 0.0
@@ -25,13 +29,12 @@ class Cooldown(Plugin):
         if task.row == NOWHERE:
             return FOREVER
         scheduled = task.pod.status.condition("PodScheduled")
-        return (
-            seconds(scheduled.last_transition_time if scheduled else None, task.started) + cooldown
-        )
+        since = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
+        return seconds(since, task.started) + cooldown
 
-    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
-        if any(search.now < self.protected_until(victim) for victim in victims):
-            return "they are in their cooldown time (plugin cdp)"
+    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
+        if search.now < (until := max(map(self._cool_at, victims))):
+            return Protection("they are in their cooldown time (plugin cdp)", until)
         return None
 
 

@@ -14,7 +14,15 @@ from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
 from lahar.scheduler.allocators.gpus.card_room import CardRoom
 from lahar.scheduler.allocators.gpus.node_lock import Locked, Unlocked
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import CardScore, Plugin
+from lahar.scheduler.framework.hooks import (
+    CardScore,
+    Devices,
+    Filter,
+    Plugin,
+    Prepare,
+    Restrict,
+    Score,
+)
 from lahar.scheduler.framework.precondition import Precondition
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 
@@ -30,7 +38,7 @@ _Filters = tuple[tuple[str, str], ...] | None
 """A vGPU pod's annotations that choose among cards; None for the other ways to share."""
 
 
-class DeviceShare(Plugin):
+class DeviceShare(Plugin, Restrict, Filter, Devices, Prepare, Score):
     def configure(self, arguments: Arguments) -> None:
         self._enabled = {
             sharing

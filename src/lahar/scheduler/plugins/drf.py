@@ -7,7 +7,14 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Task
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Plugin, QueueOrder, Reclaim, VictimSearch
+from lahar.scheduler.framework.hooks import (
+    JobOrder,
+    Plugin,
+    Preempt,
+    QueueOrder,
+    Reclaim,
+    VictimSearch,
+)
 from lahar.scheduler.rules.queue_limits import TOLERANCE, dominant_share
 
 Branch = tuple[str, ...]
@@ -15,7 +22,7 @@ _PATH = "volcano.sh/hierarchy"
 _WEIGHTS = "volcano.sh/hierarchy-weights"
 
 
-class Drf(Plugin):
+class Drf(Plugin, JobOrder, QueueOrder, Preempt, Reclaim):
     def configure(self, arguments: Arguments) -> None:
         self.without = () if self.hierarchy else (QueueOrder, Reclaim)
         self._epoch = -1

@@ -15,7 +15,7 @@ from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
 from lahar.scheduler.allocators.gpus.gpu_mix import CARD, Mix, Need, Worth, share_of
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.hooks import CardScore, Plugin, Score
 
 _STEP = 4
 """Scores are coarse, so that nodes that are nearly as good fill in one fixed order."""
@@ -32,7 +32,7 @@ class _Scored:
     at: int = -1
 
 
-class Fragmentation(Plugin):
+class Fragmentation(Plugin, Score, CardScore):
     def configure(self, arguments: Arguments) -> None:
         self._weight = arguments.number("fragmentation.weight", 10)
         self._mix = Mix()

@@ -4,10 +4,10 @@ Both rules run through placement and the search for room, which act on this plug
 """
 
 from lahar.cluster.model.job import Job
-from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.hooks import JobOrder, KeepsGangs, Plugin, Starving
 
 
-class Gang(Plugin):
+class Gang(Plugin, JobOrder, Starving, KeepsGangs):
     def job_order(self, job: Job) -> float:
         """A gang that has lost a member goes first, because its other members idle meanwhile."""
         return -1 if job.interrupted else job.ready > 0 and job.whole

@@ -13,13 +13,13 @@ from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Amounts, Mask, Scores
 from lahar.cluster.nodes.hypernodes import Domains, Patterns
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.hooks import Confine, Plugin, Score, Validate
 from lahar.scheduler.plugins.binpack import resource_weights
 
 _TIE = 1e-3
 
 
-class NetworkTopologyAware(Plugin):
+class NetworkTopologyAware(Plugin, Validate, Confine, Score):
     def configure(self, arguments: Arguments) -> None:
         self._weight = 100 * arguments.number("weight", 1)
         self._weights = resource_weights(arguments, "hypernode.binpack")

@@ -13,12 +13,12 @@ from lahar.api.selectors import Requirement
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Mask, Scores
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.hooks import Plugin, Restrict, Score
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 from lahar.scheduler.rules.label_quota import lineage
 
 
-class NodeGroup(Plugin):
+class NodeGroup(Plugin, Restrict, Score):
     reads_queue = True
 
     def configure(self, arguments: Arguments) -> None:

@@ -9,7 +9,7 @@ from lahar.cluster.model.shape import NodeRules
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Mask, Scores
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.hooks import LoadScore, Plugin, Score
 from lahar.scheduler.framework.load import Load
 from lahar.scheduler.rules.node_rules import count_untolerated
 from lahar.scheduler.rules.pod_rules import PodRuleJudge
@@ -29,7 +29,7 @@ _SMALL_IMAGE = 23 * 2**20
 _LARGE_IMAGE = 1000 * 2**20
 
 
-class NodeOrder(Plugin):
+class NodeOrder(Plugin, LoadScore, Score):
     def configure(self, arguments: Arguments) -> None:
         self._weights = {
             name: arguments.number(f"{name}.weight", w) for name, w in _WEIGHTS.items()

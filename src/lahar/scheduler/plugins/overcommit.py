@@ -2,14 +2,16 @@
 
 from lahar.api.quantity import format_amount
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Admission, Plugin, Vote
+from lahar.scheduler.framework.hooks import Admission, Admit, Plugin, Vote
 
 _DEFAULT_FACTOR = 1.2
 _ROUND = {"cpu": 1000, "memory": 2**30}
 """The units that a message rounds to."""
 
 
-class Overcommit(Plugin):
+class Overcommit(Plugin, Admit):
+    judges_queue = False
+
     def configure(self, arguments: Arguments) -> None:
         factor = arguments.number("overcommit-factor", _DEFAULT_FACTOR)
         self._factor = factor if factor >= 1 else _DEFAULT_FACTOR
@@ -21,18 +23,19 @@ class Overcommit(Plugin):
         for name, wanted in admission.amounts.items():
             size = int(nodes.allocatable[name].dot(usable))
             used = size - int(unused[name].dot(usable))
-            rivals = admission.rivals.get(name, 0)
+            others = admission.promised.get(name, 0)
             room = size * self._factor - max(used - yielding.get(name, 0), 0)
-            if wanted + rivals > room * (1 + 1e-12):
+            if wanted + others > room * (1 + 1e-12):
                 room -= room % _ROUND.get(name, 1) if room >= _ROUND.get(name, 1) else 0
                 need, left, promised = (
-                    format_amount(name, max(int(n), 0)) for n in (wanted, room, rivals)
+                    format_amount(name, max(int(n), 0)) for n in (wanted, room, others)
                 )
                 return Vote(
                     False,
                     f"resource in cluster is overused: it declares {need} {name}, overcommit "
                     f"allows {left} more on its nodes, and admitted jobs are promised {promised}",
                     for_nodes=True,
+                    resource=name,
                 )
         return Vote(admit=True)
 

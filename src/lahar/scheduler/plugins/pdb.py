@@ -7,17 +7,17 @@ from lahar.api.errors import InputError
 from lahar.api.selectors import Selector, matches
 from lahar.cluster.model.task import NOWHERE, Task
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Plugin, VictimSearch
+from lahar.scheduler.framework.hooks import Plugin, Protect, Protection, VictimSearch
 
 
-class DisruptionBudgets(Plugin):
+class DisruptionBudgets(Plugin, Protect):
     def configure(self, arguments: Arguments) -> None:
         self._revision = -1
         self._unseen: dict[str, list[int]] = {}
         """By budget: its healthy pods when last seen, and the evictions since."""
         self._budgets: dict[str, list[tuple[PodDisruptionBudget, Selector]]] = {}
 
-    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
+    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
         namespace = victims[0].pod.metadata.namespace
         for budget, selector in self._in(namespace):
 
@@ -34,7 +34,7 @@ class DisruptionBudgets(Plugin):
                 going += sum(map(covers, search.taken))
                 allowed = self._allowed(budget)
             if going > allowed:
-                return f"PodDisruptionBudget {budget.key} allows no more (plugin pdb)"
+                return Protection(f"PodDisruptionBudget {budget.key} allows no more (plugin pdb)")
         return None
 
     def evicted(self, victims: Sequence[Task]) -> None:

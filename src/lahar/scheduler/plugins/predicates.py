@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lahar.api.meta import Object
-from lahar.api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from lahar.api.storage import STORAGE_KINDS, PersistentVolume, PersistentVolumeClaim, StorageClass
 from lahar.api.taints import HARD_EFFECTS, tolerates
 from lahar.cluster.model.task import Assignment, Task
 from lahar.cluster.nodes.table import CORDON
 from lahar.scheduler.allocators.volumes.judge import VolumeJudge
 from lahar.scheduler.allocators.volumes.readiness import unready_claims
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, Hint, ObjectsChange
+from lahar.scheduler.framework.hooks import Filter, Plugin, Prepare, Restrict
 from lahar.scheduler.framework.precondition import Precondition
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 from lahar.scheduler.rules.node_rules import selected, untolerated
@@ -24,7 +25,7 @@ _FILTERS = (
 )
 
 
-class Predicates(Plugin):
+class Predicates(Plugin, Restrict, Filter, Prepare):
     notices = (PersistentVolume, PersistentVolumeClaim, StorageClass)
 
     def configure(self, arguments: Arguments) -> None:
@@ -76,6 +77,15 @@ class Predicates(Plugin):
             yield from self._judge.spread(task)
         if shape.volume_claims:
             yield from self._volumes.rejections(task)
+
+    def hints(self, task: Task) -> Iterator[Hint]:
+        rules = task.shape.pod_rules
+        if rules or task.peers or task.shape.volume_claims:
+            yield ANY_POD_LEAVES
+        if rules and (rules.beside or rules.spread):
+            yield ANY_POD_IS_PLACED
+        if task.shape.volume_claims:
+            yield ObjectsChange(STORAGE_KINDS)
 
     def prepare(self, assignments: Sequence[Assignment]) -> Iterator[Precondition]:
         for assignment in assignments if "VolumeBinding" in self._on else ():

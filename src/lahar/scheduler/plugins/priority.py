@@ -4,10 +4,21 @@ from collections.abc import Sequence
 
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import Task
-from lahar.scheduler.framework.hooks import Plugin, VictimSearch
+from lahar.scheduler.framework.hooks import (
+    JobOrder,
+    Plugin,
+    Preempt,
+    Protect,
+    Protection,
+    Starving,
+    TaskOrder,
+    VictimSearch,
+)
 
 
-class Priority(Plugin):
+class Priority(Plugin, JobOrder, TaskOrder, Starving, Preempt, Protect):
+    by_priority = True
+
     def job_order(self, job: Job) -> float:
         return -job.priority
 
@@ -22,10 +33,10 @@ class Priority(Plugin):
             return victim.priority < min(task.priority for task in search.tasks)
         return victim.job is not None and victim.job.priority < search.claimant.priority
 
-    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
+    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
         job = victims[0].job
         if not search.reclaim and job and job.priority > search.claimant.priority:
-            return "their priority is higher (plugin priority)"
+            return Protection("their priority is higher (plugin priority)")
         return None
 
 

@@ -12,7 +12,7 @@ from lahar.api.quantity import CPU, MEMORY
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Scores
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Filter, Plugin
+from lahar.scheduler.framework.hooks import Filter, LoadScore, Plugin, Restrict
 from lahar.scheduler.framework.load import Load
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 
@@ -26,7 +26,7 @@ class _Strategy(NamedTuple):
     weight: float
 
 
-class ResourceStrategyFit(Plugin):
+class ResourceStrategyFit(Plugin, Restrict, Filter, LoadScore):
     def configure(self, arguments: Arguments) -> None:
         self._weight = 100 * arguments.number("resourceStrategyFitWeight", 10)
         with at("resources"):

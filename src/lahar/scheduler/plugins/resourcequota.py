@@ -1,11 +1,11 @@
 """Admits a job only if its namespace's ResourceQuotas have room for its `minResources`."""
 
 from lahar.api.quantity import format_amount
-from lahar.scheduler.framework.hooks import Admission, Plugin, Vote
+from lahar.scheduler.framework.hooks import Admission, Admit, Plugin, Vote
 from lahar.scheduler.rules.resource_quotas import limits_on, promised, uncreated
 
 
-class ResourceQuotas(Plugin):
+class ResourceQuotas(Plugin, Admit):
     def admit(self, admission: Admission) -> Vote:
         job = admission.job
         limits = list(limits_on(self.cluster, job))

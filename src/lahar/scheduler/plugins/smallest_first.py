@@ -4,13 +4,13 @@ from lahar.api.quantity import Resources, add
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.hooks import JobOrder, Plugin
 from lahar.scheduler.rules.queue_limits import dominant_share
 
 _WEEK = 7 * 86400.0
 
 
-class SmallestFirst(Plugin):
+class SmallestFirst(Plugin, JobOrder):
     def configure(self, arguments: Arguments) -> None:
         self._unlimited = arguments.duration("smallest-first.defaultTimeLimit") or _WEEK
 

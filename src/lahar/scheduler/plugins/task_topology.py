@@ -12,7 +12,7 @@ from lahar.cluster.model.job_locations import JobLocations
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Mask, Scores
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.hooks import Plugin, Score, TaskOrder, Validate
 
 _KEYS = tuple(
     f"volcano.sh/task-topology-{name}" for name in ("affinity", "anti-affinity", "task-order")
@@ -46,10 +46,13 @@ def _parse(affinity: str, anti_affinity: str, order: str) -> _Wishes:
     return _Wishes(beside, apart, {name: n for n, name in enumerate(dict.fromkeys(names))})
 
 
-class TaskTopology(Plugin):
+class TaskTopology(Plugin, TaskOrder, Validate, Score):
     def configure(self, arguments: Arguments) -> None:
         self._weight = 100 * arguments.number("task-topology.weight", 1)
         self._placed = JobLocations(self.cluster)
+
+    def equivalence_key(self, job: Job) -> tuple[str, ...]:
+        return tuple(_wishes(job).order)
 
     def task_order(self, task: Task) -> float:
         order = _wishes(task.job).order

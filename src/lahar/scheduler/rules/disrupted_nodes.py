@@ -5,13 +5,14 @@ import numpy as np
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Mask, Scores
 from lahar.cluster.state import Cluster
+from lahar.scheduler.framework.hooks import Score
 
 _PENALTY = 1e6
 """More than all plugins' scores together, so that any other node that fits is preferred."""
 
 
-class DisruptedNodes:
-    """A score. Among such nodes, the one whose disruption is oldest is preferred."""
+class DisruptedNodes(Score):
+    """Among such nodes, the one whose disruption is oldest is preferred."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._nodes = cluster.nodes

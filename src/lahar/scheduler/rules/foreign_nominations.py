@@ -6,11 +6,12 @@ from lahar.api.quantity import Resources, add
 from lahar.cluster.model.shape import HostPort, Shape
 from lahar.cluster.model.task import Task
 from lahar.cluster.state import Cluster
+from lahar.scheduler.framework.hooks import Filter
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 
 
-class ForeignNominations:
-    """A filter. As in kube-scheduler, a pod with a `nominatedNodeName` counts on that node
+class ForeignNominations(Filter):
+    """As in kube-scheduler, a pod with a `nominatedNodeName` counts on that node
     against pods of no higher priority."""
 
     def __init__(self, cluster: Cluster) -> None:

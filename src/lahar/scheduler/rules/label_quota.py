@@ -20,7 +20,8 @@ from lahar.cluster.model.task import NOWHERE, State, Task
 from lahar.cluster.nodes.arrays import LARGEST, Amounts, Mask
 from lahar.cluster.nodes.labels import Categories
 from lahar.cluster.state import Cluster
-from lahar.scheduler.framework.hooks import Shortfall
+from lahar.scheduler.framework.hints import ANY_POD_LEAVES, Hint
+from lahar.scheduler.framework.hooks import Filter, Shortfall, Validate
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 
 _UNLIMITED = 2**62
@@ -114,8 +115,8 @@ class _Account:
         return f"{self.label}={' or '.join(names)}" + " or others" * (len(codes) > _VALUES_NAMED)
 
 
-class LabelQuota:
-    """A filter and a ledger. It counts nothing until some queue has such a limit."""
+class LabelQuota(Filter, Validate):
+    """A filter and an inventory. It counts nothing until some queue has such a limit."""
 
     def __init__(self, cluster: Cluster, *, nodegroups: bool) -> None:
         self._cluster = cluster
@@ -141,6 +142,9 @@ class LabelQuota:
             if resource in task.shape.footprint
             for rejection in account.rejections(task, resource)
         ]
+
+    def hints(self, task: Task) -> Sequence[Hint]:
+        return (ANY_POD_LEAVES,) if self.refresh() and self._accounts(task.job) else ()
 
     def fault(self, job: Job) -> str:
         """A limit that cannot be read stops the queue's jobs, as it would else be no limit."""

@@ -1,12 +1,26 @@
 """What `proportion` and `capacity` share: capabilities, guarantees and admission against them."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from lahar.api.quantity import Resources, add
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Task
-from lahar.scheduler.framework.hooks import Admission, Plugin, Shortfall, VictimSearch, Vote
+from lahar.scheduler.framework.hints import ANY_POD_LEAVES, Hint
+from lahar.scheduler.framework.hooks import (
+    Admission,
+    Admit,
+    Filter,
+    Plugin,
+    Protect,
+    Protection,
+    QueueOrder,
+    Quota,
+    Reclaim,
+    Shares,
+    Shortfall,
+    VictimSearch,
+    Vote,
+)
 from lahar.scheduler.framework.verdict import Rejection
 from lahar.scheduler.rules.granted_memory import over_capability
 
@@ -22,15 +36,9 @@ def _nothing(queue: Queue, resource: str) -> int:
     return 0
 
 
-class QueuePlugin(Plugin, ABC):
+class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Filter, Reclaim, Protect):
     _epoch = -1
     _guaranteed: frozenset[str] = frozenset()
-
-    @abstractmethod
-    def deserved(self, queue: Queue) -> dict[str, float]: ...
-
-    @abstractmethod
-    def borrows(self, queue: Queue) -> bool: ...
 
     @property
     def guaranteed(self) -> frozenset[str]:
@@ -44,7 +52,6 @@ class QueuePlugin(Plugin, ABC):
         return self._guaranteed
 
     def share(self, queue: Queue) -> float:
-        """How much of what it deserves it uses, in the resource where that is most."""
         deserved = self.deserved(queue)
         return max([queue.usage(name) / n for name, n in deserved.items() if n], default=0.0)
 
@@ -56,6 +63,9 @@ class QueuePlugin(Plugin, ABC):
 
     def filter(self, task: Task) -> Iterable[Rejection]:
         return over_capability(self.cluster, task) if task.shape.cards else ()
+
+    def hints(self, task: Task) -> Iterable[Hint]:
+        return (ANY_POD_LEAVES,) if task.shape.cards and any(self.filter(task)) else ()
 
     def admit(self, admission: Admission) -> Vote:
         def taken(queue: Queue, resource: str) -> int:
@@ -84,10 +94,11 @@ class QueuePlugin(Plugin, ABC):
                     shortfall = Shortfall(queue, name, size, ahead, wanted, rule, of_cluster=True)
         if shortfall:
             reason = f"queue resource quota insufficient: {shortfall}"
-            return Vote(False, reason, for_nodes=shortfall.of_cluster)
+            name, of_cluster = shortfall.resource, shortfall.of_cluster
+            return Vote(False, reason, for_nodes=of_cluster, resource=name, shortfall=shortfall)
         return Vote(admit=True)
 
-    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
+    def protects(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
         job = victims[0].job
         if not search.reclaim or job is None or job.queue is None:
             return None
@@ -102,7 +113,7 @@ class QueuePlugin(Plugin, ABC):
                 for name, floor in queue.guarantee.items()
                 if name in lost
             ):
-                return f"queue {queue.name} would fall below its guarantee"
+                return Protection(f"queue {queue.name} would fall below its guarantee")
         return None
 
     def _over_limit(

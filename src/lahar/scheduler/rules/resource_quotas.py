@@ -11,7 +11,7 @@ from lahar.api.quantity import Quantity, Resources, add, parse_resources
 from lahar.api.quotas import in_scope
 from lahar.api.requests import pod_limits
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import State
+from lahar.cluster.model.task import State, Task
 from lahar.cluster.state import Cluster
 
 
@@ -36,8 +36,12 @@ def limits_on(cluster: Cluster, job: Job) -> Iterator[Limit]:
 
 
 def declared(job: Job) -> Resources:
-    """Its `minResources`, by the names that `Limit` uses."""
-    return _in_quota_form(job.spec.min_resources or {})
+    """Its `minResources` and its dependent tasks, by the names that `Limit` uses."""
+    amounts = _in_quota_form(job.spec.min_resources or {})
+    for task in job.placeholders.values() if job.dependent_minimums else ():
+        if task.role in job.dependent_minimums:
+            add(amounts, _usage(task))
+    return amounts
 
 
 def uncreated(jobs: Iterable[Job]) -> Resources:
@@ -47,9 +51,7 @@ def uncreated(jobs: Iterable[Job]) -> Resources:
         amounts = declared(job)
         for task in job.tasks.values():
             if task.state not in (State.SUCCEEDED, State.FAILED):
-                add(amounts, task.shape.footprint, -1)
-                limits = pod_limits(task.pod.spec)
-                add(amounts, {f"limits.{name}": n for name, n in limits.items()}, -1)
+                add(amounts, _usage(task), -1)
         add(total, {name: value for name, value in amounts.items() if value > 0})
     return total
 
@@ -61,6 +63,11 @@ def promised(cluster: Cluster, namespace: str) -> Resources:
         for job in cluster.jobs.values()
         if job.phase == "Inqueue" and job.namespace == namespace and job.expects_pods
     )
+
+
+def _usage(task: Task) -> Resources:
+    limits = pod_limits(task.pod.spec)
+    return task.shape.footprint | {f"limits.{name}": n for name, n in limits.items()}
 
 
 def _in_quota_form(quantities: dict[str, Quantity]) -> Resources:

@@ -14,6 +14,7 @@ from lahar.cluster.model.task import Assignment, Task
 from lahar.cluster.nodes.arrays import Amounts, Mask
 from lahar.cluster.state import Cluster
 from lahar.cluster.transaction import Transaction
+from lahar.scheduler.framework.meter import Meter
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.search.demand import Demand, PodSet
 from lahar.scheduler.search.fit import Fit
@@ -25,14 +26,15 @@ _LARGEST_BACKTRACKED_GANG = 64
 
 
 class Placer:
-    def __init__(self, cluster: Cluster, policy: Policy, fit: Fit, txn: Transaction) -> None:
+    def __init__(
+        self, cluster: Cluster, policy: Policy, fit: Fit, txn: Transaction, meter: Meter
+    ) -> None:
         self._nodes = cluster.nodes
         self._claims = cluster.stored(PersistentVolumeClaim)
         self._policy = policy
         self._fit = fit
         self._txn = txn
-        self.effort = 0
-        """Rises with the work done, for callers that bound theirs."""
+        self.meter = meter
 
     def could_ever_fit(self, demand: Demand) -> bool:
         """False only if not even an empty cluster would take it."""
@@ -103,7 +105,7 @@ class Placer:
         return assignments
 
     def put(self, task: Task, row: int) -> Assignment:
-        self.effort += 1
+        self.meter.work += 1
         assignment = self._fit.assignment(task, row)
         self._txn.place(assignment)
         return assignment
@@ -198,7 +200,7 @@ class Placer:
             return assignments
         if sum(map(len, pod_sets)) > _LARGEST_BACKTRACKED_GANG:
             return None
-        return self._backtrack(ordered, within, self.effort + _BACKTRACKING_STEPS, [])
+        return self._backtrack(ordered, within, self.meter.work + _BACKTRACKING_STEPS, [])
 
     def _greedy_is_exact(self, pod_sets: list[PodSet]) -> bool:
         # The node of the first pod to use an unbound claim decides where the others may go.
@@ -255,7 +257,7 @@ class Placer:
             task = pod_set[0]
             rest = [left for each in pod_sets if (left := each[1:] if each is pod_set else each)]
             for row in self._rows_to_try(task, within, assignments):
-                if self.effort >= until:
+                if self.meter.work >= until:
                     return None
                 savepoint = self._txn.savepoint()
                 placed = [*assignments, self.put(task, row)]

@@ -353,7 +353,7 @@ class RoomSearch:
 
     def _give_back(self, assignments: list[Assignment]) -> Room:
         victims = dict(self._taken)
-        until = self._placer.effort + _GIVING_BACK_EFFORT
+        until = self._placer.meter.work + _GIVING_BACK_EFFORT
         for group in self._returnable(victims):
             savepoint = self._txn.savepoint()
             for task in group:
@@ -364,7 +364,7 @@ class RoomSearch:
                     del victims[task]
             else:
                 self._txn.rollback(savepoint)
-            if self._placer.effort > until:
+            if self._placer.meter.work > until:
                 break
         return Room(self._cost(list(victims)), assignments, list(victims))
 
@@ -397,11 +397,11 @@ class RoomSearch:
             [task for group, count in zip(groups, counts, strict=True) for task in group[:count]]
             for counts in product(*(range(len(group) + 1) for group in groups))
         ]
-        until = self._placer.effort + _ENUMERATION_EFFORT
+        until = self._placer.meter.work + _ENUMERATION_EFFORT
         for cost, _, victims in sorted(
             (cost_of(self._candidates, each), index, each) for index, each in enumerate(sets)
         ):
-            if (best and cost >= best.cost) or self._placer.effort > until:
+            if (best and cost >= best.cost) or self._placer.meter.work > until:
                 break
             with self._txn.dry_run():
                 if self._take(sorted(victims, key=self._candidates.price)):

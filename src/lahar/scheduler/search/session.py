@@ -1,44 +1,58 @@
 """The pieces that every action works with."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Mask
 from lahar.cluster.state import Cluster
 from lahar.cluster.transaction import Transaction
-from lahar.scheduler.framework.hooks import Admission, Shortfall, Vote
+from lahar.scheduler.framework.config import Config
+from lahar.scheduler.framework.hints import Hint
+from lahar.scheduler.framework.hooks import Admission, Admit, Shortfall, Vote
 from lahar.scheduler.framework.meter import Meter
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.verdict import Verdict
+from lahar.scheduler.rules.disrupted_nodes import DisruptedNodes
+from lahar.scheduler.rules.foreign_nominations import ForeignNominations
+from lahar.scheduler.rules.label_quota import LabelQuota
 from lahar.scheduler.search.demand import Demand, Selector
 from lahar.scheduler.search.fit import Fit
 from lahar.scheduler.search.node_candidates import Candidates
 from lahar.scheduler.search.placement import Placer
 from lahar.scheduler.search.room import Room, RoomSearch
 
+STUCK_AFTER = 60.0
+"""Seconds past its grace period after which a terminating pod is no longer counted on."""
+
 
 class Session:
     """The cluster under one configuration."""
 
-    def __init__(self, cluster: Cluster, policy: Policy, meter: Meter | None = None) -> None:
-        self.meter = meter or Meter()
+    def __init__(self, cluster: Cluster, config: Config, meter: Meter) -> None:
+        self.meter = meter
         self.cluster = cluster
-        self.policy = policy
+        self._label_quota = LabelQuota(cluster, nodegroups=config.plugin("nodegroup") is not None)
+        self._disrupted_nodes = DisruptedNodes(cluster)
+        rules = (self._label_quota, ForeignNominations(cluster), self._disrupted_nodes)
+        self.policy = policy = Policy(config, cluster, rules)
         self.txn = Transaction(cluster)
         self.fit = Fit(cluster, policy)
-        self.placer = Placer(cluster, policy, self.fit, self.txn)
+        self.placer = Placer(cluster, policy, self.fit, self.txn, meter)
         self.selector = Selector(policy, self.fit)
 
     def refresh(self, now: float) -> bool:
         """Get the plugins ready for a cycle. Returns whether queues' shares changed."""
         changed, meter = False, self.meter
-        self.policy.label_quota.refresh()
-        self.policy.disrupted_nodes.now = now
+        self._label_quota.refresh()
+        self._disrupted_nodes.now = now
         for entry in self.policy.refreshing:
             with meter.timing(meter.plugins, entry.config.name):
                 changed |= entry.plugin.refresh(now)
         return changed
 
-    def admit(self, admission: Admission) -> Vote:
+    def admit(self, admission: Admission) -> tuple[Vote, Admit | None]:
         with self.meter.timing(self.meter.actions, "enqueue"):
             return self.policy.admit(admission)
 
@@ -59,6 +73,19 @@ class Session:
         for pod_set in demand.pod_sets:
             pool |= self.fit.pool(pod_set[0])
         return pool
+
+    def filter_hints(self, demand: Demand) -> list[Hint]:
+        """What could lift the filters' rejections, other than a pod leaving the rejected node."""
+        return [hint for pods in demand.pod_sets for hint in self.policy.filter_hints(pods[0])]
+
+    @contextmanager
+    def terminating_gone(self, now: float) -> Iterator[None]:
+        """A dry run in which the pods that are terminating have gone, unless they are stuck."""
+        with self.txn.dry_run():
+            for task in list(self.cluster.leaving):
+                if now < task.gone_by + STUCK_AFTER:
+                    self.txn.remove(task)
+            yield
 
     def could_ever_start(self, demand: Demand) -> bool:
         return (
@@ -87,7 +114,7 @@ class Session:
         return next(filter(None, excesses), None) or self.over_label_quota(demand, empty=True)
 
     def over_label_quota(self, demand: Demand, *, empty: bool = False) -> Shortfall | None:
-        return self.policy.label_quota.shortfall(demand.pod_sets, self.fit.possible, empty=empty)
+        return self._label_quota.shortfall(demand.pod_sets, self.fit.possible, empty=empty)
 
     def find_room(
         self, demand: Demand, candidates: Candidates, within: Mask | None = None

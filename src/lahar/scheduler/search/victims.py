@@ -1,156 +1,17 @@
-"""Who may be evicted for whom, by each evicting action."""
+"""The running pods that one action could evict for one job, and what each would cost."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from lahar.api import keys
-from lahar.api.core import PriorityClass
-from lahar.cluster.intake.pods import TRUE
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
-from lahar.cluster.model.task import NOWHERE, State, Task
+from lahar.cluster.model.task import FOREVER, NOWHERE, State, Task
 from lahar.cluster.state import Cluster
-from lahar.scheduler.framework.hooks import Preempt, Protect, Reclaim, Shares, VictimSearch
-from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.framework.hooks import VictimSearch
 from lahar.scheduler.search.collateral import Collateral, owned_by
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.node_candidates import Candidates, Price
-
-
-class VictimRules:
-    """How the tiers combine for one action.
-
-    Protection is final, and reclaim always checks shares. Otherwise a pod may go if all the
-    plugins of some tier agree. `gang` limits that to spare pods; a later tier can overrule it, but
-    then the gang goes whole.
-    """
-
-    def __init__(self, policy: Policy, action: str) -> None:
-        self.action = action
-        self.reclaim = action.endswith("reclaim")
-        self.by_gang = action.startswith("gang")
-        self.switch = "Reclaimable" if self.reclaim else "Preemptable"
-        switch = "" if self.by_gang else self.switch
-        self._policy = policy
-        self._protectors = policy.having(Protect, switch)
-        if self.reclaim:
-            self._choosers = [(e, p.reclaimable) for e, p in policy.named(Reclaim, switch)]
-        else:
-            self._choosers = [
-                (entry, plugin.preemptable)
-                for entry, plugin in policy.named(Preempt, switch)
-                if not self.by_gang or entry.config.name == "priority"
-            ]
-        gang = next((each for each in policy.entries if each.config.name == "gang"), None)
-        self._gang_tier = (
-            gang.tier if gang and gang.config.on(switch) and not self.by_gang else None
-        )
-        self.keeps_gangs = self.by_gang or self._gang_tier is not None
-        self._tiers: dict[int, list[int]] = {} if self._gang_tier is None else {self._gang_tier: []}
-        for index, (entry, _) in enumerate(self._choosers):
-            self._tiers.setdefault(entry.tier, []).append(index)
-        self._overruling = [
-            members
-            for tier, members in self._tiers.items()
-            if self._gang_tier is not None
-            and tier > self._gang_tier
-            and any(self._choosers[index][0].config.name != "priority" for index in members)
-        ]
-        self.may_break = bool(self._overruling) or (
-            self.by_gang and policy.config.breaks_gangs.get(action, True)
-        )
-        self.by_priority = (
-            not self.reclaim
-            and (self.by_gang or [entry.config.name for entry, _ in self._choosers] == ["priority"])
-            and all(self._tiers.values())
-        )
-        """Only a job of lower priority can be a victim."""
-
-    def bars_claimant(self, demand: Demand, cluster: Cluster) -> str | None:
-        """Why this action evicts nobody at all for the demand, if so."""
-        job, policy = demand.job, self._policy
-        named = cluster.stored(PriorityClass).get(job.spec.priority_class_name)
-        policies = [pod_set[0].pod.spec.preemption_policy for pod_set in demand.pod_sets]
-        if "Never" in (*policies, named and named.preemption_policy):
-            return "its preemptionPolicy is Never"
-        if not policy.starving(job):
-            if policy.started(job):
-                return "the job has its minimum, and extra pods evict nobody"
-            return "neither the gang nor the priority plugin has enableJobStarving on"
-        if not self._tiers and not self.by_gang:
-            return f"no plugin that chooses victims has enable{self.switch} on"
-        if self.reclaim:
-            for entry, shares in policy.named(Shares, "Preemptive"):
-                if not shares.may_reclaim(job, demand.amounts):
-                    return f"queue {demand.queue.name} would exceed its share ({entry.config.name})"
-        return None
-
-    def has_candidates(self, demand: Demand, cluster: Cluster) -> bool:
-        """A quick look; False only if no running pod could be a victim."""
-        if self.reclaim:
-            others = (each for each in cluster.queues.by_name.values() if each is not demand.queue)
-            return any(each.jobs and not self.bars_queue(each) for each in others)
-        if self.by_priority and not demand.job.ready:
-            return demand.queue.lowest_priority < demand.job.priority
-        return True
-
-    def bars_queue(self, queue: Queue) -> str | None:
-        if not queue.spec.reclaimable:
-            return f"queue {queue.name} has reclaimable: false"
-        if not all(each.borrows(queue) for each in self._policy.shares):
-            return f"queue {queue.name} is within its share"
-        return None
-
-    def bars_victim(
-        self, search: VictimSearch, victim: Task, *, breaking: bool = False
-    ) -> str | None:
-        if not search.amounts and victim.shape.request:
-            return "a best-effort pod evicts only best-effort pods"
-        answers = [choose(search, victim) for _, choose in self._choosers]
-        if self.reclaim or self.by_gang:
-            agreed = all(answers) and bool(answers or not self.reclaim or not self.by_gang)
-        else:
-            agreed = any(all(answers[index] for index in tier) for tier in self._tiers.values())
-        if not agreed:
-            names = [
-                e.config.name for (e, _), ok in zip(self._choosers, answers, strict=True) if not ok
-            ]
-            return (
-                _REFUSALS.get(names[0], f"plugin {names[0]} spares them") if names else _NO_SHARES
-            )
-        if breaking and not self.by_gang:
-            if not any(all(answers[index] for index in tier) for tier in self._overruling):
-                return self.gang_protection
-        return None
-
-    def protection(self, search: VictimSearch, victims: Sequence[Task]) -> str | None:
-        return protection(self._protectors, search, victims)
-
-    @property
-    def gang_protection(self) -> str:
-        if self.by_gang:
-            return "their gangs have no pod to spare, and allowWholeBundle is false"
-        whole = "gangreclaim" if self.reclaim else "gangpreempt"
-        return f"plugin gang keeps their jobs at minMember (the action {whole} evicts gangs whole)"
-
-
-_NO_SHARES = "no plugin gives queues a share"
-_REFUSALS = {
-    "priority": "their priority is not lower (plugin priority)",
-    "drf": "their share is not larger (plugin drf)",
-    "proportion": "their queue is not above its share in what they use (plugin proportion)",
-    "capacity": "their queue is not above what it deserves of what is wanted (plugin capacity)",
-}
-
-
-def protection(
-    protectors: Iterable[Protect], search: VictimSearch, victims: Sequence[Task]
-) -> str | None:
-    group = victims[0].job.group if victims[0].job else None
-    marked = group.metadata.setting(keys.PREEMPTABLE) if group else None
-    if marked not in (None, *TRUE) or not all(victim.preemptable for victim in victims):
-        return f"they are marked {keys.PREEMPTABLE}: false"
-    return next(filter(None, (each.protects(search, victims) for each in protectors)), None)
+from lahar.scheduler.search.victim_rules import REFUSALS, VictimRules
 
 
 class Victims(Candidates):
@@ -162,6 +23,9 @@ class Victims(Candidates):
         """Whether whole gangs may go."""
         self.spared: Counter[str] = Counter()
         """How many pods each reason kept from being candidates."""
+        self.protected_until = FOREVER
+        """When the first of those reasons ends by time alone."""
+        self.examined = 0
         self._rules = rules
         self._anchors = cluster.anchors()
         self._search = VictimSearch(demand.job, demand.tasks, demand.amounts, rules.reclaim, now)
@@ -176,6 +40,7 @@ class Victims(Candidates):
             distance = sum(each not in job.queue.path for each in demand.queue.path)
             top = (distance, job.queue.spec.priority, job.priority)
             weight, placed = job.priority - min(lowest, 0), job.placed()
+            self.examined += len(placed)
             may_take_others = len(placed) > 1 or cluster.owned_pods
             collateral = Collateral(cluster, job, placed) if may_take_others else None
             losses: dict[int, tuple[dict[Task, None], float]] = {}
@@ -238,7 +103,7 @@ class Victims(Candidates):
         # Plugins choose the pod that is wanted; the rest of its gang goes unless protected.
         reason = rules.bars_victim(self._search, task, breaking=breaking)
         reason = reason or next(filter(None, map(self._unavailable, unit)), None)
-        reason = reason or rules.protection(self._search, unit)
+        reason = reason or self._protection(unit)
         if not reason:
             for each in unit:
                 self._prices.setdefault(each, self._prices[task])
@@ -277,20 +142,25 @@ class Victims(Candidates):
                 elif job.ready:
                     yield job
             if passed_over:
-                self.spared[_REFUSALS["priority"]] += passed_over
+                self.spared[REFUSALS["priority"]] += passed_over
 
     def _bars(self, task: Task) -> str | None:
         search = self._search
         return (
             self._unavailable(task)
-            or self._rules.protection(search, [task])
+            or self._protection([task])
             or self._rules.bars_victim(search, task)
             or (self._protects_owned(task) if self.cluster.owned_pods else None)
         )
 
+    def _protection(self, tasks: Sequence[Task]) -> str | None:
+        found = self._rules.protection(self._search, tasks)
+        self.protected_until = min(self.protected_until, found.until if found else FOREVER)
+        return found.reason if found else None
+
     def _protects_owned(self, task: Task) -> str | None:
         owned = (each for each in owned_by(self.cluster, task) if each.job and each.job.group)
-        protected = any(self._rules.protection(self._search, [each]) for each in owned)
+        protected = any(self._protection([each]) for each in owned)
         return "they own pods that are protected" if protected else None
 
     def _unavailable(self, task: Task) -> str | None:
@@ -299,6 +169,7 @@ class Victims(Candidates):
         if task in self._anchors:
             return "a job that is about to start must sit beside them"
         if task.shielded_until > self._search.now:
+            self.protected_until = min(self.protected_until, task.shielded_until)
             return "the API server refused to evict them"
         return None
 

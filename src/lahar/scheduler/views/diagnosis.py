@@ -9,10 +9,11 @@ from lahar.api.meta import timestamp
 from lahar.api.quantity import add, format_amount
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, State
+from lahar.scheduler.actions.preemption import Preemption
 from lahar.scheduler.cycle.loop import Cycle
-from lahar.scheduler.framework.wait import Cause, Wait
+from lahar.scheduler.framework.wait import Cause, Reason
 from lahar.scheduler.holds.hold import Hold
-from lahar.scheduler.queueing.pending import Lane
+from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.status.groups import Story
 from lahar.scheduler.views.forecast import expected_starts, foreseeable, may_be_overtaken
@@ -56,7 +57,7 @@ class Diagnosis:
 
 
 class Diagnoses:
-    """Judges waiting jobs at one moment, each lane once, and changes nothing."""
+    """Judges waiting jobs at one moment, each equivalence class once, and changes nothing."""
 
     def __init__(self, cycle: Cycle, now: float, *, depth: int = 16) -> None:
         """`depth` is how many jobs at the head of the line get an estimated start."""
@@ -66,20 +67,28 @@ class Diagnoses:
         self._cycle = cycle
         self._session = cycle.session
         self._now = now
-        self._by_lane: dict[Lane, Diagnosis] = {}
+        self._by_class: dict[EquivalenceClass, Diagnosis] = {}
         self._census_budget = _CENSUS_BUDGET
 
     def story(self, job: Job) -> Story | None:
         if in_prebind := self._cycle.prebinder.reason(job, only_slow=True):
             message = Diagnosis(Cause.STARTING, "allocate", [in_prebind]).message
             return Story(Cause.STARTING, lambda: (message, False))
-        lane = self._cycle.line.places[job][0] if job in self._cycle.line.places else None
-        if lane is None or lane.wait is None:
+        equivalents = (
+            self._cycle.pending.places[job][0] if job in self._cycle.pending.places else None
+        )
+        if equivalents is None or equivalents.reason is None:
             return None
         # These pass in a moment, and are not worth a write for each job.
-        arriving = lane.wait.cause is Cause.PODS and job.admitted and not lane.wait.detail
+        arriving = (
+            equivalents.reason.cause is Cause.PODS
+            and job.admitted
+            and not equivalents.reason.detail
+        )
         arriving = arriving and not (job.states[State.GATED] or job.states[State.FAILED])
-        if lane.wait.cause is Cause.STARTING or (arriving and not job.states[State.PENDING]):
+        if equivalents.reason.cause is Cause.STARTING or (
+            arriving and not job.states[State.PENDING]
+        ):
             return None
 
         def tell() -> tuple[str, bool]:
@@ -87,7 +96,7 @@ class Diagnoses:
             assert diagnosis is not None
             return diagnosis.message, diagnosis.short_of_nodes
 
-        return Story(lane.wait.summary, tell)
+        return Story(equivalents.reason.summary, tell)
 
     def of(self, job: Job, *, thorough: bool = False) -> Diagnosis | None:
         """`thorough` adds what is too dear to find for every job, or too long for an Event."""
@@ -96,18 +105,18 @@ class Diagnoses:
             return Diagnosis(Cause.INVALID, "enqueue", limits) if job.pending else None
         if in_prebind := self._cycle.prebinder.reason(job):
             return Diagnosis(Cause.STARTING, "allocate", [in_prebind])
-        if job not in self._cycle.line.places:
+        if job not in self._cycle.pending.places:
             held_back = _held_back(job)
             return Diagnosis(Cause.PODS, "allocate", held_back) if held_back else None
-        lane = self._cycle.line.places[job][0]
-        wait = lane.wait or Wait(Cause.NODES)
-        # A lane's jobs fare alike, except that a hold does not bind its own job.
+        equivalents = self._cycle.pending.places[job][0]
+        wait = equivalents.reason or Reason(Cause.NODES)
+        # A class's jobs fare alike, except that a hold does not bind its own job.
         if thorough or job in self._cycle.holds.plans or wait.cause is Cause.PODS:
             diagnosis = self._diagnose(job, wait, thorough)
         else:
-            if lane not in self._by_lane:
-                self._by_lane[lane] = self._diagnose(job, wait, thorough)
-            diagnosis = replace(self._by_lane[lane])
+            if equivalents not in self._by_class:
+                self._by_class[equivalents] = self._diagnose(job, wait, thorough)
+            diagnosis = replace(self._by_class[equivalents])
         if disruptions := job.recent_disruptions(self._now):
             diagnosis.limits = [*diagnosis.limits, _disrupted(disruptions[-1], self._now)]
         diagnosis.start = self._start_of(job)
@@ -130,11 +139,8 @@ class Diagnoses:
         return self._starts.get(job)
 
     def _lacks_quota(self, demand: Demand, holds: list[Hold]) -> bool:
-        if holds and self._session.policy.label_quota.refresh():
-            self._cycle.holds.enforce(holds)
-            spent = self._session.over_label_quota(demand)
-            self._cycle.holds.enforce()
-            if spent:
+        with self._session.txn.holding(holds):
+            if holds and self._session.over_label_quota(demand):
                 return True
         amounts = dict(demand.amounts)
         for hold in holds:
@@ -143,10 +149,10 @@ class Diagnoses:
         shortfall = self._session.policy.shortfall(demand.queue, amounts)
         return shortfall is not None and not (shortfall.soft or shortfall.of_cluster)
 
-    def _diagnose(self, job: Job, wait: Wait, thorough: bool) -> Diagnosis:
+    def _diagnose(self, job: Job, wait: Reason, thorough: bool) -> Diagnosis:
         diagnosis = Diagnosis(wait.cause, "allocate" if job.admitted else "enqueue")
         if wait.refusal:
-            diagnosis.limits.append(f"not admitted: {wait.refusal}")
+            diagnosis.limits.append(f"not admitted: {wait.refusal.reason}")
         if wait.cause is Cause.INVALID:
             diagnosis.limits.append(wait.detail)
         elif wait.cause is Cause.STARTING:
@@ -162,14 +168,15 @@ class Diagnoses:
             diagnosis.limits += _held_back(job) or [self._missing(job)]
         return diagnosis
 
-    def _judge(self, demand: Demand, wait: Wait, diagnosis: Diagnosis, thorough: bool) -> None:
+    def _judge(self, demand: Demand, wait: Reason, diagnosis: Diagnosis, thorough: bool) -> None:
         session, limits = self._session, diagnosis.limits
         held = wait.cause is Cause.HELD
         holds = self._holds_against(demand) if held or thorough else []
         excess = session.over_capability(demand)
         spent = excess or session.over_label_quota(demand)
         shortfall = spent or session.policy.shortfall(demand.queue, demand.amounts)
-        if shortfall and str(shortfall) not in wait.refusal:
+        told = wait.refusal.shortfall if wait.refusal else None
+        if shortfall and not (told and told[:2] == shortfall[:2]):
             if not shortfall.soft or held or thorough:
                 limits.append(str(shortfall))
         if excess:
@@ -180,17 +187,19 @@ class Diagnoses:
             self._lack_of_room(demand, diagnosis)
         elif held:
             limits.append(f"it needs {_needs(demand)}, and {self._held_for(demand, holds, wait)}")
+        elif wait.cause is Cause.PREEMPTED:
+            limits.append(f"it needs {_needs(demand)}, and {wait.detail} would evict it at once")
         elif not limits:
             limits.append(f"it needs {_needs(demand)}, and is waiting for its turn")
         over_quota = (
             (spent and not spent.of_cluster)
             or self._lacks_quota(demand, holds if held else [])
-            or (wait.refusal and not wait.for_nodes)
+            or (wait.refusal and not wait.refusal.for_nodes)
         )
-        too_small = wait.for_nodes or (shortfall is not None and shortfall.of_cluster)
+        too_small = wait.refusal is not None or (shortfall is not None and shortfall.of_cluster)
         diagnosis.short_of_nodes = (held or not fits or too_small) and not over_quota
         if wait.cause is not Cause.NEVER:
-            actions = self._cycle.turns.evictions.rules
+            actions = [a.rules for a in self._cycle.attempts.actions if isinstance(a, Preemption)]
             census = thorough or self._census_budget > 0
             self._census_budget -= len(session.cluster.tasks) * len(actions)
             diagnosis.preemption = why_not_evict(session, actions, demand, self._now, census=census)
@@ -217,18 +226,16 @@ class Diagnoses:
 
     def _holds_against(self, demand: Demand) -> list[Hold]:
         """The planned holds that outrank it and share its nodes or its quota, first one first."""
-        holds, session = self._cycle.holds, self._session
-        pool, rank = session.pool(demand), holds.rank(demand.job)
+        equivalents = self._cycle.pending.places[demand.job][0]
+        shortfall = self._session.policy.shortfall(demand.queue, demand.amounts)
+        over_share = not equivalents.urgent and shortfall is not None and shortfall.soft
+        must, _ = self._cycle.holds.against(
+            demand, self._now, over_share=over_share, planning=False
+        )
+        pool = self._session.pool(demand)
+        return [h for h in must if h.nodes & pool or (h.quota and h.queue is demand.queue)]
 
-        def binds(hold: Hold) -> bool:
-            theirs, same_queue = holds.ranks[hold.job], hold.demand.queue is demand.queue
-            outranks = theirs[0] < rank[0] or (theirs < rank and theirs[1] <= self._now)
-            competes = (same_queue and hold.quota) or session.pool(hold.demand) & pool
-            return bool(competes) and (outranks or (hold.entitled and not same_queue))
-
-        return sorted(filter(binds, holds.plans.values()), key=lambda hold: holds.ranks[hold.job])
-
-    def _held_for(self, demand: Demand, holds: list[Hold], wait: Wait) -> str:
+    def _held_for(self, demand: Demand, holds: list[Hold], wait: Reason) -> str:
         if not holds:
             return f"the room is held for {wait.detail}"
         first = holds[0]
@@ -259,14 +266,16 @@ class Diagnoses:
         return f"only {pending + job.ready} of the {pods(size)} of its gang exist"
 
     def _ahead(self, demand: Demand) -> list[str]:
-        line, session = self._cycle.line, self._session
-        key, pool = line.places[demand.job][1], session.pool(demand)
+        pending, session = self._cycle.pending, self._session
+        key, pool = pending.places[demand.job][1], session.pool(demand)
         ahead = [
             (other_key, other.name)
-            for lane in line.lanes.values()
-            if lane.queue is demand.queue and lane.possible and lane.keys[0] < key
-            if any(session.pool(each) & pool for each in session.demands(lane.jobs[0])[:1])
-            for other_key, other in zip(lane.keys, lane.jobs, strict=True)
+            for equivalents in pending.classes.values()
+            if equivalents.queue is demand.queue
+            and equivalents.feasible
+            and equivalents.job_keys[0] < key
+            if any(session.pool(each) & pool for each in session.demands(equivalents.jobs[0])[:1])
+            for other_key, other in zip(equivalents.job_keys, equivalents.jobs, strict=True)
             if other_key < key
         ]
         return [name for _, name in sorted(ahead)]

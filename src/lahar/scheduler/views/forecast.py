@@ -7,7 +7,7 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.cycle.loop import Cycle
-from lahar.scheduler.holds.expected_ends import Ends, play_out, start_nominated
+from lahar.scheduler.holds.expected_ends import ExpectedEnds, play_out, start_nominated
 
 _MOST_PODS = 2048
 
@@ -31,7 +31,7 @@ def expected_starts(
     A job gets no estimate if it waits for a pod with no limit, or for anything but pods' ends.
     """
     session, starts = cycle.session, {}
-    ends = Ends(session.cluster)
+    ends = ExpectedEnds(session.cluster)
     ends.advance(now)
     # What an earlier job leaves over, on a node or in a queue, is free only from that job's start.
     free_from: dict[int | Queue, float] = {}
@@ -63,18 +63,20 @@ def expected_starts(
 
 def may_be_overtaken(cycle: Cycle, job: Job, now: float) -> bool:
     """Whether jobs that are waiting already could go in another order than the forecast's."""
-    own = cycle.line.places[job][0]
-    others = (lane for lane in cycle.line.lanes.values() if lane is not own)
+    own = cycle.pending.places[job][0]
+    others = (
+        equivalents for equivalents in cycle.pending.classes.values() if equivalents is not own
+    )
     if job is not next(cycle.holds.in_order()):
-        return any(lane.possible is not False for lane in others)
+        return any(equivalents.feasible is not False for equivalents in others)
     policy = cycle.session.policy
     overdue = job.created + policy.waiting_time(job) <= now
     return any(
-        (lane.queue is not job.queue and bool(policy.shares))
-        or lane.jobs[0].priority > job.priority
-        or (lane.jobs[0].priority == job.priority and not overdue)
-        for lane in others
-        if lane.possible is not False
+        (equivalents.queue is not job.queue and bool(policy.shares))
+        or equivalents.jobs[0].priority > job.priority
+        or (equivalents.jobs[0].priority == job.priority and not overdue)
+        for equivalents in others
+        if equivalents.feasible is not False
     )
 
 

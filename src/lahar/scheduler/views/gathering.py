@@ -9,14 +9,13 @@ from lahar.cluster.model.task import State
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.cycle.loop import Cycle
-from lahar.scheduler.rules.queue_limits import QueuePlugin, dominant_share
+from lahar.scheduler.rules.queue_limits import dominant_share
 from lahar.scheduler.views.stats import CardStats, JobStats, QueueStats, Stats
 
 
 def gather(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
     cluster = cycle.session.cluster
-    plugins = (entry.plugin for entry in cycle.session.policy.entries)
-    shares = next((each for each in plugins if isinstance(each, QueuePlugin)), None)
+    shares = next(iter(cycle.session.policy.shares), None)
 
     def of_queue(queue: Queue) -> QueueStats:
         allocated = {name: queue.usage(name) for name in queue.allocated if name != PODS}
@@ -51,9 +50,13 @@ def gather(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
         queues=[of_queue(queue) for queue in cluster.queues.by_name.values() if queue.object],
         jobs=[of_job(job, job.queue) for job in cluster.jobs.values() if job.queue and job.group],
         cards=list(_vgpu_cards(cluster)),
-        waiting_jobs=sum(bool(job.pending) or not job.admitted for job in cycle.line.places),
+        waiting_jobs=sum(bool(job.pending) or not job.admitted for job in cycle.pending.places),
         holds=len(cycle.holds.plans),
-        counts={**dispatcher.counts, "eviction searches": cycle.turns.evictions.searches},
+        counts={
+            **dispatcher.counts,
+            "eviction searches": cycle.session.meter.searches,
+            "missed wake-ups": cycle.session.meter.missed_wake_ups,
+        },
         last_victims=dispatcher.last_victims,
     )
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from lahar.cluster.model.task import Task
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.session import Session
-from lahar.scheduler.search.victims import VictimRules, Victims
+from lahar.scheduler.search.victim_rules import VictimRules
+from lahar.scheduler.search.victims import Victims
 
 _REASONS_NAMED = 4
 
@@ -18,7 +19,7 @@ def why_not_evict(
         return ["neither preempt nor reclaim is among the actions"]
     lines = []
     for rules in actions:
-        reason = rules.bars_claimant(demand, session.cluster)
+        reason = rules.bars_claimant(demand) or rules.beyond_share(demand)
         if not reason and census:
             reason = _census(session, rules, demand, now)
         lines.append(f"{rules.action}: {reason or 'the pods that may go would not make room'}")

@@ -6,8 +6,8 @@ import numpy as np
 
 from lahar.api.quantity import CPU, is_gpu
 from lahar.cluster.nodes.arrays import Amounts, resized
-from lahar.cluster.nodes.hypernodes import Domains
 from lahar.cluster.state import Cluster
+from lahar.scheduler.framework.hooks import Confine
 from lahar.scheduler.framework.policy import Policy
 
 MOST_RACKS = 300
@@ -97,8 +97,7 @@ def _gpus(cluster: Cluster) -> tuple[Amounts, Amounts]:
 
 def _hypernodes(cluster: Cluster, policy: Policy) -> _Racks | None:
     """The lowest tier, if a plugin keeps the network's tree."""
-    trees = (getattr(entry.plugin, "tree", None) for entry in policy.entries)
-    tree = next((each for each in trees if isinstance(each, Domains)), None)
+    tree = next((each.tree for each in policy.having(Confine)), None)
     if tree is None or len(tree) == 1:
         return None
     names, codes = [""], np.zeros(cluster.nodes.size, dtype=np.int64)

@@ -14,8 +14,7 @@ from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import NOWHERE
 from lahar.cluster.state import Cluster
 from lahar.scheduler.cycle.loop import Cycle
-from lahar.scheduler.queueing.pending import Lane
-from lahar.scheduler.rules.queue_limits import QueuePlugin
+from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.views.diagnosis import Diagnoses
 from lahar.scheduler.views.forecast import expected_starts, foreseeable, may_be_overtaken
 from lahar.scheduler.views.occupancy import Occupancy, occupancy
@@ -102,23 +101,22 @@ def overview(
     cluster = cycle.session.cluster
     nodes = occupancy(cluster, cycle.session.policy)
     waiting: Counter[Queue] = Counter()
-    for lane in cycle.line.lanes.values():
-        for queue in lane.queue.path:
-            waiting[queue] += len(lane.jobs)
+    for equivalents in cycle.pending.classes.values():
+        for queue in equivalents.queue.path:
+            waiting[queue] += len(equivalents.jobs)
     return Overview(
         now,
         list(islice(_queues(cycle, waiting, nodes.gpus), MOST_QUEUES)),
         len(cluster.queues.by_name),
         list(_waiting(cycle, now, has_time)),
-        len(cycle.line.places),
+        len(cycle.pending.places),
         nodes,
         list(evictions.recent),
     )
 
 
 def _queues(cycle: Cycle, waiting: Counter[Queue], gpus: bool) -> Iterator[QueueRow]:
-    plugins = (entry.plugin for entry in cycle.session.policy.entries)
-    shares = next((each for each in plugins if isinstance(each, QueuePlugin)), None)
+    shares = next(iter(cycle.session.policy.shares), None)
 
     def measure(amounts: Mapping[str, float]) -> float | None:
         if not gpus:
@@ -152,32 +150,38 @@ def _waiting(cycle: Cycle, now: float, has_time: Callable[[], bool]) -> Iterator
     line, diagnoses = _first_in_line(cycle), Diagnoses(cycle, now, depth=0)
     reasons = {job: diagnoses.of(job) for job, _ in line if has_time()}
     starts = expected_starts(cycle, foreseeable(cycle, MOST_WAITING), now, has_time)
-    for job, lane in line:
+    for job, equivalents in line:
         diagnosis = reasons.get(job)
         yield WaitingRow(
             job=job.name,
-            queue=lane.queue.name,
+            queue=equivalents.queue.name,
             priority=job.priority,
             since=job.created,
-            cause=lane.wait.cause.value if lane.wait else "new",
+            cause=equivalents.reason.cause.value if equivalents.reason else "new",
             reason=diagnosis.message if diagnosis else None,
             start=starts.get(job),
             may_be_overtaken=job in starts and may_be_overtaken(cycle, job, now),
         )
 
 
-def _first_in_line(cycle: Cycle) -> list[tuple[Job, Lane]]:
+def _first_in_line(cycle: Cycle) -> list[tuple[Job, EquivalenceClass]]:
     """In the order of their turns, were none of them to start."""
-    lanes, policy = cycle.line.lanes.values(), cycle.session.policy
-    queue_keys = {queue: policy.queue_key(queue) for queue in {lane.queue for lane in lanes}}
+    classes, policy = cycle.pending.classes.values(), cycle.session.policy
+    queue_keys = {
+        queue: policy.queue_key(queue) for queue in {equivalents.queue for equivalents in classes}
+    }
 
-    def order(lane: Lane, index: int = 0) -> tuple[object, ...]:
-        return not lane.urgent, [] if lane.urgent else queue_keys[lane.queue], lane.keys[index]
+    def order(equivalents: EquivalenceClass, index: int = 0) -> tuple[object, ...]:
+        return (
+            not equivalents.urgent,
+            [] if equivalents.urgent else queue_keys[equivalents.queue],
+            equivalents.job_keys[index],
+        )
 
     places = [
-        (lane, index)
-        for lane in heapq.nsmallest(MOST_WAITING, lanes, key=order)
-        for index in range(min(len(lane.jobs), MOST_WAITING))
+        (equivalents, index)
+        for equivalents in heapq.nsmallest(MOST_WAITING, classes, key=order)
+        for index in range(min(len(equivalents.jobs), MOST_WAITING))
     ]
     first = heapq.nsmallest(MOST_WAITING, places, key=lambda place: order(*place))
-    return [(lane.jobs[index], lane) for lane, index in first]
+    return [(equivalents.jobs[index], equivalents) for equivalents, index in first]

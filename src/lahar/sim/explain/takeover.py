@@ -128,7 +128,7 @@ class _Takeover:
     def _waits(self) -> Iterator[Intention]:
         scheduler = self._sim.scheduler
         diagnoses = Diagnoses(scheduler.cycle, self._sim.clock.now)
-        for job in scheduler.cycle.line.places:
+        for job in scheduler.cycle.pending.places:
             kept = scheduler.nominations.by_job.get(job)
             if kept and kept.awaiting is Awaiting.PODS:
                 nodes = _some(scheduler.cluster.nodes.names[row] for row in kept.rows.values())

@@ -8,7 +8,6 @@ from lahar.api.quantity import CPU, Resources, add, is_gpu, parse_resources
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import Assignment
 from lahar.scheduler.binding.nominations import Awaiting
-from lahar.scheduler.rules.queue_limits import QueuePlugin
 from lahar.sim.results.results import Report
 from lahar.sim.simulation import Simulation
 
@@ -106,8 +105,7 @@ class Recorder:
 
     def _note_usage(self, now: float) -> None:
         session = self._simulation.scheduler.cycle.session
-        plugins = (entry.plugin for entry in session.policy.entries)
-        shares = next((each for each in plugins if isinstance(each, QueuePlugin)), None)
+        shares = next(iter(session.policy.shares), None)
         queues = session.cluster.queues
         for name in self._books.keys() - queues.by_name.keys():
             self._set_usage(name, now, ({}, {}, {}, {}))

@@ -1,0 +1,68 @@
+"""What an action is: it plans for one job, and leaves it to `cycle.commit` to carry that out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import Assignment, Task
+from lahar.scheduler.actions.admission import Admissions
+from lahar.scheduler.framework.wait import Wait
+from lahar.scheduler.holds.hold import Hold
+from lahar.scheduler.holds.table import Holds
+from lahar.scheduler.search.demand import Demand
+from lahar.scheduler.search.session import Session
+
+
+class Eviction(NamedTuple):
+    victim: Task
+    action: str
+    why: str
+    """Completes "Pod is evicted, because ..."."""
+
+
+class Plan(NamedTuple):
+    """Committing a plan admits its job, and replaces whatever room was kept for that job."""
+
+    job: Job
+    assignments: Sequence[Assignment] = ()
+    """Placed in the transaction, unless the plan has to wait for victims."""
+    evictions: Sequence[Eviction] | None = None
+    """If not None, the assignments fit only once these, and the pods that terminate, are gone."""
+    lenders: tuple[str, ...] = ()
+    """The uids of the groups whose held room it borrows."""
+    heeded: Sequence[Hold] = ()
+    """The holds that it leaves room for. Others that it touches are planned again."""
+    overtaken: Sequence[Hold] = ()
+
+
+class Attempt(NamedTuple):
+    """One way to start a job, at one moment."""
+
+    demand: Demand
+    now: float
+    over_share: bool = False
+    """Whether it may go beyond its queue's fair share."""
+    what_if: bool = False
+    """The cluster is in a dry run, so nothing may be remembered from it."""
+
+
+class Action(ABC):
+    """An action changes the cluster only through `session.txn`."""
+
+    evicts = False
+    """Whether its plans evict, so that a job which could be its next victim should not start."""
+
+    def __init__(self, name: str, session: Session, holds: Holds, admissions: Admissions) -> None:
+        self.name = name
+        self.session = session
+        self.holds = holds
+        self.admissions = admissions
+
+    @abstractmethod
+    def attempt(self, attempt: Attempt) -> Plan | Wait | None:
+        """A plan; or else what could change its answer; or None if only an edit could."""
+
+    def could_evict(self, claimant: Job, victim: Job) -> bool:
+        """A quick look, for an action that evicts; True when unsure."""
+        return self.evicts

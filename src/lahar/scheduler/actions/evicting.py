@@ -1,0 +1,107 @@
+"""What all evicting actions share: heeding holds, fair shares and admission while they search."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lahar.cluster.model.task import Assignment, State
+from lahar.cluster.nodes.arrays import Mask
+from lahar.scheduler.actions.action import Action, Attempt, Eviction, Plan
+from lahar.scheduler.actions.allocate import hints_for_holds
+from lahar.scheduler.framework.hints import ANY_EVENT, ANY_POD_LEAVES
+from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
+from lahar.scheduler.holds.hold import Hold
+from lahar.scheduler.search.demand import Demand
+
+NO_VICTIMS = Reason(Cause.NODES)
+_RETRY_AFTER_ANYTHING = Wait(NO_VICTIMS, (ANY_EVENT,))
+
+
+class Found(NamedTuple):
+    assignments: Sequence[Assignment]
+    evictions: Sequence[Eviction]
+
+
+class EvictingAction(Action):
+    evicts = True
+
+    @abstractmethod
+    def without_search(self, demand: Demand, now: float) -> Wait | None:
+        """A quick look that spares most waiting jobs the search: None if one is worthwhile."""
+
+    @abstractmethod
+    def search(self, demand: Demand, now: float, within: Mask | None) -> Found | Wait:
+        """Victims that make room, on a cluster from which the terminating pods are gone."""
+
+    def attempt(self, attempt: Attempt) -> Plan | Wait | None:
+        session, (demand, now, over_share, what_if) = self.session, attempt
+        if wait := self.without_search(demand, now):
+            return wait
+        if demand.awaits_pods and demand.job.admitted and not what_if:
+            return None  # nobody is evicted for pods that may never come
+        holds, _ = self.holds.against(demand, now, over_share=over_share, planning=not what_if)
+        if not over_share and self._beyond_share(demand, holds):
+            return OVER_SHARE
+        with session.meter.timing(session.meter.actions, self.name):
+            found = self._search_around(holds, demand, now)
+            if isinstance(found, Found) and demand.job.is_service and not what_if:
+                found = self._for_more_replicas(holds, demand, now) or found
+        if isinstance(found, Wait):
+            return found.also(_held(holds)) if holds else found
+        if not self._admits(demand, found, holds, now):
+            return _RETRY_AFTER_ANYTHING
+        if demand.awaits_pods and not what_if:
+            return Plan(demand.job)
+        return Plan(demand.job, *found)
+
+    def _beyond_share(self, demand: Demand, holds: list[Hold]) -> bool:
+        with self.session.txn.holding(holds):
+            shortfall = self.session.policy.shortfall(demand.queue, demand.amounts)
+        return shortfall is not None and shortfall.soft
+
+    def _admits(self, demand: Demand, found: Found, holds: list[Hold], now: float) -> bool:
+        """Whether the job would be admitted with its victims gone."""
+        if demand.job.admitted:
+            return True
+        session = self.session
+        with session.txn.holding(holds), session.terminating_gone(now):
+            for each in found.evictions:
+                session.txn.remove(each.victim)
+            return self.admissions.vote(demand.job, demand, now, must_wait=False).admit
+
+    def _search_heeding(
+        self, holds: list[Hold], demand: Demand, now: float, within: Mask | None
+    ) -> Found | Wait:
+        with self.session.txn.holding(holds), self.session.terminating_gone(now):
+            return self.search(demand, now, within)
+
+    def _search_around(self, holds: list[Hold], demand: Demand, now: float) -> Found | Wait:
+        """Heeds `holds`, but evicts nobody just to make up what they lack."""
+        if not holds:
+            return self._search_heeding([], demand, now, None)
+        nodes = self.session.cluster.nodes
+        for within in (None, ~nodes.mask(row for hold in holds for row in hold.rows)):
+            found = self._search_heeding(holds, demand, now, within)
+            if isinstance(found, Wait):
+                return found if within is None else _RETRY_AFTER_ANYTHING
+            rows = nodes.mask(each.row for each in found.assignments)
+            alone = self._search_heeding([], demand, now, rows)
+            if isinstance(alone, Wait) or not set(alone.evictions) < set(found.evictions):
+                return found
+        return _RETRY_AFTER_ANYTHING
+
+    def _for_more_replicas(self, holds: list[Hold], demand: Demand, now: float) -> Found | None:
+        """Victims for many of a service's replicas, so that they terminate side by side."""
+        count = demand.job.states[State.PENDING]
+        while count > len(demand.tasks):
+            larger = self.session.selector.with_replicas(demand, count)
+            if not (self._beyond_share(larger, holds) or self.without_search(larger, now)):
+                if isinstance(found := self._search_around(holds, larger, now), Found):
+                    return found
+            count //= 2
+        return None
+
+
+def _held(holds: list[Hold]) -> Wait:
+    hints = (*hints_for_holds(holds), *([ANY_POD_LEAVES] * any(hold.quota for hold in holds)))
+    return Wait(NO_VICTIMS, hints, until=min(hold.expires for hold in holds))

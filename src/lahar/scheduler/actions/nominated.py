@@ -1,0 +1,97 @@
+"""Plans for a job that has room kept for it. No hold binds it, and it evicts nobody more."""
+
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import FOREVER, NOWHERE, Assignment, State
+from lahar.scheduler.actions.action import Plan
+from lahar.scheduler.binding.nominations import Awaiting, Nomination, Nominations
+from lahar.scheduler.framework.hints import ANY_EVENT
+from lahar.scheduler.framework.wait import Cause, Reason, Wait
+from lahar.scheduler.search.demand import Demand
+from lahar.scheduler.search.session import STUCK_AFTER, Session
+
+
+class Nominated:
+    def __init__(self, session: Session, nominations: Nominations) -> None:
+        self._session = session
+        self._nominations = nominations
+
+    def attempt(self, job: Job, nomination: Nomination, now: float) -> Plan | Wait:
+        """Start the job, or go on waiting, or give the room up with a plan that has no pods."""
+        session, txn, awaiting = self._session, self._session.txn, nomination.awaiting
+        intact = all(map(session.cluster.is_kept, nomination.claims))
+        no_pods = awaiting is Awaiting.PODS and bool(
+            job.awaits_gang or (job.placeholders and intact)
+        )
+        if now < nomination.until and (no_pods or awaiting is Awaiting.RETRY):
+            return Wait(Reason(Cause.STARTING, awaiting.value), until=nomination.until)
+        if no_pods:
+            txn.assign(job, "stalled_at", len(job.tasks))
+        if no_pods or job.awaits_gang:
+            return Plan(job)
+        savepoint = txn.savepoint()
+        for claim in nomination.claims:
+            txn.release(claim)
+        planned = [claim.assignment for claim in nomination.claims]
+        demands = self._demands(job, nomination.rows)
+        for demand in () if self._behind_earlier(job, nomination, now) else demands:
+            if assignments := self._place(demand, nomination.rows, planned):
+                return Plan(job, assignments, lenders=nomination.lenders)
+        if demands and awaiting is Awaiting.VICTIMS and not demands[0].awaits_pods:
+            with session.terminating_gone(now):
+                assignments = self._place(demands[0], nomination.rows, planned)
+            if assignments and not (intact and set(assignments) == set(planned)):
+                return Plan(job, assignments, evictions=())
+            if assignments:
+                txn.rollback(savepoint)
+                ends = (task.gone_by + STUCK_AFTER for task in session.cluster.leaving)
+                stuck = min((end for end in ends if end > now), default=FOREVER)
+                return Wait(Reason(Cause.EVICTING), (ANY_EVENT,), until=stuck)
+        return Plan(job)
+
+    def recover(self, job: Job, now: float) -> Plan | None:
+        """After a restart, a plan that keeps the nodes that its pods were nominated for."""
+        session, row_of = self._session, self._session.cluster.nodes.row_of
+        rows = {
+            task.key: row_of[task.pod.status.nominated_node_name]
+            for task in job.tasks.values()
+            if task.state is State.PENDING and task.pod.status.nominated_node_name in row_of
+        }
+        if rows and job.queue and not session.cluster.queues.fault(job.queue):
+            with session.terminating_gone(now):
+                for demand in self._demands(job, rows):
+                    if assignments := self._place(demand, rows, []):
+                        return Plan(job, assignments, evictions=())
+        return None
+
+    def _demands(self, job: Job, rows: dict[str, int]) -> list[Demand]:
+        """The one whose pods the room was kept for comes first."""
+        demands = self._session.demands(job)
+        if demands and len(rows) > 1 and job.is_service:
+            demands[0] = self._session.selector.with_replicas(demands[0], len(rows))
+        return sorted(demands, key=lambda each: not all(task.key in rows for task in each.tasks))
+
+    def _behind_earlier(self, job: Job, nomination: Nomination, now: float) -> bool:
+        """Whether it must wait for its own victims, because the quota that is free until they
+        go is kept for an earlier nominee."""
+        limited = {each for each in job.queue.path if each.capability} if job.queue else set()
+        if not limited or not any(
+            task.row != NOWHERE and task.state is State.LEAVING and now < task.gone_by + STUCK_AFTER
+            for task in nomination.victims
+        ):
+            return False
+        return any(
+            other.queue and not limited.isdisjoint(other.queue.path)
+            for other, earlier in self._nominations.by_job.items()
+            if earlier.serial < nomination.serial and earlier.awaiting is Awaiting.VICTIMS
+        )
+
+    def _place(
+        self, demand: Demand, rows: dict[str, int], planned: list[Assignment]
+    ) -> list[Assignment] | None:
+        session = self._session
+        shortfall = session.policy.shortfall(demand.queue, demand.amounts)
+        if shortfall and not shortfall.soft:
+            return None
+        kept = {(task.key, row): cards for task, row, cards in planned if cards}
+        with session.cluster.cards.preferring(kept):
+            return session.placer.place(demand, rows)

@@ -1,0 +1,64 @@
+"""When a hold lapses: none of the pods with no time limit that it waits for has ended for long."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from lahar.cluster.events import Freed
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import FOREVER, State, Task
+from lahar.scheduler.holds.hold import Hold
+
+
+@dataclass(slots=True)
+class _Record:
+    span: float
+    since: float
+    awaited: set[Task] = field(default_factory=set)
+    given_up: set[Task] = field(default_factory=set)
+
+
+class Patience:
+    """A job treats the pods that it gave up on as services until they end. It waits twice as long
+    after each lapse, so that it cannot starve."""
+
+    def __init__(self, span: float) -> None:
+        self._span = span
+        self._records: dict[Job, _Record] = {}
+
+    def watch(self, hold: Hold, now: float) -> None:
+        """Set the time at which a hold that was planned, or has made progress, will lapse."""
+        awaited = {
+            task
+            for task, (_, end) in hold.awaited.items()
+            if end == FOREVER and task.state is State.PLACED
+        }
+        record, hold.lapses = self._records.get(hold.job), FOREVER
+        if not awaited:
+            return
+        if record is None or record.since < hold.job.placed_at:
+            record = self._records[hold.job] = _Record(self._span, now)
+        if not record.awaited:
+            record.since = now
+        record.awaited, hold.lapses = awaited, record.since + record.span
+
+    def lapse(self, job: Job) -> None:
+        record = self._records[job]
+        record.given_up |= record.awaited
+        record.awaited, record.span = set(), 2 * record.span
+
+    def given_up(self, job: Job) -> Collection[Task]:
+        """The running pods that the job no longer waits for."""
+        return self._records[job].given_up if job in self._records else ()
+
+    def note_freed(self, freed: list[Freed], now: float) -> bool:
+        """Returns whether some job had given up on one of these pods."""
+        tasks, outlasted = {each.task for each in freed}, False
+        for record in self._records.values():
+            if not record.awaited.isdisjoint(tasks):
+                record.awaited, record.since = record.awaited - tasks, now
+            if not record.given_up.isdisjoint(tasks):
+                record.given_up, outlasted = record.given_up - tasks, True
+        return outlasted
+
+    def forget(self, job: Job) -> None:
+        self._records.pop(job, None)

@@ -1,0 +1,93 @@
+"""Plans one job's hold: the nodes that come free first, and the pods that must end on them."""
+
+from collections.abc import Sequence
+
+from lahar.cluster.events import Freed
+from lahar.cluster.model.task import FOREVER, State, Task
+from lahar.scheduler.binding.nominations import Nominations
+from lahar.scheduler.holds.expected_ends import ExpectedEnds, play_out, start_nominated
+from lahar.scheduler.holds.hold import Hold
+from lahar.scheduler.holds.patience import Patience
+from lahar.scheduler.search.demand import Demand
+from lahar.scheduler.search.node_candidates import cost_of
+from lahar.scheduler.search.session import Session
+
+
+class HoldPlanner:
+    def __init__(self, session: Session, nominations: Nominations) -> None:
+        self._session = session
+        self._nominations = nominations
+        self.ends = ExpectedEnds(session.cluster)
+        self.patience = Patience(session.policy.config.hold_patience)
+
+    def plan(self, demand: Demand, earlier: Sequence[Hold], now: float) -> Hold | None:
+        """None if the job would not fit even after all batch work and `earlier` holders ended."""
+        session, policy, ends = self._session, self._session.policy, self.ends
+        lacking = policy.shortfall(demand.queue, demand.quota)
+        if lacking and lacking.wanted > lacking.limit:
+            return None
+        if given_up := self.patience.given_up(demand.job):
+            ends = ExpectedEnds(session.cluster, given_up)
+        ends.advance(now)
+        shared = len(session.cluster.queues.by_name) > 2 and bool(policy.shares)
+        with session.txn.dry_run():
+            ahead = self._ahead_of(demand, earlier)
+            start_nominated(session, self._nominations, now)
+            for hold in ahead:
+                play_out(session, list(hold.awaited), hold.assignments, hold.start)
+            lacking = lacking or policy.shortfall(demand.queue, demand.quota)
+            room = session.find_room(demand, ends)
+            if room is None:
+                return None
+            awaited = {task: (task.row, task.end(now)) for task in room.victims}
+            if shared:
+                play_out(session, room.victims, [], 0)
+            entitled = not shared or policy.within_share(demand.queue, demand.amounts)
+        start = ends.start(room)
+        # A start that is promised must not be lost to the queue's limit either.
+        keeps_quota = lacking is not None or (demand.queue.limited and start < FOREVER)
+        behind = {task.job for task in room.victims if task.state is State.PENDING}
+        facts = (start, keeps_quota, entitled, shared, demand.job.version, behind)
+        hold = Hold(demand, room.assignments, awaited, *facts)
+        hold.update_claims(session.cluster)
+        self.patience.watch(hold, now)
+        return hold
+
+    def follow(self, hold: Hold, freed: list[Freed], now: float) -> bool:
+        """Update a hold for pods that left. Return False if a better place may have appeared."""
+        elsewhere = []
+        for each in freed:
+            if each.task in hold.awaited and each.task.row != each.row:
+                del hold.awaited[each.task]
+            elif each.row in hold.rows or (hold.keeps_quota and each.task.job is not None):
+                return False
+            else:
+                elsewhere.append(each.row)
+        if len(elsewhere) < len(freed):
+            hold.start = max((end for _, end in hold.awaited.values()), default=now)
+            self._session.cluster.events.holders.add(hold.job)
+            hold.update_claims(self._session.cluster)
+            self.patience.watch(hold, now)
+        return not (elsewhere and hold.awaited and self._better_among(elsewhere, hold))
+
+    def _better_among(self, rows: list[int], hold: Hold) -> bool:
+        fit, ends = self._session.fit, self.ends
+        tasks = (pods[0] for pods in hold.demand.pod_sets)
+        usable = [(task, row) for task in tasks for row in rows if fit.possible(task)[row]]
+        if not usable:
+            return False
+        by_row: dict[int, list[Task]] = {}
+        for task, (row, _) in hold.awaited.items():
+            by_row.setdefault(row, []).append(task)
+        worst = ((hold.start,), max(cost_of(ends, each).weight for each in by_row.values()))
+        candidates = (ends.table(task.shape).on(row) for task, row in usable)
+        return any(each and each.cost[:2] < worst for each in candidates)
+
+    def _ahead_of(self, demand: Demand, earlier: Sequence[Hold]) -> list[Hold]:
+        """A job within its queue's share does not wait behind other queues that have had theirs."""
+        within_share = self._session.policy.within_share
+        others = [hold for hold in earlier if hold.queue is not demand.queue]
+        if not others or not within_share(demand.queue, demand.amounts):
+            return list(earlier)
+        served = {hold for hold in others if not within_share(hold.queue, hold.demand.amounts)}
+        return [hold for hold in earlier if hold not in served]

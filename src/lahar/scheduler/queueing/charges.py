@@ -1,0 +1,112 @@
+"""What waiting and admitted jobs count for in their queues, beyond the pods that they run."""
+
+from typing import NamedTuple
+
+from lahar.api.quantity import Resources, add
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue, QueueCounter
+from lahar.cluster.model.task import State
+from lahar.scheduler.search.session import Session
+
+ANYWHERE = -1
+"""The pool of all nodes: every bit is set."""
+_PROMISES: tuple[QueueCounter, ...] = ("declared", "backlog")
+
+
+class _Charge(NamedTuple):
+    queue: Queue
+    pool: int
+    counters: dict[QueueCounter, Resources]
+
+
+class Charges:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._charges: dict[Job, _Charge] = {}
+        self._by_pool: dict[tuple[int, QueueCounter], Resources] = {}
+        self.infeasible: set[Job] = set()
+        """Admitted jobs that are charged to no one, because no present node can take them."""
+
+    def update(self, job: Job, *, feasible: bool, blocked: bool, nominated: bool) -> None:
+        """`blocked` means that it was attempted and must wait."""
+        old, events = self._charges.pop(job, None), self._session.cluster.events
+        if old:
+            self._count(old, -1)
+        waits = job.phase == "Inqueue" and job.group and job.expects_pods
+        if waits and (not feasible or (not job.ready and self.exceeds_cluster(job))):
+            self.infeasible.add(job)
+        elif job in self.infeasible:
+            self.infeasible.remove(job)
+            events.charges_lowered = ANYWHERE
+        counters: dict[QueueCounter, Resources] = {}
+        if job.queue and feasible and not job.pods_gone:
+            counters = self._counters(job, blocked, nominated)
+        if job.queue and counters:
+            pool = ANYWHERE
+            if "backlog" in counters and job.pending:
+                pool = 0
+                for tasks in job.pending.values():
+                    pool |= self._session.fit.pool(tasks[0])
+            self._charges[job] = _Charge(job.queue, pool, counters)
+            self._count(self._charges[job], 1)
+        if old and any(
+            value > counters.get(counter, {}).get(name, 0)
+            for counter in _PROMISES
+            for name, value in old.counters.get(counter, {}).items()
+        ):
+            events.charges_lowered |= old.pool or ANYWHERE
+
+    def promised(self, pool: int, *, with_backlog: bool) -> Resources:
+        """What admitted jobs that want some of these nodes have yet to take."""
+        promised: Resources = {}
+        for (other, counter), amounts in self._by_pool.items():
+            if other & pool and (with_backlog or counter == "declared"):
+                add(promised, amounts)
+        return promised
+
+    def exceeds_cluster(self, job: Job) -> bool:
+        """Whether it declares more than all nodes have together."""
+        total = self._session.cluster.nodes.total
+        return any(value > total.get(name, 0) for name, value in job.min_resources.items())
+
+    def clear(self) -> None:
+        for charge in self._charges.values():
+            self._count(charge, -1)
+        self._charges.clear()
+
+    def _counters(self, job: Job, blocked: bool, nominated: bool) -> dict[QueueCounter, Resources]:
+        wanted: Resources = {}
+        for each in () if nominated else job.pending_classes():
+            add(wanted, each.shape.charge, len(job.pending[each]))
+        counters: dict[QueueCounter, Resources] = {"wanted": wanted}
+        placed = job.states[State.PLACED]
+        if placed and job.min_resources != job.allocated:
+            counters["elastic"] = _beyond(job.allocated, job.min_resources)
+        runs = job.admitted and placed >= max(job.spec.min_member, 1)
+        if (runs or job.phase == "Inqueue") and job.expects_pods and not self.exceeds_cluster(job):
+            outstanding = _beyond(job.min_resources, job.allocated)
+            for task in job.tasks.values() if job.states[State.GATED] else ():
+                if task.state is State.GATED:
+                    add(outstanding, task.shape.request, -1)
+            # A gang that has lost a pod for good must not keep out jobs that could start.
+            if not placed and (blocked or job.states[State.FAILED]):
+                counters["backlog"] = _beyond(outstanding, {})
+            elif not job.owner:
+                # Pods that are here will be placed or turned away in this very cycle.
+                for each, tasks in job.pending.items():
+                    add(outstanding, each.shape.request, -len(tasks))
+                counters["declared"] = _beyond(outstanding, {})
+        return {counter: amounts for counter, amounts in counters.items() if amounts}
+
+    def _count(self, charge: _Charge, sign: int) -> None:
+        for counter, amounts in charge.counters.items():
+            charge.queue.count(counter, amounts, sign)
+            if counter in _PROMISES:
+                total = self._by_pool.setdefault((charge.pool, counter), {})
+                add(total, amounts, sign)
+                if not any(total.values()):
+                    del self._by_pool[charge.pool, counter]
+
+
+def _beyond(amounts: Resources, base: Resources) -> Resources:
+    return {name: n - base.get(name, 0) for name, n in amounts.items() if n > base.get(name, 0)}

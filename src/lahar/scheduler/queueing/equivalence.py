@@ -1,0 +1,57 @@
+"""Equivalence classes: waiting jobs that would get the same answer, so that one answer does."""
+
+from bisect import bisect_left
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
+from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.framework.wait import Reason
+
+JobKey = tuple[float, ...]
+"""A job's place in its queue; lower goes first."""
+
+
+@dataclass(slots=True, eq=False)
+class EquivalenceClass:
+    """Its jobs are in order, and differ only in their time limits."""
+
+    key: Hashable
+    queue: Queue
+    urgent: bool
+    """Its job has room kept, or part of a gang bound, and goes before every queue."""
+    job_keys: list[JobKey] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    limits: list[float] = field(default_factory=list)
+    reason: Reason | None = None
+    """From its last attempt."""
+    feasible: bool | None = None
+    """Whether an empty cluster would take its jobs, once that is known."""
+    may_hold: bool = False
+    over_share: bool = False
+    """Whether its next attempt may go beyond its queue's fair share."""
+    ticket: int = 0
+    """Changes whenever it is queued anew or put to sleep, which voids its earlier entries."""
+
+    def index(self, key: JobKey) -> int:
+        return bisect_left(self.job_keys, key)
+
+
+def equivalence_key(job: Job, policy: Policy, *, alone: bool) -> Hashable:
+    """All that an attempt reads of a job. With `alone`, no other job has the same key."""
+    pods = tuple((each, len(job.pending[each])) for each in job.pending_classes())
+    alone = alone or bool(job.ready or job.fault or job.dependent_minimums or job.interrupted)
+    # Without a gang to place, only its own pods can say why it waits.
+    alone = alone or (not pods and bool(job.tasks or job.owner or job.pods_gone))
+    spec = job.spec
+    return (
+        alone and (job, job.ready, job.fault, job.version, job.owner_version),
+        (job.queue, job.priority, spec.priority_class_name, job.admitted, job.waiting_time),
+        (spec.min_member, tuple(spec.min_task_member.items()), spec.network_topology),
+        (tuple((spec.min_resources or {}).items()), job.namespace),
+        (job.was_evicted, job.pods_gone, job.is_service),
+        bool(spec.sub_group_policy) and (job, job.version),
+        pods,
+        policy.equivalence_key(job),
+    )
