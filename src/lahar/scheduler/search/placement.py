@@ -85,8 +85,9 @@ class Placer:
         # For a few pods, trying is as quick as counting.
         if len(demand.tasks) > _FEW and not self.has_room(demand.pod_sets, self._nodes.free):
             return None
-        if planned and (assignments := self.place_at(demand.tasks, planned)):
-            return assignments
+        if planned and self._within_topology(demand, planned):
+            if assignments := self.place_at(demand.tasks, planned):
+                return assignments
         for domain in self.domains(demand.job, None, demand.pod_sets, within, self._nodes.free):
             savepoint = self._txn.savepoint()
             if assignments := self._place_parts(demand, domain):
@@ -166,6 +167,19 @@ class Placer:
         for code in np.argsort(-slots, kind="stable")[:_DOMAINS_TRIED]:
             if slots[code] >= len(pod_set):
                 yield codes == code
+
+    def _within_topology(self, demand: Demand, rows: Mapping[str, int]) -> bool:
+        """Whether nodes that were chosen earlier still meet the limits, which may have changed."""
+        job, size = demand.job, self._nodes.allocatable
+        for part, pod_sets in ((None, demand.pod_sets), *demand.parts()):
+            if (part.policy if part else job.spec).network_topology and (
+                part or pod_sets is demand.pod_sets
+            ):
+                chosen = [rows[task.key] for pods in pod_sets for task in pods if task.key in rows]
+                domains = self.domains(job, part, pod_sets, None, size, widest=True)
+                if not any(each is None or each[chosen].all() for each in domains):
+                    return False
+        return True
 
     def _place_parts(self, demand: Demand, within: Mask | None) -> list[Assignment] | None:
         if not demand.job.subgroups:
