@@ -7,6 +7,6 @@ none of its ledgers or filters.
 
 from lahar.scheduler.checker.audit import Checker
 from lahar.scheduler.checker.record import Record
-from lahar.scheduler.checker.violation import ViolationError
+from lahar.scheduler.framework.violation import ViolationError
 
 __all__ = ["Checker", "Record", "ViolationError"]

@@ -11,7 +11,7 @@ from lahar.scheduler.checker.binds import check_bind, check_gang, check_placemen
 from lahar.scheduler.checker.evictions import check_evictions
 from lahar.scheduler.checker.record import Entry, Record
 from lahar.scheduler.checker.recount import Recount
-from lahar.scheduler.checker.violation import require
+from lahar.scheduler.framework.violation import require
 
 _OBJECTS_PER_STEP = 200
 """A larger cluster is recounted at every few steps, so that a step costs no more than this."""

@@ -6,7 +6,7 @@ from lahar.api.core import Node
 from lahar.api.scheduling import PodGroup
 from lahar.scheduler.checker import cards, filters, nodegroups, quotas, topology, volumes
 from lahar.scheduler.checker.record import Entry, Record, gang_lack, total
-from lahar.scheduler.checker.violation import require
+from lahar.scheduler.framework.violation import require
 
 
 def objections(

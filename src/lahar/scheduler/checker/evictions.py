@@ -16,7 +16,7 @@ from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker.quotas import broken_guarantees
 from lahar.scheduler.checker.record import Entry, Record, footprint, gang_lack, total
-from lahar.scheduler.checker.violation import require
+from lahar.scheduler.framework.violation import require
 
 _SWITCHES = {"preempt": "Preemptable", "reclaim": "Reclaimable"}
 

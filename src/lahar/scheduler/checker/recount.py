@@ -18,7 +18,7 @@ from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker.cards import shares_of
 from lahar.scheduler.checker.filters import host_ports, namespace_labels
 from lahar.scheduler.checker.record import Entry, Record, footprint, with_granted
-from lahar.scheduler.checker.violation import ViolationError, require
+from lahar.scheduler.framework.violation import ViolationError, require
 
 Tally = Counter[tuple[object, ...]]
 

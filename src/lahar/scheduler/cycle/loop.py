@@ -14,13 +14,13 @@ from lahar.scheduler.actions.action import Plan
 from lahar.scheduler.actions.admission import Admissions
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.binding.nominations import Nominations
-from lahar.scheduler.checker.violation import ViolationError
 from lahar.scheduler.cycle.attempt import Attempts
 from lahar.scheduler.cycle.commit import Committer
 from lahar.scheduler.cycle.job_sync import JobSync
 from lahar.scheduler.cycle.rivals import Rival, Rivals
 from lahar.scheduler.framework.hints import ANY_EVENT
 from lahar.scheduler.framework.timers import Timers
+from lahar.scheduler.framework.violation import ViolationError
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.queueing.charges import Charges
