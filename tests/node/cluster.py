@@ -37,8 +37,8 @@ class RealCluster(live.Cluster):
     def pods(self, job):
         return self.list(Pod, "default", labels=f"volcano.sh/job-name={job}")
 
-    def logs(self, pod, *flags):
-        return self.kubectl("logs", pod, *flags).stdout
+    def logs(self, pod):
+        return self.kubectl("logs", pod).stdout
 
     def wait_for_phase(self, job, phase, seconds=300):
         """Fails at once if the Job ends in another way."""
@@ -83,7 +83,7 @@ class RealCluster(live.Cluster):
         for arguments in (
             ("get", "nodes,vcjob,pods", "--all-namespaces", "--output=wide"),
             ("events",),
-            ("logs", "--selector=volcano.sh/job-name", "--all-containers", "--prefix", "--tail=30"),
+            ("logs", "--selector=volcano.sh/job-name", "--all-containers", "--prefix", "--tail=100"),
         ):
             done = self.kubectl(*arguments, check=False)
             print(done.stdout, done.stderr)

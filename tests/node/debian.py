@@ -2,10 +2,12 @@
 
 import shlex
 import subprocess
+import threading
 from pathlib import Path
 
 from tests.node.cache import CACHE, cached
 
+_APT = threading.Lock()
 _UNUSED = ("doc", "info", "lintian", "locale", "man")
 
 
@@ -22,7 +24,9 @@ def debian_root(name, packages):
         for merged in ("bin", "sbin", "lib", "lib64"):
             (folder / "usr" / merged).mkdir(parents=True)
             (folder / merged).symlink_to(f"usr/{merged}")
-        for package in _download(packages):
+        with _APT:
+            files = _download(packages)
+        for package in files:
             _unpack(package, folder)
         if (folder / "usr/bin/python3").exists():
             compile_python(folder, folder / "usr/lib/python3.11", folder / "usr/lib/python3")

@@ -24,45 +24,72 @@ _BASE_PACKAGES = [
 ]
 _OF_DEPENDENCIES = ("Dockerfile", ".dockerignore", "pyproject.toml", "constraints.txt")
 _OF_PACKAGE = ("README.md", "src")
-_BUILD_SECONDS = 3600
+_RECIPE = (Path(__file__), GUEST / "build.sh")
+_BUILD_SECONDS = 3 * 3600
 
 
-def image_disk():
-    """A disk for a node's /var/lib, on which containerd has all three images unpacked."""
+def workload_disk():
+    """A disk for a node's /var/lib, on which containerd has the workloads' images unpacked."""
 
     def build(folder):
-        run("cp", "--sparse=always", _dependencies() / "images.img", folder)
-        given = machine.prepare(folder, "build.sh", IMAGE=LAHAR, STAGE="")
-        _write_busybox(given / "images/busybox", folder / "busybox")
-        _write_skeleton(given / "images/skeleton", folder / "skeleton")
-        _build_in_guest(folder, _OF_DEPENDENCIES + _OF_PACKAGE, compile=True)
+        _make_empty_disk(folder)
+        machine.prepare(folder, "build.sh")
+        _add_workload_images(folder)
+        _run_builder(folder)
 
+    return cached("workload-images", [node_root(), *_RECIPE], build) / "images.img"
+
+
+def lahar_disk():
+    """The same with Lahar's image too."""
+
+    def build(folder):
+        run("cp", "--sparse=always", dependencies / "images.img", folder)
+        machine.prepare(folder, "build.sh", IMAGE=LAHAR, STAGE="")
+        _add_workload_images(folder)
+        _add_context(folder, _OF_DEPENDENCIES + _OF_PACKAGE, compile=True)
+        _run_builder(folder)
+
+    dependencies = _dependencies()
     # Not the README, although the package holds it: a line of prose is not worth a build.
-    inputs = [_dependencies(), ROOT / "src", GUEST / "build.sh", Path(__file__)]
-    return cached("images", inputs, build) / "images.img"
+    inputs = [dependencies, ROOT / "src", node_root(), *_RECIPE]
+    return cached("lahar-image", inputs, build) / "images.img"
 
 
 def _dependencies():
     """The disk as it is after the Dockerfile's first stage, from which every later build starts."""
 
     def build(folder):
-        (folder / "empty").mkdir()
-        make_disk(folder / "images.img", folder / "empty", "8G")
+        _make_empty_disk(folder)
         stage = {"IMAGE": "localhost/dependencies:built", "STAGE": "dependencies"}
         given = machine.prepare(folder, "build.sh", **stage)
         _write_base(given / "base", folder / "base")
-        _build_in_guest(folder, _OF_DEPENDENCIES, compile=False)  # the wheels have their bytecode
+        _add_context(folder, _OF_DEPENDENCIES, compile=False)  # the wheels have their bytecode
+        _run_builder(folder)
 
     inputs = [_base_root(), _wheels(), *(ROOT / name for name in _OF_DEPENDENCIES)]
     return cached("dependencies", inputs, build)
 
 
-def _build_in_guest(folder, context, compile):
+def _make_empty_disk(folder):
+    (folder / "empty").mkdir()
+    make_disk(folder / "images.img", folder / "empty", "8G")
+
+
+def _add_workload_images(folder):
+    _write_busybox(folder / "given/images/busybox", folder / "busybox")
+    _write_skeleton(folder / "given/images/skeleton", folder / "skeleton")
+
+
+def _add_context(folder, names, compile):
     given = folder / "given"
     shutil.copytree(_wheels(), given / "wheels")
     pip = f"[install]\nno-index = true\nfind-links = /wheels\ncompile = {compile}\n"
     populate(given, {"wheels/pip.conf": pip}, folders=["context"])
-    run("cp", "-r", *(ROOT / name for name in context), given / "context")
+    run("cp", "-r", *(ROOT / name for name in names), given / "context")
+
+
+def _run_builder(folder):
     guest = machine.boot(folder, *machine.drive(folder / "images.img", keep_changes=True))
     try:
         guest.process.wait(_BUILD_SECONDS)

@@ -10,7 +10,6 @@ from lahar.sandbox.control_plane import ControlPlane
 from lahar.sandbox.process import LOOPBACK, Child, free_port
 from tests.node import machine
 from tests.node.disks import populate, tool, torch_disk
-from tests.node.images import image_disk
 
 NODES = ("one", "two")
 """The API server reaches both through the first, so only the second may be killed."""
@@ -63,9 +62,9 @@ class PlaneForNodes(ControlPlane):
 
 
 @contextmanager
-def plane_with_nodes(directory):
+def plane_with_nodes(directory, image_disk):
     """Starts everything, and does not wait for the guests to boot. Logs are kept in `directory`."""
-    disks = [*machine.drive(image_disk()), *machine.drive(torch_disk())]
+    disks = [*machine.drive(image_disk), *machine.drive(torch_disk())]
     with PlaneForNodes(directory) as plane:
         plane.start_controller_manager()
         plane.start_kube_scheduler()  # for the chart's pods and the device plugin's
@@ -75,7 +74,7 @@ def plane_with_nodes(directory):
         for index, name in enumerate(NODES):
             _prepare_node(plane, index)
             network = _network(plane, index, proxy, link)
-            plane.children[name] = machine.boot(directory / name, *disks, *network)
+            plane.children[name] = machine.boot(plane.directory / name, *disks, *network)
         yield plane
 
 

@@ -7,7 +7,7 @@ from lahar.api.pod import Pod
 from tests.builders import job, manifest
 from tests.chart import CHART, helm
 from tests.node.cluster import eventually, is_ready
-from tests.node.images import LAHAR
+from tests.node.images import LAHAR, lahar_disk
 from tests.node.scenarios import exits, stops_with
 
 NAMESPACE = "lahar"
@@ -60,6 +60,7 @@ def release(cluster):
     release.helm("uninstall", "lahar", "--ignore-not-found")
 
 
+@pytest.mark.parametrize("control_plane", [lahar_disk], indirect=True)
 def test_install_upgrade_and_uninstall_under_a_running_job(cluster, release):
     repository, tag = LAHAR.split(":")
     values = f"image.repository={repository},image.tag={tag}"

@@ -40,14 +40,15 @@ def test_open_mpi_runs_on_two_workers_over_ssh(cluster):
     sshd = "ssh-keygen -q -t ed25519 -N '' -f /tmp/key && exec /usr/sbin/sshd -De -f /dev/null"
     worker = debian(
         *("sh", "-c", f"{sshd} -h /tmp/key -o StrictModes=no"),
-        readinessProbe={"tcpSocket": {"port": 22}, "periodSeconds": 5},
+        startupProbe={"tcpSocket": {"port": 22}, "periodSeconds": 10, "failureThreshold": 60},
     )
     # The name of a worker is published a moment after it is ready.
     mpirun = """
         for host in $(cat /etc/volcano/worker.host); do
           until ssh $host true; do sleep 1; done
         done
-        mpirun --allow-run-as-root --host $MPI_HOST -np 2 python3 -c "$0"
+        mpirun --allow-run-as-root --mca pml ob1 --mca btl tcp,self --mca mpi_yield_when_idle 1 \
+          --host $MPI_HOST -np 2 python3 -c "$0"
     """
     master = debian("sh", "-c", mpirun, SUM_OF_RANKS)
     cluster.create(

@@ -24,6 +24,8 @@ def debian(*command, folders=(), env=(), **container):
         "container": main | container,
         "volumes": [{"name": name, "hostPath": {"path": path}} for name, path in paths.items()],
         "terminationGracePeriodSeconds": 1,
+        # CoreDNS shares the emulated CPU, and can miss the usual five seconds.
+        "dnsConfig": {"options": [{"name": "timeout", "value": "30"}]},
         **_NO_TOKEN,
     }
 
