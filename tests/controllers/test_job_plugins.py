@@ -1,6 +1,7 @@
 """What the plugins add to pods, and the objects that they keep."""
 
 import json
+import shutil
 import socket
 import subprocess
 from base64 import b64decode
@@ -141,6 +142,26 @@ def test_pytorch_workers_can_wait_for_the_master(listening, exit_code):
         address = map(str, master.getsockname())
         waited = subprocess.run(["bash", flag, script, name, *address, "0"], capture_output=True)
     assert waited.returncode == exit_code
+    assert (b"no answer from 127.0.0.1:" in waited.stderr) != listening
+
+
+@pytest.mark.parametrize(
+    ("nc", "said"),
+    [('echo "nc: bad address $3" >&2; exit 1', "bad address a-master-0.a"), (None, "neither nc")],
+)
+def test_the_wait_for_the_master_hides_no_error(tmp_path, nc, said):
+    sim = running(trainer(pytorch=["--wait-master-enabled", "--wait-master-timeout=0"]))
+    waiter = container(sim, "a-worker-0", "initContainers")
+    for name in ("sh", "date"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+    if nc:
+        (tmp_path / "nc").write_text(f"#!/bin/sh\n{nc}")
+        (tmp_path / "nc").chmod(0o755)
+
+    waited = subprocess.run(waiter["command"], env={"PATH": str(tmp_path)}, capture_output=True)
+
+    assert (waited.returncode, said in waited.stderr.decode()) == (1, True)
+    assert waiter["terminationMessagePolicy"] == "FallbackToLogsOnError"
 
 
 def test_mpi_tells_the_master_its_workers():
