@@ -83,7 +83,13 @@ class RealCluster(live.Cluster):
         for arguments in (
             ("get", "nodes,vcjob,pods", "--all-namespaces", "--output=wide"),
             ("events",),
-            ("logs", "--selector=volcano.sh/job-name", "--all-containers", "--prefix", "--tail=100"),
+            (
+                "logs",
+                "--selector=volcano.sh/job-name",
+                "--all-containers",
+                "--prefix",
+                "--tail=100",
+            ),
         ):
             done = self.kubectl(*arguments, check=False)
             print(done.stdout, done.stderr)
