@@ -1,5 +1,6 @@
 """Where volumes let a pod go, and how a gang waits for them."""
 
+import cProfile
 import random
 
 import pytest
@@ -311,3 +312,45 @@ def test_random_gangs_start_whole_with_bound_volumes_in_reach_through_restarts(s
         name = volume_of(sim, each.spec.volumes[0].persistent_volume_claim.claim_name)
         (term,) = sim.get(PersistentVolume, name).spec.node_affinity.required.node_selector_terms
         assert matches(term.match_expressions, sim.get(Node, each.spec.node_name).metadata.labels)
+
+
+def _elastic(claims):
+    """A group that starts with one pod, and has a pod for each of these claims."""
+    members = [
+        pod(f"member-{i}", group="group", cpu=1, volumes=mounts(name))
+        for i, name in enumerate(claims)
+    ]
+    return [pod_group("group", 1), members]
+
+
+@pytest.mark.parametrize("actions", ["enqueue, allocate", "enqueue, allocate, preempt, reclaim"])
+def test_the_work_for_an_elastic_job_with_a_claim_for_each_pod_grows_linearly(actions):
+    def calls(count):
+        names = [f"data-{i}" for i in range(count)]
+        sim = cluster(
+            nodes(2),
+            storage_class("disk"),
+            [claim(name, "disk") for name in names],
+            _elastic(names),
+            config=config(actions, "priority gang", "predicates proportion"),
+            validate=False,
+        )
+        with cProfile.Profile() as profile:
+            sim.run(10)
+        assert sim.running("group") == count
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(100) < 4.2 * calls(25)
+
+
+def test_an_extra_pod_is_not_held_back_by_the_claims_of_the_pods_before_it():
+    sim = simulate(
+        node("small", cpu=1),
+        node("large"),
+        bound("first", near=(HOST, "small")),
+        bound("no-room", near=(HOST, "small")),
+        bound("last", near=(HOST, "large")),
+        _elastic(["first", "missing", "no-room", "last"]),
+        until=10,
+    )
+    assert [sim.node(f"member-{i}") for i in range(4)] == ["small", None, None, "large"]

@@ -39,7 +39,7 @@ class Subgroup:
 
 
 class TaskClass(NamedTuple):
-    """Pending tasks of one kind can stand in for each other."""
+    """Pending tasks of one class are interchangeable, apart from the claims that they name."""
 
     shape: Shape
     role: str
@@ -53,7 +53,7 @@ class TaskClass(NamedTuple):
     def of(task: Task) -> TaskClass:
         preempts = task.pod.spec.preemption_policy != "Never"
         return TaskClass(
-            task.shape,
+            task.shape.common or task.shape,
             task.role,
             task.priority,
             task.peers,
@@ -165,7 +165,7 @@ class Job:
         return bool(roles) and any(role not in self.dependent_minimums for role in roles)
 
     def pending_classes(self) -> list[TaskClass]:
-        """The kinds that it is judged by: placeholders where it has them, else real pods."""
+        """The classes to schedule: placeholders where it has them, else real pods."""
         if not self.placeholders:
             return list(self.pending)
         gang, dependents, roles = self.awaits_gang, self.dependent_minimums, self.placeholder_roles
@@ -175,6 +175,16 @@ class Job:
             if task_class.is_placeholder
             == (task_class.role in roles if task_class.role in dependents else gang)
         ]
+
+    def interchangeable(self, task_class: TaskClass) -> dict[TaskClass, list[Task]]:
+        """The pending tasks of a class, split by the claims that they name."""
+        tasks = self.pending[task_class]
+        if tasks[0].shape.common is None:
+            return {task_class: tasks}
+        by_shape: dict[Shape, list[Task]] = {}
+        for task in tasks:
+            by_shape.setdefault(task.shape, []).append(task)
+        return {task_class._replace(shape=shape): alike for shape, alike in by_shape.items()}
 
     def dependents_lacking(self) -> dict[str, int]:
         """How many more pods each dependent task must have placed."""

@@ -1,6 +1,6 @@
 """Shapes: what pods need from a node. Pods with equal needs share one, and are judged once."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -78,6 +78,8 @@ class Shape:
     """Those of PLACEMENT_ANNOTATIONS that it has."""
     fault: str = ""
     """Why it cannot be scheduled at all."""
+    common: "Shape | None" = None
+    """If the pod names claims: the shape that it shares with pods that differ only in those."""
 
 
 class Shapes:
@@ -104,13 +106,14 @@ class Shapes:
         spec, meta, status = pod.spec, pod.metadata, pod.status
         about_pods = spec.affinity or spec.topology_spread_constraints
         marks = meta.annotations
+        claims = _volume_claims(pod) if spec.volumes else ()
         signature = self._encode(
             (
                 (spec.containers, spec.init_containers, spec.resources, spec.overhead),
                 (spec.node_selector, spec.affinity, spec.tolerations, spec.host_network),
                 (spec.topology_spread_constraints, spec.resource_claims),
                 about_pods and (meta.namespace, [meta.labels.get(k) for k in label_keys(spec)]),
-                spec.volumes and _volume_claims(pod),
+                bool(claims),
                 PLACEMENT_ANNOTATIONS.isdisjoint(marks) or _placement_annotations(pod),
                 status.container_statuses and _resized(pod),
             )
@@ -122,7 +125,13 @@ class Shapes:
                 shape = self._known[signature] = _shape_of(pod)
                 self._set_charge(shape)
             self._last = (signature, shape)
-        return self._last[1]
+        if not claims:
+            return self._last[1]
+        common, signature = self._last[1], signature + self._encode(claims)
+        shape = self._known.get(signature)
+        if shape is None:
+            shape = self._known[signature] = replace(common, volume_claims=claims, common=common)
+        return shape
 
 
 def _placement_annotations(pod: Pod) -> dict[str, str]:
@@ -159,7 +168,6 @@ def _shape_of(pod: Pod) -> Shape:
             shape.cards = card_request(spec)
         shape.ports = _host_ports(spec)
         shape.images = tuple(each.image for each in spec.init_containers + spec.containers)
-        shape.volume_claims = _volume_claims(pod)
         shape.annotations = _placement_annotations(pod)
         with at("affinity"):
             shape.node_rules = _node_rules(spec)

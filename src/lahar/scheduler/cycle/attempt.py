@@ -43,18 +43,20 @@ class Attempts:
         _, retry_at, answer = self._dispatcher.refusals.get(job, (0, 0.0, ""))
         if retry_at > now:
             return Wait(Reason(Cause.INVALID, answer), until=retry_at)
-        demands = session.demands(job)
+        demands, outcomes = [], []
+        for demand in session.iter_demands(job):
+            outcome = self._allocate.attempt(Attempt(demand, now, equivalents.over_share))
+            if isinstance(outcome, Plan):
+                return outcome
+            demands.append(demand)
+            outcomes.append(outcome)
         if not demands:
             return self._without_pods(job, now)
 
         attempts, waits = [], []
-        for demand in demands:
-            attempt = Attempt(demand, now, equivalents.over_share)
-            outcome = self._allocate.attempt(attempt)
-            if isinstance(outcome, Plan):
-                return outcome
+        for demand, outcome in zip(demands, outcomes, strict=True):
             if (equivalents.feasible and len(demands) == 1) or session.could_ever_start(demand):
-                attempts.append(attempt)
+                attempts.append(Attempt(demand, now, equivalents.over_share))
                 waits.append(outcome)
         equivalents.feasible = bool(attempts)
         if not attempts:

@@ -75,8 +75,10 @@ class JobSync:
         feasible = reason is None or reason.cause not in (Cause.NEVER, Cause.INVALID)
         if equivalents and reason is None and self._reclaims:
             # Nobody may be evicted for a share that is swollen by a job that can never start.
-            if equivalents.feasible is None and (demands := self.session.demands(job)):
-                equivalents.feasible = any(map(self.session.could_ever_start, demands))
+            for demand in self.session.iter_demands(job) if equivalents.feasible is None else ():
+                equivalents.feasible = self.session.could_ever_start(demand)
+                if equivalents.feasible:
+                    break
             feasible = equivalents.feasible is not False
         blocked = (
             reason is not None and reason.cause not in _PASSING

@@ -40,10 +40,15 @@ class EquivalenceClass:
 
 def equivalence_key(job: Job, policy: Policy, *, alone: bool) -> Hashable:
     """All that an attempt reads of a job. With `alone`, no other job has the same key."""
-    pods = tuple((each, len(job.pending[each])) for each in job.pending_classes())
+    classes = job.pending_classes()
     alone = alone or bool(job.ready or job.fault or job.dependent_minimums or job.interrupted)
     # Without a gang to place, only its own pods can say why it waits.
-    alone = alone or (not pods and bool(job.tasks or job.owner or job.pods_gone))
+    alone = alone or (not classes and bool(job.tasks or job.owner or job.pods_gone))
+    pods: list[Hashable] = []
+    for each in classes:
+        # The version in a lone job's key already covers the claims of its pods.
+        split = {each: job.pending[each]} if alone else job.interchangeable(each)
+        pods += [(part, len(tasks)) for part, tasks in split.items()]
     spec = job.spec
     return (
         alone and (job, job.ready, job.fault, job.version, job.owner_version),
@@ -52,6 +57,6 @@ def equivalence_key(job: Job, policy: Policy, *, alone: bool) -> Hashable:
         (tuple((spec.min_resources or {}).items()), job.namespace),
         (job.was_evicted, job.pods_gone, job.is_service),
         bool(spec.sub_group_policy) and (job, job.version),
-        pods,
+        tuple(pods),
         policy.equivalence_key(job),
     )

@@ -1,4 +1,4 @@
-"""What a job asks for in one turn: the rest of its gang, or one more pod."""
+"""What a job asks for in one scheduling attempt: the rest of its gang, or one more pod."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,12 +9,14 @@ from lahar.cluster.model.job import Job, Subgroup, TaskClass
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Task
 from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.framework.verdict import Verdict
 from lahar.scheduler.search.fit import Fit
 
-_MOST_KINDS_PUT_FIRST = 4
+_MOST_CLASSES_TRIED_FIRST = 4
 
 PodSet = list[Task]
-"""Tasks of one kind."""
+"""Tasks that are interchangeable."""
+_Pending = dict[TaskClass, list[Task]]
 
 
 @dataclass(slots=True)
@@ -76,7 +78,7 @@ class Selector:
         self._backfills = "backfill" in policy.config.actions
 
     def task_classes(self, job: Job) -> list[TaskClass]:
-        """The kinds of its pending pods in task order; of the stand-ins while it has any."""
+        """The classes of its pending pods in task order; of its placeholders while it has any."""
         task_classes = job.pending_classes()
         if not self._backfills and (
             self._policy.started(job)
@@ -102,82 +104,73 @@ class Selector:
             is not None
         )
 
-    def demands(self, job: Job, room: Callable[[Task], int]) -> list[Demand]:
+    def demands(self, job: Job, room: Callable[[Task], int]) -> Iterator[Demand]:
         """Alternatives, best first. `room` is how many of a task could be placed now."""
-        task_classes = self.task_classes(job)
-        offered: list[dict[TaskClass, int]] = []
-        choices = self._extras if self._policy.started(job) else self._gangs
-        dependents: dict[TaskClass, int] = {}
+        task_classes, started = self.task_classes(job), self._policy.started(job)
+        later: list[PodSet] = []
         if job.dependent_minimums and self._policy.gangs:
-            dependents, lacking = _dependents(job), job.dependents_lacking()
-            if self._policy.started(job):
-                if dependents:
-                    return [Demand.of(job, [job.pending[k][:n] for k, n in dependents.items()])]
-                task_classes = [
-                    task_class for task_class in task_classes if task_class.role not in lacking
-                ]
-            else:
-                task_classes = [
-                    task_class
-                    for task_class in task_classes
-                    if task_class.role not in job.dependent_minimums
-                ]
-        for counts in choices(job, task_classes, room):
-            if counts and counts | dependents not in offered:
-                offered.append(counts | dependents)
-        return [
-            Demand.of(job, [job.pending[task_class][:n] for task_class, n in counts.items()])
-            for counts in offered
-        ]
+            dependents = _dependents(job)
+            later = [each for k, n in dependents.items() for each in _split(job.pending[k][:n])]
+            if started and later:
+                yield Demand.of(job, later)
+                return
+            apart = job.dependents_lacking() if started else job.dependent_minimums
+            task_classes = [each for each in task_classes if each.role not in apart]
+        if started and not job.subgroups:
+            for task_class in _unlike(task_classes):
+                for task in self._distinct(job.pending[task_class]):
+                    yield Demand.of(job, [[task]])
+            return
+        pending: _Pending = {}
+        for task_class in task_classes:
+            pending |= job.interchangeable(task_class)
+        if len(pending) > len(task_classes):
+            pending = dict(sorted(pending.items(), key=lambda e: self._policy.task_key(e[1][0])))
+        offered: list[dict[TaskClass, int]] = []
+        for counts in _extras(pending) if started else self._gangs(job, pending, room):
+            if counts and counts not in offered:
+                offered.append(counts)
+                yield Demand.of(job, [pending[each][:n] for each, n in counts.items()] + later)
 
     def with_replicas(self, demand: Demand, most: int) -> Demand:
         """A service's demand with further equal replicas, up to `most` pods in all."""
-        pod_set = demand.job.pending[TaskClass.of(demand.pod_sets[-1][0])]
+        last = demand.pod_sets[-1]
+        alike = [t for t in demand.job.pending[TaskClass.of(last[0])] if t.shape is last[0].shape]
         more = max(most - len(demand.tasks), 0)
-        return Demand.of(
-            demand.job, [*demand.pod_sets[:-1], pod_set[: len(demand.pod_sets[-1]) + more]]
-        )
+        return Demand.of(demand.job, [*demand.pod_sets[:-1], alike[: len(last) + more]])
 
-    def _extras(
-        self, job: Job, task_classes: list[TaskClass], _: Callable[[Task], int]
-    ) -> Iterator[dict[TaskClass, int] | None]:
-        tried = set()
-        for task_class in task_classes:
-            likeness = (
-                task_class.shape,
-                task_class.subgroup and task_class.subgroup.ready,
-                task_class.may_preempt,
-            )
-            if likeness in tried:
+    def _distinct(self, tasks: list[Task]) -> Iterator[Task]:
+        """The first task of a class, then those whose claims let them go where it cannot."""
+        yield tasks[0]
+        shapes: set[object] = set()
+        answers: set[object] = set()
+        for task in tasks if tasks[0].shape.common else ():
+            if task.shape in shapes:
                 continue
-            counts: dict[TaskClass, int] = {}
-            lacking = (
-                task_class.subgroup.policy.sub_group_size - task_class.subgroup.ready
-                if task_class.subgroup
-                else 0
+            shapes.add(task.shape)
+            # The reason for a busy node tells which pods would have to leave it.
+            answer = frozenset(
+                (each.nodes.tobytes(), each.verdict is Verdict.BUSY and each.reason)
+                for each in self._fit.conflicts(task)
+                if each.nodes.any()
             )
-            among = (
-                [each for each in task_classes if each.subgroup is task_class.subgroup]
-                if lacking > 0
-                else [task_class]
-            )
-            if _fill(counts, among, max(lacking, 1), lambda each: len(job.pending[each])):
-                if not task_class.peers:
-                    tried.add(likeness)
-                yield counts
+            if answers and answer not in answers:
+                yield task
+            if not answer:
+                return  # no other claims could do better
+            answers.add(answer)
 
     def _gangs(
-        self, job: Job, task_classes: list[TaskClass], room: Callable[[Task], int]
+        self, job: Job, tasks: _Pending, room: Callable[[Task], int]
     ) -> Iterator[dict[TaskClass, int] | None]:
+        """Ways to make up the gang, as a number of tasks from each class."""
+        task_classes = list(tasks)
+
         def pending(task_class: TaskClass) -> int:
-            return len(job.pending[task_class])
+            return len(tasks[task_class])
 
         def capped(limit: Callable[[Task], int]) -> Callable[[TaskClass], int]:
-            most = {
-                task_class: min(pending(task_class), limit(job.pending[task_class][0]))
-                for task_class in task_classes
-            }
-            return most.__getitem__
+            return {k: min(len(alike), limit(alike[0])) for k, alike in tasks.items()}.__getitem__
 
         in_order = self._counts(job, task_classes, pending)
         if (
@@ -190,12 +183,10 @@ class Selector:
         possible = capped(self._fit.room_when_empty)
         yield self._counts(job, task_classes, possible) or in_order
         yield self._counts(job, task_classes, capped(room))
-        # The kind that the cluster holds most of is the smallest.
-        smallest_first = sorted(
-            task_classes, key=lambda k: -self._fit.room_when_empty(job.pending[k][0])
-        )
+        # The class that the cluster holds most of is the smallest.
+        smallest_first = sorted(task_classes, key=lambda k: -self._fit.room_when_empty(tasks[k][0]))
         yield self._counts(job, smallest_first, possible)
-        for first in task_classes[1:_MOST_KINDS_PUT_FIRST]:
+        for first in task_classes[1:_MOST_CLASSES_TRIED_FIRST]:
             yield self._counts(
                 job, [first, *(each for each in task_classes if each is not first)], possible
             )
@@ -207,7 +198,7 @@ class Selector:
             task_class.shape.pod_rules and task_class.shape.pod_rules.beside
             for task_class in task_classes
         ):
-            # A member may have to sit beside a pod that the gang could otherwise do without.
+            # A member may have affinity to a pod that the gang could otherwise do without.
             yield {
                 task_class: max(in_order.get(task_class, 0), 1)
                 for task_class in task_classes
@@ -217,7 +208,7 @@ class Selector:
     def _counts(
         self, job: Job, task_classes: list[TaskClass], most: Callable[[TaskClass], int]
     ) -> dict[TaskClass, int] | None:
-        """How many of each kind start the job: its subgroups, its roles, then anything."""
+        """How many of each class start the job: its subgroups, its roles, then anything."""
         counts: dict[TaskClass, int] = {}
         if not self._policy.gangs:
             return counts if _fill(counts, task_classes, 1, most) else None
@@ -274,6 +265,43 @@ class Selector:
         }
 
 
+def _split(tasks: list[Task]) -> list[PodSet]:
+    """Tasks of one class, grouped by the claims that they name."""
+    by_shape: dict[object, PodSet] = {}
+    for task in tasks:
+        by_shape.setdefault(task.shape, []).append(task)
+    return list(by_shape.values())
+
+
+def _likeness(task_class: TaskClass) -> object:
+    """Equal for classes of which one further pod would get the same answer."""
+    subgroup = task_class.subgroup
+    alike = (task_class.shape, subgroup and subgroup.ready, task_class.may_preempt)
+    return task_class if task_class.peers else alike
+
+
+def _unlike(task_classes: list[TaskClass]) -> list[TaskClass]:
+    first: dict[object, TaskClass] = {}
+    for task_class in task_classes:
+        first.setdefault(_likeness(task_class), task_class)
+    return list(first.values())
+
+
+def _extras(pending: _Pending) -> Iterator[dict[TaskClass, int]]:
+    """What a started job with subgroups can add: one pod, or the rest of a subgroup."""
+    tried = set()
+    for task_class in pending:
+        if _likeness(task_class) in tried:
+            continue
+        subgroup = task_class.subgroup
+        lacking = subgroup.policy.sub_group_size - subgroup.ready if subgroup else 0
+        among = [k for k in pending if k.subgroup is subgroup] if lacking > 0 else [task_class]
+        counts: dict[TaskClass, int] = {}
+        if _fill(counts, among, max(lacking, 1), lambda each: len(pending[each])):
+            tried.add(_likeness(task_class))
+            yield counts
+
+
 def _dependents(job: Job) -> dict[TaskClass, int]:
     """The pods or placeholders that each dependent task lacks, if it has enough of them."""
     counts: dict[TaskClass, int] = {}
@@ -293,7 +321,7 @@ def _fill(
     lacking: int,
     most: Callable[[TaskClass], int],
 ) -> bool:
-    """Add `lacking` tasks of these kinds to `counts`, or as many as there are."""
+    """Add `lacking` tasks of these classes to `counts`, or as many as there are."""
     for task_class in task_classes:
         more = min(lacking, most(task_class) - counts.get(task_class, 0))
         if more > 0:

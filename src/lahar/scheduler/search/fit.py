@@ -193,7 +193,8 @@ class Fit:
         if epoch != self._epoch:
             self._known.clear()
             self._epoch = epoch
-        key = (task.shape, task.job.queue if task.job and self._policy.tells_queues_apart else None)
+        shape = task.shape.common or task.shape
+        key = (shape, task.job.queue if task.job and self._policy.tells_queues_apart else None)
         known = self._known.get(key)
         if known is not None:
             self._known.move_to_end(key)

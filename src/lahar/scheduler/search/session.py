@@ -57,6 +57,10 @@ class Session:
             return self.policy.admit(admission)
 
     def demands(self, job: Job) -> list[Demand]:
+        return list(self.iter_demands(job))
+
+    def iter_demands(self, job: Job) -> Iterator[Demand]:
+        """Works each one out only when it is asked for."""
         return self.selector.demands(job, self._room_for)
 
     def _room_for(self, task: Task) -> int:
