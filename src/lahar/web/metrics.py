@@ -82,6 +82,11 @@ def scheduler_metrics(stats: Stats) -> Iterator[Metric]:
         "Decisions to evict.",
         stats.counts.get("eviction transactions", 0),
     )
+    yield CounterMetricFamily(
+        "lahar_missed_wake_ups_total",
+        "Jobs that only the periodic retry started, because no queueing hint woke them.",
+        stats.counts.get("missed wake-ups", 0),
+    )
     results = {"scheduled": "binds", "error": "refused binds"}
     yield family(
         "volcano_schedule_attempts_total",
