@@ -111,7 +111,7 @@ def pod_of(row: Row, name: str) -> Object:
 
 def run(nodes: list[Row], pods: list[Row], policy: str, seed: int) -> Result:
     started, rng = time.process_time(), random.Random(seed)
-    scheduler = Scheduler(parse_config(CONFIG % POLICIES[policy]), narrate=False)
+    scheduler = Scheduler(parse_config(CONFIG % POLICIES[policy]), write_status=False)
     scheduler.observe(make(SCHEDULING, "Queue", "default", {}), 0)
     # Ties go by name, so the names carry the shuffled order.
     shuffled = {f"n{n:05}": row for n, row in enumerate(rng.sample(nodes, len(nodes)))}

@@ -236,10 +236,12 @@ def inputs_of(*objects):
 class Cluster:
     """A simulation, and the questions of the acceptance cases. NAME is a job or a pod."""
 
-    def __init__(self, inputs, config=None, *, narrate=True, validate=True, **options):
+    def __init__(self, inputs, config=None, *, write_status=True, validate=True, **options):
         setting = None if config is None else Setting(config, "config")
-        self.simulation = Simulation(inputs, setting, narrate=narrate, validate=validate, **options)
-        self._scheduler_options = {"narrate": narrate, "validate": validate}
+        self.simulation = Simulation(
+            inputs, setting, write_status=write_status, validate=validate, **options
+        )
+        self._scheduler_options = {"write_status": write_status, "validate": validate}
         self._report = None
 
     def submit(self, *objects):

@@ -19,12 +19,14 @@ def header(case, key):
 @pytest.mark.parametrize(
     "case", sorted(FOLDER.rglob("*.yaml")), ids=lambda case: f"{case.parent.name}/{case.stem}"
 )
-def test_case_holds_and_narration_changes_nothing(case):
+def test_case_holds_and_writing_status_changes_nothing(case):
     until = [*header(case, "until"), "600s"][0]
-    quiet, narrated = (Cluster(read_objects([case]), narrate=on).run(until) for on in (False, True))
+    quiet, written = (
+        Cluster(read_objects([case]), write_status=on).run(until) for on in (False, True)
+    )
 
     names = {name: getattr(quiet, name) for name in QUESTIONS.split()} | {"never": NEVER}
     expectations = header(case, "expect")
     assert expectations
     assert [each for each in expectations if not eval(each, names)] == []
-    assert narrated.runs() == quiet.runs()
+    assert written.runs() == quiet.runs()

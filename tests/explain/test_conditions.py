@@ -117,7 +117,7 @@ def test_an_estimate_with_no_proviso_is_kept_when_limits_are_true():
 def test_explaining_changes_no_decision(seed):
     work = random_work(random.Random(seed), spread=600)
     options = {"config": GANG_BREAKING, "validate": False}
-    loud, quiet = (simulate(work, narrate=each, **options) for each in (True, False))
+    loud, quiet = (simulate(work, write_status=each, **options) for each in (True, False))
     assert loud.runs() == quiet.runs()
     assert len(loud.runs()) >= 10
 
@@ -125,6 +125,6 @@ def test_explaining_changes_no_decision(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_estimate_of_lahar_explain_is_exact_when_limits_are_true(seed):
     work = random_work(random.Random(seed), spread=0)
-    sim = simulate(work, validate=False, narrate=False)
+    sim = simulate(work, validate=False, write_status=False)
     last = max(sim.report.jobs, key=lambda row: row.started or 0)
     assert about(last.job, work)["startsIn"] == last.started > 0

@@ -71,7 +71,9 @@ def test_it_names_the_evictions_that_a_simulation_of_a_snapshot_makes(seed):
     snapshot.add(header(sim.unix_now, world.config), "snapshot")
     for entry in stored(sim):
         snapshot.add(redact(type(entry.obj), entry.manifest), "snapshot")
-    expected = Cluster(snapshot, validate=False, narrate=False).run(SHORTEST_LOOK + 60).evicted()
+    expected = (
+        Cluster(snapshot, validate=False, write_status=False).run(SHORTEST_LOOK + 60).evicted()
+    )
 
     named = {name for each in dry_run(sim, world.config) for name in each.victims}
     assert named == {name.rpartition("/")[2] for name in expected}

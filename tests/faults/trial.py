@@ -55,7 +55,7 @@ class Trial:
         self.submissions = random_workloads(rng, self.features, endless, contested=contested)
         self.config = random_config(rng, self.features)
         self._options = {
-            "narrate": rng.random() < (0.6 if self._calm else 0.2),
+            "write_status": rng.random() < (0.6 if self._calm else 0.2),
             "validate": validate,
         }
         self.vetoed = VETOED if rng.random() < 0.15 else set()
@@ -129,7 +129,7 @@ class Trial:
             if self.rng.random() < 0.7:
                 standstill.check_a_restart_changes_nothing(self, held)
                 self._come_to_rest()
-        if self._options["narrate"]:
+        if self._options["write_status"]:
             self.tell("an autoscaler adds nodes")
             standstill.check_an_autoscaler_is_called(self)
 
@@ -176,7 +176,7 @@ class Trial:
         def successor():
             if isinstance(decider, Scheduler):
                 return Scheduler(self.config, **self._options)
-            return Controllers(narrate=self._options["narrate"])
+            return Controllers(narrate=self._options["write_status"])
 
         weather = self._weather or random_weather(self.rng)
         options = {"rng": self.rng, "weather": weather, "successor": successor}

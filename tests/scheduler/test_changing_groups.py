@@ -31,7 +31,7 @@ def operators_group(**options):
     return [group, *(pod(f"g-{n}", group="g", gpus=4, **options) for n in range(2))]
 
 
-@pytest.mark.parametrize("narrate", [True, False])
+@pytest.mark.parametrize("write_status", [True, False])
 @pytest.mark.parametrize("restart", [False, True], ids=["", "after a restart"])
 @pytest.mark.parametrize(
     "fate",
@@ -41,8 +41,10 @@ def operators_group(**options):
         pytest.param({"schedulingGates": [{"name": "wait"}]}, id="never ran"),
     ],
 )
-def test_a_group_whose_pods_are_gone_is_charged_nothing(fate, restart, narrate):
-    sim = cluster(node("n1", gpus=16), TEAM, operators_group(delete_at=50, **fate), narrate=narrate)
+def test_a_group_whose_pods_are_gone_is_charged_nothing(fate, restart, write_status):
+    sim = cluster(
+        node("n1", gpus=16), TEAM, operators_group(delete_at=50, **fate), write_status=write_status
+    )
     sim.run(100)
     if restart:
         sim.restart_scheduler()

@@ -107,19 +107,19 @@ def test_a_job_that_restarts_without_pause_is_stopped_by_name():
     policies = [{"event": "PodFailed", "action": "RestartJob"}]
     failing = job("a", run_for="100ms", exit_code=1, policies=policies, spec={"maxRetry": 10**9})
     with pytest.raises(InputError, match="pod default/a-w-0 was started 1,000 times"):
-        simulate(node("n1"), failing, validate=False, narrate=False)
+        simulate(node("n1"), failing, validate=False, write_status=False)
 
 
 def test_a_replica_that_is_evicted_again_and_again_does_not_keep_a_run_going():
     service = workload("ReplicaSet", "w")
     service["spec"]["template"]["metadata"]["annotations"] = {"lahar.dev/evict-after": "1h"}
-    assert simulate(node("n1"), service, validate=False, narrate=False).simulation.cut_short
+    assert simulate(node("n1"), service, validate=False, write_status=False).simulation.cut_short
 
 
 def test_a_replica_that_its_node_always_rejects_is_stopped_by_name():
     rejecting = node("n1", annotations={"lahar.dev/kubelet": "rejecting"})
     with pytest.raises(InputError, match="stuck at"):
-        simulate(rejecting, workload("ReplicaSet", "w"), validate=False, narrate=False)
+        simulate(rejecting, workload("ReplicaSet", "w"), validate=False, write_status=False)
 
 
 def test_a_nomination_in_the_input_is_kept():

@@ -50,10 +50,10 @@ class Scheduler:
         scheduler_names: Collection[str] = ("volcano",),
         default_queue: str = scheduling.DEFAULT_QUEUE,
         node_selector: Collection[tuple[str, str]] = (),
-        narrate: bool = True,
+        write_status: bool = True,
         validate: bool = False,
     ) -> None:
-        """Without `narrate`, writes that only inform are left out; decisions are the same."""
+        """Without `write_status`, writes that only inform are left out; decisions are the same."""
         self.cluster = Cluster()
         self._intake = Intake(self.cluster, scheduler_names, default_queue, node_selector)
         self._lone_pods = LonePods(self.cluster, scheduler_names)
@@ -63,8 +63,10 @@ class Scheduler:
         self.meter = Meter()
         self._timers = Timers()
         self.nominations = Nominations(self.cluster)
-        self._dispatcher = Dispatcher(self.cluster, self._timers, self.nominations, narrate=narrate)
-        self._reporter = Reporter(self.cluster, self._timers, narrate=narrate)
+        self._dispatcher = Dispatcher(
+            self.cluster, self._timers, self.nominations, write_status=write_status
+        )
+        self._reporter = Reporter(self.cluster, self._timers, write_status=write_status)
         self._evictions = Evictions(self.cluster)
         self._checker: Checker | None = None
         if validate:

@@ -45,7 +45,7 @@ class Simulation:
         node_selector: Collection[tuple[str, str]] = (),
         inherit_owner_annotations: bool = True,
         start: float | None = None,
-        narrate: bool = False,
+        write_status: bool = False,
         validate: bool = False,
         link: Callable[[Decider, Store, ApiServer], Link] = Link,
     ) -> None:
@@ -81,13 +81,13 @@ class Simulation:
             scheduler_names=names,
             default_queue=default_queue,
             node_selector=node_selector,
-            narrate=narrate,
+            write_status=write_status,
             validate=validate,
         )
         controllers = Controllers(
             scheduler_names=names,
             inherit_owner_annotations=inherit_owner_annotations,
-            narrate=narrate,
+            narrate=write_status,
         )
         self.links = [link(each, self.store, self.server) for each in (controllers, scheduler)]
         for offset, parsed in later:

@@ -25,7 +25,7 @@ class Contest(NamedTuple):
 
 def contest(rng, objects, actions, tiers, *, rules, most=3, rigid=True, queue="default"):
     """Fill the cluster, drop the pods that found no room, and send the claimant in."""
-    sim = cluster(objects, config=config("allocate", *tiers), narrate=False).run_for(1)
+    sim = cluster(objects, config=config("allocate", *tiers), write_status=False).run_for(1)
     for each in sim.all(Pod):
         if not each.spec.node_name:
             sim.delete(Pod, each.key)

@@ -47,7 +47,7 @@ def test_a_gang_takes_up_to_its_fair_half_of_a_full_cluster(seed):
         gang("claimant", wanted, gpus=1, queue="a", at=5),
         config=config(f"allocate, {action}", *tiers),
         until=60,
-        narrate=False,
+        write_status=False,
     )
 
     assert sim.running("claimant") == wanted

@@ -70,7 +70,7 @@ def test_the_first_holder_starts_within_one_run_time_or_two_if_ends_are_unknown(
     bound = ARRIVAL + (0 if urgent else WAITING_TIME) + LONGEST_RUN * (1 if limits == 1 else 2)
     flood = stream(rng, small, count, bound, limits=limits, queues=["team"])
 
-    sim = simulate(objects, flood, big, config=configuration, until=bound, narrate=False)
+    sim = simulate(objects, flood, big, config=configuration, until=bound, write_status=False)
 
     assert sim.started("big") <= bound
 
@@ -87,7 +87,7 @@ def test_each_holder_ahead_adds_at_most_one_run_time(seed):
     until = max(bounds.values())
     flood = stream(rng, small, count, until, limits=1, queues=["team"])
 
-    sim = simulate(objects, flood, bigs, config=configuration, until=until, narrate=False)
+    sim = simulate(objects, flood, bigs, config=configuration, until=until, write_status=False)
 
     assert [name for name in names if sim.started(name) > bounds[name]] == []
 
@@ -103,7 +103,7 @@ def two_queues(rng, shares, count, *, until, limits, senders):
         job("big", pods=count // 2, gpus=4, at=ARRIVAL, queue="team", annotations=marks),
         config=config("enqueue, allocate", "priority gang", ["predicates", shares, "binpack"]),
         until=until,
-        narrate=False,
+        write_status=False,
     )
 
 
@@ -133,7 +133,7 @@ def test_honest_backfill_never_delays_the_first_holder_beyond_its_estimate(seed)
     objects, configuration, small, large, count = random_setting(rng)
     big = job("big", *large, at=ARRIVAL, queue="team", priority=1)
     flood = stream(rng, small, count, ARRIVAL + LONGEST_RUN, limits=1, queues=["team"])
-    sim = simulate(objects, flood, big, config=configuration, until=ARRIVAL, narrate=False)
+    sim = simulate(objects, flood, big, config=configuration, until=ARRIVAL, write_status=False)
 
     promised = sim.started("big")
     while sim.started("big") == NEVER:

@@ -23,7 +23,7 @@ def run(seed, until=400, **options):
 @pytest.mark.parametrize("seed", range(20))
 def test_with_no_new_input_evictions_stop(seed):
     world = random_world(seed, endless=1, evicting=True)
-    sim = simulate(*world.objects, config=world.config, until=700, narrate=False)
+    sim = simulate(*world.objects, config=world.config, until=700, write_status=False)
     evicted = sim.evicted()
 
     assert sim.run(1000).evicted() == evicted, sim.evicted()[-3:]
@@ -32,7 +32,7 @@ def test_with_no_new_input_evictions_stop(seed):
 @pytest.mark.parametrize("seed", range(70, 80))
 def test_once_all_work_has_ended_no_job_that_fits_is_left_waiting(seed):
     world = random_world(seed, endless=0)
-    sim = simulate(*world.objects, config=world.config, until=3000, narrate=False)
+    sim = simulate(*world.objects, config=world.config, until=3000, write_status=False)
 
     assert [run.pod for run in sim.runs() if run.end is None] == []
     for each in sim.report.jobs:
@@ -41,8 +41,8 @@ def test_once_all_work_has_ended_no_job_that_fits_is_left_waiting(seed):
 
 
 @pytest.mark.parametrize("seed", range(30, 38))
-def test_neither_narration_nor_the_checker_changes_a_decision(seed):
-    assert run(seed).runs() == run(seed, narrate=False, validate=False).runs()
+def test_neither_writing_status_nor_the_checker_changes_a_decision(seed):
+    assert run(seed).runs() == run(seed, write_status=False, validate=False).runs()
 
 
 @pytest.mark.slow
@@ -64,7 +64,7 @@ def test_the_hash_seed_changes_no_decision():
 @pytest.mark.parametrize("seed", range(45, 60))
 def test_a_fresh_scheduler_finds_nothing_to_do_that_the_running_one_overlooked(seed):
     world = random_world(seed)
-    sim = cluster(*world.objects, config=world.config, narrate=False)
+    sim = cluster(*world.objects, config=world.config, write_status=False)
 
     def look():
         # Where room is kept or held is the running scheduler's own choice.

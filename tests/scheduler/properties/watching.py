@@ -13,7 +13,7 @@ def objects_in(sim):
 
 def fresh_decisions(config, objects, now):
     """The binds and evictions of a scheduler that has no past, and so no cache."""
-    scheduler = Scheduler(parse_config(config), narrate=False, validate=True)
+    scheduler = Scheduler(parse_config(config), write_status=False, validate=True)
     for each in objects:
         scheduler.observe(each, now)
     return [write for write in scheduler.step(now).writes if isinstance(write, Bind | Evict)]

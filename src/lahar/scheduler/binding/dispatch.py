@@ -39,12 +39,12 @@ class Binding(NamedTuple):
 
 class Dispatcher:
     def __init__(
-        self, cluster: Cluster, timers: Timers, nominations: Nominations, *, narrate: bool
+        self, cluster: Cluster, timers: Timers, nominations: Nominations, *, write_status: bool
     ) -> None:
         self._cluster = cluster
         self._timers = timers
         self._nominations = nominations
-        self._narrate = narrate
+        self._write_status = write_status
         self._attempts: dict[Write, _Attempt] = {}
         self.writes: list[Write] = []
         self.counts: Counter[str] = Counter()
@@ -251,7 +251,7 @@ class Dispatcher:
             )
 
     def _tell(self, event: Event) -> None:
-        if self._narrate:
+        if self._write_status:
             self.writes.append(event)
 
 

@@ -79,10 +79,10 @@ class _Told:
 
 
 class Reporter:
-    def __init__(self, cluster: Cluster, timers: Timers, *, narrate: bool) -> None:
+    def __init__(self, cluster: Cluster, timers: Timers, *, write_status: bool) -> None:
         self._cluster = cluster
         self._timers = timers
-        self._narrate = narrate
+        self._write_status = write_status
         self._outbox = Outbox(timers)
         self._queues = QueueStatus(cluster.queues)
         self._changed: dict[Job, None] = {}
@@ -102,7 +102,7 @@ class Reporter:
 
     def note_cause(self, jobs: list[Job]) -> None:
         """These jobs now wait for another reason."""
-        if self._narrate:
+        if self._write_status:
             self._changed.update(dict.fromkeys(jobs))
 
     def forget(self, job: Job) -> None:
@@ -120,10 +120,10 @@ class Reporter:
                 told = self._told.get(job)
                 if told is None or told.uid != job.uid:
                     told = self._told[job] = _Told(job.uid)
-                if self._narrate:
+                if self._write_status:
                     self._follow_wait(job, told, story_of(job), now)
                 self._report_group(job, job.group, told, now)
-        if self._narrate:
+        if self._write_status:
             self._writes += map(self._outbox.send, self._queues.writes())
         if self._cluster.changes.faults:
             self._report_faults()
@@ -183,15 +183,15 @@ class Reporter:
 
     def _report_group(self, job: Job, group: PodGroup, told: _Told, now: float) -> None:
         status: Manifest = {"phase": job.phase}
-        shown: Manifest = {"phase": group.status.phase or ("" if self._narrate else "Pending")}
+        shown: Manifest = {"phase": group.status.phase or ("" if self._write_status else "Pending")}
         condition = None
-        if self._narrate:
+        if self._write_status:
             succeeded, failed = job.states[State.SUCCEEDED], job.states[State.FAILED]
             status |= {"running": job.running, "succeeded": succeeded, "failed": failed}
             shown = {name: getattr(group.status, name) for name in status}
         if job.pods_gone and job.phase == "Inqueue" and not (job.automatic or job.owner):
             condition = _pods_gone(group, told, now)
-        elif self._narrate:
+        elif self._write_status:
             condition = self._new_condition(job, group, told, now)
         # What was sent counts until the watch shows something newer.
         lagging = job in self._outbox.in_flight or told.version == group.metadata.resource_version

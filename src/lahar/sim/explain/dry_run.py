@@ -41,7 +41,7 @@ class DryRun:
         self.server = server = ApiServer(store, clock, names[0])
         Workloads(store, server, clock)
         Budgets(store, clock)
-        self.scheduler = Scheduler(stage.config, scheduler_names=names, narrate=False)
+        self.scheduler = Scheduler(stage.config, scheduler_names=names, write_status=False)
         controllers = Controllers(scheduler_names=names, narrate=False)
         self._links = [Link(each, store, server) for each in (controllers, self.scheduler)]
         Timeline(store, server, clock, []).apply([replace(o, delete_at=None) for o in objects])
