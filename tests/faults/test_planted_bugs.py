@@ -10,10 +10,10 @@ from lahar.cluster import cards, usable
 from lahar.cluster.intake import objects, pods
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
-from lahar.controllers.agenda import Agenda
 from lahar.controllers.groups import GroupController
 from lahar.controllers.jobs.lifecycle import Lifecycle
 from lahar.controllers.store import Store
+from lahar.controllers.workqueue import WorkQueue
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.cycle import placeholders
 from lahar.scheduler.cycle.partly_bound import PartlyBound
@@ -91,20 +91,20 @@ def a_deleted_job_is_remembered(patch):
 
 
 def an_eviction_uses_up_a_retry(patch):
-    store = Lifecycle._store
+    store = Lifecycle._write_phase
 
     def charging(self, decision, *rest):
         store(self, decision._replace(free=False), *rest)
 
-    patch.setattr(Lifecycle, "_store", charging)
+    patch.setattr(Lifecycle, "_write_phase", charging)
 
 
 def an_automatic_group_keeps_its_first_template(patch):
-    patch.setattr(GroupController, "_refresh", lambda *_: True)
+    patch.setattr(GroupController, "_update", lambda *_: True)
 
 
 def the_controllers_never_retry_a_write(patch):
-    patch.setattr(Agenda, "_retry", nothing)
+    patch.setattr(WorkQueue, "_retry", nothing)
 
 
 def the_controllers_miss_deletions(patch):

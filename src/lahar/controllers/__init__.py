@@ -1,1 +1,4 @@
-"""The controllers that turn Jobs and plain pods into PodGroups and pods."""
+"""The controllers for Jobs, PodGroups, Queues, CronJobs, JobFlows and HyperNodes.
+
+They do no I/O.
+"""

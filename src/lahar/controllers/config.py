@@ -22,7 +22,7 @@ class Level(NamedTuple):
 
 
 Chain = tuple[Level, ...]
-"""From tier 1 up."""
+"""The levels of one type of network, from tier 1 up."""
 
 
 class _Label(Model, frozen=True):
@@ -44,7 +44,7 @@ class _File(Model, frozen=True):
 
 
 def parse_discovery(text: str) -> tuple[Chain, ...]:
-    """One chain for each type of network; none if discovery is off."""
+    """Return one chain for each type of network, or none if discovery is off."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"it is longer than the limit of {MAX_LENGTH} characters")
     try:

@@ -1,4 +1,4 @@
-"""Jobs on a schedule."""
+"""The controller of Volcano CronJobs."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -10,45 +10,49 @@ from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Ref, seconds, timestamp
 from lahar.api.schedule import parse_schedule
 from lahar.api.writes import Delete
-from lahar.controllers.agenda import Agenda
 from lahar.controllers.dependents import Dependents
 from lahar.controllers.jobs.phases import COMPLETED, FAILED, FINAL
-from lahar.controllers.objects import amend, creation, owned_by
+from lahar.controllers.objects import creation, owned_by, send_patch
 from lahar.controllers.store import Store
+from lahar.controllers.workqueue import WorkQueue
 
 SCHEDULED_AT = "volcano.sh/cronjob-scheduled-timestamp"
 
 
 class CronJobController:
-    def __init__(self, store: Store, agenda: Agenda) -> None:
-        self._agenda = agenda
+    """Creates a Job at each scheduled time, and deletes finished Jobs beyond the history limits."""
+
+    def __init__(self, store: Store, workqueue: WorkQueue) -> None:
+        self._workqueue = workqueue
         self._crons = store.watch(CronJob, self._on_cron)
-        self._jobs = Dependents(store, agenda, self, CronJob)
+        self._jobs = Dependents(store, workqueue, self, CronJob)
         self._starting: dict[str, Ref] = {}
         """The last Job that each CronJob asked for."""
 
     def reconcile(self, key: str, now: float) -> None:
         cron = self._crons.get(key)
-        if cron is None or cron.metadata.deletion_timestamp or self._agenda.busy(cron.ref):
+        if cron is None or cron.metadata.deletion_timestamp or self._workqueue.in_flight(cron.ref):
             return
         jobs = self._jobs.of(cron)
         # The status is the only trace of a run once its Job is gone, so it is stored first.
-        if status := _status_patch(cron, jobs, self._jobs.departed(cron)):
-            amend(self._agenda, cron, {"status": status})
+        if status := _status_patch(cron, jobs, self._jobs.deleted(cron)):
+            send_patch(self._workqueue, cron, {"status": status})
             return
-        self._jobs.clear_departed(cron)
+        self._jobs.clear_deleted(cron)
         self._prune(cron, jobs.values())
-        if cron.spec.suspend or (key in self._starting and self._agenda.busy(self._starting[key])):
+        if cron.spec.suspend or (
+            key in self._starting and self._workqueue.in_flight(self._starting[key])
+        ):
             return
         try:
             schedule = parse_schedule(cron.spec.schedule, cron.spec.time_zone)
         except InputError as error:
-            self._agenda.warn(cron.ref, "InvalidSchedule", str(error))
+            self._workqueue.warn(cron.ref, "InvalidSchedule", str(error))
             return
         since = seconds(cron.status.last_schedule_time or cron.metadata.creation_timestamp, now)
         due, coming = schedule.around(since, now)
         if coming is not None:
-            self._agenda.wake_at(coming)
+            self._workqueue.requeue_at(coming)
         if due is not None:
             self._start(cron, jobs, due, now)
 
@@ -61,15 +65,15 @@ class CronJobController:
         deadline = spec.starting_deadline_seconds
         if deadline is not None and now - due >= deadline + 1:
             message = f"The run of {timestamp(due)} is past startingDeadlineSeconds"
-            self._agenda.warn(cron.ref, "MissSchedule", message)
+            self._workqueue.warn(cron.ref, "MissSchedule", message)
             return
         active = _active(jobs.values())
         if active and spec.concurrency_policy == "Forbid":
             message = "A run waits for the last to finish, as concurrencyPolicy is Forbid"
-            self._agenda.tell(cron.ref, "JobAlreadyActive", message)
+            self._workqueue.record_event(cron.ref, "JobAlreadyActive", message)
         elif active and spec.concurrency_policy == "Replace":
             for job in active:
-                self._agenda.send(Delete(job.ref), cron.ref)
+                self._workqueue.send(Delete(job.ref), cron.ref)
         else:
             own = spec.job_template.metadata
             local = datetime.fromtimestamp(due, ZoneInfo(spec.time_zone) if spec.time_zone else UTC)
@@ -80,7 +84,7 @@ class CronJobController:
                 "ownerReferences": owned_by(cron),
             }
             write = creation(target, metadata, {"spec": spec.job_template.spec})
-            self._agenda.send(write, cron.ref)
+            self._workqueue.send(write, cron.ref)
             self._starting[cron.key] = target
 
     def _prune(self, cron: CronJob, jobs: Iterable[Job]) -> None:
@@ -91,15 +95,15 @@ class CronJobController:
             (FAILED, cron.spec.failed_jobs_history_limit),
         ):
             for job in [job for job in kept if job.status.state.phase == phase][max(limit, 0) :]:
-                self._agenda.send(Delete(job.ref), cron.ref)
+                self._workqueue.send(Delete(job.ref), cron.ref)
 
     def _on_cron(self, old: CronJob | None, new: CronJob | None) -> None:
         cron = new or old
         assert cron
         if new is None:
             self._starting.pop(cron.key, None)
-            self._jobs.clear_departed(cron)
-        self._agenda.mark(self, cron.key)
+            self._jobs.clear_deleted(cron)
+        self._workqueue.enqueue(self, cron.key)
 
 
 def _active(jobs: Iterable[Job]) -> list[Job]:
@@ -110,7 +114,7 @@ def _active(jobs: Iterable[Job]) -> list[Job]:
     ]
 
 
-def _status_patch(cron: CronJob, jobs: dict[str, Job], departed: dict[str, Job]) -> Manifest:
+def _status_patch(cron: CronJob, jobs: dict[str, Job], deleted: dict[str, Job]) -> Manifest:
     patch: Manifest = {}
     status, active = cron.status, _active(jobs.values())
     if {job.metadata.uid for job in active} != {each.uid for each in status.active}:
@@ -119,7 +123,7 @@ def _status_patch(cron: CronJob, jobs: dict[str, Job], departed: dict[str, Job])
             head | {"namespace": meta.namespace, "name": meta.name, "uid": meta.uid}
             for meta in (job.metadata for job in active)
         ] or None
-    everyone = [*jobs.values(), *departed.values()]
+    everyone = [*jobs.values(), *deleted.values()]
     scheduled = max((_scheduled_at(cron, job) for job in everyone), default=0)
     if scheduled > seconds(status.last_schedule_time):
         patch["lastScheduleTime"] = timestamp(scheduled)
@@ -132,7 +136,7 @@ def _status_patch(cron: CronJob, jobs: dict[str, Job], departed: dict[str, Job])
 
 
 def _scheduled_at(cron: CronJob, job: Job) -> int:
-    """Zero for a Job that the schedule did not start."""
+    """Return the time that `job` was scheduled for, or 0 if the schedule did not start it."""
     try:
         moment = int(datetime.fromisoformat(job.metadata.annotations[SCHEDULED_AT]).timestamp())
     except (KeyError, ValueError):

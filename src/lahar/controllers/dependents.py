@@ -1,33 +1,33 @@
-"""The Jobs that CronJobs or JobFlows have made."""
+"""An index of Jobs by the CronJob or JobFlow that owns them."""
 
 from lahar.api.batch import Job
 from lahar.api.meta import Object, key_of
-from lahar.controllers.agenda import Agenda, Controller
 from lahar.controllers.objects import Index, owner_uid
 from lahar.controllers.store import Store
+from lahar.controllers.workqueue import Controller, WorkQueue
 
 
 class Dependents:
-    """Marks an owner when one of its Jobs comes, goes or changes phase."""
+    """Enqueues an owner when one of its Jobs is created, is deleted or changes phase."""
 
     def __init__(
-        self, store: Store, agenda: Agenda, controller: Controller, kind: type[Object]
+        self, store: Store, workqueue: WorkQueue, controller: Controller, kind: type[Object]
     ) -> None:
-        self._agenda, self._controller, self._kind = agenda, controller, kind
+        self._workqueue, self._controller, self._kind = workqueue, controller, kind
         self._owners = store.watch(kind)
         self._jobs: Index[Job] = Index()
-        self._departed: dict[str, dict[str, Job]] = {}
+        self._deleted: dict[str, dict[str, Job]] = {}
         store.watch(Job, self._on_job)
 
     def of(self, owner: Object) -> dict[str, Job]:
         return self._jobs[owner.metadata.uid]
 
-    def departed(self, owner: Object) -> dict[str, Job]:
-        """Jobs that are gone, kept until the owner's status tells what became of them."""
-        return self._departed.get(owner.metadata.uid, {})
+    def deleted(self, owner: Object) -> dict[str, Job]:
+        """Return the owner's deleted Jobs, which are kept until its status records them."""
+        return self._deleted.get(owner.metadata.uid, {})
 
-    def clear_departed(self, owner: Object) -> None:
-        self._departed.pop(owner.metadata.uid, None)
+    def clear_deleted(self, owner: Object) -> None:
+        self._deleted.pop(owner.metadata.uid, None)
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
         before = old and owner_uid(old, self._kind)
@@ -36,12 +36,12 @@ class Dependents:
             self._jobs.drop(before, old.metadata.name)
             owner = self._owners.get(_owner_key(old))
             if owner and owner.metadata.uid == before:
-                self._departed.setdefault(before, {})[old.metadata.name] = old
-                self._agenda.mark(self._controller, owner.key)
+                self._deleted.setdefault(before, {})[old.metadata.name] = old
+                self._workqueue.enqueue(self._controller, owner.key)
         if new and after:
             self._jobs.put(after, new.metadata.name, new)
             if old is None or before != after or _stage(old) != _stage(new):
-                self._agenda.mark(self._controller, _owner_key(new))
+                self._workqueue.enqueue(self._controller, _owner_key(new))
 
 
 def _owner_key(job: Job) -> str:

@@ -1,4 +1,4 @@
-"""HyperNodes made from node labels. Its keys are domains, written `label=value`."""
+"""Creates HyperNodes from node labels."""
 
 import itertools
 import re
@@ -11,24 +11,26 @@ from lahar.api.core import Node
 from lahar.api.meta import Manifest, Ref
 from lahar.api.scheduling import HyperNode, HyperNodeSpec
 from lahar.api.writes import Delete
-from lahar.controllers.agenda import Agenda
 from lahar.controllers.config import Chain, Level
-from lahar.controllers.objects import Index, amend, creation, suffix
+from lahar.controllers.objects import Index, creation, send_patch, suffix
 from lahar.controllers.store import Store
+from lahar.controllers.workqueue import WorkQueue
 
 SOURCE = "volcano.sh/network-topology-source"
 _NAME = re.compile(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*")
 
 
 class Discovery:
-    def __init__(self, store: Store, agenda: Agenda) -> None:
-        self._agenda = agenda
+    """Keeps one HyperNode for each topology domain. Its keys are domains, written `label=value`."""
+
+    def __init__(self, store: Store, workqueue: WorkQueue) -> None:
+        self._workqueue = workqueue
         self._nodes = store.watch(Node, self._on_node)
         self._hypernodes = store.watch(HyperNode, self._on_hypernode)
         self._chains: tuple[Chain, ...] = ()
         self._levels: dict[str, Level] = {}
         self._members: dict[str, Counter[str]] = {}
-        """By domain, the nodes and smaller domains in it, with how many chains say so."""
+        """By domain, its nodes and smaller domains, each with the number of links to it."""
         self._found: Index[HyperNode] = Index()
         """By domain, the HyperNodes that discovery has made, here or in Volcano."""
         self._names: dict[str, str] = {}
@@ -45,7 +47,7 @@ class Discovery:
         for node in self._nodes.values():
             self._on_node(None, node)
         for domain in self._found:
-            self._agenda.mark(self, domain)
+            self._workqueue.enqueue(self, domain)
 
     def reconcile(self, key: str, now: float) -> None:
         if not self._chains:
@@ -53,7 +55,7 @@ class Discovery:
         name = self._name(key) if key in self._members else None
         for other in self._found[key].values():
             if other.key != name and not other.metadata.deletion_timestamp:
-                self._agenda.send(Delete(other.ref), other.ref)
+                self._workqueue.send(Delete(other.ref), other.ref)
         if name is None:
             self._taken.discard(self._names.pop(key, ""))
             return
@@ -61,9 +63,9 @@ class Discovery:
         if hypernode is None:
             label, _, value = key.partition("=")
             target, labels = Ref(HyperNode, "", name), {SOURCE: "label", label: value}
-            self._agenda.send(creation(target, {"labels": labels}, {"spec": spec}), target)
+            self._workqueue.send(creation(target, {"labels": labels}, {"spec": spec}), target)
         elif hypernode.spec != msgspec.convert(spec, HyperNodeSpec):
-            amend(self._agenda, hypernode, {"spec": spec}, conditional=False)
+            send_patch(self._workqueue, hypernode, {"spec": spec}, conditional=False)
 
     def _spec(self, domain: str) -> Manifest:
         level = self._levels[domain.partition("=")[0]]
@@ -75,19 +77,22 @@ class Discovery:
         return {"tier": level.tier, "tierName": level.label, "members": listed}
 
     def _name(self, domain: str) -> str:
-        """Fixed once it is chosen, as a parent may have been written with it."""
+        """Return the name of the domain's HyperNode.
+
+        It never changes, as a parent may refer to it.
+        """
         if domain not in self._names:
             level = self._levels[domain.partition("=")[0]]
             prefix = f"hypernode-{level.fabric}-tier{level.tier}-"
             known = sorted(name for name in self._found[domain] if name.startswith(prefix))
-            fresh = (prefix + each for each in _endings(domain))
+            fresh = (prefix + each for each in _name_suffixes(domain))
             free = (n for n in fresh if n not in self._taken and n not in self._hypernodes)
             self._names[domain] = next(itertools.chain(known, free))
             self._taken.add(self._names[domain])
         return self._names[domain]
 
     def _links(self, node: Node) -> list[tuple[str, str]]:
-        """Each domain that `node` is in, with the member through which it is."""
+        """Return (domain, direct member) for each domain that contains `node`."""
         links = []
         for chain in self._chains:
             member, labels = node.key, node.metadata.labels
@@ -106,27 +111,27 @@ class Discovery:
             members = self._members.setdefault(domain, Counter())
             members[member] += 1
             if members[member] == 1:
-                self._agenda.mark(self, domain)
+                self._workqueue.enqueue(self, domain)
         for domain, member in before:
             members = self._members[domain]
             members[member] -= 1
             if not members[member]:
                 del members[member]
-                self._agenda.mark(self, domain)
+                self._workqueue.enqueue(self, domain)
             if not members:
                 del self._members[domain]
 
     def _on_hypernode(self, old: HyperNode | None, new: HyperNode | None) -> None:
         if old and (domain := _domain_of(old)):
             self._found.drop(domain, old.key)
-            self._agenda.mark(self, domain)
+            self._workqueue.enqueue(self, domain)
         if new and (domain := _domain_of(new)):
             self._found.put(domain, new.key, new)
-            self._agenda.mark(self, domain)
+            self._workqueue.enqueue(self, domain)
 
 
-def _endings(domain: str) -> Iterator[str]:
-    """Endings for the name of a domain's HyperNode, best first. Each shows the label's value."""
+def _name_suffixes(domain: str) -> Iterator[str]:
+    """Yield suffixes for the name of a domain's HyperNode, best first."""
     value = domain.partition("=")[2]
     if _NAME.fullmatch(value):
         yield value

@@ -10,11 +10,11 @@ from lahar.api.errors import InputError
 from lahar.api.flow import Flow, JobFlow, JobTemplate
 from lahar.api.meta import Manifest, Model, Ref, key_of, seconds, timestamp
 from lahar.api.writes import Delete
-from lahar.controllers.agenda import Agenda
 from lahar.controllers.dependents import Dependents
 from lahar.controllers.jobs import phases
-from lahar.controllers.objects import Index, amend, creation, difference, owned_by
+from lahar.controllers.objects import Index, creation, merge_patch, owned_by, send_patch
 from lahar.controllers.store import Store
+from lahar.controllers.workqueue import WorkQueue
 
 BY_FLOW = "volcano.sh/createdByJobFlow"
 BY_TEMPLATE = "volcano.sh/createdByJobTemplate"
@@ -31,26 +31,28 @@ _UNLISTED = ("Completing", "Terminating")
 _HISTORY_LENGTH = 100
 
 
-class _ProgressShape(Model, frozen=True):
+class _ProgressFields(Model, frozen=True):
     name: str = ""
     phase: str = ""
     running_histories: list[Manifest] = []
 
 
-class _StatusShape(Model, frozen=True):
-    """What is read back from a status. In a file, no CRD has checked it."""
+class _StatusFields(Model, frozen=True):
+    """The fields that are read back from a status. In a simulation, no CRD has validated them."""
 
-    state: _ProgressShape = _ProgressShape()
-    conditions: dict[str, _ProgressShape] = {}
-    job_status_list: list[_ProgressShape] = []
+    state: _ProgressFields = _ProgressFields()
+    conditions: dict[str, _ProgressFields] = {}
+    job_status_list: list[_ProgressFields] = []
 
 
 class FlowController:
-    def __init__(self, store: Store, agenda: Agenda) -> None:
-        self._agenda = agenda
+    """Creates each Job of a JobFlow once those that it depends on have completed."""
+
+    def __init__(self, store: Store, workqueue: WorkQueue) -> None:
+        self._workqueue = workqueue
         self._flows = store.watch(JobFlow, self._on_flow)
         self._templates = store.watch(JobTemplate, self._on_template)
-        self._jobs = Dependents(store, agenda, self, JobFlow)
+        self._jobs = Dependents(store, workqueue, self, JobFlow)
         self._users: Index[None] = Index()
         """The keys of the JobFlows that name each template."""
         self.endings: Counter[tuple[str, str]] = Counter()
@@ -58,29 +60,29 @@ class FlowController:
 
     def reconcile(self, key: str, now: float) -> None:
         flow = self._flows.get(key)
-        if flow is None or flow.metadata.deletion_timestamp or self._agenda.busy(flow.ref):
+        if flow is None or flow.metadata.deletion_timestamp or self._workqueue.in_flight(flow.ref):
             return
         try:
-            msgspec.convert(flow.status, _StatusShape)
+            msgspec.convert(flow.status, _StatusFields)
         except msgspec.ValidationError as error:
-            self._agenda.warn(flow.ref, "InvalidJobFlow", f"status: {error}")
+            self._workqueue.warn(flow.ref, "InvalidJobFlow", f"status: {error}")
             return
         jobs = self._jobs.of(flow)
-        status = _status(flow, jobs, self._jobs.departed(flow))
+        status = _status(flow, jobs, self._jobs.deleted(flow))
         # A finished Job may be deleted at any time, so its result is stored before it is used.
-        if patch := difference(flow.status, status):
-            amend(self._agenda, flow, {"status": patch})
+        if patch := merge_patch(flow.status, status):
+            send_patch(self._workqueue, flow, {"status": patch})
             return
-        self._jobs.clear_departed(flow)
+        self._jobs.clear_deleted(flow)
         if flow.phase == SUCCEED and flow.spec.job_retain_policy == "delete":
             for job in jobs.values():
                 if not job.metadata.deletion_timestamp:
-                    self._agenda.send(Delete(job.ref), flow.ref)
+                    self._workqueue.send(Delete(job.ref), flow.ref)
         elif flow.phase not in (SUCCEED, phases.FAILED):
             try:
                 _check(flow)
             except InputError as error:
-                self._agenda.warn(flow.ref, "InvalidJobFlow", str(error))
+                self._workqueue.warn(flow.ref, "InvalidJobFlow", str(error))
                 return
             completed = set(status.get("completedJobs", ()))
             for step in flow.spec.flows:
@@ -94,18 +96,22 @@ class FlowController:
         template = self._templates.get(key_of(namespace, step.name))
         if template is None:
             message = f"Waiting for JobTemplate {step.name}, which does not exist"
-            self._agenda.warn(flow.ref, "MissingTemplate", message)
+            self._workqueue.warn(flow.ref, "MissingTemplate", message)
             return
         if step.patch or (step.depends_on and step.depends_on.probe):
             message = f"Flow {step.name}: patch and dependsOn.probe have no effect, as in Volcano"
-            self._agenda.warn(flow.ref, "Unsupported", message)
-        marks = {
+            self._workqueue.warn(flow.ref, "Unsupported", message)
+        labels = {
             BY_FLOW: f"{namespace}.{flow.metadata.name}",
             BY_TEMPLATE: f"{namespace}.{step.name}",
         }
-        metadata = {"labels": marks, "annotations": dict(marks), "ownerReferences": owned_by(flow)}
+        metadata = {
+            "labels": labels,
+            "annotations": dict(labels),
+            "ownerReferences": owned_by(flow),
+        }
         target = Ref(Job, namespace, _job_name(flow, step.name))
-        self._agenda.send(creation(target, metadata, {"spec": template.spec}), flow.ref)
+        self._workqueue.send(creation(target, metadata, {"spec": template.spec}), flow.ref)
 
     def _on_flow(self, old: JobFlow | None, new: JobFlow | None) -> None:
         if old and new and old.phase != new.phase and new.phase in (SUCCEED, phases.FAILED):
@@ -114,23 +120,23 @@ class FlowController:
             for step in old.spec.flows:
                 self._users.drop(key_of(old.metadata.namespace, step.name), old.key)
             if new is None:
-                self._jobs.clear_departed(old)
+                self._jobs.clear_deleted(old)
         if new:
             for step in new.spec.flows:
                 self._users.put(key_of(new.metadata.namespace, step.name), new.key, None)
-            self._agenda.mark(self, new.key)
+            self._workqueue.enqueue(self, new.key)
 
     def _on_template(self, old: JobTemplate | None, new: JobTemplate | None) -> None:
         if new and not old:
             for key in self._users[new.key]:
-                self._agenda.mark(self, key)
+                self._workqueue.enqueue(self, key)
 
 
 class TemplateController:
     """Lists in each JobTemplate's status the Jobs that were made from it."""
 
-    def __init__(self, store: Store, agenda: Agenda) -> None:
-        self._agenda = agenda
+    def __init__(self, store: Store, workqueue: WorkQueue) -> None:
+        self._workqueue = workqueue
         self._templates = store.watch(JobTemplate, self._on_template)
         self._jobs: Index[None] = Index()
         store.watch(Job, self._on_job)
@@ -138,25 +144,25 @@ class TemplateController:
     def reconcile(self, key: str, now: float) -> None:
         template, names = self._templates.get(key), sorted(self._jobs[key])
         if template and names != sorted(template.status.job_depends_on_list):
-            amend(self._agenda, template, {"status": {"jobDependsOnList": names or None}})
+            send_patch(self._workqueue, template, {"status": {"jobDependsOnList": names or None}})
 
     def _on_template(self, old: JobTemplate | None, new: JobTemplate | None) -> None:
         if new:
-            self._agenda.mark(self, new.key)
+            self._workqueue.enqueue(self, new.key)
 
     def _on_job(self, old: Job | None, new: Job | None) -> None:
         before, after = _template_of(old), _template_of(new)
         if old and before and before != after:
             self._jobs.drop(before, old.metadata.name)
-            self._agenda.mark(self, before)
+            self._workqueue.enqueue(self, before)
         if new and after and before != after:
             self._jobs.put(after, new.metadata.name, None)
-            self._agenda.mark(self, after)
+            self._workqueue.enqueue(self, after)
 
 
 def _template_of(job: Job | None) -> str | None:
-    mark = job and job.metadata.labels.get(BY_TEMPLATE)
-    return key_of(job.metadata.namespace, mark.partition(".")[2]) if job and mark else None
+    label = job and job.metadata.labels.get(BY_TEMPLATE)
+    return key_of(job.metadata.namespace, label.partition(".")[2]) if job and label else None
 
 
 def _job_name(flow: JobFlow, step: str) -> str:
@@ -168,6 +174,7 @@ def _targets(step: Flow) -> tuple[str, ...]:
 
 
 def _check(flow: JobFlow) -> None:
+    """Raise InputError if the dependencies name an unknown flow or form a cycle."""
     needs = {step.name: _targets(step) for step in flow.spec.flows}
     for name, targets in needs.items():
         if unknown := [target for target in targets if target not in needs]:
@@ -178,10 +185,13 @@ def _check(flow: JobFlow) -> None:
         raise InputError(f"dependsOn has a cycle: {', '.join(error.args[1])}") from None
 
 
-def _status(flow: JobFlow, jobs: dict[str, Job], departed: dict[str, Job]) -> Manifest:
-    """A Job that is gone stays in it if it had finished, and is run again otherwise."""
+def _status(flow: JobFlow, jobs: dict[str, Job], deleted: dict[str, Job]) -> Manifest:
+    """Return the JobFlow's status.
+
+    A deleted Job stays in it only if it finished; others run again.
+    """
     stored = flow.status.get("conditions") or {}
-    known = stored | {name: _condition(job, stored) for name, job in (departed | jobs).items()}
+    known = stored | {name: _condition(job, stored) for name, job in (deleted | jobs).items()}
     conditions = {
         name: condition
         for name, condition in sorted(known.items())
@@ -192,7 +202,7 @@ def _status(flow: JobFlow, jobs: dict[str, Job], departed: dict[str, Job]) -> Ma
         if (phase := condition.get("phase") or phases.PENDING) not in _UNLISTED:
             status.setdefault(_LISTS.get(phase, "unKnowJobs"), []).append(name)
     entries = {entry.get("name"): entry for entry in flow.status.get("jobStatusList") or ()}
-    for name, job in sorted((departed | jobs).items()):
+    for name, job in sorted((deleted | jobs).items()):
         entries[name] = _entry(job, entries.get(name, {}))
     status |= {"conditions": conditions, "jobStatusList": list(entries.values())}
     status["state"] = {"phase": _phase(flow, status)}
@@ -212,14 +222,17 @@ def _phase(flow: JobFlow, status: Manifest) -> str:
 
 
 def _condition(job: Job, stored: Manifest) -> Manifest:
-    """As of the Job's last change of phase, so that its counts cause no write of their own."""
+    """Return the Job's entry in `status.conditions`.
+
+    To save writes, it changes only with the phase.
+    """
     status, old = job.status, stored.get(job.metadata.name) or {}
     phase = status.state.phase or phases.PENDING
     if old.get("phase") == phase:
         return old
     condition = {
         "phase": phase,
-        "createTime": _second(job),
+        "createTime": _timestamp(job),
         "runningDuration": status.running_duration,
         "taskStatusCount": msgspec.to_builtins(status.task_status_count),
     }
@@ -227,24 +240,25 @@ def _condition(job: Job, stored: Manifest) -> Manifest:
 
 
 def _entry(job: Job, old: Manifest) -> Manifest:
+    """Return the Job's entry in `status.jobStatusList`."""
     phase = job.status.state.phase or phases.PENDING
     if old.get("state") == phase:
         return old
-    changed = _second(job, changed=True)
+    changed = _timestamp(job, changed=True)
     history = list(old.get("runningHistories") or ())[1 - _HISTORY_LENGTH :]
     if history:
         history[-1] = history[-1] | {"endTimestamp": changed}
     entry = {
         "name": job.metadata.name,
         "state": phase,
-        "startTimestamp": _second(job),
+        "startTimestamp": _timestamp(job),
         "restartCount": job.status.retry_count,
         "runningHistories": [*history, {"state": phase, "startTimestamp": changed}],
     }
     return entry | {"endTimestamp": changed} if phase in phases.FINAL else entry
 
 
-def _second(job: Job, *, changed: bool = False) -> str:
-    """When it was created, or when its phase last `changed`."""
+def _timestamp(job: Job, *, changed: bool = False) -> str:
+    """Return when the Job was created, or when its phase last `changed`, to the second."""
     moment = job.status.state.last_transition_time if changed else None
     return timestamp(int(seconds(moment or job.metadata.creation_timestamp)))

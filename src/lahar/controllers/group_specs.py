@@ -1,4 +1,4 @@
-"""What an automatic PodGroup takes from a pod and the pod's owner."""
+"""The fields that an automatic PodGroup inherits from a pod and the pod's owner."""
 
 import re
 from collections.abc import Collection
@@ -19,8 +19,11 @@ TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
 TOPOLOGY_TIER = "volcano.sh/network-topology-highest-tier"
 
 
-def taken_from(pod: Pod, owner: Object | None, size: int) -> Manifest:
-    """The labels, annotations and spec of a gang of `size`. What the pod leaves open is absent."""
+def desired_fields(pod: Pod, owner: Object | None, size: int) -> Manifest:
+    """Return the labels, annotations and spec for a PodGroup of `size` pods like `pod`.
+
+    Fields that the pod does not set are left out.
+    """
     meta = pod.metadata
     annotations = _inheritable(owner.metadata.annotations) if owner else {}
     usage = {resource: value * size for resource, value in quota_usage(pod.spec).items()}
@@ -35,8 +38,8 @@ def taken_from(pod: Pod, owner: Object | None, size: int) -> Manifest:
     )
 
 
-def held_by(group: PodGroup) -> Manifest:
-    """The same fields as `taken_from` gives, as the group has them."""
+def current_fields(group: PodGroup) -> Manifest:
+    """Return the group's current values of the fields that `desired_fields` sets."""
     spec, topology = group.spec, group.spec.network_topology
     return _parts(
         _subset(group.metadata.labels, INHERITED_LABELS),
@@ -50,6 +53,7 @@ def held_by(group: PodGroup) -> Manifest:
 
 
 def count(text: str) -> int | None:
+    """Parse a number from 0 to MAX_REPLICAS. Return None for any other text."""
     return int(text) if re.fullmatch("[0-9]{1,6}", text) and int(text) <= MAX_REPLICAS else None
 
 
@@ -80,5 +84,5 @@ def _inheritable(annotations: dict[str, str]) -> dict[str, str]:
     }
 
 
-def _subset(marks: dict[str, str], names: Collection[str]) -> dict[str, str]:
-    return {name: marks[name] for name in names if name in marks}
+def _subset(values: dict[str, str], names: Collection[str]) -> dict[str, str]:
+    return {name: values[name] for name in names if name in values}

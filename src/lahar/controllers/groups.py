@@ -16,12 +16,12 @@ from lahar.api.pod import Pod
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.api.templates import MAX_REPLICAS
 from lahar.api.writes import Delete
-from lahar.controllers.agenda import Agenda, Ticket
-from lahar.controllers.group_specs import MIN_MEMBER, count, held_by, taken_from
-from lahar.controllers.objects import Index, amend, creation, difference, owned_by
+from lahar.controllers.group_specs import MIN_MEMBER, count, current_fields, desired_fields
+from lahar.controllers.objects import Index, creation, merge_patch, owned_by, send_patch
 from lahar.controllers.store import Store
+from lahar.controllers.workqueue import Expectation, WorkQueue
 
-OWNER_PATIENCE = 2.0
+OWNER_TIMEOUT = 2.0
 """How long a pod waits for the watch to show its owner, who may set the size of its gang."""
 
 _PREFIX = "podgroup-"
@@ -30,21 +30,24 @@ _FIXED_IN_A_POD = ("minResources", "priorityClassName")
 
 
 class GroupController:
-    """Its keys are those of the PodGroups."""
+    """Creates a PodGroup for pods that have none, and annotates them with its name.
+
+    Its keys are those of the PodGroups.
+    """
 
     def __init__(
-        self, store: Store, agenda: Agenda, scheduler_names: Collection[str], *, inherit: bool
+        self, store: Store, workqueue: WorkQueue, scheduler_names: Collection[str], *, inherit: bool
     ) -> None:
-        self._agenda, self._scheduler_names, self._inherit = agenda, scheduler_names, inherit
+        self._workqueue, self._scheduler_names, self._inherit = workqueue, scheduler_names, inherit
         self._groups = store.watch(PodGroup, self._on_group)
         self._members: Index[Pod] = Index()
-        """Those that have not ended and are not being deleted."""
-        self._unmarked: Index[Pod] = Index()
-        """Members that have yet to be sent their annotation."""
+        """By group, the pods that have not finished and are not terminating."""
+        self._unannotated: Index[Pod] = Index()
+        """By group, the members that still need the group-name annotation."""
         self._owners: dict[str, Object] = {}
         self._newest: dict[str, Pod] = {}
-        self._taken: dict[str, bytes] = {}
-        """What each group last took from a pod, as JSON, which is compact."""
+        self._last_applied: dict[str, bytes] = {}
+        """By group, the fields last applied from a pod, as JSON to save memory."""
         store.watch(Pod, self._on_pod)
         for kind in _OWNERS:
             store.watch(kind, self._on_owner)
@@ -52,25 +55,25 @@ class GroupController:
     def reconcile(self, key: str, now: float) -> None:
         group, owner = self._groups.get(key), self._owners.get(key)
         if group is None:
-            self._taken.pop(key, None)
+            self._last_applied.pop(key, None)
         if not self._members[key]:
             self._newest.pop(key, None)
             idle = isinstance(owner, ReplicaSet | StatefulSet) and owner.spec.replicas == 0
             if idle and group and not group.metadata.deletion_timestamp:
-                self._agenda.send(Delete(group.ref), group.ref)
+                self._workqueue.send(Delete(group.ref), group.ref)
             return
         pod = self._newest[key]
-        deadline = _created(pod) + OWNER_PATIENCE
+        deadline = _created(pod) + OWNER_TIMEOUT
         if self._inherit and owner is None and _has_watched_owner(pod) and now < deadline:
-            self._agenda.wake_at(deadline)
+            self._workqueue.requeue_at(deadline)
             return
         try:
             if group is None:
                 self._create(key, pod, owner)
-            elif not self._refresh(group, pod, owner):
+            elif not self._update(group, pod, owner):
                 return  # a new pod must not be scheduled by what an older one asked for
         except InputError as error:
-            self._agenda.warn(pod.ref, "PodGroupError", str(error))
+            self._workqueue.warn(pod.ref, "PodGroupError", str(error))
             return
         self._annotate(key)
 
@@ -88,80 +91,96 @@ class GroupController:
         }
         target = Ref(PodGroup, meta.namespace, key.rpartition("/")[2])
         write = creation(target, metadata, {"spec": {"queue": DEFAULT_QUEUE} | wanted["spec"]})
-        self._agenda.send(write, pod.ref, reason="PodGroupError", then=self._noting(key, wanted))
+        self._workqueue.send(
+            write, pod.ref, reason="PodGroupError", on_done=self._record_applied(key, wanted)
+        )
         if owner and keys.POD_QUEUE in owner.metadata.annotations and "queue" not in wanted["spec"]:
             problem = f"{keys.POD_QUEUE} has no effect here; put it on the pod template"
-            self._agenda.warn(owner.ref, "PodGroupError", problem)
+            self._workqueue.warn(owner.ref, "PodGroupError", problem)
 
-    def _refresh(self, group: PodGroup, pod: Pod, owner: Object | None) -> bool:
-        """Write what has changed in the pods or their owner. Returns whether nothing has."""
+    def _update(self, group: PodGroup, pod: Pod, owner: Object | None) -> bool:
+        """Patch the group with what changed in its pod or owner.
+
+        Return True if it was up to date.
+        """
         key, size = group.key, max(group.spec.min_member, 1)
         wanted = self._wanted(pod, owner, size)
         encoded, resized = msgspec.json.encode(wanted), wanted["spec"]["minMember"] != size
-        if self._taken.get(key) == encoded and not resized:
+        if self._last_applied.get(key) == encoded and not resized:
             return True
-        held = held_by(group)
-        if key in self._taken:
-            before = msgspec.json.decode(self._taken[key])
-        elif equal := self._as_new_and_followed(key, held, owner):
+        current = current_fields(group)
+        if key in self._last_applied:
+            before = msgspec.json.decode(self._last_applied[key])
+        elif equal := self._break_tie(key, current, owner):
             self._newest[key] = equal
             before = wanted = self._wanted(equal, owner, size)
         else:
-            before = _presumed(held, wanted, younger=_created(pod) > _created(group))
+            before = _guess_last_applied(current, wanted, younger=_created(pod) > _created(group))
         if resized:
             before["spec"] |= {"minMember": size, "minResources": None}
-        patch = _patch(before, wanted, held)
+        patch = _patch(before, wanted, current)
         if patch:
-            amend(self._agenda, group, patch, conditional=False, then=self._noting(key, wanted))
+            send_patch(
+                self._workqueue,
+                group,
+                patch,
+                conditional=False,
+                on_done=self._record_applied(key, wanted),
+            )
         else:
-            self._taken[key] = msgspec.json.encode(wanted)
+            self._last_applied[key] = msgspec.json.encode(wanted)
         return not patch
 
-    def _as_new_and_followed(self, key: str, held: Manifest, owner: Object | None) -> Pod | None:
-        """Creation times are whole seconds, so after a restart the group itself breaks a tie."""
-        newest, size = self._newest[key], held["spec"].get("minMember", 1)
-        if self._unmarked[key]:
+    def _break_tie(self, key: str, current: Manifest, owner: Object | None) -> Pod | None:
+        """Return a pod, created in the same second as the newest, whose fields the group has.
+
+        Creation times are whole seconds, so after a restart this tells which pod was the newest.
+        """
+        newest, size = self._newest[key], current["spec"].get("minMember", 1)
+        if self._unannotated[key]:
             return None
         for pod in self._members[key].values():
             if _created(pod) == _created(newest):
                 wanted = self._wanted(pod, owner, size)
-                if wanted | {"spec": {"queue": DEFAULT_QUEUE} | wanted["spec"]} == held:
+                if wanted | {"spec": {"queue": DEFAULT_QUEUE} | wanted["spec"]} == current:
                     return pod
         return None
 
-    def _noting(self, key: str, wanted: Manifest) -> Callable[[Ticket], None]:
-        def note(ticket: Ticket) -> None:
-            if ticket.refusal is None:
-                self._taken[key] = msgspec.json.encode(wanted)
+    def _record_applied(self, key: str, wanted: Manifest) -> Callable[[Expectation], None]:
+        """Return a callback that records `wanted` as last applied if the write succeeds."""
+
+        def note(expectation: Expectation) -> None:
+            if expectation.refusal is None:
+                self._last_applied[key] = msgspec.json.encode(wanted)
 
         return note
 
     def _wanted(self, pod: Pod, owner: Object | None, size: int) -> Manifest:
-        """`size` stands unless the owner sets it."""
+        """Return the fields that the group should have. The owner's annotation overrides `size`."""
         if owner is None or not self._inherit:
-            return taken_from(pod, None, size)
+            return desired_fields(pod, None, size)
         text = owner.metadata.annotations.get(MIN_MEMBER, "1")
         if not count(text):
             problem = f"{MIN_MEMBER}: {text[:60]!r} is not a number from 1 to {MAX_REPLICAS}"
-            self._agenda.warn(owner.ref, "PodGroupError", f"{problem}; using 1")
-        return taken_from(pod, owner, count(text) or 1)
+            self._workqueue.warn(owner.ref, "PodGroupError", f"{problem}; using 1")
+        return desired_fields(pod, owner, count(text) or 1)
 
     def _annotate(self, key: str) -> None:
-        def recheck(ticket: Ticket) -> None:
-            self._note_unmarked(key, self._members[key].get(ticket.target.name))
+        def recheck(expectation: Expectation) -> None:
+            self._note_unannotated(key, self._members[key].get(expectation.target.name))
 
         patch = {"metadata": {"annotations": {keys.GROUP_NAME: key.rpartition("/")[2]}}}
-        for name, pod in list(self._unmarked[key].items()):
-            if self._agenda.busy(pod.ref):
+        for name, pod in list(self._unannotated[key].items()):
+            if self._workqueue.in_flight(pod.ref):
                 continue
-            if not self._agenda.afford():
+            if not self._workqueue.spend():
                 return
-            amend(self._agenda, pod, patch, conditional=False, then=recheck)
-            self._unmarked.drop(key, name)
+            send_patch(self._workqueue, pod, patch, conditional=False, on_done=recheck)
+            self._unannotated.drop(key, name)
 
-    def _note_unmarked(self, key: str, pod: Pod | None) -> None:
+    def _note_unannotated(self, key: str, pod: Pod | None) -> None:
         if pod and keys.GROUP_NAME not in pod.metadata.annotations:
-            self._unmarked.put(key, pod.metadata.name, pod)
+            self._unannotated.put(key, pod.metadata.name, pod)
 
     def _group_of(self, pod: Pod | None) -> str | None:
         """The key of the group that this controller keeps for `pod`, if it does."""
@@ -179,15 +198,15 @@ class GroupController:
         before = self._group_of(old) if _is_live(old) else None
         after = key if _is_live(new) else None
         if old and before:
-            self._unmarked.drop(before, old.metadata.name)
+            self._unannotated.drop(before, old.metadata.name)
             if before != after:
                 self._members.drop(before, old.metadata.name)
-                self._agenda.mark(self, before)
+                self._workqueue.enqueue(self, before)
         if new and after:
             self._members.put(after, new.metadata.name, new)
-            self._note_unmarked(after, new)
-            if before != after or self._unmarked[after]:
-                self._agenda.mark(self, after)
+            self._note_unannotated(after, new)
+            if before != after or self._unannotated[after]:
+                self._workqueue.enqueue(self, after)
         if new and key:
             self._note_newest(key, new, arrived=old is None or old.ref != new.ref)
 
@@ -196,18 +215,18 @@ class GroupController:
         if known is not None and known.metadata.uid == pod.metadata.uid:
             self._newest[key] = pod
             if _settings(known) != _settings(pod):
-                self._agenda.mark(self, key)
+                self._workqueue.enqueue(self, key)
             return
         # Of pods made in one second, one that has no group's name yet came last.
-        unmarked = arrived and keys.GROUP_NAME not in pod.metadata.annotations
-        if known is None or (_created(pod), unmarked) > (_created(known), False):
+        unannotated = arrived and keys.GROUP_NAME not in pod.metadata.annotations
+        if known is None or (_created(pod), unannotated) > (_created(known), False):
             self._newest[key] = pod
-            self._agenda.mark(self, key)
+            self._workqueue.enqueue(self, key)
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
         group = new or old
         if group and not (old and new) and group.metadata.name.startswith(_PREFIX):
-            self._agenda.mark(self, group.key)
+            self._workqueue.enqueue(self, group.key)
 
     def _on_owner(self, old: Object | None, new: Object | None) -> None:
         owner = new or old
@@ -216,7 +235,7 @@ class GroupController:
         if new:
             self._owners[key] = new
             if key in self._groups or self._members[key]:
-                self._agenda.mark(self, key)
+                self._workqueue.enqueue(self, key)
         else:
             del self._owners[key]
 
@@ -241,27 +260,27 @@ def _settings(pod: Pod) -> tuple[object, ...]:
     return pod.metadata.annotations, pod.metadata.labels, pod.spec.containers
 
 
-def _presumed(held: Manifest, wanted: Manifest, *, younger: bool) -> Manifest:
-    """What a group that was found at start-up must have taken from its pods.
+def _guess_last_applied(current: Manifest, wanted: Manifest, *, younger: bool) -> Manifest:
+    """Guess the last applied fields of a group that was found at start-up.
 
-    Only a pod that is `younger` than the group can be of another template than it was made from.
-    A queue that no pod names was set by somebody else, such as a webhook.
+    Only a pod that is `younger` than the group can come from a changed template. A queue that no
+    pod names was set by somebody else, such as a webhook.
     """
     if younger:
-        spec = {k: v for k, v in held["spec"].items() if k != "queue" or k in wanted["spec"]}
-        return held | {"spec": spec}
-    presumed = {part: {k: held[part].get(k) for k in values} for part, values in wanted.items()}
+        spec = {k: v for k, v in current["spec"].items() if k != "queue" or k in wanted["spec"]}
+        return current | {"spec": spec}
+    presumed = {part: {k: current[part].get(k) for k in values} for part, values in wanted.items()}
     presumed["spec"] |= {k: v for k, v in wanted["spec"].items() if k in _FIXED_IN_A_POD}
     return presumed
 
 
-def _patch(before: Manifest, wanted: Manifest, held: Manifest) -> Manifest:
-    """The merge patch for the fields that differ in `wanted` from `before`, and from `held`."""
+def _patch(before: Manifest, wanted: Manifest, current: Manifest) -> Manifest:
+    """Return the changes from `before` to `wanted` that `current` lacks, as a merge patch."""
     changes = {}
     for part, values in wanted.items():
-        fields = difference(before[part], values)
+        fields = merge_patch(before[part], values)
         new = {"queue": DEFAULT_QUEUE} | values if part == "spec" else values
-        changes[part] = {k: v for k, v in difference(held[part], new).items() if k in fields}
+        changes[part] = {k: v for k, v in merge_patch(current[part], new).items() if k in fields}
     spec = changes.pop("spec")
-    patch = {"metadata": {part: marks for part, marks in changes.items() if marks}, "spec": spec}
+    patch = {"metadata": {part: values for part, values in changes.items() if values}, "spec": spec}
     return {part: values for part, values in patch.items() if values}

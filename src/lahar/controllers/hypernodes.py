@@ -8,14 +8,15 @@ from lahar.api.errors import InputError, at
 from lahar.api.members import Matcher, member_matcher
 from lahar.api.meta import Object
 from lahar.api.scheduling import HyperNode
-from lahar.controllers.agenda import Agenda
-from lahar.controllers.objects import Index, amend
+from lahar.controllers.objects import Index, send_patch
 from lahar.controllers.store import Store
+from lahar.controllers.workqueue import WorkQueue
 
 RECOUNT_INTERVAL = 1.0
 _TOTALS = ""
 """The key of the work that concerns all HyperNodes."""
 _MATCHES_PER_WRITE = 20
+"""How many pattern matches count as one write against a step's budget."""
 
 
 @dataclass(slots=True)
@@ -45,15 +46,18 @@ class _Members:
 
 
 class HyperNodeController:
-    def __init__(self, store: Store, agenda: Agenda) -> None:
-        self._agenda = agenda
+    """Keeps `status.nodeCount` up to date, and warns about invalid HyperNodes."""
+
+    def __init__(self, store: Store, workqueue: WorkQueue) -> None:
+        self._workqueue = workqueue
         self._nodes = store.watch(Node, self._on_node)
         self._hypernodes = store.watch(HyperNode, self._on_hypernode)
         self._members: dict[str, _Members] = {}
         self._naming: Index[_Members] = Index()
-        """By node, those that name it exactly."""
+        """By node, the HyperNodes that select it by exact name."""
         self._patterned: dict[str, _Members] = {}
         self._unread: set[str] = set()
+        """HyperNodes whose member selectors have yet to be evaluated."""
         self._next_count = 0.0
 
     def reconcile(self, key: str, now: float) -> None:
@@ -61,7 +65,7 @@ class HyperNodeController:
             self._read(self._hypernodes[key])
         elif key == _TOTALS and not self._unread:
             if now < self._next_count:
-                self._agenda.wake_at(self._next_count)
+                self._workqueue.requeue_at(self._next_count)
             else:
                 self._next_count = now + RECOUNT_INTERVAL
                 self._count()
@@ -70,7 +74,7 @@ class HyperNodeController:
         nodes, children = _Selection(), _Selection()
         if hypernode.spec.tier < 0:
             problem = f"spec.tier: {hypernode.spec.tier} is negative"
-            self._agenda.warn(hypernode.ref, "InvalidHyperNode", problem)
+            self._workqueue.warn(hypernode.ref, "InvalidHyperNode", problem)
         for position, member in enumerate(hypernode.spec.members):
             selection = nodes if member.type == "Node" else children
             if member.selector.exact_match:
@@ -80,8 +84,8 @@ class HyperNodeController:
                 with at(f"spec.members[{position}]"):
                     selection.patterns.append(member_matcher(member.selector))
             except InputError as error:
-                self._agenda.warn(hypernode.ref, "InvalidHyperNode", str(error))
-        if not self._agenda.afford(len(nodes.patterns) * len(self._nodes) // _MATCHES_PER_WRITE):
+                self._workqueue.warn(hypernode.ref, "InvalidHyperNode", str(error))
+        if not self._workqueue.spend(len(nodes.patterns) * len(self._nodes) // _MATCHES_PER_WRITE):
             return
         key = hypernode.key
         members = self._members[key] = _Members(nodes, children, nodes.among(self._nodes))
@@ -90,7 +94,7 @@ class HyperNodeController:
         if nodes.patterns:
             self._patterned[key] = members
         self._unread.remove(key)
-        self._agenda.mark(self, _TOTALS)
+        self._workqueue.enqueue(self, _TOTALS)
 
     def _count(self) -> None:
         beneath: dict[str, set[str]] = {}
@@ -102,7 +106,7 @@ class HyperNodeController:
             beneath[hypernode.key] = nodes
             if len(nodes) != hypernode.status.node_count:
                 patch = {"status": {"nodeCount": len(nodes)}}
-                amend(self._agenda, hypernode, patch, conditional=False)
+                send_patch(self._workqueue, hypernode, patch, conditional=False)
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         node = new or old
@@ -112,10 +116,10 @@ class HyperNodeController:
             inside = new is not None and members.of_nodes.matches(new)
             if inside != (node.key in members.nodes):
                 members.nodes ^= {node.key}
-                self._agenda.mark(self, _TOTALS)
+                self._workqueue.enqueue(self, _TOTALS)
 
     def _on_hypernode(self, old: HyperNode | None, new: HyperNode | None) -> None:
-        self._agenda.mark(self, _TOTALS)
+        self._workqueue.enqueue(self, _TOTALS)
         if old and new and old.spec == new.spec:
             return
         if old:
@@ -126,4 +130,4 @@ class HyperNodeController:
                     self._naming.drop(name, old.key)
         if new:
             self._unread.add(new.key)
-            self._agenda.mark(self, new.key)
+            self._workqueue.enqueue(self, new.key)

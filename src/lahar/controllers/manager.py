@@ -1,10 +1,9 @@
-"""All the controllers, as one Decider."""
+"""The controller manager, which runs all the controllers on one cache and one work queue."""
 
 from collections.abc import Collection
 
 from lahar.api.meta import Object
 from lahar.api.writes import Refusal, Step, Write
-from lahar.controllers.agenda import Agenda
 from lahar.controllers.commands import Commands
 from lahar.controllers.config import parse_discovery
 from lahar.controllers.cronjobs import CronJobController
@@ -16,10 +15,14 @@ from lahar.controllers.jobs.controller import JobController
 from lahar.controllers.queues import QueueController
 from lahar.controllers.stats import Stats
 from lahar.controllers.store import Store
+from lahar.controllers.workqueue import WorkQueue
 
 
 class Controllers:
-    """`narrate=False` leaves out routine Events and writes that only inform."""
+    """All the controllers, as one Decider: watch events go in, and writes come out.
+
+    `narrate=False` leaves out Normal Events and status writes that only inform.
+    """
 
     def __init__(
         self,
@@ -29,20 +32,23 @@ class Controllers:
         narrate: bool = True,
     ) -> None:
         store = self._store = Store()
-        agenda = self._agenda = Agenda(store.kinds, narrate=narrate)
+        workqueue = self._workqueue = WorkQueue(store.kinds, narrate=narrate)
         names = tuple(scheduler_names)
-        commands = Commands(store, agenda)
-        self._queues = QueueController(store, agenda, commands)
-        self._jobs = JobController(store, agenda, commands, names[0])
-        GroupController(store, agenda, names, inherit=inherit_owner_annotations)
-        CronJobController(store, agenda)
-        self._flows = FlowController(store, agenda)
-        TemplateController(store, agenda)
-        self._discovery = Discovery(store, agenda)
-        HyperNodeController(store, agenda)
+        commands = Commands(store, workqueue)
+        self._queues = QueueController(store, workqueue, commands)
+        self._jobs = JobController(store, workqueue, commands, names[0])
+        GroupController(store, workqueue, names, inherit=inherit_owner_annotations)
+        CronJobController(store, workqueue)
+        self._flows = FlowController(store, workqueue)
+        TemplateController(store, workqueue)
+        self._discovery = Discovery(store, workqueue)
+        HyperNodeController(store, workqueue)
 
     def configure(self, text: str) -> None:
-        """Take the text of volcano-controller.conf. A bad one raises InputError, to no effect."""
+        """Apply the text of volcano-controller.conf.
+
+        A bad one raises InputError and changes nothing.
+        """
         self._discovery.configure(parse_discovery(text))
 
     @property
@@ -50,20 +56,20 @@ class Controllers:
         return tuple(self._store.kinds)
 
     def observe(self, obj: Object, now: float) -> None:
-        self._agenda.now = now
+        self._workqueue.now = now
         self._store.put(obj)
-        self._agenda.witness(obj, gone=False)
+        self._workqueue.observe(obj, gone=False)
 
     def forget(self, obj: Object, now: float) -> None:
-        self._agenda.now = now
+        self._workqueue.now = now
         self._store.remove(obj)
-        self._agenda.witness(obj, gone=True)
+        self._workqueue.observe(obj, gone=True)
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
-        self._agenda.settle(write, refusal, now)
+        self._workqueue.settle(write, refusal, now)
 
     def step(self, now: float) -> Step:
-        return self._agenda.step(now)
+        return self._workqueue.step(now)
 
     def stats(self) -> Stats:
         completed, failed = self._jobs.endings()

@@ -1,4 +1,4 @@
-"""Building the writes that several controllers send."""
+"""Helpers that the controllers share: owner references, writes, merge patches and an index."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from lahar.api.meta import Manifest, Object, Ref
 from lahar.api.writes import Create, Patch
-from lahar.controllers.agenda import Agenda, Ticket
+from lahar.controllers.workqueue import Expectation, WorkQueue
 
 T = TypeVar("T")
 
@@ -33,6 +33,7 @@ def owner_uid(obj: Object, kind: type[Object]) -> str | None:
 
 
 def creation(target: Ref, metadata: Manifest, body: Manifest) -> Create:
+    """Return the write that creates `target`. Empty metadata fields are left out."""
     resource = target.kind.resource
     metadata = {key: value for key, value in metadata.items() if value}
     metadata["name"] = target.name
@@ -42,40 +43,40 @@ def creation(target: Ref, metadata: Manifest, body: Manifest) -> Create:
     return Create(target, header | body)
 
 
-def amend(
-    agenda: Agenda,
+def send_patch(
+    workqueue: WorkQueue,
     obj: Object,
     patch: Manifest,
     *,
     conditional: bool = True,
-    then: Callable[[Ticket], None] | None = None,
+    on_done: Callable[[Expectation], None] | None = None,
 ) -> bool:
-    """Patch `obj` or its status; if `conditional`, only while it is still as it was seen."""
+    """Patch `obj` or its status; if `conditional`, only at the resourceVersion that was seen."""
     ref, version = obj.ref, obj.metadata.resource_version
     if conditional:
         patch = patch | {"metadata": {**patch.get("metadata", {}), "resourceVersion": version}}
     write = Patch(ref, patch, status="status" in patch)
-    return agenda.send(write, ref, basis=version, then=then)
+    return workqueue.send(write, ref, resource_version=version, on_done=on_done)
 
 
-def difference(old: Manifest, new: Manifest) -> Manifest:
+def merge_patch(old: Manifest, new: Manifest) -> Manifest:
     """The merge patch that turns `old` into `new`."""
     patch: Manifest = {key: None for key in old if key not in new}
     for key, value in new.items():
         before = old.get(key)
         if before != value:
             nested = isinstance(before, dict) and isinstance(value, dict)
-            patch[key] = difference(old[key], value) if nested else value
+            patch[key] = merge_patch(old[key], value) if nested else value
     return patch
 
 
 def suffix(seed: str, length: int) -> str:
-    """Stands in for a random suffix, so that a retry or a successor picks the same name."""
+    """Return a name suffix hashed from `seed`, so a retry or a new leader picks the same name."""
     return hashlib.sha256(seed.encode()).hexdigest()[:length]
 
 
 class Index(Generic[T]):
-    """Named members under each key, in the order they came. Empty keys take no memory."""
+    """A two-level map, key to name to value, in insertion order. Empty keys take no memory."""
 
     def __init__(self) -> None:
         self._members: dict[str, dict[str, T]] = {}

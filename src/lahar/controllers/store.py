@@ -1,4 +1,4 @@
-"""The objects that the controllers have been shown, shared among them."""
+"""The informer cache that the controllers share."""
 
 from collections.abc import Callable, KeysView
 from typing import Any, TypeVar
@@ -9,7 +9,10 @@ K = TypeVar("K", bound=Object)
 
 
 class Store:
-    """Objects by kind and key. A namesake with a new uid is a deletion, then a creation."""
+    """Objects by kind and key.
+
+    An object replaced under the same name is a deletion, then a creation.
+    """
 
     def __init__(self) -> None:
         self._objects: dict[type[Object], dict[str, Any]] = {}
@@ -22,7 +25,10 @@ class Store:
     def watch(
         self, kind: type[K], handler: Callable[[K | None, K | None], None] | None = None
     ) -> dict[str, K]:
-        """The live table of `kind`. After each change, `handler` gets the old and new object."""
+        """Return the live cache of `kind`.
+
+        After each change, `handler` gets the old and new object.
+        """
         handlers = self._handlers.setdefault(kind, [])
         if handler:
             handlers.append(handler)

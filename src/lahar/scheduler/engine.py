@@ -7,6 +7,7 @@ from lahar.api import batch, core, scheduling, storage
 from lahar.api.keys import GROUP_NAME
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
+from lahar.api.timers import Timers
 from lahar.api.writes import Evict, Refusal, Step, Write
 from lahar.cluster.intake.objects import Intake
 from lahar.cluster.state import Cluster
@@ -18,7 +19,6 @@ from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.cycle.restarting_jobs import RestartingJobs
 from lahar.scheduler.framework.config import Config
 from lahar.scheduler.framework.meter import Meter
-from lahar.scheduler.framework.timers import Timers
 from lahar.scheduler.search.session import Session
 from lahar.scheduler.status.groups import Reporter
 from lahar.scheduler.views.diagnosis import Diagnoses

@@ -1,4 +1,4 @@
-"""What all Jobs share."""
+"""The caches and helpers that the reconcilers of all Jobs share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from lahar.api.core import SYSTEM_PRIORITIES, Node, PriorityClass
 from lahar.api.scheduling import PodGroup
 from lahar.api.storage import PersistentVolumeClaim
-from lahar.controllers.agenda import Agenda
 from lahar.controllers.commands import Commands
 from lahar.controllers.jobs.quotas import Quotas
+from lahar.controllers.workqueue import WorkQueue
 
 
 @dataclass(slots=True)
 class Context:
-    agenda: Agenda
+    workqueue: WorkQueue
     commands: Commands
     quotas: Quotas
     default_scheduler: str

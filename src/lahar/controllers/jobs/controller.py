@@ -1,4 +1,4 @@
-"""Routes changes to the Job that they concern."""
+"""The informer handlers of the Job controller."""
 
 from lahar.api import keys
 from lahar.api.batch import Job
@@ -9,26 +9,28 @@ from lahar.api.pod import Pod
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.api.storage import PersistentVolumeClaim
 from lahar.api.tracking import STOPPED
-from lahar.controllers.agenda import Agenda
 from lahar.controllers.commands import Commands
 from lahar.controllers.jobs import phases
 from lahar.controllers.jobs.context import Context
+from lahar.controllers.jobs.finalizers import Orphans
+from lahar.controllers.jobs.job_pods import OUT_OF_SYNC
 from lahar.controllers.jobs.lifecycle import Lifecycle
-from lahar.controllers.jobs.pods import claim_names
+from lahar.controllers.jobs.pod_builder import claim_names
 from lahar.controllers.jobs.quotas import Quotas
-from lahar.controllers.jobs.roster import OUT_OF_SYNC
-from lahar.controllers.jobs.tracking import Orphans
 from lahar.controllers.objects import Index, owner_uid
 from lahar.controllers.store import Store
+from lahar.controllers.workqueue import WorkQueue
 
 Endings = dict[tuple[str, str], int]
 
 
 class JobController:
+    """Enqueues a Job when it or anything that it owns changes, and runs its `Lifecycle`."""
+
     def __init__(
-        self, store: Store, agenda: Agenda, commands: Commands, default_scheduler: str
+        self, store: Store, workqueue: WorkQueue, commands: Commands, default_scheduler: str
     ) -> None:
-        self._agenda = agenda
+        self._workqueue = workqueue
         self._jobs = store.watch(Job, self._on_job)
         self._pods: Index[Pod] = Index()
         """By the uid of their Job, which the watch may show later than them."""
@@ -36,21 +38,21 @@ class JobController:
         """By uid."""
         self._claim_users: Index[None] = Index()
         self._endings: dict[str, Endings] = {phases.COMPLETED: {}, phases.FAILED: {}}
-        self._orphans = Orphans(agenda, self._jobs, store.watch(Pod, self._on_pod))
+        self._orphans = Orphans(workqueue, self._jobs, store.watch(Pod, self._on_pod))
         self._context = Context(
-            agenda,
+            workqueue,
             commands,
-            Quotas(store, agenda, self),
+            Quotas(store, workqueue, self),
             default_scheduler,
             store.watch(PodGroup, self._on_group),
             store.watch(PersistentVolumeClaim, self._on_claim),
             store.watch(PriorityClass, self._on_priority_class),
             store.watch(Node),
         )
-        commands.serve(Job, self)
+        commands.register(Job, self)
 
     def endings(self) -> tuple[Endings, Endings]:
-        """The Jobs that have completed, and those that have failed."""
+        """Return the completed Jobs and the failed Jobs, by (key, queue), for the metrics."""
         return dict(self._endings[phases.COMPLETED]), dict(self._endings[phases.FAILED])
 
     def reconcile(self, key: str, now: float) -> None:
@@ -74,20 +76,20 @@ class JobController:
                 self._orphans.consider(pod)
         if old:
             if old.status.state.phase in self._endings:
-                self._endings[old.status.state.phase].pop(_series(old), None)
+                self._endings[old.status.state.phase].pop(_metric_labels(old), None)
             if old.spec.volumes:
                 for claim in claim_names(old):
                     self._claim_users.drop(key_of(old.metadata.namespace, claim), old.key)
             if new is None:
                 self._lifecycles.pop(old.metadata.uid, None)
-                self._agenda.mark(self, old.key)  # drops its timer
+                self._workqueue.enqueue(self, old.key)  # drops its timer
         if new:
             if new.status.state.phase in self._endings:
-                self._endings[new.status.state.phase][_series(new)] = 1
+                self._endings[new.status.state.phase][_metric_labels(new)] = 1
             if new.spec.volumes:
                 for claim in claim_names(new):
                     self._claim_users.put(key_of(new.metadata.namespace, claim), new.key, None)
-            self._agenda.mark(self, new.key)
+            self._workqueue.enqueue(self, new.key)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.metadata.finalizers:
@@ -97,24 +99,26 @@ class JobController:
         if old and before and before != after:
             self._pods.drop(before, old.metadata.name)
             if lifecycle := self._lifecycles.get(before):
-                lifecycle.roster.remove(old, self._agenda.now)
-                self._agenda.mark(self, lifecycle.key)
+                lifecycle.job_pods.remove(old, self._workqueue.now)
+                self._workqueue.enqueue(self, lifecycle.key)
         if new and after:
             self._pods.put(after, new.metadata.name, new)
-            unchanged = old and before == after and _standing(old) == _standing(new)
+            unchanged = old and before == after and _watched_fields(old) == _watched_fields(new)
             if not unchanged and (lifecycle := self._lifecycles.get(after)):
-                lifecycle.roster.put(new, self._agenda.now)
+                lifecycle.job_pods.put(new, self._workqueue.now)
                 if old is None:
-                    lifecycle.creation.note(new.metadata.annotations.get(keys.TASK_SPEC, ""), new)
-                self._agenda.mark(self, lifecycle.key)
+                    lifecycle.creator.note_admitted(
+                        new.metadata.annotations.get(keys.TASK_SPEC, ""), new
+                    )
+                self._workqueue.enqueue(self, lifecycle.key)
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
         group = new or old
         assert group
         if lifecycle := self._lifecycles.get(owner_uid(group, Job) or ""):
-            self._agenda.mark(self, lifecycle.key)
+            self._workqueue.enqueue(self, lifecycle.key)
         elif group.key in self._jobs:
-            self._agenda.mark(self, group.key)
+            self._workqueue.enqueue(self, group.key)
 
     def _on_claim(
         self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
@@ -122,23 +126,23 @@ class JobController:
         claim = new or old
         if claim and not (old and new):
             for key in self._claim_users[claim.key]:
-                self._agenda.mark(self, key)
+                self._workqueue.enqueue(self, key)
 
     def _on_priority_class(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
         if old is None:
             for lifecycle in self._lifecycles.values():
-                if lifecycle.creation.obstacle:
-                    self._agenda.mark(self, lifecycle.key)
+                if lifecycle.creator.blocker:
+                    self._workqueue.enqueue(self, lifecycle.key)
 
 
-def _standing(pod: Pod) -> object:
-    """All that may change in a pod and matter to its Job. Being bound, for one, does not."""
+def _watched_fields(pod: Pod) -> object:
+    """Return the fields of a pod whose change makes its Job reconcile. `nodeName` is not one."""
     meta, status = pod.metadata, pod.status
     containers = status.container_statuses, status.init_container_statuses
     deletion = meta.deletion_timestamp, meta.deletion_grace_period_seconds, meta.finalizers
-    marks = OUT_OF_SYNC in meta.annotations, STOPPED in meta.annotations
-    return status.phase, containers, deletion, marks, cause_of(pod)
+    annotated = OUT_OF_SYNC in meta.annotations, STOPPED in meta.annotations
+    return status.phase, containers, deletion, annotated, cause_of(pod)
 
 
-def _series(job: Job) -> tuple[str, str]:
+def _metric_labels(job: Job) -> tuple[str, str]:
     return job.key, job.spec.queue or DEFAULT_QUEUE

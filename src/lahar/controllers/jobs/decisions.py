@@ -1,4 +1,4 @@
-"""What a policy's action comes to: which pods a restart replaces, and whether it uses a retry."""
+"""Turns a policy's action into a phase change: which pods restart, and whether it uses a retry."""
 
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -7,11 +7,13 @@ from lahar.api.batch import Job
 from lahar.api.pod import Pod
 from lahar.controllers.jobs import phases
 from lahar.controllers.jobs.indexes import ascending, from_text, to_text
-from lahar.controllers.jobs.record import Alarm, Restart
-from lahar.controllers.jobs.roster import Roster
+from lahar.controllers.jobs.job_pods import JobPods
+from lahar.controllers.jobs.record import DelayedAction, Restart
 
 
 class Decision(NamedTuple):
+    """A change of a Job's phase, with the action and cause behind it."""
+
     path: list[str]
     """The phases to pass through."""
     action: str = ""
@@ -22,14 +24,15 @@ class Decision(NamedTuple):
     """Whether a restart uses no retry, as the Job is not at fault."""
 
 
-def answer(job: Job, roster: Roster, alarm: Alarm) -> Decision:
-    task = roster.plan.tasks.get(alarm.task)
-    index = next(ascending(roster.memory.alarms[alarm]), 0)
-    origin = f"pod {job.metadata.name}-{alarm.task}-{index}" if task else "the PodGroup"
-    action, cause = alarm.action, f"{alarm.event} of {origin}"
+def decide_action(job: Job, job_pods: JobPods, delayed: DelayedAction) -> Decision:
+    """Return the phase change for a policy's action that has come due."""
+    task = job_pods.info.tasks.get(delayed.task)
+    index = next(ascending(job_pods.history.delayed_actions[delayed]), 0)
+    origin = f"pod {job.metadata.name}-{delayed.task}-{index}" if task else "the PodGroup"
+    action, cause = delayed.action, f"{delayed.event} of {origin}"
     # A pod often fails because a peer was disrupted. So a restart is free if it replaces any
     # disrupted pod, and each of those can excuse only one.
-    disrupted = roster.memory.disrupted
+    disrupted = job_pods.history.disrupted
     if task is None or action not in phases.PARTIAL_RESTARTS:
         phase = phases.STOPS.get(action, phases.RESTARTING)
         return Decision([phase], action, cause, free=any(disrupted.values()))
@@ -38,7 +41,7 @@ def answer(job: Job, roster: Roster, alarm: Alarm) -> Decision:
         phases.RESTART_PARTITION: task.partition_of(index),
         phases.RESTART_POD: 1 << index,
     }[action]
-    restart = Restart(task.name, to_text(pods), job.status.retry_count + roster.free_restarts + 1)
+    restart = Restart(task.name, to_text(pods), job.status.retry_count + job_pods.free_restarts + 1)
     free = bool(disrupted.get(task.name, 0) & pods)
     return Decision([phases.RESTARTING], action, cause, restart, free=free)
 

@@ -1,4 +1,4 @@
-"""Sets of pod indexes as the bits of an integer, so that no question loops over a Job's pods."""
+"""Sets of pod indexes as the bits of an integer, so that set operations need no loop over pods."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ Indexes = int
 
 
 def span(first: int, stop: int) -> Indexes:
+    """Return the indexes from `first` up to, but not including, `stop`."""
     first, stop = max(first, 0), min(stop, MAX_REPLICAS)
     return (1 << stop) - (1 << first) if first < stop else 0
 
@@ -21,7 +22,7 @@ def ascending(indexes: Indexes) -> Iterator[int]:
 
 
 def to_text(indexes: Indexes) -> str:
-    """Such as `0-3,7`."""
+    """Format as ranges, such as `0-3,7`."""
     runs = (run.span() for run in re.finditer("1+", f"{indexes:b}"[::-1]))
     return ",".join(f"{a}" if b == a + 1 else f"{a}-{b - 1}" for a, b in runs)
 

@@ -25,4 +25,4 @@ TERMINATE_JOB = "TerminateJob"
 STOPS = {"AbortJob": ABORTING, "CompleteJob": "Completing", TERMINATE_JOB: "Terminating"}
 PARTIAL_RESTARTS = (RESTART_TASK, RESTART_PARTITION, RESTART_POD)
 POLICY_ACTIONS = (*STOPS, RESTART_JOB, *PARTIAL_RESTARTS)
-"""Those that do something to an active Job."""
+"""The actions that have an effect on a Pending or Running Job."""

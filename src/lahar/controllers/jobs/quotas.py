@@ -1,7 +1,7 @@
-"""Shares out the room in ResourceQuotas among Jobs, a whole gang at a time.
+"""Shares out ResourceQuotas among Jobs, a whole gang at a time.
 
-The API server charges a quota pod by pod, so two gangs could each get half of it and neither
-start. Here a Job claims the room for all the pods that it needs before it creates the first.
+The API server charges a quota pod by pod, so two gangs could each get half of it and neither start.
+So a Job reserves quota for all its required pods before it creates the first.
 """
 
 import math
@@ -15,11 +15,13 @@ from lahar.api.errors import InputError
 from lahar.api.pod import PodSpec
 from lahar.api.quantity import format_amount, parse_resources
 from lahar.api.quotas import in_scope, pod_usage
-from lahar.controllers.agenda import Agenda, Controller
 from lahar.controllers.store import Store
+from lahar.controllers.workqueue import Controller, WorkQueue
 
 
 class Limit(NamedTuple):
+    """One resource in one ResourceQuota."""
+
     quota: str
     resource: str
 
@@ -28,35 +30,35 @@ Need = dict[Limit, int]
 
 
 class Waiter(NamedTuple):
-    """A Job that waits for room. The lowest goes first."""
+    """A Job that waits for quota. Waiters sort in the order in which they are served."""
 
     optional: bool
-    less_priority: int
+    negated_priority: int
     created: float
     job: str
     need: tuple[tuple[Limit, int], ...]
 
 
 @dataclass(slots=True)
-class Ledger:
-    """The quotas of one namespace. Jobs are known by their keys."""
+class NamespaceQuotas:
+    """The ResourceQuotas of one namespace, and the Jobs, by key, that reserve or wait for them."""
 
     quotas: dict[str, ResourceQuota] = field(default_factory=dict)
     hard: Need = field(default_factory=dict)
     free: Need = field(default_factory=dict)
-    claims: dict[str, Need] = field(default_factory=dict)
-    """Room for pods that Jobs are about to create, which the quotas do not count yet."""
-    claimed: Need = field(default_factory=dict)
+    reservations: dict[str, Need] = field(default_factory=dict)
+    """By Job, quota reserved for pods that are about to be created and not charged yet."""
+    reserved: Need = field(default_factory=dict)
     waiters: dict[str, Waiter] = field(default_factory=dict)
-    lines: dict[tuple[tuple[Limit, int], ...], list[Waiter]] = field(default_factory=dict)
-    """The same in order, by their need: a long line of equal Jobs is judged by its first."""
+    waiters_by_need: dict[tuple[tuple[Limit, int], ...], list[Waiter]] = field(default_factory=dict)
+    """The waiters, sorted and grouped by need, so that only the first of equal Jobs is checked."""
     denied: dict[str, None] = field(default_factory=dict)
     """Jobs that were denied a pod although there seemed to be room, longest untried first."""
-    invited: set[str] = field(default_factory=set)
-    """Those of them that may try again at once."""
+    may_retry: set[str] = field(default_factory=set)
+    """Denied Jobs that may retry at once, without their backoff."""
 
     def need(self, pods: Iterable[tuple[PodSpec, int]]) -> Need:
-        """What so many pods of each spec would be charged."""
+        """Return what the quotas would be charged for these (spec, number of pods)."""
         need: Need = {}
         for spec, count in pods:
             usage = pod_usage(spec) if count else {}
@@ -68,14 +70,17 @@ class Ledger:
 
     def room(self, job: str = "") -> Need:
         """What is neither used nor claimed by another Job."""
-        own = self.claims.get(job, {})
+        own = self.reservations.get(job, {})
         return {
-            limit: free - self.claimed.get(limit, 0) + own.get(limit, 0)
+            limit: free - self.reserved.get(limit, 0) + own.get(limit, 0)
             for limit, free in self.free.items()
         }
 
     def describe(self, limit: Limit, need: Need) -> str:
-        """It leaves out what is in use, so that it stays true while the Job waits."""
+        """Say which limit is short.
+
+        It omits current usage, so it stays true while the Job waits.
+        """
         wanted, hard = (format_amount(limit.resource, n) for n in (need[limit], self.hard[limit]))
         return (
             f"ResourceQuota {limit.quota} is short of {limit.resource}: "
@@ -84,94 +89,100 @@ class Ledger:
 
 
 def shortage(need: Need, room: Need) -> Limit | None:
+    """Return the first limit of which `need` asks for more than `room` has, if any."""
     return next((limit for limit, amount in need.items() if amount > room.get(limit, amount)), None)
 
 
 class Quotas:
-    """Wakes a waiting Job, through `jobs`, when there is room for what it waits for."""
+    """Tracks reservations, and enqueues a waiting Job when there is enough quota for it."""
 
-    def __init__(self, store: Store, agenda: Agenda, jobs: Controller) -> None:
-        self._agenda, self._jobs = agenda, jobs
-        self.ledgers: dict[str, Ledger] = {}
+    def __init__(self, store: Store, workqueue: WorkQueue, jobs: Controller) -> None:
+        self._workqueue, self._jobs = workqueue, jobs
+        self.by_namespace: dict[str, NamespaceQuotas] = {}
         """Of the namespaces that have a quota."""
         store.watch(ResourceQuota, self._on_quota)
 
-    def claim(self, namespace: str, job: str, need: Need) -> None:
-        """Replace the Job's claim."""
-        ledger = self.ledgers.get(namespace)
-        if ledger is None or need == (old := ledger.claims.get(job, {})):
+    def reserve(self, namespace: str, job: str, need: Need) -> None:
+        """Set the quota that is reserved for the Job. An empty `need` releases it."""
+        ns_quotas = self.by_namespace.get(namespace)
+        if ns_quotas is None or need == (old := ns_quotas.reservations.get(job, {})):
             return
         for limit in old | need:
             change = need.get(limit, 0) - old.get(limit, 0)
-            ledger.claimed[limit] = ledger.claimed.get(limit, 0) + change
-        ledger.claims[job] = need
+            ns_quotas.reserved[limit] = ns_quotas.reserved.get(limit, 0) + change
+        ns_quotas.reservations[job] = need
         if not need:
-            del ledger.claims[job]
+            del ns_quotas.reservations[job]
         if old:
-            self._agenda.mark(self, namespace)
+            self._workqueue.enqueue(self, namespace)
 
     def wait(self, namespace: str, job: str, waiter: Waiter | None) -> None:
-        """Put the Job in line, or take it out."""
-        ledger = self.ledgers.get(namespace)
-        if ledger is None or ledger.waiters.get(job) == waiter:
+        """Queue the Job for quota, or dequeue it if `waiter` is None."""
+        ns_quotas = self.by_namespace.get(namespace)
+        if ns_quotas is None or ns_quotas.waiters.get(job) == waiter:
             return
-        if old := ledger.waiters.pop(job, None):
-            line = ledger.lines[old.need]
-            del line[bisect_left(line, old)]
-            if not line:
-                del ledger.lines[old.need]
-            self._agenda.mark(self, namespace)  # it may have been woken in another's place
+        if old := ns_quotas.waiters.pop(job, None):
+            waiters = ns_quotas.waiters_by_need[old.need]
+            del waiters[bisect_left(waiters, old)]
+            if not waiters:
+                del ns_quotas.waiters_by_need[old.need]
+            self._workqueue.enqueue(self, namespace)  # it may have been woken in another's place
         if waiter:
-            ledger.waiters[job] = waiter
-            insort(ledger.lines.setdefault(waiter.need, []), waiter)
+            ns_quotas.waiters[job] = waiter
+            insort(ns_quotas.waiters_by_need.setdefault(waiter.need, []), waiter)
 
     def leave(self, namespace: str, job: str) -> None:
-        """The Job neither claims nor awaits any room."""
-        self.claim(namespace, job, {})
+        """Release the Job's reservation, and stop it waiting."""
+        self.reserve(namespace, job, {})
         self.wait(namespace, job, None)
-        if ledger := self.ledgers.get(namespace):
-            ledger.denied.pop(job, None)
-            ledger.invited.discard(job)
+        if ns_quotas := self.by_namespace.get(namespace):
+            ns_quotas.denied.pop(job, None)
+            ns_quotas.may_retry.discard(job)
 
-    def invite_next(self, namespace: str) -> None:
-        """Let one Job that was denied try again. If all did, each freed pod would cause a storm."""
-        ledger = self.ledgers.get(namespace)
-        if ledger and ledger.denied:
-            job = next(iter(ledger.denied))
-            del ledger.denied[job]
-            ledger.invited.add(job)
-            self._agenda.mark(self._jobs, job)
+    def retry_next(self, namespace: str) -> None:
+        """Let one denied Job retry. If all did, each freed pod would cause a storm of requests."""
+        ns_quotas = self.by_namespace.get(namespace)
+        if ns_quotas and ns_quotas.denied:
+            job = next(iter(ns_quotas.denied))
+            del ns_quotas.denied[job]
+            ns_quotas.may_retry.add(job)
+            self._workqueue.enqueue(self._jobs, job)
 
     def reconcile(self, key: str, now: float) -> None:
-        """Wake the first Job that there is room for. When it leaves the line, the next follows."""
-        if ledger := self.ledgers.get(key):
-            room, lines = ledger.room(), ledger.lines.items()
-            fitting = (line[0] for need, line in lines if not shortage(dict(need), room))
+        """Enqueue the namespace's first waiter that fits.
+
+        The next follows when it stops waiting.
+        """
+        if ns_quotas := self.by_namespace.get(key):
+            room, waiters_by_need = ns_quotas.room(), ns_quotas.waiters_by_need.items()
+            fitting = (
+                waiters[0] for need, waiters in waiters_by_need if not shortage(dict(need), room)
+            )
             if first := min(fitting, default=None):
-                self._agenda.mark(self._jobs, first.job)
+                self._workqueue.enqueue(self._jobs, first.job)
 
     def _on_quota(self, old: ResourceQuota | None, new: ResourceQuota | None) -> None:
         quota = new or old
         assert quota
         namespace, name = quota.metadata.namespace, quota.metadata.name
-        ledger = self.ledgers.setdefault(namespace, Ledger())
-        ledger.quotas[name] = quota
+        ns_quotas = self.by_namespace.setdefault(namespace, NamespaceQuotas())
+        ns_quotas.quotas[name] = quota
         if new is None:
-            del ledger.quotas[name]
-        before = ledger.free
-        ledger.hard, ledger.free = _limits(ledger.quotas.values())
-        if any(ledger.free.get(limit, math.inf) > free for limit, free in before.items()):
-            self.invite_next(namespace)
+            del ns_quotas.quotas[name]
+        before = ns_quotas.free
+        ns_quotas.hard, ns_quotas.free = _limits(ns_quotas.quotas.values())
+        if any(ns_quotas.free.get(limit, math.inf) > free for limit, free in before.items()):
+            self.retry_next(namespace)
         if not (old and new) or (old.spec, old.status.hard) != (new.spec, new.status.hard):
-            for waiter in sorted(ledger.waiters.values()):
-                self._agenda.mark(self._jobs, waiter.job)
-        self._agenda.mark(self, namespace)
-        if not ledger.quotas:
-            del self.ledgers[namespace]
+            for waiter in sorted(ns_quotas.waiters.values()):
+                self._workqueue.enqueue(self._jobs, waiter.job)
+        self._workqueue.enqueue(self, namespace)
+        if not ns_quotas.quotas:
+            del self.by_namespace[namespace]
 
 
 def _limits(quotas: Iterable[ResourceQuota]) -> tuple[Need, Need]:
-    """What they allow and what is left of it. The API server enforces the status, not the spec."""
+    """Return the hard limits and what is left of them, from the status, as the API server does."""
     hard: Need = {}
     free: Need = {}
     for quota in quotas:

@@ -1,8 +1,8 @@
-"""What a Job's pods cannot tell a controller that has just started.
+"""The state of a Job that a restarted controller could not recover from its pods.
 
 It is kept as JSON under one key of `status.controlledResources`. Volcano's CRD accepts that,
-Volcano ignores it, and it changes in the same write as the phase. The format is stored in
-clusters, so fields may be added but never changed.
+Volcano ignores it, and it changes in the same write as the phase. The format is stored in clusters,
+so fields may be added but never changed.
 """
 
 from collections.abc import Callable
@@ -20,6 +20,8 @@ RECORD = "lahar.dev/record"
 
 
 class Timer(Model, frozen=True):
+    """The stored form of a `DelayedAction`."""
+
     task: str
     event: str
     action: str
@@ -28,7 +30,7 @@ class Timer(Model, frozen=True):
 
 
 class Restart(Model, frozen=True):
-    """These pods of one task must go if they were made before this restart."""
+    """A restart of some pods of one task. Those created before it must be deleted."""
 
     task: str
     pods: str
@@ -37,6 +39,8 @@ class Restart(Model, frozen=True):
 
 
 class Record(Model, frozen=True):
+    """The stored form. Sets of pods are by task, as ranges of indexes; see `PodHistory`."""
+
     succeeded: dict[str, str] = {}
     seen: dict[str, str] = {}
     timers: tuple[Timer, ...] = ()
@@ -68,7 +72,7 @@ def record_of(job: Job) -> Record:
         return _BLANK  # edited by hand: carry on from what the pods show, as after a takeover
 
 
-class Alarm(NamedTuple):
+class DelayedAction(NamedTuple):
     """A policy has matched, and its action is due at this time unless it is cancelled first."""
 
     due: float
@@ -78,54 +82,58 @@ class Alarm(NamedTuple):
 
 
 @dataclass(slots=True)
-class Memory:
-    """The part of the record that pods change, in the form that is quick to change."""
+class PodHistory:
+    """The part of the record that changes with the pods, as bit sets."""
 
     succeeded: dict[str, Indexes] = field(default_factory=dict)
-    """By task. They never run again, even when the pod objects go."""
+    """By task, the pods that succeeded. They never run again, even if the objects are deleted."""
     seen: dict[str, Indexes] = field(default_factory=dict)
-    """By task, the pods whose disappearance would set off a policy."""
-    alarms: dict[Alarm, Indexes] = field(default_factory=dict)
-    """With the pods that set off each."""
+    """By task, the pods whose disappearance would raise PodEvicted."""
+    delayed_actions: dict[DelayedAction, Indexes] = field(default_factory=dict)
+    """The actions that are waiting for their timeout, each with the pods that triggered it."""
     disrupted: dict[str, Indexes] = field(default_factory=dict)
     """By task, the pods that were disrupted and have not run since."""
 
     @classmethod
-    def load(cls, record: Record) -> "Memory":
+    def load(cls, record: Record) -> "PodHistory":
         return cls(
             {task: from_text(pods) for task, pods in record.succeeded.items()},
             {task: from_text(pods) for task, pods in record.seen.items()},
-            {Alarm(t.due, t.task, t.event, t.action): from_text(t.pods) for t in record.timers},
+            {
+                DelayedAction(t.due, t.task, t.event, t.action): from_text(t.pods)
+                for t in record.timers
+            },
             {task: from_text(pods) for task, pods in record.disrupted.items()},
         )
 
     def stored_in(self, record: Record) -> Record:
+        """Return `record` with this history in it."""
         return msgspec.structs.replace(
             record,
             succeeded={task: to_text(pods) for task, pods in self.succeeded.items() if pods},
             seen={task: to_text(pods) for task, pods in self.seen.items() if pods},
             disrupted={task: to_text(pods) for task, pods in self.disrupted.items() if pods},
             timers=tuple(
-                Timer(alarm.task, alarm.event, alarm.action, alarm.due, to_text(pods))
-                for alarm, pods in self.alarms.items()
+                Timer(delayed.task, delayed.event, delayed.action, delayed.due, to_text(pods))
+                for delayed, pods in self.delayed_actions.items()
             ),
         )
 
-    def within(self, kept: Callable[[str], Indexes]) -> "Memory":
-        """As if each task had only ever run the pods that `kept` gives for its name."""
-        return Memory(
+    def within(self, kept: Callable[[str], Indexes]) -> "PodHistory":
+        """Return a copy with only the pods that `kept` returns for each task's name."""
+        return PodHistory(
             {task: pods & kept(task) for task, pods in self.succeeded.items()},
             {task: pods & kept(task) for task, pods in self.seen.items()},
             {
-                alarm: left
-                for alarm, pods in self.alarms.items()
-                if (left := pods & kept(alarm.task) if alarm.task else pods)
+                delayed: left
+                for delayed, pods in self.delayed_actions.items()
+                if (left := pods & kept(delayed.task) if delayed.task else pods)
             },
             {task: pods & kept(task) for task, pods in self.disrupted.items()},
         )
 
-    def differences(self, other: "Memory", task: str) -> Indexes:
-        """The task's pods of which the two tell different things."""
+    def differences(self, other: "PodHistory", task: str) -> Indexes:
+        """Return the task's pods on which the two histories differ."""
         pods = 0
         for own, others in (
             (self.succeeded, other.succeeded),
@@ -133,20 +141,21 @@ class Memory:
             (self.disrupted, other.disrupted),
         ):
             pods |= own.get(task, 0) ^ others.get(task, 0)
-        for alarm in self.alarms.keys() | other.alarms.keys():
-            if alarm.task == task:
-                pods |= self.alarms.get(alarm, 0) ^ other.alarms.get(alarm, 0)
+        for delayed in self.delayed_actions.keys() | other.delayed_actions.keys():
+            if delayed.task == task:
+                pods |= self.delayed_actions.get(delayed, 0) ^ other.delayed_actions.get(delayed, 0)
         return pods
 
-    def copy(self) -> "Memory":
+    def copy(self) -> "PodHistory":
         return self.within(lambda task: ~0)
 
-    def after_restart(self, restart: Restart | None) -> "Memory":
+    def after_restart(self, restart: Restart | None) -> "PodHistory":
+        """Return the history without the pods that `restart` replaces."""
         if restart is None:
             return self
         others = ~from_text(restart.pods)
         return self.within(lambda task: others if task == restart.task else ~0)
 
-    def after_renewal(self, renewal: str) -> "Memory":
-        """What is remembered into a new version of the Job."""
-        return Memory({} if renewal == RESTART_JOB else dict(self.succeeded))
+    def after_renewal(self, renewal: str) -> "PodHistory":
+        """Return what is kept when the Job's version rises: the successes, unless by RestartJob."""
+        return PodHistory({} if renewal == RESTART_JOB else dict(self.succeeded))

@@ -5,14 +5,14 @@ import msgspec
 from lahar.api.batch import Job, JobStatus
 from lahar.api.meta import Manifest, seconds, timestamp
 from lahar.controllers.jobs import phases
-from lahar.controllers.jobs.creation import Obstacle
+from lahar.controllers.jobs.creation import Blocker
+from lahar.controllers.jobs.job_pods import JobPods
 from lahar.controllers.jobs.progress import Counts
-from lahar.controllers.jobs.roster import Roster
-from lahar.controllers.objects import difference
+from lahar.controllers.objects import merge_patch
 
 
 def phase_patch(job: Job, path: list[str], now: float, reason: str, message: str) -> Manifest:
-    """Takes the Job through the phases of `path`."""
+    """Return the patch that sets the last phase of `path`, with a condition for each."""
     moment = timestamp(now)
     earlier = [each for each in job.status.conditions if each.status not in path]
     patch = {
@@ -37,41 +37,41 @@ def duration_patch(job: Job, now: float) -> Manifest:
     return {"runningDuration": text}
 
 
-def obstacle_patch(job: Job, obstacle: Obstacle | None) -> Manifest:
-    """Empty if the status names this obstacle already, or names none and there is none."""
+def blocker_patch(job: Job, blocker: Blocker | None) -> Manifest:
+    """Return the patch that sets or clears why pods cannot be created. Empty if unchanged."""
     state = job.status.state
-    if obstacle == ((state.reason, state.message) if state.blocked else None):
+    if blocker == ((state.reason, state.message) if state.blocked else None):
         return {}
-    reason, message = obstacle or (None, None)
+    reason, message = blocker or (None, None)
     return {"state": {"reason": reason, "message": message}}
 
 
-def counts_patch(status: JobStatus, roster: Roster, counts: Counts) -> Manifest:
-    """Empty if the status has these counts already."""
+def counts_patch(status: JobStatus, job_pods: JobPods, counts: Counts) -> Manifest:
+    """Return the patch for the pod counts. Empty if unchanged."""
     # A finished Job keeps its result when its pods are cleared away.
     final = status.state.phase in phases.FINAL
     patch: Manifest = {}
     for name, value in zip(Counts._fields, counts, strict=True):
         if value != getattr(status, name) and not (final and name in ("succeeded", "failed")):
             patch[name] = value
-    if status.min_available != roster.plan.min_available and not (final or roster.plan.fault):
-        patch["minAvailable"] = roster.plan.min_available
+    if status.min_available != job_pods.info.min_available and not (final or job_pods.info.error):
+        patch["minAvailable"] = job_pods.info.min_available
     old = {name: {"phase": each.phase} for name, each in status.task_status_count.items()}
     new = {}
-    for name, tally in roster.tallies.items():
+    for name, task_pods in job_pods.by_task.items():
         if final:
             kept = old[name]["phase"] if name in old else {}
             by_phase = {phase: kept.get(phase, 0) for phase in ("Succeeded", "Failed")}
         else:
             by_phase = {
-                "Pending": tally.pending.bit_count(),
-                "Running": tally.running.bit_count(),
-                "Succeeded": roster.succeeded(name).bit_count(),
-                "Failed": tally.failed.bit_count(),
-                "Unknown": tally.unknown.bit_count(),
+                "Pending": task_pods.pending.bit_count(),
+                "Running": task_pods.running.bit_count(),
+                "Succeeded": job_pods.succeeded(name).bit_count(),
+                "Failed": task_pods.failed.bit_count(),
+                "Unknown": task_pods.unknown.bit_count(),
             }
         if by_phase := {phase: number for phase, number in by_phase.items() if number}:
             new[name] = {"phase": by_phase}
     if old != new:
-        patch["taskStatusCount"] = difference(old, new)
+        patch["taskStatusCount"] = merge_patch(old, new)
     return patch

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from lahar.api.timers import Timers
 from lahar.api.writes import Bind, Event, Evict, Failure, Patch, Refusal, Write
 from lahar.cluster.events import Freed
 from lahar.cluster.model.job import Job
@@ -16,7 +17,6 @@ from lahar.scheduler.binding.nominations import Awaiting, Nominations
 from lahar.scheduler.binding.prebind import Prebinder
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.precondition import Failed, Precondition
-from lahar.scheduler.framework.timers import Timers
 
 _LONGEST_BACKOFF = 60.0
 _SHIELD_AFTER_REFUSAL = 300.0

@@ -13,12 +13,12 @@ from lahar.api.duration import format_duration
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
 from lahar.api.scheduling import HyperNode
+from lahar.api.timers import Timers
 from lahar.api.writes import Failure, Patch, Refusal, Write
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, Assignment, State, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.precondition import Failed, Precondition, Subject, Unmet
-from lahar.scheduler.framework.timers import Timers
 
 PREPARATION_TIME = 600.0
 """How long a gang waits for its volumes; kube-scheduler's bindTimeoutSeconds."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lahar.api.timers import Timers
 from lahar.cluster.intake.objects import Intake
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER
@@ -10,7 +11,6 @@ from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.cycle.commit import Committer
 from lahar.scheduler.cycle.partly_bound import PartlyBound
 from lahar.scheduler.cycle.placeholders import Placeholders
-from lahar.scheduler.framework.timers import Timers
 from lahar.scheduler.framework.wait import Cause
 from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.queueing.charges import Charges

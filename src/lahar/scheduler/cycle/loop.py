@@ -6,6 +6,7 @@ from functools import partial
 from lahar.api import scheduling, storage
 from lahar.api.core import Node, PodDisruptionBudget, ResourceQuota
 from lahar.api.meta import Object
+from lahar.api.timers import Timers
 from lahar.cluster.events import EventBatch
 from lahar.cluster.intake.objects import Intake
 from lahar.cluster.model.job import Job
@@ -19,7 +20,6 @@ from lahar.scheduler.cycle.commit import Committer
 from lahar.scheduler.cycle.job_sync import JobSync
 from lahar.scheduler.cycle.rivals import Rival, Rivals
 from lahar.scheduler.framework.hints import ANY_EVENT
-from lahar.scheduler.framework.timers import Timers
 from lahar.scheduler.framework.violation import ViolationError
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.table import Holds

@@ -3,11 +3,11 @@
 from functools import partial
 
 from lahar.api.meta import seconds
+from lahar.api.timers import Timers
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import State
 from lahar.scheduler.cycle.commit import Committer
 from lahar.scheduler.framework.policy import Policy
-from lahar.scheduler.framework.timers import Timers
 
 GANG_COMPLETION_TIME = 120.0
 """How long a gang may stay partly bound after its last bind, before it is released."""

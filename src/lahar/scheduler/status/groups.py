@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from lahar.api.meta import Manifest, Ref, timestamp
 from lahar.api.scheduling import PodGroup
+from lahar.api.timers import Timers
 from lahar.api.writes import Event, Patch, Refusal, Write
 from lahar.cluster.intake.objects import PODS_GONE
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import State, Task
 from lahar.cluster.state import Cluster
-from lahar.scheduler.framework.timers import Timers
 from lahar.scheduler.status.outbox import Outbox, Retried
 from lahar.scheduler.status.queues import QueueStatus
 

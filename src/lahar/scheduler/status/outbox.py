@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
+from lahar.api.timers import Timers
 from lahar.api.writes import Failure, Patch, Refusal, Write
-from lahar.scheduler.framework.timers import Timers
 
 _RETRY_AFTER = 5.0
 

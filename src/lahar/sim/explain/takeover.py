@@ -14,7 +14,7 @@ from lahar.api.meta import seconds
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Bind, Delete, Evict, Write
-from lahar.controllers.groups import OWNER_PATIENCE
+from lahar.controllers.groups import OWNER_TIMEOUT
 from lahar.scheduler.binding.nominations import Awaiting
 from lahar.scheduler.views.diagnosis import Diagnoses
 from lahar.scheduler.views.no_eviction import pods
@@ -77,7 +77,7 @@ class _Takeover:
 
     def play(self) -> list[Intention]:
         sim = self._sim
-        sim.run(OWNER_PATIENCE)
+        sim.run(OWNER_TIMEOUT)
         starts, waits = list(self._starts()), list(self._waits())
         # What a CronJob starts later is new work, and no result of the takeover.
         for cron_job in list(sim.store.table(CronJob).values()):
@@ -89,7 +89,7 @@ class _Takeover:
             coming = [seconds(each) for each in departures if seconds(each) > sim.clock.now]
             if not coming:
                 break
-            until = min(coming) - sim.clock.start + OWNER_PATIENCE
+            until = min(coming) - sim.clock.start + OWNER_TIMEOUT
         return [*starts, *self._removed(), *waits]
 
     def _note(self, write: Write) -> None:
@@ -120,7 +120,7 @@ class _Takeover:
             names = sorted(set(removal.names))
             why = message.removeprefix("Pod is evicted, ") or "as its Job's spec or policies ask"
             what = f"{'evict' if message else 'delete'} {_some(names)} of {job}"
-            late = removal.after > OWNER_PATIENCE
+            late = removal.after > OWNER_TIMEOUT
             when = f" after {format_duration(removal.after)}" if late else ""
             victims = tuple(names) if message else ()
             yield Intention(job, f"{names} {why}", f"{what}{when}, {why}", victims)

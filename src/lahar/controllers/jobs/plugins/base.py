@@ -1,4 +1,4 @@
-"""What the plugins work on."""
+"""The base class of job plugins, and the pod manifest that they edit."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,24 +10,24 @@ from lahar.api.plugins import read_flags
 from lahar.api.templates import task_names
 
 
-class _ContainerShape(Model, frozen=True):
+class _ContainerFields(Model, frozen=True):
     env: list[Manifest] | None = None
     volume_mounts: list[Manifest] | None = None
     security_context: Manifest | None = None
 
 
-class Shape(Model, frozen=True):
-    """The parts of a pod template that only plugins touch, to be checked before they do."""
+class TemplateFields(Model, frozen=True):
+    """The fields of a pod template that only plugins touch, to validate their types first."""
 
-    containers: list[_ContainerShape] = []
-    init_containers: list[_ContainerShape] | None = None
+    containers: list[_ContainerFields] = []
+    init_containers: list[_ContainerFields] | None = None
     hostname: str | None = None
     subdomain: str | None = None
     security_context: Manifest | None = None
 
 
 @dataclass(slots=True)
-class Draft:
+class PodDraft:
     """A pod that is about to be created."""
 
     name: str
@@ -65,7 +65,7 @@ def append(parent: Manifest, key: str, *items: Manifest) -> None:
     parent[key] = [*(parent.get(key) or ()), *items]
 
 
-class Fixture(NamedTuple):
+class PluginObject(NamedTuple):
     """An object that a plugin needs before the pods are created."""
 
     kind: type[Object]
@@ -74,11 +74,14 @@ class Fixture(NamedTuple):
     update: Callable[[], Manifest] = dict
     """The patch for when it exists already."""
     follows_size: bool = False
+    """Whether it must be rewritten when the Job is scaled."""
     cost: int = 1
     """The work of making `body`, in the units of a step's budget."""
 
 
 class Plugin:
+    """A job plugin, set up for one Job with its arguments from `spec.plugins`."""
+
     name: ClassVar[str]
 
     def __init__(self, job: Job, arguments: Sequence[str]) -> None:
@@ -92,20 +95,26 @@ class Plugin:
     def check(self) -> None:
         """Raise InputError if the Job cannot work with this plugin."""
 
-    def equip(self, pod: Draft) -> None:
+    def on_pod_create(self, pod: PodDraft) -> None:
+        """Edit a pod that is about to be created."""
         raise NotImplementedError
 
-    def fixtures(self) -> list[Fixture]:
+    def objects(self) -> list[PluginObject]:
+        """Return the objects that must exist before the Job's pods are created."""
         return []
 
     def replicas(self, task: str) -> int:
         return self.tasks[task].replicas if task in self.tasks else 0
 
     def host(self, task: str, index: int) -> str:
+        """Return the DNS name of one pod, as `hostname.subdomain`."""
         spec = self.tasks[task].template["spec"]
         hostname = spec.get("hostname") or f"{self.job}-{task}-{index}"
         return f"{hostname}.{spec.get('subdomain') or self.job}"
 
     def hosts(self, task: str) -> list[str]:
-        """Without repeats, since a template's own hostname stands for all its pods."""
+        """Return the distinct DNS names of a task's pods.
+
+        A template's own hostname is shared by all.
+        """
         return list(dict.fromkeys(self.host(task, index) for index in range(self.replicas(task))))

@@ -1,4 +1,4 @@
-"""The plugins that let a Job's pods know their place and reach each other."""
+"""The env, svc and ssh plugins."""
 
 from base64 import b64encode
 
@@ -6,21 +6,25 @@ from lahar.api import keys
 from lahar.api.core import ConfigMap, NetworkPolicy, Secret, Service
 from lahar.api.meta import Manifest
 from lahar.api.plugins import JOB_PLUGINS
-from lahar.controllers.agenda import STEP_BUDGET
-from lahar.controllers.jobs.plugins.base import Draft, Fixture, Plugin, append
+from lahar.controllers.jobs.plugins.base import Plugin, PluginObject, PodDraft, append
+from lahar.controllers.workqueue import STEP_BUDGET
 
 
 class Env(Plugin):
+    """Gives each pod its index in environment variables."""
+
     name = "env"
 
-    def equip(self, pod: Draft) -> None:
+    def on_pod_create(self, pod: PodDraft) -> None:
         pod.set_env({"VK_TASK_INDEX": pod.index, "VC_TASK_INDEX": pod.index}, pod.all_containers)
 
 
 class Svc(Plugin):
+    """Gives the pods DNS names, a list of each task's hosts, and a NetworkPolicy."""
+
     name = "svc"
 
-    def equip(self, pod: Draft) -> None:
+    def on_pod_create(self, pod: PodDraft) -> None:
         pod.spec["hostname"] = pod.spec.get("hostname") or pod.name
         pod.spec["subdomain"] = pod.spec.get("subdomain") or self.job
         config_map = f"{self.job}-svc"
@@ -38,14 +42,14 @@ class Svc(Plugin):
                 )
                 append(container, "env", *references)
 
-    def fixtures(self) -> list[Fixture]:
-        fixtures = [
-            Fixture(ConfigMap, f"{self.job}-svc", self._hosts, self._hosts, follows_size=True),
-            Fixture(Service, self.job, self._service),
+    def objects(self) -> list[PluginObject]:
+        objects = [
+            PluginObject(ConfigMap, f"{self.job}-svc", self._hosts, self._hosts, follows_size=True),
+            PluginObject(Service, self.job, self._service),
         ]
         if not self.flags["disable-network-policy"]:
-            fixtures.append(Fixture(NetworkPolicy, self.job, self._policy))
-        return fixtures
+            objects.append(PluginObject(NetworkPolicy, self.job, self._policy))
+        return objects
 
     def _hosts(self) -> Manifest:
         data = {}
@@ -72,6 +76,8 @@ class Svc(Plugin):
 
 
 class Ssh(Plugin):
+    """Mounts one key pair in all the pods, so that they can log in to each other."""
+
     name = "ssh"
 
     def check(self) -> None:
@@ -83,7 +89,7 @@ class Ssh(Plugin):
                     "remove fsGroup, set runAsUser, or copy the key and give it mode 0600"
                 )
 
-    def equip(self, pod: Draft) -> None:
+    def on_pod_create(self, pod: PodDraft) -> None:
         secret, path = f"{self.job}-ssh", self.flags["ssh-key-file-path"]
         files = ("id_rsa", "id_rsa.pub", "authorized_keys", "config")
         source = {
@@ -95,10 +101,10 @@ class Ssh(Plugin):
         pod.add_volume({"name": secret, "secret": source})
         pod.mount({"name": secret, "mountPath": path, "subPath": ".ssh"}, pod.all_containers)
 
-    def fixtures(self) -> list[Fixture]:
+    def objects(self) -> list[PluginObject]:
         # A new key takes about as long as a full step, so a step makes at most one.
         cost = 1 if self.flags["ssh-private-key"] else STEP_BUDGET
-        return [Fixture(Secret, f"{self.job}-ssh", self._secret, self._update, cost=cost)]
+        return [PluginObject(Secret, f"{self.job}-ssh", self._secret, self._update, cost=cost)]
 
     def _secret(self) -> Manifest:
         given = self.flags["ssh-private-key"]
@@ -107,7 +113,7 @@ class Ssh(Plugin):
         return _secret_data(files | {"config": self._config()})
 
     def _update(self) -> Manifest:
-        """A generated key stays, as pods may hold it already."""
+        """Return the patch for an existing Secret. A generated key stays, as pods may have it."""
         if self.flags["ssh-private-key"]:
             return self._secret()
         return _secret_data({"config": self._config()})
@@ -122,7 +128,7 @@ class Ssh(Plugin):
 
 
 def _is_root_with_fs_group(spec: Manifest) -> bool:
-    """A container that names no user is taken to run as root."""
+    """Return True if the pod sets fsGroup and has a container that may run as root."""
     shared = spec.get("securityContext") or {}
     contexts = (shared | (each.get("securityContext") or {}) for each in spec["containers"])
     return shared.get("fsGroup") is not None and not all(

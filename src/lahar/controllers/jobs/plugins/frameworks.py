@@ -9,7 +9,7 @@ from lahar.api import keys
 from lahar.api.core import Service
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest
-from lahar.controllers.jobs.plugins.base import Draft, Fixture, Plugin, append
+from lahar.controllers.jobs.plugins.base import Plugin, PluginObject, PodDraft, append
 from lahar.controllers.jobs.plugins.basics import job_selector
 
 _LONGEST_VARIABLE = 128 * 1024
@@ -34,9 +34,11 @@ done
 
 
 class PyTorch(Plugin):
+    """Sets the variables of torch.distributed, and can make workers wait for the master."""
+
     name = "pytorch"
 
-    def equip(self, pod: Draft) -> None:
+    def on_pod_create(self, pod: PodDraft) -> None:
         flags = self.flags
         master, worker, port = flags["master"], flags["worker"], flags["port"]
         if master not in self.tasks:
@@ -61,12 +63,14 @@ class PyTorch(Plugin):
 
 
 class Mpi(Plugin):
+    """Opens the ssh port, and gives the master the workers' hosts in MPI_HOST."""
+
     name = "mpi"
 
     def check(self) -> None:
         _require_task(self, "master")
 
-    def equip(self, pod: Draft) -> None:
+    def on_pod_create(self, pod: PodDraft) -> None:
         pod.open_port("mpijob-port", self.flags["port"], pod.all_containers)
         if pod.task == self.flags["master"] and self.flags["worker"] in self.tasks:
             hosts = ",".join(self.hosts(self.flags["worker"]))
@@ -74,13 +78,15 @@ class Mpi(Plugin):
 
 
 class TensorFlow(Plugin):
+    """Sets TF_CONFIG."""
+
     name = "tensorflow"
 
     def check(self) -> None:
         if len(memoryview(self._cluster)) > _LONGEST_VARIABLE:
             raise InputError("TF_CONFIG would be longer than the 128 KiB that Linux allows")
 
-    def equip(self, pod: Draft) -> None:
+    def on_pod_create(self, pod: PodDraft) -> None:
         if len(self.tasks) == 1 and self.replicas(pod.task) == 1:
             return
         task = {"type": self._roles.get(pod.task, pod.task), "index": pod.index}
@@ -103,13 +109,15 @@ class TensorFlow(Plugin):
 
 
 class Ray(Plugin):
+    """Runs `ray start` in the head and the workers, and gives the head a Service."""
+
     name = "ray"
     _PORTS = {"gcs": "port", "dashboard": "dashboardPort", "client-server": "clientPort"}
 
     def check(self) -> None:
         _require_task(self, "head")
 
-    def equip(self, pod: Draft) -> None:
+    def on_pod_create(self, pod: PodDraft) -> None:
         flags = self.flags
         for container in pod.containers:
             place = pod.task, container.get("name")
@@ -128,8 +136,8 @@ class Ray(Plugin):
                 continue
             container["command"] = ["sh", "-c", f"ray start {options}"]
 
-    def fixtures(self) -> list[Fixture]:
-        return [Fixture(Service, f"{self.job}-head-svc", self._service)]
+    def objects(self) -> list[PluginObject]:
+        return [PluginObject(Service, f"{self.job}-head-svc", self._service)]
 
     def _service(self) -> Manifest:
         # By number, as a port that the template declares itself may have another name.
@@ -142,10 +150,12 @@ class Ray(Plugin):
 
 
 class HcclRank(Plugin):
+    """Annotates each pod with its rank, for Ascend's HCCL."""
+
     name = "hcclrank"
     _ANNOTATION = "hccl/rankIndex"
 
-    def equip(self, pod: Draft) -> None:
+    def on_pod_create(self, pod: PodDraft) -> None:
         if pod.annotations.get(self._ANNOTATION):
             return
         variables = (each for container in pod.containers for each in container.get("env") or ())

@@ -1,4 +1,4 @@
-"""The pods of a Job, and the claims that they mount."""
+"""Builds a Job's pods from its templates, and names the claims that they mount."""
 
 import msgspec
 
@@ -9,14 +9,14 @@ from lahar.api.pod import Pod
 from lahar.api.templates import pod_identity
 from lahar.api.tracking import TRACKING
 from lahar.api.writes import Create
-from lahar.controllers.jobs.plan import Task
-from lahar.controllers.jobs.plugins.base import Draft
-from lahar.controllers.jobs.roster import FREE_RESTARTS, Roster
+from lahar.controllers.jobs.job_info import Task
+from lahar.controllers.jobs.job_pods import FREE_RESTARTS, JobPods
+from lahar.controllers.jobs.plugins.base import PodDraft
 from lahar.controllers.objects import creation, owned_by, suffix
 
 
 def claim_names(job: Job) -> list[str]:
-    """One for each of `spec.volumes`."""
+    """Return the name of the PersistentVolumeClaim for each of `spec.volumes`."""
     meta = job.metadata
     return [
         volume.volume_claim_name or f"{meta.name}-pvc-{suffix(f'{meta.uid}/{position}', 12)}"
@@ -25,13 +25,13 @@ def claim_names(job: Job) -> list[str]:
 
 
 def pod_creation(
-    job: Job, roster: Roster, task: Task, index: int, group: str, default_scheduler: str
+    job: Job, job_pods: JobPods, task: Task, index: int, group: str, default_scheduler: str
 ) -> Create:
-    plan = roster.plan
+    info = job_pods.info
     name, labels, annotations = pod_identity(job, task.position, index)
     annotations[keys.GROUP_NAME] = group
-    if roster.free_restarts:
-        annotations[FREE_RESTARTS] = str(roster.free_restarts)
+    if job_pods.free_restarts:
+        annotations[FREE_RESTARTS] = str(job_pods.free_restarts)
     spec = msgspec.json.decode(task.pod_spec)
     if not spec.get("schedulerName"):
         spec["schedulerName"] = job.spec.scheduler_name or default_scheduler
@@ -39,17 +39,17 @@ def pod_creation(
         spec["priorityClassName"] = job.spec.priority_class_name
     if spec.get("hostNetwork") and not spec.get("dnsPolicy"):
         spec["dnsPolicy"] = "ClusterFirstWithHostNet"
-    if job.spec.volumes or plan.plugins:
-        draft = Draft(name, task.name, index, spec, annotations)
+    if job.spec.volumes or info.plugins:
+        draft = PodDraft(name, task.name, index, spec, annotations)
         _mount_claims(job, draft)
-        for plugin in plan.plugins:
-            plugin.equip(draft)
+        for plugin in info.plugins:
+            plugin.on_pod_create(draft)
     metadata = {"labels": labels, "annotations": annotations, "ownerReferences": owned_by(job)}
     metadata["finalizers"] = [TRACKING]
     return creation(Ref(Pod, job.metadata.namespace, name), metadata, {"spec": spec})
 
 
-def _mount_claims(job: Job, draft: Draft) -> None:
+def _mount_claims(job: Job, draft: PodDraft) -> None:
     claims = claim_names(job)
     for position, (volume, claim) in enumerate(zip(job.spec.volumes, claims, strict=True)):
         first = claims.index(claim)

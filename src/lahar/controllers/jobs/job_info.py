@@ -1,4 +1,4 @@
-"""A Job's spec, read once: defaults applied, and faults found that the webhook may have missed."""
+"""A Job's spec, parsed once: with defaults applied, and validated in case no webhook did that."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -31,6 +31,8 @@ _NO_POD = PodSpec()
 
 
 class Rule(NamedTuple):
+    """A lifecycle policy, with its timeout in seconds."""
+
     events: tuple[str, ...]
     exit_code: int | None
     action: str
@@ -38,7 +40,7 @@ class Rule(NamedTuple):
 
 
 def first_match(rules: tuple[Rule, ...], event: str, exit_code: int = 0) -> Rule | None:
-    """The policy that answers `event`, unless its action changes nothing."""
+    """Return the first policy that matches `event`, or None if its action has no effect."""
     for rule in rules:
         named = event in rule.events or "*" in rule.events
         if event == POD_PENDING and not rule.delay:
@@ -50,11 +52,14 @@ def first_match(rules: tuple[Rule, ...], event: str, exit_code: int = 0) -> Rule
 
 @dataclass(slots=True, eq=False)
 class Task:
+    """One task of a Job, with its parsed policies and pod template."""
+
     position: int
     name: str
     spec: TaskSpec
     minimum: int
     wanted: Indexes
+    """The indexes of its replicas."""
     rules: tuple[Rule, ...] = ()
     """Its own policies, then the Job's."""
     pod_spec: bytes = b""
@@ -63,12 +68,15 @@ class Task:
     pod: PodSpec = _NO_POD
 
     def partition_of(self, index: int) -> Indexes:
+        """Return the indexes of the partition that contains `index`."""
         policy = self.spec.partition_policy
         size = max(policy.partition_size, 1) if policy else 1
         return span(index - index % size, index - index % size + size)
 
 
-class Plan:
+class JobInfo:
+    """The tasks, minimums, policies and plugins of one version of a Job's spec."""
+
     def __init__(self, job: Job) -> None:
         self.spec = spec = job.spec
         self.tasks = {
@@ -83,12 +91,15 @@ class Plan:
         self.max_retry = spec.max_retry or DEFAULT_MAX_RETRY
         self.rules: tuple[Rule, ...] = ()
         self.plugins: list[Plugin] = []
-        self.fault = ""
-        """Why the Job cannot be run. It then keeps the pods it has, and gets no more."""
+        self.error = ""
+        """Why the spec is invalid, if it is.
+
+        The Job then keeps the pods it has, and gets no more.
+        """
         try:
             self._read(job)
         except InputError as error:
-            self.fault = str(error)
+            self.error = str(error)
 
     def _read(self, job: Job) -> None:
         spec = self.spec
@@ -153,7 +164,7 @@ class Plan:
 
 @lru_cache(maxsize=256)
 def _read_pod(spec: bytes) -> tuple[Resources, PodSpec]:
-    """Its usage and its typed form. Jobs come in series that share a template."""
+    """Return a template's quota usage and parsed spec. Cached, as many Jobs share a template."""
     try:
         pod = msgspec.convert(_without_nulls(msgspec.json.decode(spec)), PodSpec)
     except msgspec.ValidationError as error:
@@ -164,7 +175,7 @@ def _read_pod(spec: bytes) -> tuple[Resources, PodSpec]:
 
 
 def _without_nulls(value: object) -> object:
-    """The API server reads a null in a template as absent."""
+    """Drop null fields, as the API server does in a template."""
     if isinstance(value, dict):
         return {key: _without_nulls(each) for key, each in value.items() if each is not None}
     if isinstance(value, list):

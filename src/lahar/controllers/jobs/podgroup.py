@@ -1,4 +1,4 @@
-"""The PodGroup of a Job."""
+"""Builds and updates the PodGroup of a Job."""
 
 from collections.abc import Callable
 
@@ -12,25 +12,26 @@ from lahar.api.quantity import Resources, add, format_resources, parse_resources
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.api.templates import group_name, task_waits
 from lahar.api.writes import Create
-from lahar.controllers.jobs.plan import Plan, Task
-from lahar.controllers.objects import creation, difference, owned_by
+from lahar.controllers.jobs.job_info import JobInfo, Task
+from lahar.controllers.objects import creation, merge_patch, owned_by
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-def group_spec(plan: Plan, excused: dict[str, int], priority: Callable[[str], int]) -> Manifest:
-    """`excused` counts, by task, the pods that have ended and that the Job does not need.
+def group_spec(info: JobInfo, excused: dict[str, int], priority: Callable[[str], int]) -> Manifest:
+    """Return the spec of the Job's PodGroup.
 
-    The scheduler cannot count those, so a gang that still counted them would never be whole again.
+    `excused` counts, by task, the pods that have ended and that the Job does not need. They are
+    taken off the minimums, or else the gang could never be complete again.
     """
-    job = plan.spec
-    tasks = [task for task in plan.tasks.values() if not task_waits(task.spec)]
+    job = info.spec
+    tasks = [task for task in info.tasks.values() if not task_waits(task.spec)]
     minimums = {task.name: max(0, task.minimum - excused.get(task.name, 0)) for task in tasks}
-    size = max(0, plan.gang_size - sum(excused.get(task.name, 0) for task in tasks))
+    size = max(0, info.gang_size - sum(excused.get(task.name, 0) for task in tasks))
     resources: Resources = {}
     for name, pods in _members(tasks, minimums, excused, size, priority).items():
         if pods:
-            add(resources, plan.tasks[name].usage or {}, pods)
+            add(resources, info.tasks[name].usage or {}, pods)
     spec: Manifest = {
         "minMember": size,
         "minTaskMember": minimums,
@@ -41,7 +42,7 @@ def group_spec(plan: Plan, excused: dict[str, int], priority: Callable[[str], in
         spec["priorityClassName"] = job.priority_class_name
     if job.network_topology:
         spec["networkTopology"] = _with_mode(job.network_topology)
-    partitioned = [task for task in plan.tasks.values() if task.spec.partition_policy]
+    partitioned = [task for task in info.tasks.values() if task.spec.partition_policy]
     if partitioned:
         spec["subGroupPolicy"] = [_subgroups(task) for task in partitioned]
     return spec
@@ -49,11 +50,13 @@ def group_spec(plan: Plan, excused: dict[str, int], priority: Callable[[str], in
 
 def group_creation(job: Job, spec: Manifest) -> Create:
     target = Ref(PodGroup, job.metadata.namespace, group_name(job))
-    return creation(target, _marks(job) | {"ownerReferences": owned_by(job)}, {"spec": spec})
+    return creation(
+        target, _inherited_metadata(job) | {"ownerReferences": owned_by(job)}, {"spec": spec}
+    )
 
 
 def group_patch(job: Job, group: PodGroup, spec: Manifest) -> Manifest:
-    """What has to change for `group` to follow its Job. Quantities compare by value."""
+    """Return the merge patch that brings `group` up to date. Quantities compare by value."""
     have = group.spec
     resources = have.min_resources or {}
     old: Manifest = {
@@ -62,23 +65,23 @@ def group_patch(job: Job, group: PodGroup, spec: Manifest) -> Manifest:
         "minResources": resources if resources == spec["minResources"] else _canonical(resources),
         "priorityClassName": have.priority_class_name or None,
     }
-    changes = difference(old, {key: spec.get(key) for key in old})
+    changes = merge_patch(old, {key: spec.get(key) for key in old})
     minimums = [each["minSubGroups"] for each in spec.get("subGroupPolicy", ())]
     if minimums != [each.min_sub_groups for each in have.sub_group_policy]:
         changes["subGroupPolicy"] = spec.get("subGroupPolicy")
     patch = {"spec": changes} if changes else {}
-    for kind, marks in _marks(job).items():
-        if not marks.items() <= getattr(group.metadata, kind).items():
-            patch.setdefault("metadata", {})[kind] = marks
+    for kind, values in _inherited_metadata(job).items():
+        if not values.items() <= getattr(group.metadata, kind).items():
+            patch.setdefault("metadata", {})[kind] = values
     return patch
 
 
-def required_pods(plan: Plan, priority: Callable[[str], int]) -> dict[str, int]:
-    """By task, how many pods the Job cannot do without."""
-    tasks = [task for task in plan.tasks.values() if not task_waits(task.spec)]
+def required_pods(info: JobInfo, priority: Callable[[str], int]) -> dict[str, int]:
+    """Return, by task, how many pods the Job needs in order to run."""
+    tasks = [task for task in info.tasks.values() if not task_waits(task.spec)]
     minimums = {task.name: task.minimum for task in tasks}
-    members = _members(tasks, minimums, {}, plan.gang_size, priority)
-    return {name: members.get(name, task.minimum) for name, task in plan.tasks.items()}
+    members = _members(tasks, minimums, {}, info.gang_size, priority)
+    return {name: members.get(name, task.minimum) for name, task in info.tasks.items()}
 
 
 def _members(
@@ -88,7 +91,7 @@ def _members(
     size: int,
     priority: Callable[[str], int],
 ) -> dict[str, int]:
-    """Picks `size` pods: each task's minimum if they all fit, then further replicas by priority."""
+    """Split `size` pods among tasks: each task's minimum if all fit, then the rest by priority."""
     taken = dict(minimums) if size >= sum(minimums.values()) else dict.fromkeys(minimums, 0)
     spare = size - sum(taken.values())
     for task in sorted(tasks, key=lambda task: -priority(task.pod.priority_class_name)):
@@ -117,7 +120,7 @@ def _with_mode(topology: object) -> Manifest:
     return {"mode": "hard", **msgspec.to_builtins(topology)}
 
 
-def _marks(job: Job) -> Manifest:
+def _inherited_metadata(job: Job) -> Manifest:
     annotations = dict(job.metadata.annotations)
     annotations.pop(_LAST_APPLIED, None)  # large, and may hold an ssh key
     return {"labels": dict(job.metadata.labels), "annotations": annotations}

@@ -1,4 +1,4 @@
-"""Creating and deleting what a Job owns, to match its stored phase. `creation` makes its pods."""
+"""Syncs a Job's PodGroup and PersistentVolumeClaims, and deletes its unwanted pods."""
 
 from itertools import islice
 
@@ -10,18 +10,20 @@ from lahar.api.scheduling import PodGroup, PodGroupSpec
 from lahar.api.storage import PersistentVolumeClaim
 from lahar.api.templates import group_name
 from lahar.api.writes import Delete
-from lahar.controllers.agenda import STEP_BUDGET, Ticket
-from lahar.controllers.jobs import gang
+from lahar.controllers.jobs import podgroup
 from lahar.controllers.jobs.context import Context
-from lahar.controllers.jobs.pods import claim_names
+from lahar.controllers.jobs.job_pods import JobPods
+from lahar.controllers.jobs.pod_builder import claim_names
 from lahar.controllers.jobs.progress import gang_is_lost, may_reach_min_success
-from lahar.controllers.jobs.roster import Roster
-from lahar.controllers.objects import amend, creation, owned_by, owner_uid
+from lahar.controllers.objects import creation, owned_by, owner_uid, send_patch
+from lahar.controllers.workqueue import STEP_BUDGET, Expectation
 
 
-class Supply:
+class OwnedObjects:
+    """The objects that one Job owns. `PodCreator` creates its pods."""
+
     def __init__(self, context: Context, job: Job) -> None:
-        self._context, self._agenda = context, context.agenda
+        self._context, self._workqueue = context, context.workqueue
         self._group = Ref(PodGroup, job.metadata.namespace, group_name(job))
         self._group_keys = self._group.key, job.key
         self._group_spec: Manifest = {}
@@ -41,42 +43,44 @@ class Supply:
         )
         return group if ours else None
 
-    def provide_group(self, job: Job, roster: Roster) -> PodGroup | None:
-        """The PodGroup, once it exists and has the gang's size."""
+    def ensure_group(self, job: Job, job_pods: JobPods) -> PodGroup | None:
+        """Create or update the PodGroup. Return it once it exists with the right minMember."""
         group = self.group(job)
-        if group is None and self._agenda.busy(self._group):
+        if group is None and self._workqueue.in_flight(self._group):
             return None
         # The Job can do without its failed pods, so they must not keep the others from starting.
-        spared = ~0 if may_reach_min_success(roster) and gang_is_lost(roster) else 0
+        spared = ~0 if may_reach_min_success(job_pods) and gang_is_lost(job_pods) else 0
         excused = {
             name: gone.bit_count()
-            for name, tally in roster.tallies.items()
-            if (gone := roster.succeeded(name) & ~tally.present | tally.failed & spared)
+            for name, task_pods in job_pods.by_task.items()
+            if (gone := job_pods.succeeded(name) & ~task_pods.present | task_pods.failed & spared)
         }
-        inputs = (roster.plan, excused, job.metadata.labels, job.metadata.annotations)
+        inputs = (job_pods.info, excused, job.metadata.labels, job.metadata.annotations)
         if inputs != self._group_inputs:
             self._group_inputs, self._checked = inputs, None
-            self._group_spec = gang.group_spec(roster.plan, excused, self._context.priority)
+            self._group_spec = podgroup.group_spec(job_pods.info, excused, self._context.priority)
         spec = self._group_spec
         if group is None:
-            self._agenda.send(gang.group_creation(job, spec), job.ref, reason="PodGroupError")
+            self._workqueue.send(
+                podgroup.group_creation(job, spec), job.ref, reason="PodGroupError"
+            )
             return None
         if group.spec != self._checked:
-            if patch := gang.group_patch(job, group, spec):
-                amend(self._agenda, group, patch, conditional=False)
+            if patch := podgroup.group_patch(job, group, spec):
+                send_patch(self._workqueue, group, patch, conditional=False)
                 return group if group.spec.min_member == spec["minMember"] else None
             self._checked = group.spec
         return group
 
-    def withdraw_group(self, job: Job) -> bool:
-        """Whether it is gone."""
+    def delete_group(self, job: Job) -> bool:
+        """Delete the PodGroup. Return True once it is gone."""
         group = self.group(job)
         if group and not group.metadata.deletion_timestamp:
-            self._agenda.send(Delete(group.ref), job.ref, reason="PodGroupError")
-        return group is None and not self._agenda.busy(self._group)
+            self._workqueue.send(Delete(group.ref), job.ref, reason="PodGroupError")
+        return group is None and not self._workqueue.in_flight(self._group)
 
-    def provide_claims(self, job: Job) -> bool:
-        """Whether they all exist."""
+    def ensure_claims(self, job: Job) -> bool:
+        """Create the claims of `spec.volumes`. Return True once all exist."""
         namespace, names, ready = job.metadata.namespace, claim_names(job), True
         for volume, name in zip(job.spec.volumes, names, strict=True):
             if key_of(namespace, name) in self._context.claims:
@@ -84,39 +88,42 @@ class Supply:
             ready = False
             if volume.volume_claim is None:
                 message = f"Waiting for PersistentVolumeClaim {name}, which does not exist"
-                self._agenda.warn(job.ref, "PVCError", message)
+                self._workqueue.warn(job.ref, "PVCError", message)
             else:
                 target = Ref(PersistentVolumeClaim, namespace, name)
                 body = {"spec": volume.volume_claim}
                 write = creation(target, {"ownerReferences": owned_by(job)}, body)
-                self._agenda.send(write, job.ref, reason="PVCError")
+                self._workqueue.send(write, job.ref, reason="PVCError")
         if ready and not self._claims_named:
             self._name_claims(job, names)
         return ready
 
     def _name_claims(self, job: Job, names: list[str]) -> None:
-        """Only people read the names in the spec, so a denial is the end of the matter."""
+        """Write generated claim names into the spec.
 
-        def answered(ticket: Ticket) -> None:
-            self._claims_named = ticket.denials > 0
+        It only informs, so a denial is not retried.
+        """
+
+        def answered(expectation: Expectation) -> None:
+            self._claims_named = expectation.denials > 0
 
         if not all(volume.volume_claim_name for volume in job.spec.volumes):
             volumes = [
                 msgspec.to_builtins(volume) | {"volumeClaimName": name}
                 for volume, name in zip(job.spec.volumes, names, strict=True)
             ]
-            amend(self._agenda, job, {"spec": {"volumes": volumes}}, then=answered)
+            send_patch(self._workqueue, job, {"spec": {"volumes": volumes}}, on_done=answered)
 
-    def delete_pods(self, job: Job, roster: Roster) -> None:
-        def answered(ticket: Ticket) -> None:
-            if pod := roster.doomed.get(ticket.target.name):
-                roster.undeleted[ticket.target.name] = pod
+    def delete_pods(self, job: Job, job_pods: JobPods) -> None:
+        def answered(expectation: Expectation) -> None:
+            if pod := job_pods.unwanted.get(expectation.target.name):
+                job_pods.undeleted[expectation.target.name] = pod
 
-        for name, pod in list(islice(roster.undeleted.items(), STEP_BUDGET + 1)):
-            if self._agenda.busy(pod.ref):
+        for name, pod in list(islice(job_pods.undeleted.items(), STEP_BUDGET + 1)):
+            if self._workqueue.in_flight(pod.ref):
                 continue
-            if not self._agenda.afford():
+            if not self._workqueue.spend():
                 return
-            self._agenda.send(Delete(pod.ref), job.ref, then=answered)
-            roster.dismiss(pod)
-            del roster.undeleted[name]
+            self._workqueue.send(Delete(pod.ref), job.ref, on_done=answered)
+            job_pods.note_deleted(pod)
+            del job_pods.undeleted[name]

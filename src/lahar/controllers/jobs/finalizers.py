@@ -1,4 +1,4 @@
-"""Keeps each of a Job's pods, by a finalizer, until its outcome is stored.
+"""Keeps a finalizer on each of a Job's pods until its outcome is stored, as Kubernetes' Jobs do.
 
 So a terminating pod without the finalizer has been counted already, if it ever will be.
 """
@@ -14,57 +14,64 @@ from lahar.api.meta import key_of
 from lahar.api.pod import Pod
 from lahar.api.tracking import STOPPED, TRACKING, untrack
 from lahar.api.writes import Patch
-from lahar.controllers.agenda import Agenda, Ticket
 from lahar.controllers.jobs.indexes import Indexes
 from lahar.controllers.objects import owner_uid
+from lahar.controllers.workqueue import Expectation, WorkQueue
 
 
 class Verb(Enum):
-    ADOPT = auto()
-    MARK = auto()
-    RELEASE = auto()
+    """What a patch does to a pod."""
+
+    ADD_FINALIZER = auto()
+    MARK_STOPPED = auto()
+    REMOVE_FINALIZER = auto()
 
 
-class Chore(NamedTuple):
+class PendingPatch(NamedTuple):
+    """A patch that one pod needs."""
+
     verb: Verb
     pod: Pod
     task: str
     bit: Indexes
 
 
-class Tracker:
-    """The writes that one Job's pods are owed."""
+class Finalizers:
+    """Adds and removes the finalizers of one Job's pods."""
 
-    def __init__(self, agenda: Agenda) -> None:
-        self._agenda = agenda
-        self._chores: dict[str, Chore] = {}
+    def __init__(self, workqueue: WorkQueue) -> None:
+        self._workqueue = workqueue
+        self._patches: dict[str, PendingPatch] = {}
         """By the pod's name, until the watch shows that they are done."""
         self._due: dict[str, None] = {}
-        self._parked: dict[str, None] = {}
+        self._awaiting_record: dict[str, None] = {}
         """Pods whose outcome was not stored yet when last looked at."""
         self._tracked: set[str] = set()
         """Uids. A finalizer that someone takes off is not put back."""
-        self.doomed: set[str] = set()
+        self.unwanted: set[str] = set()
         """The names of pods that the Job is removing, and that still have the finalizer."""
         self.urgent = False
         """Whether the deletion of a pod waits for the record to be stored."""
 
-    def put(self, pod: Pod, task: str, bit: Indexes, *, doomed: bool) -> None:
+    def put(self, pod: Pod, task: str, bit: Indexes, *, unwanted: bool) -> None:
+        """Work out which patch, if any, a new or changed pod needs."""
         meta = pod.metadata
         self._drop(meta.name)
         verb = None
         if TRACKING in meta.finalizers:
             self._tracked.add(meta.uid)
-            if doomed:
-                self.doomed.add(meta.name)
-            if pod.released or (doomed and pod.terminating):
-                verb = Verb.RELEASE
+            if unwanted:
+                self.unwanted.add(meta.name)
+            if pod.released or (unwanted and pod.terminating):
+                verb = Verb.REMOVE_FINALIZER
             elif pod.terminating and not (STOPPED in meta.annotations or cause_of(pod)):
-                verb = Verb.MARK
-        elif task and not (doomed or pod.finished or pod.terminating or meta.uid in self._tracked):
-            verb = Verb.ADOPT
+                verb = Verb.MARK_STOPPED
+        elif task and not (
+            unwanted or pod.finished or pod.terminating or meta.uid in self._tracked
+        ):
+            verb = Verb.ADD_FINALIZER
         if verb:
-            self._chores[meta.name] = Chore(verb, pod, task, bit)
+            self._patches[meta.name] = PendingPatch(verb, pod, task, bit)
             self._due[meta.name] = None
 
     def remove(self, pod: Pod) -> None:
@@ -72,62 +79,74 @@ class Tracker:
         self._tracked.discard(pod.metadata.uid)
 
     def recheck(self) -> None:
-        """The stored record may have caught up."""
-        self._due |= self._parked
-        self._parked, self.urgent = {}, False
+        """Look again at the pods whose outcome was not stored, as it now may be."""
+        self._due |= self._awaiting_record
+        self._awaiting_record, self.urgent = {}, False
 
-    def work(self, job: Job, unsaved: Callable[[str], Indexes]) -> None:
-        """`unsaved` gives the pods of a task of which something is known that is not stored."""
+    def sync(self, job: Job, unsaved: Callable[[str], Indexes]) -> None:
+        """Send the patches that are due.
+
+        `unsaved` returns a task's pods whose outcome is not stored.
+        """
         masks: dict[str, Indexes] = {}
         for name in list(self._due):
-            verb, pod, task, bit = self._chores[name]
-            if self._agenda.busy(pod.ref):
+            verb, pod, task, bit = self._patches[name]
+            if self._workqueue.in_flight(pod.ref):
                 continue
             if task not in masks:
                 masks[task] = unsaved(task)
-            if verb is Verb.RELEASE and masks[task] & bit:
-                self._parked[name] = None
+            if verb is Verb.REMOVE_FINALIZER and masks[task] & bit:
+                self._awaiting_record[name] = None
                 self.urgent |= pod.terminating
-            elif self._agenda.afford():
-                basis, then = pod.metadata.resource_version, partial(self._answered, name)
-                self._agenda.send(_patch(verb, pod), job.ref, basis=basis, then=then)
+            elif self._workqueue.spend():
+                resource_version, on_done = (
+                    pod.metadata.resource_version,
+                    partial(self._answered, name),
+                )
+                self._workqueue.send(
+                    _patch(verb, pod), job.ref, resource_version=resource_version, on_done=on_done
+                )
             else:
                 return
             del self._due[name]
 
-    def _answered(self, name: str, ticket: Ticket) -> None:
-        if name in self._chores:
+    def _answered(self, name: str, expectation: Expectation) -> None:
+        if name in self._patches:
             self._due[name] = None
 
     def _drop(self, name: str) -> None:
-        self.doomed.discard(name)
-        if self._chores.pop(name, None):
+        self.unwanted.discard(name)
+        if self._patches.pop(name, None):
             self._due.pop(name, None)
-            self._parked.pop(name, None)
+            self._awaiting_record.pop(name, None)
 
 
 def _patch(verb: Verb, pod: Pod) -> Patch:
-    if verb is Verb.RELEASE:
+    if verb is Verb.REMOVE_FINALIZER:
         return untrack(pod.ref, trailing=not pod.terminating)
-    if verb is Verb.MARK:
+    if verb is Verb.MARK_STOPPED:
         return Patch(pod.ref, {"metadata": {"annotations": {STOPPED: "true"}}})
     return Patch(pod.ref, {"metadata": {"finalizers": [TRACKING]}}, strategic=True, trailing=True)
 
 
 class Orphans:
-    """Takes the finalizer off pods whose Job is gone or going."""
+    """Removes the finalizer from pods whose Job is deleted or terminating."""
 
-    def __init__(self, agenda: Agenda, jobs: Mapping[str, Job], pods: Mapping[str, Pod]) -> None:
-        self._agenda, self._jobs, self._pods = agenda, jobs, pods
+    def __init__(
+        self, workqueue: WorkQueue, jobs: Mapping[str, Job], pods: Mapping[str, Pod]
+    ) -> None:
+        self._workqueue, self._jobs, self._pods = workqueue, jobs, pods
 
     def consider(self, pod: Pod) -> None:
         if self._is_orphan(pod):
-            self._agenda.mark(self, pod.key)
+            self._workqueue.enqueue(self, pod.key)
 
     def reconcile(self, key: str, now: float) -> None:
         pod = self._pods.get(key)
         if pod and self._is_orphan(pod):
-            self._agenda.send(untrack(pod.ref), pod.ref, basis=pod.metadata.resource_version)
+            self._workqueue.send(
+                untrack(pod.ref), pod.ref, resource_version=pod.metadata.resource_version
+            )
 
     def _is_orphan(self, pod: Pod) -> bool:
         meta = pod.metadata

@@ -1,0 +1,294 @@
+"""The work queue that all controllers share, with their expectations.
+
+As in kube-controller-manager, a controller reconciles one key at a time. Each write that it sends
+leaves an expectation, which blocks further writes to that object until the watch shows the first,
+or until the backoff after a refusal ends. The keys that were blocked are then enqueued again.
+"""
+
+import heapq
+import itertools
+from collections import OrderedDict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Protocol
+
+from lahar.api.meta import Object, Ref
+from lahar.api.writes import Create, Delete, Event, Failure, Patch, Refusal, Step, Write
+
+STEP_BUDGET = 2000
+"""About how many writes a step may prepare before it lets the driver's other work run."""
+EXPECTATION_TIMEOUT = 120.0
+"""How long to wait for the watch to show an accepted write. After a relist it may never."""
+MAX_BACKOFF = 60.0
+REPEAT_WARNING_AFTER = 600.0
+_MAX_ALREADY_EXISTS = 9
+"""Warn after this many AlreadyExists answers (two minutes).
+
+Until then it may just be terminating.
+"""
+
+
+class Controller(Protocol):
+    """Anything that reconciles keys from the work queue."""
+
+    def reconcile(self, key: str, now: float) -> None:
+        """Move the object with this key towards its desired state. It may have been deleted."""
+
+
+_Item = tuple[Controller, str]
+_Name = tuple[type[Object], str, str]
+
+
+@dataclass(slots=True, eq=False)
+class Expectation:
+    """A write that was sent, and that the watch has not shown yet or that is in backoff."""
+
+    verb: type[Write]
+    target: Ref
+    resource_version: str
+    """The resource version that a patch was worked out from."""
+    subject: Ref
+    """Gets an Event with `reason` if the write is denied."""
+    reason: str
+    waiters: list[_Item]
+    """The keys to enqueue when this expectation ends."""
+    on_done: Callable[["Expectation"], None] | None
+    refusals: int
+    """How often in a row this object's writes have been refused."""
+    denials: int
+    """How many of the latest refusals in a row were denials, such as by a webhook or a quota."""
+    refusal: Refusal | None = None
+    denied: Callable[["Expectation"], None] | None = None
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.refusal.failure if self.refusal else None
+
+
+class WorkQueue:
+    """Reconciles enqueued keys, and collects the writes and Events that the controllers send."""
+
+    def __init__(self, watched: Collection[type[Object]], *, narrate: bool) -> None:
+        self.narrate = narrate
+        self._watched = watched
+        self._due: OrderedDict[_Item, None] = OrderedDict()
+        self._wakes: dict[_Item, float] = {}
+        self._timers: list[tuple[float, int, _Item | Expectation]] = []
+        self._order = itertools.count()
+        self._expectations: dict[_Name, Expectation] = {}
+        self._unsettled: dict[Write, Expectation] = {}
+        self._retries: dict[_Name, Expectation] = {}
+        self._warned: OrderedDict[tuple[Ref, str, str], float] = OrderedDict()
+        self._writes: list[Write] = []
+        self._budget = STEP_BUDGET
+        self.now = 0.0
+        self._current: _Item
+        self._wake: float | None = None
+
+    def enqueue(self, controller: Controller, key: str) -> None:
+        """Enqueue `key` for `controller` to reconcile. Keys are served first in, first out."""
+        self._due[controller, key] = None
+
+    def requeue_at(self, when: float) -> None:
+        """Reconcile the current key again by `when`. Its next reconcile cancels this request."""
+        if self._wake is None or when < self._wake:
+            self._wake = when
+
+    def spend(self, cost: int = 1) -> bool:
+        """Take `cost` from this step's budget.
+
+        If none is left, requeue the current key and return False.
+        """
+        if self._budget <= 0:
+            self._due[self._current] = None
+            self._due.move_to_end(self._current, last=False)
+            return False
+        self._budget -= cost
+        return True
+
+    def in_flight(self, target: Ref) -> bool:
+        """Return True if `target` has an expectation, and requeue the current key when it ends."""
+        expectation = self._expectations.get(target[:3])
+        if expectation is not None and self._current not in expectation.waiters:
+            expectation.waiters.append(self._current)
+        return expectation is not None
+
+    def send(
+        self,
+        write: Create | Patch | Delete,
+        subject: Ref,
+        *,
+        resource_version: str = "",
+        reason: str = "",
+        on_done: Callable[[Expectation], None] | None = None,
+        denied: Callable[[Expectation], None] | None = None,
+    ) -> bool:
+        """Send `write`, unless its object has an expectation. Return True if it was sent.
+
+        `on_done` is called when the new expectation ends. `denied` is called as soon as the write
+        is denied. `subject` is the object that gets an Event about a denial.
+        """
+        target = write.target
+        if self.in_flight(target):
+            return False
+        last = self._retries.pop(target[:3], None)
+        refusals, denials = (last.refusals, last.denials) if last else (0, 0)
+        self._expectations[target[:3]] = self._unsettled[write] = Expectation(
+            type(write),
+            target,
+            resource_version,
+            subject,
+            reason,
+            [self._current],
+            on_done,
+            refusals,
+            denials,
+        )
+        self._unsettled[write].denied = denied
+        self._writes.append(write)
+        return True
+
+    def denied(self, target: Ref) -> bool:
+        """Return True if the last write to `target` was denied and is still in backoff."""
+        expectation = self._expectations.get(target[:3])
+        return expectation is not None and expectation.failure is Failure.DENIED
+
+    def end_backoff(self, target: Ref) -> None:
+        """Let a refused write to `target` be sent again without waiting."""
+        expectation = self._expectations.get(target[:3])
+        if expectation and expectation.refusal:
+            self._release(expectation)
+
+    def record_event(self, subject: Ref, reason: str, message: str) -> None:
+        """Record a Normal Event on `subject`."""
+        if self.narrate:
+            self._writes.append(Event(subject, "Normal", reason, message))
+
+    def warn(self, subject: Ref, reason: str, message: str, *, topic: str | None = None) -> None:
+        """Record a Warning Event, unless one with this `topic` (default: the message) was sent
+        lately.
+        """
+        while self._warned and next(iter(self._warned.values())) <= self.now:
+            self._warned.popitem(last=False)
+        key = (subject, reason, message if topic is None else topic)
+        if key not in self._warned:
+            self._warned[key] = self.now + REPEAT_WARNING_AFTER
+            self._writes.append(Event(subject, "Warning", reason, message))
+
+    def observe(self, obj: Object, *, gone: bool) -> None:
+        """End the expectation on `obj` if this watch event shows the write's effect."""
+        meta = obj.metadata
+        expectation = self._expectations.get((type(obj), meta.namespace, meta.name))
+        if expectation is None:
+            return
+        if gone or expectation.verb is Create or expectation.target.uid != meta.uid:
+            shown = True
+        elif expectation.verb is Patch:
+            shown = meta.resource_version != expectation.resource_version
+        else:
+            shown = meta.deletion_timestamp is not None
+        if shown:
+            self._release(expectation)
+
+    def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
+        """Take the API server's answer to `write`: wait for the watch, or back off if refused."""
+        self.now = now
+        expectation = self._unsettled.pop(write, None)
+        if expectation is None or not self._holds(expectation):
+            return
+        expectation.refusal = refusal
+        watched = expectation.target.kind in self._watched
+        if refusal is None:
+            if watched:
+                self._set_timer(now + EXPECTATION_TIMEOUT, expectation)
+            else:
+                self._release(expectation)
+            return
+        expectation.refusals += 1
+        expectation.denials = expectation.denials + 1 if refusal.failure is Failure.DENIED else 0
+        taken = (
+            refusal.failure is Failure.ALREADY_EXISTS
+            and expectation.refusals >= _MAX_ALREADY_EXISTS
+        )
+        if expectation.denials or taken:
+            self._report(expectation, refusal)
+        if expectation.denials and expectation.denied:
+            expectation.denied(expectation)
+            self._due.update(dict.fromkeys(expectation.waiters))
+        answered = refusal.failure in (Failure.ALREADY_EXISTS, Failure.NOT_FOUND)
+        if answered and not watched and expectation.refusals == 1:
+            self._retry(expectation)
+        else:
+            self._set_timer(
+                now + min(0.25 * 2 ** min(expectation.refusals, 10), MAX_BACKOFF), expectation
+            )
+
+    def step(self, now: float) -> Step:
+        """Reconcile the keys that are due, within the budget.
+
+        Return the writes and the next wake-up.
+        """
+        self.now, self._budget = now, STEP_BUDGET
+        self._ring(now)
+        while self._due and self._budget > 0:
+            self._budget -= 1
+            self._run(self._due.popitem(last=False)[0], now)
+        writes, self._writes = self._writes, []
+        if self._due:
+            return Step(writes, now)
+        self._retries.clear()
+        self._ring(float("-inf"))
+        return Step(writes, self._timers[0][0] if self._timers else None)
+
+    def _run(self, item: _Item, now: float) -> None:
+        self._current, self._wake = item, None
+        item[0].reconcile(item[1], now)
+        if self._wake is None:
+            self._wakes.pop(item, None)
+        elif self._wakes.get(item) != self._wake:
+            self._wakes[item] = self._wake
+            self._set_timer(self._wake, item)
+
+    def _set_timer(self, when: float, what: _Item | Expectation) -> None:
+        heapq.heappush(self._timers, (when, next(self._order), what))
+
+    def _ring(self, now: float) -> None:
+        """Fire the timers due by `now`, and drop those at the front that were overtaken."""
+        while self._timers:
+            when, _, what = self._timers[0]
+            live = (
+                self._holds(what)
+                if isinstance(what, Expectation)
+                else self._wakes.get(what) == when
+            )
+            if live and when > now:
+                break
+            heapq.heappop(self._timers)
+            if live and isinstance(what, Expectation):
+                self._retry(what)
+            elif live and not isinstance(what, Expectation):
+                del self._wakes[what]
+                self._due[what] = None
+
+    def _holds(self, expectation: Expectation) -> bool:
+        return self._expectations.get(expectation.target[:3]) is expectation
+
+    def _retry(self, expectation: Expectation) -> None:
+        self._retries[expectation.target[:3]] = expectation
+        self._release(expectation)
+
+    def _release(self, expectation: Expectation) -> None:
+        del self._expectations[expectation.target[:3]]
+        if expectation.on_done:
+            expectation.on_done(expectation)
+        # Its timer may outlive it, and must not keep a Job in memory.
+        expectation.on_done = expectation.denied = None
+        for item in expectation.waiters:
+            self._due[item] = None
+
+    def _report(self, expectation: Expectation, refusal: Refusal) -> None:
+        verb, kind = expectation.verb.__name__, expectation.target.kind.resource.kind
+        message = f"Cannot {verb.lower()} {kind} {expectation.target.name}: {refusal.message}"
+        self.warn(
+            expectation.subject, expectation.reason or f"Failed{verb}", message, topic=verb + kind
+        )
