@@ -16,8 +16,8 @@ from lahar.api.meta import ObjectMeta
 from lahar.api.quantity import amount, format_amount, parse_quantity
 from lahar.api.schedule import parse_schedule
 from lahar.api.selectors import LabelSelector, Requirement, matches
-from lahar.cluster import cards
 from lahar.controllers.config import parse_discovery
+from lahar.scheduler.allocators.gpus import cards
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 from lahar.sim.inputs import itp
@@ -158,9 +158,11 @@ def test_a_node_has_cards_that_fit_the_table_or_an_error(key, text):
 def test_a_pod_has_known_cards_or_an_error(sharing, text):
     table = cards.CardTable()
     table.set(0, cards.cards_of(node_with({cards.VGPU_REGISTER: "u0,4,100,A100,true,mig"})), 1)
-    marks = {cards.VGPU_IDS: text, "volcano.sh/gpu-index": text}
+    marks = {"volcano.sh/vgpu-ids-new": text, "volcano.sh/gpu-index": text}
     with suppress(InputError):
-        grants = table.read_grants(0, cards.CardRequest(sharing, (cards.Ask(1, 5),)), marks)
+        grants = table.read_shares(
+            0, cards.CardRequest(sharing, (cards.ContainerRequest(1, 5),)), marks
+        )
         table.count(0, grants, 1)
         assert table.users.tolist() == [[len(grants)]]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from lahar.api.writes import Failure, Refusal
-from lahar.cluster import cards, usable
+from lahar.cluster import usable
 from lahar.cluster.intake import objects, pods
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
@@ -14,6 +14,7 @@ from lahar.controllers.groups import GroupController
 from lahar.controllers.jobs.lifecycle import Lifecycle
 from lahar.controllers.store import Store
 from lahar.controllers.workqueue import WorkQueue
+from lahar.scheduler.allocators.gpus import cards
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.cycle import placeholders
 from lahar.scheduler.cycle.partly_bound import PartlyBound
@@ -49,7 +50,7 @@ def shares_of_cards_are_not_counted(patch):
 
 
 def a_card_is_given_out_both_whole_and_in_shares(patch):
-    patch.setattr(objects, "offered_twice", nothing)
+    patch.setattr(cards, "offered_twice", nothing)
 
 
 def a_queue_forgets_what_it_has_in_use(patch):

@@ -12,6 +12,7 @@ PARTITION_ID = "volcano.sh/partition-id"
 PREEMPTABLE = "volcano.sh/preemptable"
 COOLDOWN_TIME = "volcano.sh/cooldown-time"
 GPU_INDEX = "volcano.sh/gpu-index"
+VGPU_IDS = "volcano.sh/vgpu-ids-new"
 NODEGROUP = "volcano.sh/nodegroup-name"
 NODEGROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 

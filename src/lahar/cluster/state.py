@@ -1,6 +1,6 @@
 """The cluster's state, and the few operations that change what is where."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar, cast
@@ -8,22 +8,23 @@ from typing import Protocol, TypeVar, cast
 from lahar.api.meta import Object, Ref
 from lahar.api.pod import Pod
 from lahar.api.quantity import Resources, add
-from lahar.cluster.cards import CardTable, Grants
 from lahar.cluster.claims import Claim, NodeClaims
 from lahar.cluster.events import EventBatch
+from lahar.cluster.model.inventory import AnyInventory, Grants
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.peers import ByRow, MatchingPods, Peers, bump
 from lahar.cluster.model.queues import Queue, Queues
-from lahar.cluster.model.shape import Shape
+from lahar.cluster.model.shape import Shape, Shapes
 from lahar.cluster.model.task import NOWHERE, Assignment, State, Task
 from lahar.cluster.nodes.table import NodeTable
 from lahar.cluster.usable import UsableRoom
 
 AnyObject = TypeVar("AnyObject", bound=Object)
+Found = TypeVar("Found")
 
 
-class Inventory(Protocol):
-    """A plugin's own count of what is on nodes. Transactions undo it along with the rest."""
+class PodCounter(Protocol):
+    """A plugin's own count of the pods on each node. Transactions undo it along with the rest."""
 
     def count(self, task: Task, row: int, sign: int) -> None:
         """`task` took (1) or left (-1) room on `row`, or room there is kept for it."""
@@ -40,7 +41,10 @@ class Changes:
 class Cluster:
     def __init__(self) -> None:
         self.nodes = NodeTable()
-        self.cards = CardTable()
+        self.shapes = Shapes()
+        self.inventories: list[AnyInventory] = []
+        self.device_revisions: Counter[int] = Counter()
+        """By row; rises when an inventory says that the node's devices changed."""
         self.queues = Queues()
         self.usable = UsableRoom(self.nodes, self.queues.root)
         self.peers = Peers(self.all_tasks, self._regroup)
@@ -61,7 +65,7 @@ class Cluster:
         """Tasks in borrowed room whose time limit has passed."""
         self.ports: dict[tuple[str, int], dict[str, ByRow]] = {}
         """Protocol and host port to address to the rows that use it."""
-        self.inventories: list[Inventory] = []
+        self.pod_counters: list[PodCounter] = []
         self.on_new_task: list[Callable[[Task], object]] = []
         """Plugins that are told of each pod once, when it is first seen."""
         self.changes = Changes()
@@ -73,28 +77,33 @@ class Cluster:
         self._claims: dict[Task, dict[Claim, Queue | None]] = {}
 
     def stored(self, kind: type[AnyObject]) -> dict[str, AnyObject]:
-        """Objects that are kept as they come, by key: budgets, volumes and the like."""
+        """Objects that are kept as they come, by key, such as disruption budgets."""
         return cast("dict[str, AnyObject]", self._stored[kind])
 
     def all_tasks(self) -> Iterator[Task]:
         yield from self.tasks.values()
         yield from self.placeholders
 
-    def add_inventory(self, inventory: Inventory) -> None:
+    def add_inventory(self, inventory: AnyInventory) -> None:
+        """Call this before any pod or node is observed."""
         self.inventories.append(inventory)
-        self.replay(inventory)
+        self.shapes.add_inventory(inventory)
 
-    def replay(self, inventory: Inventory) -> None:
-        """Count everything that is on nodes into an empty ledger."""
+    def inventory(self, kind: type[Found]) -> Found:
+        return next(each for each in self.inventories if isinstance(each, kind))
+
+    def add_pod_counter(self, counter: PodCounter) -> None:
+        """Tell an empty counter of all that is on nodes now, and of every later change."""
+        self.pod_counters.append(counter)
         for row, tasks in self.tasks_on.items():
             for task in tasks:
-                inventory.count(task, row, 1)
+                counter.count(task, row, 1)
         for task, claims in self._claims.items():
             for claim in claims:
-                inventory.count(task, claim.assignment.row, 1)
+                counter.count(task, claim.assignment.row, 1)
 
-    def attach(self, task: Task, row: int, cards: Grants) -> None:
-        task.row, task.cards = row, cards
+    def attach(self, task: Task, row: int, grants: Grants) -> None:
+        task.row, task.grants = row, grants
         self.tasks_on[row][task] = None
         if task.state is State.LEAVING:
             self.leaving[task] = None
@@ -119,7 +128,7 @@ class Cluster:
         if task.job:
             task.job.count_state(task, 1)
         if row != NOWHERE and state is not State.PENDING:
-            self.attach(task, row, task.cards)
+            self.attach(task, row, task.grants)
 
     def claim(self, claim: Claim) -> None:
         task = claim.assignment.task
@@ -174,16 +183,16 @@ class Cluster:
             self.nodes.padding[resource][row] += sign * value
         if leaving:
             self.node_claims.count_leaving(task, row, sign)
-        if task.cards or task.peers or shape.pod_rules or shape.ports or self.inventories:
-            self._count_extras(Assignment(task, row, task.cards), sign, claim=False)
+        if task.grants or task.peers or shape.pod_rules or shape.ports or self.pod_counters:
+            self._count_extras(Assignment(task, row, task.grants), sign, claim=False)
         if job:
             if not leaving:
                 job.count_ready(task, sign)
             if job.queue:
                 self.queues.touched[job.queue] = None
                 charge = shape.footprint
-                if task.cards:
-                    charge = _charge(task, task.cards, charge)
+                if task.grants:
+                    charge = _charge(task, task.grants, charge)
                     add(self.usable.overcharge, charge, sign)
                     add(self.usable.overcharge, shape.footprint, -sign)
                 job.queue.count("allocated", charge, sign)
@@ -196,14 +205,14 @@ class Cluster:
         if queue and claim.counter != "held":
             queue.count(
                 claim.counter,
-                _charge(claim.assignment.task, claim.assignment.cards, claim.amounts),
+                _charge(claim.assignment.task, claim.assignment.grants, claim.amounts),
                 sign,
             )
 
     def _count_extras(self, assignment: Assignment, sign: int, *, claim: bool) -> None:
-        task, row, cards = assignment
-        if cards:
-            self.cards.count(row, cards, sign)
+        task, row, grants = assignment
+        for inventory, grant in grants:
+            inventory.count(task, row, grant, sign)
         for protocol, port, address in task.shape.ports:
             by_address = self.ports.setdefault((protocol, port), {})
             bump(by_address.setdefault(address, {}), row, sign)
@@ -211,8 +220,8 @@ class Cluster:
                 del self.ports[protocol, port]
         if task.peers or task.shape.pod_rules:
             self.peers.count(task, row, sign, claim=claim)
-        for inventory in self.inventories:
-            inventory.count(task, row, sign)
+        for counter in self.pod_counters:
+            counter.count(task, row, sign)
 
     def _regroup(self, task: Task, peers: tuple[MatchingPods, ...]) -> None:
         for claim in self._claims.get(task, ()):
@@ -228,5 +237,5 @@ class Cluster:
             self.changes.jobs[job] = None
 
 
-def _charge(task: Task, cards: Grants, footprint: Resources) -> Resources:
-    return footprint | task.charge_with(cards) if cards else footprint
+def _charge(task: Task, grants: Grants, footprint: Resources) -> Resources:
+    return footprint | task.shape.charge_with(grants) if grants else footprint

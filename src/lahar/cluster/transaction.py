@@ -38,8 +38,8 @@ class Transaction:
         self._undo.append(partial(self._cluster.detach, assignment.task))
 
     def remove(self, task: Task) -> Assignment:
-        """Take `task` off its node. Placing the result puts it back, on the very same cards."""
-        assignment = Assignment(task, task.row, task.cards)
+        """Take `task` off its node. Placing the result puts it back, with the same grants."""
+        assignment = Assignment(task, task.row, task.grants)
         self._cluster.detach(task)
         self._undo.append(partial(self._cluster.attach, *assignment))
         return assignment

@@ -9,7 +9,6 @@ from lahar.api.core import Taint
 from lahar.api.pod import Toleration
 from lahar.api.quantity import Resources
 from lahar.api.taints import HARD_EFFECTS, closes_node, tolerates
-from lahar.cluster.cards import VGPU_MEMORY
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.shape import Shape
 from lahar.cluster.nodes.arrays import Amounts
@@ -29,7 +28,7 @@ class UsableRoom:
         self._nodes = nodes
         self._root = root
         self.overcharge: Resources = {}
-        """What queues are charged for vGPU cards beyond what their pods take from nodes."""
+        """What queues are charged for grants, beyond what their pods take from nodes."""
         self._shapes: Counter[Shape] = Counter()
         self._tolerant: Counter[tuple[tuple[Toleration, ...], str]] = Counter()
         """How many shapes have these tolerations and ask for this resource."""
@@ -50,7 +49,10 @@ class UsableRoom:
         """Note that a pod of Lahar's that has tolerations came (1) or went (-1)."""
         if not _crosses_zero(self._shapes, shape, sign):
             return
-        for resource in (*shape.request, *((VGPU_MEMORY,) if shape.cards else ())):
+        for resource in (
+            *shape.request,
+            *(name for each in shape.requests for name in each.charged),
+        ):
             if _crosses_zero(self._tolerant, (shape.node_rules.tolerations, resource), sign):
                 before = self._open.pop(resource, None)
                 if before is not None and self._epoch == self._nodes.epoch:

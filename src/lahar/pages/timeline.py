@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
-from lahar.api.quantity import CPU, PODS, Resources, is_gpu
-from lahar.cluster.cards import GPU_MEMORY, VGPU_MEMORY
+from lahar.api.quantity import CPU, GPU_MEMORY, PODS, VGPU_MEMORY, Resources, is_gpu
 from lahar.pages.html import natural
 from lahar.sim.results.recording import Recording
 from lahar.sim.results.results import JobRow, Run, title_of

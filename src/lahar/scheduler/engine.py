@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import cast
 
-from lahar.api import batch, core, scheduling, storage
+from lahar.api import batch, core, scheduling
 from lahar.api.keys import GROUP_NAME
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
@@ -11,6 +11,7 @@ from lahar.api.timers import Timers
 from lahar.api.writes import Evict, Refusal, Step, Write
 from lahar.cluster.intake.objects import Intake
 from lahar.cluster.state import Cluster
+from lahar.scheduler.allocators.registry import ALLOCATORS
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker import Checker, Record
@@ -27,21 +28,19 @@ from lahar.scheduler.views.overview import Evictions, Overview, overview
 from lahar.scheduler.views.stats import Stats
 
 
-class Scheduler:
-    watches: tuple[type[Object], ...] = (
-        core.Namespace,
-        core.PriorityClass,
-        core.RuntimeClass,
-        core.ResourceQuota,
-        core.PodDisruptionBudget,
-        core.Node,
-        *storage.STORAGE_KINDS,
-        scheduling.HyperNode,
-        scheduling.Queue,
-        batch.Job,
-        scheduling.PodGroup,
-        Pod,
+def _watches() -> tuple[type[Object], ...]:
+    """The kinds that the scheduler reads, in the order in which to load them."""
+    kinds: tuple[type[Object], ...] = (
+        *(core.Namespace, core.PriorityClass, core.RuntimeClass),
+        *(core.ResourceQuota, core.PodDisruptionBudget, core.Node),
+        *(kind for allocator in ALLOCATORS for kind in allocator.watches),
+        *(scheduling.HyperNode, scheduling.Queue, batch.Job, scheduling.PodGroup, Pod),
     )
+    return tuple(dict.fromkeys(kinds))
+
+
+class Scheduler:
+    watches = _watches()
 
     def __init__(
         self,
@@ -54,7 +53,10 @@ class Scheduler:
         validate: bool = False,
     ) -> None:
         """Without `write_status`, writes that only inform are left out; decisions are the same."""
+        self.watches = _watches()
         self.cluster = Cluster()
+        for allocator in ALLOCATORS:
+            self.cluster.add_inventory(allocator(self.cluster))
         self._intake = Intake(self.cluster, scheduler_names, default_queue, node_selector)
         self._lone_pods = LonePods(self.cluster, scheduler_names)
         self._restarting_jobs = RestartingJobs(self.cluster)
@@ -139,8 +141,6 @@ class Scheduler:
         return overview(self.cycle, self._evictions, now, has_time)
 
     def _pass_on(self, obj: Object) -> None:
-        for plugin in self._noticing.get(type(obj), ()):
-            plugin.notice(obj)
         if self._dispatcher.prebinder.by_job:
             self._dispatcher.prebinder.notice(obj)
 
@@ -149,9 +149,6 @@ class Scheduler:
         cluster = self.cluster
         session = Session(cluster, config, self.meter)
         policy = session.policy
-        plugins = [entry.plugin for entry in policy.entries]
-        self._noticing = {kind: [p for p in plugins if kind in p.notices] for kind in self.watches}
-        self._dispatcher.policy = policy
         cluster.queues.nested = policy.nests_queues
         cluster.events.kinds.add(scheduling.Queue)
         cluster.events.placed += [task for task in cluster.tasks.values() if task.row >= 0]

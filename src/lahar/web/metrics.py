@@ -11,7 +11,8 @@ from prometheus_client.registry import Collector
 
 from lahar.api.quantity import CPU, MEMORY, PODS
 from lahar.controllers.stats import Stats as ControllerStats
-from lahar.scheduler.views.stats import CardStats, JobStats, QueueStats, Stats
+from lahar.scheduler.framework.hooks import SharedGpu
+from lahar.scheduler.views.stats import JobStats, QueueStats, Stats
 
 _GROUP_PHASES = ("pending", "inqueue", "running", "unknown", "completed")
 _AMOUNTS = {
@@ -65,7 +66,7 @@ def family(
 def scheduler_metrics(stats: Stats) -> Iterator[Metric]:
     yield from _queue_metrics(stats.queues)
     yield from _job_metrics(stats.jobs)
-    yield from _card_metrics(stats.cards)
+    yield from _card_metrics(stats.shared_gpus)
     for name, meaning, value in (
         ("volcano_unschedule_job_count", "Jobs that wait.", stats.waiting_jobs),
         ("volcano_pod_preemption_victims", "Pods that the last eviction took.", stats.last_victims),
@@ -145,7 +146,7 @@ def _job_metrics(jobs: list[JobStats]) -> Iterator[Metric]:
     yield family("volcano_unschedule_task_count", "The job's pods that wait.", ["job_id"], series)
 
 
-def _card_metrics(cards: list[CardStats]) -> Iterator[Metric]:
+def _card_metrics(cards: list[SharedGpu]) -> Iterator[Metric]:
     values: dict[str, list[tuple[list[str], float]]] = defaultdict(list)
     for card in cards:
         labels = [card.uuid, card.node]

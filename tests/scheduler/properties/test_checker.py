@@ -8,10 +8,11 @@ from lahar.api import keys
 from lahar.api.batch import Job
 from lahar.api.writes import Bind, Evict, Failure, Refusal
 from lahar.cluster.usable import UsableRoom
+from lahar.scheduler.allocators.gpus.allocator import Gpus
+from lahar.scheduler.allocators.volumes.allocator import Volumes
 from lahar.scheduler.checker import ViolationError
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import parse_config
-from lahar.scheduler.plugins.predicates import Predicates
 from lahar.scheduler.rules.foreign_nominations import ForeignNominations
 from lahar.scheduler.rules.label_quota import LabelQuota
 from lahar.scheduler.rules.queue_limits import QueuePlugin
@@ -153,7 +154,7 @@ def test_a_bind_that_a_plugin_should_have_stopped_is_caught(complaint):
 
 
 def test_a_bind_that_does_not_wait_for_its_volume_is_caught(monkeypatch):
-    monkeypatch.setattr(Predicates, "prepare", lambda *_: ())
+    monkeypatch.setattr(Volumes, "prebind", lambda *_: ())
     storage = [storage_class("slow", takes="60s"), claim("data", "slow")]
 
     with pytest.raises(ViolationError, match="claim default/data is not bound"):
@@ -279,7 +280,7 @@ def test_a_node_that_is_given_out_twice_is_caught():
 def test_a_card_that_is_given_out_twice_is_caught():
     share = {"resources": {CARD_MEMORY: 6}}
     sim = cluster(CARD_NODE, gang("a", 1, **share), config=config("allocate", PLUGINS)).run(5)
-    sim.scheduler.cluster.cards.used_memory[:] = 0
+    sim.scheduler.cluster.inventory(Gpus).table.used_memory[:] = 0
 
     with pytest.raises(ViolationError, match="card 0 is given out twice"):
         sim.start(gang("b", 1, **share))
@@ -295,7 +296,7 @@ def test_a_wait_with_no_reason_is_caught(monkeypatch):
 MISCOUNTS = {
     "the idle room of": lambda state: state.nodes.idle["cpu"].fill(1),
     "the free room of": lambda state: state.nodes.free["cpu"].fill(1),
-    "the card": lambda state: state.cards.users.fill(2),
+    "the card": lambda state: state.inventory(Gpus).table.users.fill(2),
     "the use of host port": lambda state: state.ports.clear(),
     "the count of staying pods": lambda state: [
         s.staying.clear() for s in state.peers.sets.values()

@@ -7,6 +7,7 @@ from typing import Any
 from lahar.admission.fields import quoted
 from lahar.admission.warnings.doubt import Doubt, needs
 from lahar.admission.warnings.parts import Part
+from lahar.api import quantity
 from lahar.api.batch import JobSpec, TaskSpec
 from lahar.api.core import BudgetSpec, NodeSpec
 from lahar.api.features import Feature
@@ -15,7 +16,6 @@ from lahar.api.pod import PodSpec
 from lahar.api.quantity import parse_resources
 from lahar.api.scheduling import ROOT_QUEUE, HyperNodeSpec, PodGroupSpec, QueueAffinity, QueueSpec
 from lahar.api.templates import task_minimum
-from lahar.cluster import cards
 
 _Row = tuple[str, Feature, Callable[[Any], object]]
 """A field, what it needs, and whether a spec sets it."""
@@ -97,11 +97,11 @@ _FIELDS: dict[type, list[_Row]] = {
     ],
     HyperNodeSpec: [("members", Feature.TOPOLOGY, lambda hyper_node: hyper_node.members)],
 }
-_VGPU_SHARES = (cards.VGPU_MEMORY, cards.VGPU_PERCENTAGE, cards.VGPU_CORES)
+_VGPU_SHARES = (quantity.VGPU_MEMORY, quantity.VGPU_PERCENTAGE, quantity.VGPU_CORES)
 _CARD_RESOURCES = {
-    cards.GPU_MEMORY: Feature.GPU_MEMORY,
-    cards.GPU_NUMBER: Feature.GPU_NUMBER,
-    cards.VGPU_NUMBER: Feature.VGPU,
+    quantity.GPU_MEMORY: Feature.GPU_MEMORY,
+    quantity.GPU_NUMBER: Feature.GPU_NUMBER,
+    quantity.VGPU_NUMBER: Feature.VGPU,
 }
 
 
@@ -169,9 +169,9 @@ def _pod(path: str, pod: PodSpec) -> Iterator[Doubt]:
             for name, feature in _CARD_RESOURCES.items():
                 if name in asked:
                     yield Doubt(f"{place}: {name} gets no card without {feature.value}", (feature,))
-            if cards.VGPU_NUMBER not in asked:
+            if quantity.VGPU_NUMBER not in asked:
                 for name in filter(asked.__contains__, _VGPU_SHARES):
                     yield Doubt(
-                        f"{place}: {name} needs {cards.VGPU_NUMBER} beside it, or the device "
+                        f"{place}: {name} needs {quantity.VGPU_NUMBER} beside it, or the device "
                         "plugin gives the container no card"
                     )

@@ -10,11 +10,11 @@ from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 from lahar.api.meta import Object, key_of, seconds
 from lahar.api.pod import Pod
-from lahar.api.quantity import CPU, MEMORY, Quantity, Resources, parse_resources
+from lahar.api.quantity import CPU, MEMORY, NOT_ON_NODES, Quantity, Resources, parse_resources
 from lahar.api.scheduling import PodGroup, PodGroupSpec
-from lahar.cluster.cards import VGPU_PERCENTAGE, Card, cards_of, offered_twice
 from lahar.cluster.events import Freed
 from lahar.cluster.intake.pods import PodIntake
+from lahar.cluster.model.inventory import AnyInventory
 from lahar.cluster.model.job import Job, creates_pods
 from lahar.cluster.model.task import FOREVER, State
 from lahar.cluster.state import Cluster
@@ -80,9 +80,9 @@ class Intake:
             if cluster.peers.label_namespace(obj.key, obj.metadata.labels if exists else None):
                 cluster.events.kinds.add(Namespace)
         else:
-            self._store(obj, exists=exists)
+            self._store(obj, now, exists=exists)
 
-    def _store(self, obj: Object, *, exists: bool) -> None:
+    def _store(self, obj: Object, now: float, *, exists: bool) -> None:
         cluster, kind = self._cluster, type(obj)
         if exists:
             cluster.stored(kind)[obj.key] = obj
@@ -96,6 +96,10 @@ class Intake:
                 self._read_owner(job)
             return
         cluster.events.kinds.add(kind)
+        for inventory in cluster.inventories:
+            for name in inventory.notice(obj) if kind in inventory.watches else ():
+                if name in cluster.nodes.row_of:
+                    self._devices_changed(inventory, cluster.nodes.row_of[name], now)
         if kind is PriorityClass:
             for job in cluster.jobs.values():
                 self._read_priority(job)
@@ -109,38 +113,34 @@ class Intake:
         if node is None and name not in nodes.row_of:
             return
         row = nodes.row(name)
-        cards: tuple[Card, ...] = ()
         if node:
             try:
                 parse_resources(node.status.capacity | node.status.allocatable)
             except InputError as error:
                 cluster.changes.faults.append((node.ref, f"{error}; the node is not used"))
                 node = None
-        if node:
-            try:
-                cards = cards_of(node)
-            except InputError as error:
-                cluster.changes.faults.append((node.ref, f"{error}; its cards are not used"))
         old = nodes.objects[row]
-        new_cards = cards != cluster.cards.cards.get(row, ())
-        if old and node and not new_cards and _same_node(old, node):
+        changed = [each for each in cluster.inventories if each.set_node(row, node)]
+        if old and node and not changed and _same_node(old, node):
             if old.status.images == node.status.images:
                 nodes.objects[row] = node
             else:
                 nodes.set(row, node)
             return
         nodes.set(row, node)
-        if new_cards:
-            users = [t for t in cluster.tasks_on[row] if t.shape.cards and t.confirmed]
-            with self.pods.counted_out(users, now):
-                cluster.cards.set(row, cards, nodes.size)
-                self.pods.shapes.set_smallest_card(cluster.cards.smallest_vgpu)
-        cluster.cards.also_whole.discard(row)
-        if node and cards and offered_twice(node, cards):
-            cluster.cards.also_whole.add(row)
+        for inventory in changed:
+            self._devices_changed(inventory, row, now)
         if node is None:
             cluster.recycle_rows({row})
         cluster.events.kinds.add(Node)
+
+    def _devices_changed(self, inventory: AnyInventory, row: int, now: float) -> None:
+        cluster = self._cluster
+        cluster.device_revisions[row] += 1
+        cluster.events.kinds.add(Node)
+        users = [t for t in cluster.tasks_on[row] if t.confirmed and inventory in t.shape.requests]
+        with self.pods.counted_out(users, now):
+            pass  # counting a bound pod in recovers its grants
 
     def _set_queue(self, name: str, source: scheduling.Queue | None) -> None:
         queues = self._cluster.queues
@@ -305,7 +305,7 @@ def _is_on_nodes(resource: str) -> bool:
     if not slash:
         return resource in (CPU, MEMORY, "ephemeral-storage") or resource.startswith("hugepages-")
     for_quotas = domain == "count" or domain.startswith("limits.") or domain.endswith(".k8s.io")
-    return not for_quotas and resource != VGPU_PERCENTAGE
+    return not for_quotas and resource not in NOT_ON_NODES
 
 
 def _owner_key(group: PodGroup | None) -> str:

@@ -11,11 +11,11 @@ from lahar.api.meta import key_of, seconds
 from lahar.api.pod import Pod
 from lahar.api.selectors import matches
 from lahar.api.tracking import has_succeeded, is_as_good_as_gone
-from lahar.cluster.cards import VGPU_NUMBER, Grant, Grants
 from lahar.cluster.events import Freed
+from lahar.cluster.model.inventory import Grants
 from lahar.cluster.model.job import Job, Subgroup
 from lahar.cluster.model.loan import loan_of
-from lahar.cluster.model.shape import Shape, Shapes
+from lahar.cluster.model.shape import Shape
 from lahar.cluster.model.task import FOREVER, NOWHERE, State, Task
 from lahar.cluster.state import Cluster
 
@@ -27,10 +27,6 @@ _SETTINGS = (
     *(keys.PREEMPTABLE, keys.COOLDOWN_TIME, _TASK_PRIORITY),
 )
 _DISRUPTIONS_KEPT = 16
-_NO_VGPU_NUMBER = (
-    f"a container asks for vGPU memory with no {VGPU_NUMBER}, so the device plugin will give it "
-    "no card, and may give its share to the node's next pod"
-)
 TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
@@ -38,7 +34,6 @@ class PodIntake:
     def __init__(self, cluster: Cluster, scheduler_names: Collection[str]) -> None:
         self._cluster = cluster
         self._scheduler_names = scheduler_names
-        self.shapes = Shapes()
 
     def observe(self, pod: Pod, now: float) -> None:
         cluster = self._cluster
@@ -52,7 +47,7 @@ class PodIntake:
             self._note_nominee(pod, gone=bool(relevant) or pod.finished or pod.terminating)
         if not relevant:
             return
-        shape = self.shapes.of(pod)
+        shape = self._cluster.shapes.of(pod)
         if task is None:
             task = Task(pod, shape)
             self.enter(task, self._job_of(pod, joining=True), now)
@@ -83,8 +78,9 @@ class PodIntake:
             self._read_settings(task)
             if task.shape.fault and not task.confirmed:
                 self._report(task, task.shape.fault)
-            if task.shape.cards and task.shape.cards.uncounted and not task.confirmed:
-                self._report(task, _NO_VGPU_NUMBER)
+            for inventory, request in task.shape.requests.items():
+                if not task.confirmed and (warning := inventory.warning(request)):
+                    self._report(task, warning)
         cluster.peers.add(task)
         if task.is_placeholder:
             cluster.placeholders[task] = None
@@ -99,8 +95,8 @@ class PodIntake:
         if task.state in (State.PLACED, State.LEAVING):
             if task.confirmed:
                 row = cluster.nodes.row(pod.spec.node_name)
-                task.cards = self._read_cards(task, row)
-            cluster.attach(task, row, task.cards)
+                task.grants = _recover(task, row) if task.shape.requests else ()
+            cluster.attach(task, row, task.grants)
             if task.loan:
                 cluster.events.placed.append(task)
 
@@ -172,7 +168,7 @@ class PodIntake:
         old = nominees.pop(pod.key, None)
         node = "" if gone else pod.status.nominated_node_name
         if node:
-            nominees[pod.key] = (pod, self.shapes.of(pod))
+            nominees[pod.key] = (pod, self._cluster.shapes.of(pod))
         if node != (old[0].status.nominated_node_name if old else ""):
             self._cluster.events.anything = True
 
@@ -263,27 +259,14 @@ class PodIntake:
         except ValueError:
             self._report(task, f"{_TASK_PRIORITY} is not a whole number, and is not used")
 
-    def _read_cards(self, task: Task, row: int) -> Grants:
-        request, table = task.shape.cards, self._cluster.cards
-        if request is None or not table.cards.get(row):
-            return ()
-        grants: Grants = ()
-        try:
-            grants = table.read_grants(row, request, task.pod.metadata.annotations)
-        except InputError as error:
-            self._report(task, str(error))
-        if grants:
-            return grants
-        # It uses some card, whatever its annotations say: assume the first with room.
-        for number, ask in enumerate(request.asks):
-            for card in table.takers(ask, row).nonzero()[0][: ask.cards].tolist():
-                memory = table.cards[row][card].memory * ask.percent // 100 or ask.memory
-                grants += (Grant(number, card, memory, ask.cores),)
-        return grants
-
     def _report(self, task: Task, fault: str) -> None:
         if not task.is_placeholder:
             self._cluster.changes.faults.append((task.pod.ref, fault))
+
+
+def _recover(task: Task, row: int) -> Grants:
+    found = ((inventory, inventory.recover(task, row)) for inventory in task.shape.requests)
+    return tuple(each for each in found if each[1] is not None)
 
 
 def _settings(pod: Pod) -> tuple[object, ...]:

@@ -248,7 +248,7 @@ class Job:
         if task.subgroup:
             task.subgroup.ready += sign
         if task.state is not State.SUCCEEDED:
-            charge = task.charge_with(task.cards) if task.cards else task.shape.request
+            charge = task.shape.charge_with(task.grants) if task.grants else task.shape.request
             add(self.allocated, charge, sign)
 
     def count_state(self, task: Task, sign: int) -> None:

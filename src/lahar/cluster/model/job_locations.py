@@ -16,7 +16,7 @@ class JobLocations:
     def __init__(self, cluster: Cluster) -> None:
         self._nodes = cluster.nodes
         self._rows: dict[Hashable, ByRow] = {}
-        cluster.add_inventory(self)
+        cluster.add_pod_counter(self)
 
     def __contains__(self, group: Hashable) -> bool:
         return group in self._rows

@@ -1,13 +1,13 @@
 """Shapes: what pods need from a node. Pods with equal needs share one, and are judged once."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
 
 from lahar.api.errors import InputError, at
-from lahar.api.meta import key_of
 from lahar.api.pod import (
     NodeAffinity,
     Pod,
@@ -16,10 +16,10 @@ from lahar.api.pod import (
     ResourceRequirements,
     Toleration,
 )
-from lahar.api.quantity import CPU, MEMORY, PODS, Resources
+from lahar.api.quantity import CPU, MEMORY, NOT_ON_NODES, PODS, Resources
 from lahar.api.requests import pod_requests
 from lahar.api.selectors import NodeSelector, Selector, selector_of
-from lahar.cluster.cards import VGPU_PERCENTAGE, CardRequest, card_request
+from lahar.cluster.model.inventory import AnyInventory
 from lahar.cluster.model.terms import PodRules, Query, label_keys, pod_rules
 from lahar.cluster.nodes.arrays import LARGEST
 
@@ -27,17 +27,9 @@ from lahar.cluster.nodes.arrays import LARGEST
 _NOMINAL = {CPU: 100, MEMORY: 200 * 2**20}
 _NO_RESOURCES = ResourceRequirements()
 
-PLACEMENT_ANNOTATIONS = frozenset(
-    {
-        "nvidia.com/use-gputype",
-        "nvidia.com/nouse-gputype",
-        "volcano.sh/vgpu-use-gpuuuid",
-        "volcano.sh/vgpu-nouse-gpuuuid",
-        "volcano.sh/vgpu-mode",
-        "volcano.sh/vgpu-podgroup-policy",
-        "volcano.sh/resource-strategy-scoring-type",
-        "volcano.sh/resource-strategy-weight",
-    }
+_SCORING_ANNOTATIONS = (
+    "volcano.sh/resource-strategy-scoring-type",
+    "volcano.sh/resource-strategy-weight",
 )
 
 
@@ -64,22 +56,29 @@ class Shape:
     footprint: Resources = field(default_factory=lambda: {PODS: 1})
     """The request and the pod's slot."""
     charge: Resources = field(default_factory=dict)
-    """The least that its queue is charged: the request, with what vGPU cards would grant."""
+    """The least that its queue is charged: the request, amended by its inventories."""
     padding: Resources = field(default_factory=dict)
     node_rules: NodeRules = field(default_factory=NodeRules)
     pod_rules: PodRules | None = None
     queries: tuple[Query, ...] = ()
     ports: tuple[HostPort, ...] = ()
-    cards: CardRequest | None = None
     images: tuple[str, ...] = ()
-    volume_claims: tuple[str, ...] = ()
-    """Keys of its PersistentVolumeClaims."""
+    requests: dict[AnyInventory, Any] = field(default_factory=dict)
+    """Its request for each inventory that it asks anything of, in the inventories' order."""
     annotations: dict[str, str] = field(default_factory=dict)
-    """Those of PLACEMENT_ANNOTATIONS that it has."""
+    """Those of its annotations that bear on where it goes."""
     fault: str = ""
     """Why it cannot be scheduled at all."""
     common: "Shape | None" = None
     """If the pod names claims: the shape that it shares with pods that differ only in those."""
+
+    def charge_with(self, grants: Iterable[tuple[AnyInventory, Any]]) -> Resources:
+        """What the pod's queue is charged when the pod holds these grants."""
+        charge = self.request
+        for inventory, grant in grants:
+            if inventory.charged and inventory in self.requests:
+                charge = charge | inventory.charge(self.requests[inventory], grant)
+        return charge
 
 
 class Shapes:
@@ -89,24 +88,28 @@ class Shapes:
         self._known: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
         self._last = (b"", Shape())
         self._encode = msgspec.msgpack.Encoder().encode
-        self._smallest_card = 0
+        self._inventories: list[AnyInventory] = []
+        self._naming_claims: list[AnyInventory] = []
+        self._annotations = frozenset(_SCORING_ANNOTATIONS)
 
-    def set_smallest_card(self, memory: int) -> None:
-        """The least that a percentage of a vGPU card comes to follows from this size."""
-        if memory != self._smallest_card:
-            self._smallest_card = memory
-            for shape in self._known.values():
-                self._set_charge(shape)
+    def add_inventory(self, inventory: AnyInventory) -> None:
+        self._inventories.append(inventory)
+        self._annotations = self._annotations.union(inventory.annotations)
+        if inventory.names_claims:
+            self._naming_claims.append(inventory)
 
-    def _set_charge(self, shape: Shape) -> None:
-        least = shape.cards.least_granted(self._smallest_card) if shape.cards else None
-        shape.charge = shape.request | least if least else shape.request
+    def update_charges(self) -> None:
+        """For an inventory to call when the least charge for a request may have changed."""
+        for shape in self._known.values():
+            shape.charge = shape.charge_with([(each, None) for each in shape.requests])
 
     def of(self, pod: Pod) -> Shape:
         spec, meta, status = pod.spec, pod.metadata, pod.status
         about_pods = spec.affinity or spec.topology_spread_constraints
-        marks = meta.annotations
-        claims = _volume_claims(pod) if spec.volumes else ()
+        claims = {}
+        for inventory in self._naming_claims:
+            if (request := inventory.request(pod)) is not None:
+                claims[inventory] = request
         signature = self._encode(
             (
                 (spec.containers, spec.init_containers, spec.resources, spec.overhead),
@@ -114,7 +117,7 @@ class Shapes:
                 (spec.topology_spread_constraints, spec.resource_claims),
                 about_pods and (meta.namespace, [meta.labels.get(k) for k in label_keys(spec)]),
                 bool(claims),
-                PLACEMENT_ANNOTATIONS.isdisjoint(marks) or _placement_annotations(pod),
+                self._annotations.isdisjoint(meta.annotations) or self._annotations_of(pod),
                 status.container_statuses and _resized(pod),
             )
         )
@@ -123,20 +126,38 @@ class Shapes:
             shape = self._known.get(signature)
             if shape is None:
                 shape = self._known[signature] = _shape_of(pod)
-                self._set_charge(shape)
+                shape.annotations = self._annotations_of(pod)
+                self._read_requests(shape, pod, {})
             self._last = (signature, shape)
         if not claims:
             return self._last[1]
-        common, signature = self._last[1], signature + self._encode(claims)
+        common = self._last[1]
+        signature += self._encode([claims.get(each) for each in self._naming_claims])
         shape = self._known.get(signature)
         if shape is None:
-            shape = self._known[signature] = replace(common, volume_claims=claims, common=common)
+            shape = self._known[signature] = replace(common, common=common)
+            self._read_requests(shape, pod, claims)
         return shape
 
+    def _read_requests(self, shape: Shape, pod: Pod, claims: dict[AnyInventory, Any]) -> None:
+        shape.requests = {}
+        for inventory in self._inventories:
+            if inventory.names_claims:
+                request = claims.get(inventory)
+            elif shape.common:
+                request = shape.common.requests.get(inventory)
+            else:
+                try:
+                    request = inventory.request(pod)
+                except InputError as error:
+                    request, shape.fault = None, shape.fault or str(error)
+            if request is not None:
+                shape.requests[inventory] = request
+        shape.charge = shape.charge_with([(each, None) for each in shape.requests])
 
-def _placement_annotations(pod: Pod) -> dict[str, str]:
-    marks = pod.metadata.annotations
-    return {key: marks[key] for key in sorted(PLACEMENT_ANNOTATIONS.intersection(marks))}
+    def _annotations_of(self, pod: Pod) -> dict[str, str]:
+        given = pod.metadata.annotations
+        return {key: given[key] for key in sorted(self._annotations.intersection(given))}
 
 
 def _resized(pod: Pod) -> object:
@@ -158,17 +179,15 @@ def _shape_of(pod: Pod) -> Shape:
     try:
         with at("resources"):
             request = pod_requests(spec, pod.status)
-            # A percentage is a way to ask for memory; no node has any of it.
-            request.pop(VGPU_PERCENTAGE, None)
+            for name in NOT_ON_NODES:
+                request.pop(name, None)
             shape.request = {name: min(value, LARGEST) for name, value in request.items()}
             shape.footprint = shape.request | {PODS: 1}
             nominal = pod_requests(spec, pod.status, _NOMINAL)
             extra = {name: nominal.get(name, 0) - request.get(name, 0) for name in _NOMINAL}
             shape.padding = {name: value for name, value in extra.items() if value > 0}
-            shape.cards = card_request(spec)
         shape.ports = _host_ports(spec)
         shape.images = tuple(each.image for each in spec.init_containers + spec.containers)
-        shape.annotations = _placement_annotations(pod)
         with at("affinity"):
             shape.node_rules = _node_rules(spec)
             shape.pod_rules = pod_rules(spec, meta.namespace, meta.labels)
@@ -201,14 +220,3 @@ def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
         for port in container.ports
         if (number := port.host_port or (port.container_port if spec.host_network else 0))
     )
-
-
-def _volume_claims(pod: Pod) -> tuple[str, ...]:
-    names = (
-        volume.persistent_volume_claim.claim_name
-        if volume.persistent_volume_claim
-        else f"{pod.metadata.name}-{volume.name}"
-        for volume in pod.spec.volumes
-        if volume.persistent_volume_claim or volume.ephemeral is not None
-    )
-    return tuple(dict.fromkeys(key_of(pod.metadata.namespace, name) for name in names))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lahar.api.pod import Pod
 from lahar.api.quantity import Resources
-from lahar.cluster.cards import Grants, granted
+from lahar.cluster.model.inventory import Grants
 from lahar.cluster.model.loan import Loan
 from lahar.cluster.model.shape import Shape
 
@@ -34,9 +34,9 @@ class State(IntEnum):
 
 class Task:
     __slots__ = (
-        "cards",
         "declared_limit",
         "gone_by",
+        "grants",
         "is_placeholder",
         "job",
         "key",
@@ -73,7 +73,7 @@ class Task:
 
         self.state = State.PENDING
         self.row = NOWHERE
-        self.cards: Grants = ()
+        self.grants: Grants = ()
         self.planned = False
         """This process chose its node."""
         self.started = 0.0
@@ -94,15 +94,10 @@ class Task:
 
     @property
     def charge(self) -> Resources:
-        """What it counts for in its queue. For vGPU that is what its cards grant."""
-        if self.cards and (self.row != NOWHERE or self.state is not State.PENDING):
-            return self.charge_with(self.cards)
+        """What it counts for in its queue, which may depend on its grants."""
+        if self.grants and (self.row != NOWHERE or self.state is not State.PENDING):
+            return self.shape.charge_with(self.grants)
         return self.shape.charge if self.state is State.PENDING else self.shape.request
-
-    def charge_with(self, cards: Grants) -> Resources:
-        shape = self.shape
-        is_vgpu = cards and shape.cards and shape.cards.sharing == "vgpu"
-        return shape.request | granted(cards) if is_vgpu else shape.request
 
     @property
     def deadline(self) -> float:
@@ -138,4 +133,4 @@ class Assignment(NamedTuple):
 
     task: Task
     row: int
-    cards: Grants = ()
+    grants: Grants = ()

@@ -92,6 +92,5 @@ class Nominated:
         shortfall = session.policy.shortfall(demand.queue, demand.amounts)
         if shortfall and not shortfall.soft:
             return None
-        kept = {(task.key, row): cards for task, row, cards in planned if cards}
-        with session.cluster.cards.preferring(kept):
+        with session.fit.preferring(planned):
             return session.placer.place(demand, rows)

@@ -15,7 +15,7 @@ from lahar.cluster.model.task import NOWHERE, Assignment, State, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Awaiting, Nominations
 from lahar.scheduler.binding.prebind import Prebinder
-from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.framework.allocator import allocators_of
 from lahar.scheduler.framework.precondition import Failed, Precondition
 
 _LONGEST_BACKOFF = 60.0
@@ -52,26 +52,21 @@ class Dispatcher:
         self.refusals: dict[Job, tuple[int, float, str]] = {}
         """For jobs whose binds failed: how often, when to try again, and why."""
         self._nominated: dict[Job, dict[str, Task]] = {}
-        self.policy: Policy | None = None
         self.prebinder = Prebinder(cluster, timers, self._write, self._unplace)
 
     def prepare(
         self, assignments: Sequence[Assignment], lenders: tuple[str, ...], now: float
     ) -> Binding:
-        """Ask the plugins what the binds need. This changes nothing."""
-        assert self.policy is not None
+        """Ask the allocators what the binds need. This changes nothing."""
         binds: dict[Task, Bind] = {}
+        preconditions: list[Precondition] = []
         for assignment in assignments:
             task = assignment.task
             bind = binds[task] = Bind(task.pod.ref, self._cluster.nodes.names[assignment.row])
-            if assignment.cards:
-                bind.cards = tuple(dict.fromkeys(grant.card for grant in assignment.cards))
-                for each in self.policy.devices:
-                    bind.annotations |= each.annotations(assignment, now)
+            for allocator in allocators_of(task):
+                preconditions += allocator.prebind(assignment, bind, now)
             if lenders:
                 bind.annotations |= Loan(lenders, task.limit).annotations()
-        preparers = self.policy.preparers
-        preconditions = [each for plugin in preparers for each in plugin.prepare(assignments)]
         return Binding(list(assignments), binds, preconditions, lenders)
 
     def bind(self, binding: Binding, now: float) -> None:
@@ -190,7 +185,7 @@ class Dispatcher:
 
     def _unbind(self, task: Task, refusal: Refusal, now: float) -> None:
         """The job tries again after a pause. A gang keeps the refused member's room meanwhile."""
-        job, assignment = task.job, Assignment(task, task.row, task.cards)
+        job, assignment = task.job, Assignment(task, task.row, task.grants)
         self._take_back(task)
         self.counts["refused binds"] += 1
         self._tell(

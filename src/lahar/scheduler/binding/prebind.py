@@ -21,7 +21,7 @@ from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.precondition import Failed, Precondition, Subject, Unmet
 
 PREPARATION_TIME = 600.0
-"""How long a gang waits for its volumes; kube-scheduler's bindTimeoutSeconds."""
+"""How long a gang waits for its preconditions; kube-scheduler's bindTimeoutSeconds."""
 _WORTH_TELLING_AFTER = 5.0
 _RETRY_AFTER = 1.0
 
@@ -47,7 +47,7 @@ class _Batch:
     overdrawn: set[tuple[int, str]] = field(default_factory=set)
     terms: object = None
     """What its placement rested on, apart from its nodes."""
-    cards: dict[int, object] = field(default_factory=dict)
+    device_revisions: dict[int, int] = field(default_factory=dict)
 
 
 class _Change(NamedTuple):
@@ -145,7 +145,7 @@ class Prebinder:
     def _open(self, batch: _Batch, now: float) -> None:
         self.by_job.setdefault(batch.job, {})[batch] = None
         batch.nodes = {row: self._cluster.nodes.objects[row] for _, row, _ in batch.assignments}
-        batch.cards = {row: self._cluster.cards.cards.get(row) for row in batch.nodes}
+        batch.device_revisions = {row: self._cluster.device_revisions[row] for row in batch.nodes}
         batch.terms = self._terms(batch.job)
         batch.overdrawn = self._overdrawn(batch.assignments)
         for task, row, _ in batch.assignments:
@@ -195,8 +195,8 @@ class Prebinder:
         if batch.timed and batch.terms != self._terms(batch.job):
             return Failed("its PodGroup, a queue or the topology has changed", pause=False)
         for row, old in batch.nodes.items():
-            if batch.cards[row] != self._cluster.cards.cards.get(row):
-                return Failed(f"the cards of node {nodes.names[row]} have changed", pause=False)
+            if batch.device_revisions[row] != self._cluster.device_revisions[row]:
+                return Failed(f"the devices of node {nodes.names[row]} have changed", pause=False)
             new = nodes.objects[row]
             if old and new and (old.spec, old.metadata.labels) != (new.spec, new.metadata.labels):
                 return Failed(f"node {nodes.names[row]} has changed", pause=False)

@@ -14,6 +14,7 @@ from lahar.cluster.model.task import NOWHERE, State
 from lahar.cluster.model.terms import Query
 from lahar.cluster.nodes.arrays import LARGEST
 from lahar.cluster.state import Cluster
+from lahar.scheduler.allocators.gpus.allocator import Gpus
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker.cards import shares_of
 from lahar.scheduler.checker.filters import host_ports, namespace_labels
@@ -36,6 +37,7 @@ class Recount:
     def __init__(self, record: Record, cluster: Cluster, nominations: Nominations) -> None:
         self._record = record
         self._cluster = cluster
+        self._gpus = cluster.inventory(Gpus)
         self._names = cluster.nodes.names
         self._residents = record.residents()
         self._kept = [
@@ -101,11 +103,10 @@ class Recount:
         return most
 
     def _cards(self) -> None:
-        cluster = self._cluster
         shares = [
             (kept.node, grant.card, grant.memory, grant.cores)
             for kept in self._kept
-            for grant in kept.claim.assignment.cards
+            for grant in self._gpus.grant_in(kept.claim.assignment.grants) or ()
         ]
         for entry in self._residents:
             shares += [(entry.node, *each) for each in self._shares(entry)]
@@ -116,7 +117,7 @@ class Recount:
         found = {
             (self._names[row], card, book): value
             for book in ("used_memory", "used_cores", "users")
-            for row, values in enumerate(getattr(cluster.cards, book).tolist())
+            for row, values in enumerate(getattr(self._gpus.table, book).tolist())
             for card, value in enumerate(values)
             if value
         }
@@ -125,14 +126,17 @@ class Recount:
     def _shares(self, entry: Entry) -> list[tuple[int, int, int]]:
         """The card, memory and cores of each of the pod's shares."""
         cluster, task = self._cluster, self._cluster.tasks[entry.pod.key]
-        if not task.shape.cards:
+        if self._gpus not in task.shape.requests:
             return []
-        usable = entry.node in self._record.sizes and cluster.cards.cards.get(task.row)
+        usable = entry.node in self._record.sizes and self._gpus.table.cards.get(task.row)
         # Until its bind is sent, a recreated pod may still carry its namesake's cards.
         usable = None if task in cluster.in_prebind else usable
         named = shares_of(entry, self._record.all(Node)[entry.node]) if usable else None
         # A pod whose annotations name no card is wherever the engine assumes it to be.
-        return [(each.card, each.memory, each.cores) for each in named or task.cards]
+        return [
+            (each.card, each.memory, each.cores)
+            for each in named or self._gpus.grant_in(task.grants) or ()
+        ]
 
     def _charge(self, entry: Entry) -> Resources:
         shares = [each[1:] for each in self._shares(entry)]
@@ -210,7 +214,10 @@ class Recount:
             if entry.leaving:
                 _add(books["leaving"], queues, self._charge(entry))
         for claim, pod, group, _ in self._kept:
-            shares = [(grant.memory, grant.cores) for grant in claim.assignment.cards]
+            shares = [
+                (grant.memory, grant.cores)
+                for grant in self._gpus.grant_in(claim.assignment.grants) or ()
+            ]
             _add(
                 books[claim.counter],
                 record.queues_of(group),

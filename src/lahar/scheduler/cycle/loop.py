@@ -3,7 +3,7 @@
 import logging
 from functools import partial
 
-from lahar.api import scheduling, storage
+from lahar.api import scheduling
 from lahar.api.core import Node, PodDisruptionBudget, ResourceQuota
 from lahar.api.meta import Object
 from lahar.api.timers import Timers
@@ -38,7 +38,7 @@ _SLEEP_CHECKED_AFTER = 300.0
 _SLEEP_CHECKED_EVERY = 60.0
 
 _RESHAPING: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
-_HINTED: set[type[Object]] = {PodDisruptionBudget, ResourceQuota, *storage.STORAGE_KINDS}
+_HINTED: set[type[Object]] = {PodDisruptionBudget, ResourceQuota}
 _log = logging.getLogger(__name__)
 
 
@@ -69,6 +69,7 @@ class Cycle:
         parts = (session, intake, self.pending, self.holds, self._charges, self._committer)
         self._job_sync = JobSync(*parts, timers, nominations, dispatcher, reporter)
         self._cluster = session.cluster
+        self._hinted = _HINTED.union(*(each.watches for each in session.policy.allocators))
         self._timers = timers
         self._dispatcher = dispatcher
         self._reporter = reporter
@@ -232,7 +233,7 @@ class Cycle:
                 self.pending.notify(batch)
 
     def _apply(self, batch: EventBatch, now: float) -> None:
-        batch.anything |= not batch.kinds <= _HINTED
+        batch.anything |= not batch.kinds <= self._hinted
         if not batch.kinds.isdisjoint(_RESHAPING):
             self._reshape(resized=Node in batch.kinds)
         elif batch.anything:

@@ -61,7 +61,9 @@ class Placeholders:
         pods = list(gang_pods(cluster, job)) if for_gang else []
         pods += dependent_pods(cluster, job, dependents) if dependents else ()
         for pod in pods:
-            self._pods.enter(Task(pod, self._pods.shapes.of(pod), is_placeholder=True), job, now)
+            self._pods.enter(
+                Task(pod, self._session.cluster.shapes.of(pod), is_placeholder=True), job, now
+            )
 
     def forget(self, job: Job) -> None:
         self._made_for.pop(job, None)

@@ -5,27 +5,22 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lahar.api.meta import Object
 from lahar.api.quantity import Resources, format_amount
-from lahar.cluster.cards import Ask, Grants
 from lahar.cluster.model.job import Job, Subgroup
 from lahar.cluster.model.queues import Queue
-from lahar.cluster.model.task import FOREVER, Assignment, Task
+from lahar.cluster.model.task import FOREVER, Task
 from lahar.cluster.nodes.arrays import Amounts, Mask, Scores
 from lahar.cluster.nodes.hypernodes import Domains
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.arguments import Arguments
 from lahar.scheduler.framework.hints import Hint
 from lahar.scheduler.framework.load import Load
-from lahar.scheduler.framework.precondition import Precondition
 from lahar.scheduler.framework.verdict import Rejection
 
 
 class Plugin:
     without: tuple[type, ...] = ()
     """Hooks that it inherits but that its arguments switch off."""
-    notices: tuple[type[Object], ...] = ()
-    """The kinds whose changes `notice` is told of."""
     reads_queue = False
     """Whether its `restrict` depends on the task's queue."""
 
@@ -36,9 +31,6 @@ class Plugin:
 
     def configure(self, arguments: Arguments) -> None:
         """Read the arguments; raise InputError for a bad one."""
-
-    def notice(self, obj: Object) -> None:
-        """`obj` came, changed or went, and `cluster.stored` shows that already."""
 
     def equivalence_key(self, job: Job) -> Hashable:
         """Whatever it reads of a job, beyond its pods' shapes and its PodGroup's spec."""
@@ -221,26 +213,6 @@ class Filter(ABC):
         return ()
 
 
-class Devices(ABC):
-    @abstractmethod
-    def slots(self, task: Task) -> Amounts | None:
-        """At most how many such tasks each node's devices could take."""
-
-    @abstractmethod
-    def grant(self, task: Task, row: int, choosers: Sequence["CardScore"]) -> Grants:
-        """The cards for a task on a node that passed the filters."""
-
-    @abstractmethod
-    def annotations(self, assignment: Assignment, now: float) -> dict[str, str]:
-        """What tells the node's device plugin of the choice."""
-
-
-class Prepare(ABC):
-    @abstractmethod
-    def prepare(self, assignments: Sequence[Assignment]) -> Iterable[Precondition]:
-        """What must happen before these pods, which have their room, are bound."""
-
-
 class Confine(ABC):
     @property
     @abstractmethod
@@ -273,12 +245,6 @@ class Score(ABC):
     def score(self, task: Task, fits: Mask) -> Scores | None:
         """A score for every node, asked afresh for each pod. None means that this plugin has no
         say about such a task, wherever other pods go."""
-
-
-class CardScore(ABC):
-    @abstractmethod
-    def score_cards(self, task: Task, row: int, ask: Ask) -> Scores | None:
-        """A score for each card of one node."""
 
 
 # Evict.
@@ -330,3 +296,26 @@ class Protect(ABC):
 
     def evicted(self, victims: Sequence[Task]) -> None:  # noqa: B027
         """Told of each eviction that is decided."""
+
+
+# Report.
+
+
+class SharedGpu(NamedTuple):
+    node: str
+    uuid: str
+    memory: int
+    pods: list[tuple[str, int, int]]
+    """The name of each pod on it, with its memory and cores."""
+
+
+class ReportsGpus(ABC):
+    """For an allocator of GPUs, so that the live page and the metrics show them."""
+
+    @abstractmethod
+    def gpus_by_node(self) -> tuple[Amounts, Amounts]:
+        """How many of its GPUs are in use on each node, and how many there are."""
+
+    @abstractmethod
+    def shared_gpus(self) -> Iterable[SharedGpu]:
+        """The GPUs that the vGPU metrics are to cover."""

@@ -9,6 +9,8 @@ from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework import hooks
+from lahar.scheduler.framework.allocator import Allocator, allocators_of
+from lahar.scheduler.framework.arguments import Arguments
 from lahar.scheduler.framework.config import Config, PluginConfig
 from lahar.scheduler.framework.hints import Hint
 from lahar.scheduler.framework.hooks import Admission, Plugin, Shortfall, Vote
@@ -29,9 +31,10 @@ class Entry(NamedTuple):
 class Policy:
     def __init__(self, config: Config, cluster: Cluster, rules: Sequence[object] = ()) -> None:
         """`rules` have hooks like plugins, but are always on."""
-        self._rules = rules
+        self.allocators = [each for each in cluster.inventories if isinstance(each, Allocator)]
+        self._rules = (*rules, *self.allocators)
         self.config = config
-        cluster.inventories.clear()
+        cluster.pod_counters.clear()
         cluster.on_new_task.clear()
         self.entries = [
             Entry(tier, each, each.build(cluster))
@@ -59,12 +62,16 @@ class Policy:
         self.filters = self.having(hooks.Filter, "Predicate")
         self._validators = self.having(hooks.Validate)
         self.protectors = self.having(hooks.Protect)
-        self.devices = self.having(hooks.Devices, "Predicate")
-        self.preparers = self.having(hooks.Prepare, "Predicate")
         self.confiners = self.having(hooks.Confine, "HyperNodeGradient")
         self.load_scores = self.having(hooks.LoadScore, "NodeOrder")
         self.scores = self.having(hooks.Score, "NodeOrder")
-        self.card_scores = self.having(hooks.CardScore, "NodeOrder")
+        for allocator in self.allocators:
+            allocator.configure(self)
+
+    def arguments(self, plugin: str, switch: str) -> Arguments | None:
+        """A plugin's arguments; None if it is not configured, or its `switch` is off."""
+        found = self.config.plugin(plugin)
+        return Arguments(found.arguments) if found and found.on(switch) else None
 
     def named(self, hook: "Callable[..., Hook]", switch: str = "") -> list[tuple[Entry, Hook]]:
         """The plugins that have `hook` and whose `switch` is on."""
@@ -90,7 +97,10 @@ class Policy:
         return tuple([each.equivalence_key(job) for each in self._keyed])
 
     def filter_hints(self, task: Task) -> list[Hint]:
-        return [hint for each in self.filters for hint in each.hints(task)]
+        hints = [hint for each in self.filters for hint in each.hints(task)]
+        for allocator in allocators_of(task):
+            hints += allocator.hints(task)
+        return hints
 
     def note_evicted(self, victims: Sequence[Task]) -> None:
         for each in self.protectors:

@@ -165,7 +165,7 @@ class Holds:
                 self._drop(hold)
 
     def note_turned_away(self, job: Job, equivalents: EquivalenceClass) -> None:
-        """What woke a job with rules about other pods, or volumes, may also let it hold."""
+        """What woke a job with rules about other pods, or devices, may also let it hold."""
         if equivalents in self._infeasible:
             if any(self._session.policy.filter_hints(tasks[0]) for tasks in job.pending.values()):
                 self._infeasible.remove(equivalents)

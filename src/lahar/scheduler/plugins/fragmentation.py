@@ -6,16 +6,19 @@ a node has too little CPU left to serve counts as partly lost, and scarce models
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from lahar.api.quantity import CPU, GPU
-from lahar.cluster.cards import ALL_CORES, Ask
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
+from lahar.scheduler.allocators.gpus.allocator import Gpus
+from lahar.scheduler.allocators.gpus.cards import ALL_CORES, ContainerRequest
 from lahar.scheduler.allocators.gpus.gpu_mix import CARD, Mix, Need, Worth, share_of
+from lahar.scheduler.allocators.gpus.picker import CardScore
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hooks import CardScore, Plugin, Score
+from lahar.scheduler.framework.hooks import Plugin, Score
 
 _STEP = 4
 """Scores are coarse, so that nodes that are nearly as good fill in one fixed order."""
@@ -39,7 +42,7 @@ class Fragmentation(Plugin, Score, CardScore):
         self._learnt: Counter[Need] = Counter()
         self._next_lesson = 1
         self._tables: tuple[int, Worth] | None = None
-        self._scored: dict[tuple[int, Ask | None], _Scored] = {}
+        self._scored: dict[tuple[int, ContainerRequest | None], _Scored] = {}
         for task in self.cluster.tasks.values():
             self._learn(task)
         self.cluster.on_new_task.append(self._learn)
@@ -52,7 +55,7 @@ class Fragmentation(Plugin, Score, CardScore):
 
     def score(self, task: Task, fits: Mask) -> Scores | None:
         nodes, worth = self.cluster.nodes, self._worth()
-        cpu, ask, _ = Need.of(task.shape)
+        cpu, ask, _ = self._need(task)
         if not (self._weight and worth.most_idle and (cpu or ask)):
             return None
         known = self._scored.pop((cpu, ask), None) or _Scored(np.zeros(nodes.size))
@@ -66,7 +69,7 @@ class Fragmentation(Plugin, Score, CardScore):
             known.scores[rows] = steps * (_STEP * self._weight)
         return known.scores
 
-    def score_cards(self, task: Task, row: int, ask: Ask) -> Scores | None:
+    def score_cards(self, task: Task, row: int, ask: ContainerRequest) -> Scores | None:
         if not self._weight:
             return None
         worth, rows = self._worth(), np.array([row])
@@ -77,20 +80,27 @@ class Fragmentation(Plugin, Score, CardScore):
         tightest_first: Scores = gains[0] - 1e-6 * free[0]
         return tightest_first
 
+    @cached_property
+    def _gpus(self) -> Gpus:
+        return self.cluster.inventory(Gpus)
+
+    def _need(self, task: Task) -> Need:
+        return Need.of(task.shape, task.shape.requests.get(self._gpus))
+
     def _learn(self, task: Task) -> None:
         if task.job and not task.pod.finished:
-            self._mix.add(Need.of(task.shape))
+            self._mix.add(self._need(task))
 
     def _worth(self) -> Worth:
         epoch = self.cluster.nodes.epoch
         if self._tables is None or self._tables[0] != epoch:
-            self._tables = (epoch, Worth(self.cluster, self._learnt))
+            self._tables = (epoch, Worth(self.cluster.nodes, self._gpus.table, self._learnt))
             self._scored.clear()
         return self._tables[1]
 
     def _free(self, worth: Worth, rows: Rows) -> tuple[Amounts, Amounts, Amounts]:
         """What is free on each shared card; the idle GPUs; and those that are not shared."""
-        table = self.cluster.cards
+        table = self._gpus.table
         memory, slots = table.memory[rows], table.slots[rows]
         free = (memory - table.used_memory[rows]) * CARD // np.maximum(memory, 1)
         free = np.maximum(np.minimum(free, ALL_CORES - table.used_cores[rows]), 0)
@@ -99,7 +109,7 @@ class Fragmentation(Plugin, Score, CardScore):
         whole = np.maximum(self.cluster.nodes.free[GPU][rows], 0) * ~slots.any(axis=1)
         return free, np.minimum((free == CARD).sum(axis=1) + whole, worth.most_idle), whole
 
-    def _gain(self, worth: Worth, rows: Rows, cpu: int, ask: Ask | None) -> Scores:
+    def _gain(self, worth: Worth, rows: Rows, cpu: int, ask: ContainerRequest | None) -> Scores:
         """The GPU that the pod takes on each node, less the worth that the node loses."""
         free, idle, whole = self._free(worth, rows)
         cpu_before = np.maximum(self.cluster.nodes.free[CPU][rows], 0)

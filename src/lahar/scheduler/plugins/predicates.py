@@ -1,33 +1,27 @@
-"""kube-scheduler's filters."""
+"""kube-scheduler's filters. Those for volumes are in the volume allocator, which this turns on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from lahar.api.meta import Object
-from lahar.api.storage import STORAGE_KINDS, PersistentVolume, PersistentVolumeClaim, StorageClass
 from lahar.api.taints import HARD_EFFECTS, tolerates
-from lahar.cluster.model.task import Assignment, Task
+from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.table import CORDON
-from lahar.scheduler.allocators.volumes.judge import VolumeJudge
-from lahar.scheduler.allocators.volumes.readiness import unready_claims
+from lahar.scheduler.allocators.volumes.allocator import VOLUME_FILTERS
 from lahar.scheduler.framework.arguments import Arguments
-from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, Hint, ObjectsChange
-from lahar.scheduler.framework.hooks import Filter, Plugin, Prepare, Restrict
-from lahar.scheduler.framework.precondition import Precondition
+from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, Hint
+from lahar.scheduler.framework.hooks import Filter, Plugin, Restrict
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 from lahar.scheduler.rules.node_rules import selected, untolerated
 from lahar.scheduler.rules.pod_rules import PodRuleJudge
 
 _FILTERS = (
     *("NodeAffinity", "NodePorts", "TaintToleration", "PodAffinity", "PodTopologySpread"),
-    *("NodeVolumeLimits", "VolumeZone", "VolumeBinding"),
+    *VOLUME_FILTERS,
 )
 
 
-class Predicates(Plugin, Restrict, Filter, Prepare):
-    notices = (PersistentVolume, PersistentVolumeClaim, StorageClass)
-
+class Predicates(Plugin, Restrict, Filter):
     def configure(self, arguments: Arguments) -> None:
         self._on = {name for name in _FILTERS if arguments.flag(f"predicate.{name}Enable", True)}
         arguments.accept("predicate.CacheEnable")
@@ -36,15 +30,6 @@ class Predicates(Plugin, Restrict, Filter, Prepare):
             "dynamic resource allocation is not supported, so a pod with resourceClaims waits",
         )
         self._judge = PodRuleJudge(self.cluster)
-        self._volumes = VolumeJudge(self.cluster, self._on)
-        self.cluster.add_inventory(self._volumes)
-
-    def notice(self, obj: Object) -> None:
-        self._volumes.notice(obj)
-
-    def refresh(self, now: float) -> bool:
-        self._volumes.claims.now = now
-        return False
 
     def restrict(self, task: Task) -> Iterator[Rejection]:
         nodes, rules = self.cluster.nodes, task.shape.node_rules
@@ -75,22 +60,13 @@ class Predicates(Plugin, Restrict, Filter, Prepare):
             yield from self._judge.affinity(task)
         if shape.pod_rules and "PodTopologySpread" in self._on:
             yield from self._judge.spread(task)
-        if shape.volume_claims:
-            yield from self._volumes.rejections(task)
 
     def hints(self, task: Task) -> Iterator[Hint]:
         rules = task.shape.pod_rules
-        if rules or task.peers or task.shape.volume_claims:
+        if rules or task.peers:
             yield ANY_POD_LEAVES
         if rules and (rules.beside or rules.spread):
             yield ANY_POD_IS_PLACED
-        if task.shape.volume_claims:
-            yield ObjectsChange(STORAGE_KINDS)
-
-    def prepare(self, assignments: Sequence[Assignment]) -> Iterator[Precondition]:
-        for assignment in assignments if "VolumeBinding" in self._on else ():
-            if assignment.task.shape.volume_claims:
-                yield from unready_claims(self._volumes, assignment)
 
     def _ports(self, task: Task) -> Iterator[Rejection]:
         for protocol, port, address in task.shape.ports:

@@ -116,7 +116,7 @@ class _Account:
 
 
 class LabelQuota(Filter, Validate):
-    """A filter and an inventory. It counts nothing until some queue has such a limit."""
+    """A filter and a pod counter. It counts nothing until some queue has such a limit."""
 
     def __init__(self, cluster: Cluster, *, nodegroups: bool) -> None:
         self._cluster = cluster
@@ -213,7 +213,7 @@ class LabelQuota(Filter, Validate):
             if own:
                 column = cluster.nodes.label(keys.NODEGROUP)
                 self._own[queue] = [_Account(queue, keys.NODEGROUP, own, column)]
-        if self in cluster.inventories:
-            cluster.inventories.remove(self)
+        if self in cluster.pod_counters:
+            cluster.pod_counters.remove(self)
         if self._shared or self._own:
-            cluster.add_inventory(self)
+            cluster.add_pod_counter(self)

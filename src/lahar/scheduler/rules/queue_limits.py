@@ -1,15 +1,13 @@
 """What `proportion` and `capacity` share: capabilities, guarantees and admission against them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from lahar.api.quantity import Resources, add
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Task
-from lahar.scheduler.framework.hints import ANY_POD_LEAVES, Hint
 from lahar.scheduler.framework.hooks import (
     Admission,
     Admit,
-    Filter,
     Plugin,
     Protect,
     Protection,
@@ -21,8 +19,6 @@ from lahar.scheduler.framework.hooks import (
     VictimSearch,
     Vote,
 )
-from lahar.scheduler.framework.verdict import Rejection
-from lahar.scheduler.rules.granted_memory import over_capability
 
 TOLERANCE = 1e-6
 
@@ -36,7 +32,7 @@ def _nothing(queue: Queue, resource: str) -> int:
     return 0
 
 
-class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Filter, Reclaim, Protect):
+class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
     _epoch = -1
     _guaranteed: frozenset[str] = frozenset()
 
@@ -60,12 +56,6 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Filter, Reclaim, Pro
 
     def excess(self, queue: Queue, amounts: Resources) -> Shortfall | None:
         return self._over_limit(queue, amounts, _nothing)
-
-    def filter(self, task: Task) -> Iterable[Rejection]:
-        return over_capability(self.cluster, task) if task.shape.cards else ()
-
-    def hints(self, task: Task) -> Iterable[Hint]:
-        return (ANY_POD_LEAVES,) if task.shape.cards and any(self.filter(task)) else ()
 
     def admit(self, admission: Admission) -> Vote:
         def taken(queue: Queue, resource: str) -> int:

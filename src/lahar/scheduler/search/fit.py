@@ -2,18 +2,21 @@
 
 import heapq
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from lahar.api.quantity import PODS
+from lahar.cluster.model.inventory import Grants
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.shape import Shape
 from lahar.cluster.model.task import Assignment, Task
 from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
 from lahar.cluster.state import Cluster
+from lahar.scheduler.framework.allocator import allocators_of
 from lahar.scheduler.framework.load import Load
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.verdict import Rejection, Verdict
@@ -42,6 +45,7 @@ class Fit:
         self._policy = policy
         self._known: OrderedDict[tuple[Shape, Queue | None], _Known] = OrderedDict()
         self._epoch = -1
+        self._preferred: dict[tuple[str, int], Grants] = {}
 
     def possible(self, task: Task) -> Mask:
         """The nodes that could take it if they were empty. Do not change the result."""
@@ -67,8 +71,8 @@ class Fit:
         slots = room[PODS] * self.possible(task)
         for resource, value in task.shape.request.items():
             np.minimum(slots, room[resource] // value, out=slots)
-        if task.shape.cards and room is self._nodes.free:
-            for each in self._policy.devices:
+        if task.shape.requests and room is self._nodes.free:
+            for each in allocators_of(task):
                 if (limit := each.slots(task)) is not None:
                     np.minimum(slots, limit, out=slots)
         return np.maximum(slots, 0, out=slots)
@@ -83,7 +87,10 @@ class Fit:
 
     def conflicts(self, task: Task) -> list[Rejection]:
         """What the filters say as things stand, resources aside."""
-        return [rejection for each in self._policy.filters for rejection in each.filter(task)]
+        conflicts = [rejection for each in self._policy.filters for rejection in each.filter(task)]
+        for allocator in allocators_of(task):
+            conflicts += allocator.filter(task)
+        return conflicts
 
     def rejections(self, task: Task) -> Iterator[Rejection]:
         """Every reason that any node has, for explaining."""
@@ -108,11 +115,22 @@ class Fit:
         return bool(possible) and not any(each.nodes[row] for each in self.conflicts(task))
 
     def assignment(self, task: Task, row: int) -> Assignment:
-        if task.shape.cards:
-            for each in self._policy.devices:
-                if cards := each.grant(task, row, self._policy.card_scores):
-                    return Assignment(task, row, cards)
-        return Assignment(task, row)
+        """Have the allocators choose the task's grants on a node where it fits."""
+        grants: Grants = ()
+        for allocator in allocators_of(task):
+            prefer = allocator.grant_in(self._preferred.get((task.key, row), ()))
+            if (grant := allocator.choose(task, row, grants, prefer)) is not None:
+                grants += ((allocator, grant),)
+        return Assignment(task, row, grants)
+
+    @contextmanager
+    def preferring(self, kept: Iterable[Assignment]) -> Iterator[None]:
+        """In this block, a pod that goes to the node kept for it gets the same grants if it can."""
+        self._preferred = {(task.key, row): grants for task, row, grants in kept if grants}
+        try:
+            yield
+        finally:
+            self._preferred = {}
 
     def scores(self, task: Task, within: Mask | None) -> tuple[Scores | None, bool]:
         """Each node's score, minus infinity where it does not fit; None if that is everywhere.
@@ -187,6 +205,8 @@ class Fit:
             yield Rejection(too_small, Verdict.NEVER, f"{_lack_of(resource)} even when empty")
         for each in self._policy.restrictions:
             yield from each.restrict(task)
+        for allocator in allocators_of(task):
+            yield from allocator.restrict(task)
 
     def _about(self, task: Task) -> _Known:
         epoch = self._nodes.epoch + self._cluster.queues.epoch

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from lahar.api.storage import PersistentVolumeClaim
 from lahar.cluster.model.job import Job, Subgroup
 from lahar.cluster.model.task import Assignment, Task
 from lahar.cluster.nodes.arrays import Amounts, Mask
 from lahar.cluster.state import Cluster
 from lahar.cluster.transaction import Transaction
+from lahar.scheduler.framework.allocator import allocators_of
 from lahar.scheduler.framework.meter import Meter
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.search.demand import Demand, PodSet
@@ -30,7 +30,6 @@ class Placer:
         self, cluster: Cluster, policy: Policy, fit: Fit, txn: Transaction, meter: Meter
     ) -> None:
         self._nodes = cluster.nodes
-        self._claims = cluster.stored(PersistentVolumeClaim)
         self._policy = policy
         self._fit = fit
         self._txn = txn
@@ -200,7 +199,7 @@ class Placer:
     def _place_runs(self, pod_sets: list[PodSet], within: Mask | None) -> list[Assignment] | None:
         if within is not None and not self.has_room(pod_sets, self._nodes.free, within):
             return None
-        if (assignments := self._greedy(pod_sets, within)) or self._greedy_is_exact(pod_sets):
+        if (assignments := self._greedy(pod_sets, within)) or _greedy_is_exact(pod_sets):
             return assignments
         if not self.has_room(pod_sets, self._nodes.free, within):
             return None
@@ -215,11 +214,6 @@ class Placer:
         if sum(map(len, pod_sets)) > _LARGEST_BACKTRACKED_GANG:
             return None
         return self._backtrack(ordered, within, self.meter.work + _BACKTRACKING_STEPS, [])
-
-    def _greedy_is_exact(self, pod_sets: list[PodSet]) -> bool:
-        # The node of the first pod to use an unbound claim decides where the others may go.
-        claims = map(self._claims.get, pod_sets[0][0].shape.volume_claims)
-        return _greedy_is_exact(pod_sets) and all(each is None or each.bound for each in claims)
 
     def _greedy(self, pod_sets: list[PodSet], within: Mask | None) -> list[Assignment] | None:
         savepoint, assignments = self._txn.savepoint(), []
@@ -302,9 +296,10 @@ class Placer:
 
 def _greedy_is_exact(pod_sets: list[PodSet]) -> bool:
     """Whether no other choice of nodes could have placed more of these pods."""
-    if len(pod_sets) > 1:
+    task = pod_sets[0][0]
+    if len(pod_sets) > 1 or any(each.couples_nodes(task) for each in allocators_of(task)):
         return False
-    rules = pod_sets[0][0].shape.pod_rules
+    rules = task.shape.pod_rules
     if rules is None or len(pod_sets[0]) == 1:
         return True
     keys = {term.topology_key for term in rules.apart}

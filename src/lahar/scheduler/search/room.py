@@ -384,7 +384,15 @@ class RoomSearch:
     def _enumerate(self, best: Room | None) -> Room | None:
         alike: dict[object, list[Task]] = {}
         for task in self._candidates.in_queue(self._cluster.queues.root):
-            key = (task.job, task.shape, task.row, task.cards, task.role, task.peers, task.subgroup)
+            key = (
+                task.job,
+                task.shape,
+                task.row,
+                task.grants,
+                task.role,
+                task.peers,
+                task.subgroup,
+            )
             alike.setdefault(key, []).append(task)
             if 2 ** len(alike) > _SETS_TRIED:
                 return best

@@ -47,6 +47,8 @@ class Session:
         changed, meter = False, self.meter
         self._label_quota.refresh()
         self._disrupted_nodes.now = now
+        for allocator in self.policy.allocators:
+            allocator.refresh(now)
         for entry in self.policy.refreshing:
             with meter.timing(meter.plugins, entry.config.name):
                 changed |= entry.plugin.refresh(now)
@@ -99,11 +101,11 @@ class Session:
         )
 
     def barred(self, demand: Demand) -> bool:
-        """Whether some member's volumes or affinity rule out every node, whoever leaves."""
+        """Whether an allocator or some member's affinity rules out every node, whoever leaves."""
         for task in (pod_set[0] for pod_set in demand.pod_sets):
             # With pod affinity, a `never` may only mean that another member must be placed first.
             rules = task.shape.pod_rules
-            if len(demand.pod_sets) == 1 if rules and rules.beside else task.shape.volume_claims:
+            if len(demand.pod_sets) == 1 if rules and rules.beside else task.shape.requests:
                 usable = self.fit.possible(task).copy()
                 for rejection in self.fit.conflicts(task):
                     if rejection.verdict is Verdict.NEVER:

@@ -1,16 +1,14 @@
 """Gathers the scheduler's figures."""
 
-from collections.abc import Iterator
-
 from lahar.api.quantity import PODS, add
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import State
-from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.cycle.loop import Cycle
+from lahar.scheduler.framework.hooks import ReportsGpus
 from lahar.scheduler.rules.queue_limits import dominant_share
-from lahar.scheduler.views.stats import CardStats, JobStats, QueueStats, Stats
+from lahar.scheduler.views.stats import JobStats, QueueStats, Stats
 
 
 def gather(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
@@ -49,7 +47,9 @@ def gather(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
     return Stats(
         queues=[of_queue(queue) for queue in cluster.queues.by_name.values() if queue.object],
         jobs=[of_job(job, job.queue) for job in cluster.jobs.values() if job.queue and job.group],
-        cards=list(_vgpu_cards(cluster)),
+        shared_gpus=[
+            gpu for each in cycle.session.policy.having(ReportsGpus) for gpu in each.shared_gpus()
+        ],
         waiting_jobs=sum(bool(job.pending) or not job.admitted for job in cycle.pending.places),
         holds=len(cycle.holds.plans),
         counts={
@@ -59,12 +59,3 @@ def gather(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
         },
         last_victims=dispatcher.last_victims,
     )
-
-
-def _vgpu_cards(cluster: Cluster) -> Iterator[CardStats]:
-    for row, cards in cluster.cards.cards.items():
-        stats = [CardStats(cluster.nodes.names[row], each.uuid, each.memory, []) for each in cards]
-        for task in cluster.tasks_on.get(row, ()) if cards else ():
-            for grant in task.cards:
-                stats[grant.card].pods.append((task.pod.metadata.name, grant.memory, grant.cores))
-        yield from (each for each in stats if each.uuid)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lahar.api.quantity import CPU, is_gpu
-from lahar.cluster.nodes.arrays import Amounts, resized
+from lahar.cluster.nodes.arrays import Amounts
 from lahar.cluster.state import Cluster
-from lahar.scheduler.framework.hooks import Confine
+from lahar.scheduler.framework.hooks import Confine, ReportsGpus
 from lahar.scheduler.framework.policy import Policy
 
 MOST_RACKS = 300
@@ -51,7 +51,7 @@ class Occupancy(NamedTuple):
 
 def occupancy(cluster: Cluster, policy: Policy) -> Occupancy:
     nodes = cluster.nodes
-    used, size = _gpus(cluster)
+    used, size = _gpus(cluster, policy)
     if not (gpus := bool(size.any())):
         size = nodes.allocatable[CPU] // 1000
         used = np.minimum(-((nodes.idle[CPU] - nodes.allocatable[CPU]) // 1000), size)
@@ -79,12 +79,13 @@ def occupancy(cluster: Cluster, policy: Policy) -> Occupancy:
     return Occupancy(gpus, *totals, grouping, racks, len(inhabited))
 
 
-def _gpus(cluster: Cluster) -> tuple[Amounts, Amounts]:
-    """In use, and in all. A node may offer its cards under several names, or in parts."""
-    nodes, cards = cluster.nodes, cluster.cards
-    size = resized(np.count_nonzero(cards.memory, axis=1), nodes.size)
-    shared = resized(np.count_nonzero(cards.users, axis=1), nodes.size)
-    whole = np.zeros(nodes.size, dtype=np.int64)
+def _gpus(cluster: Cluster, policy: Policy) -> tuple[Amounts, Amounts]:
+    """In use, and in all. A node may offer its GPUs under several names, or in parts."""
+    nodes = cluster.nodes
+    size, shared, whole = (np.zeros(nodes.size, dtype=np.int64) for _ in range(3))
+    for each in policy.having(ReportsGpus):
+        in_use, total = each.gpus_by_node()
+        shared, size = shared + in_use, size + total
     for name in filter(is_gpu, nodes.total):
         size = np.maximum(size, nodes.allocatable[name])
         taken = nodes.allocatable[name] - nodes.idle[name]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from lahar.api.quantity import Resources
+from lahar.scheduler.framework.hooks import SharedGpu
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,22 +35,11 @@ class JobStats:
 
 
 @dataclass(frozen=True, slots=True)
-class CardStats:
-    """One vGPU card."""
-
-    node: str
-    uuid: str
-    memory: int
-    pods: list[tuple[str, int, int]]
-    """The name of each pod on it, with its memory and cores."""
-
-
-@dataclass(frozen=True, slots=True)
 class Stats:
     queues: list[QueueStats] = field(default_factory=list)
     jobs: list[JobStats] = field(default_factory=list)
     """Only those that still exist."""
-    cards: list[CardStats] = field(default_factory=list)
+    shared_gpus: list[SharedGpu] = field(default_factory=list)
     waiting_jobs: int = 0
     holds: int = 0
     counts: dict[str, int] = field(default_factory=dict)

@@ -3,9 +3,8 @@
 from functools import partial
 
 from lahar.api.core import Node
-from lahar.api.keys import GPU_INDEX
+from lahar.api.keys import GPU_INDEX, VGPU_IDS
 from lahar.api.pod import Pod
-from lahar.cluster.cards import VGPU_IDS
 from lahar.sim.apiserver.clock import Clock
 from lahar.sim.apiserver.store import Entry, Store
 

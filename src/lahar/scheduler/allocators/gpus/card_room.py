@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from lahar.cluster.cards import ALL_CORES, Ask, CardTable
 from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
+from lahar.scheduler.allocators.gpus.cards import ALL_CORES, CardTable, ContainerRequest
 
 
 class CardRoom:
     """Valid until a node changes. Only rows whose use has changed are worked out again, and the
     arrays returned are its own."""
 
-    def __init__(self, table: CardTable, ask: Ask, suitable: Mask) -> None:
+    def __init__(self, table: CardTable, ask: ContainerRequest, suitable: Mask) -> None:
         self._table = table
         self._ask = ask
         self._suitable = suitable
@@ -25,16 +25,16 @@ class CardRoom:
         table, ask = self._table, self._ask
         if self._counted_at < table.clock:
             rows, self._counted_at = self._changed(self._counted_at), table.clock
-            takers = self._takers(rows)
+            fitting = self._fitting(rows)
             copies = table.slots[rows] - table.users[rows]
             if ask.memory or ask.percent:
                 memory = table.memory[rows] - table.used_memory[rows]
                 np.minimum(copies, memory // np.maximum(table.needed(ask, rows), 1), out=copies)
             if ask.cores:
                 np.minimum(copies, (ALL_CORES - table.used_cores[rows]) // ask.cores, out=copies)
-            total = np.add.reduce(np.maximum(copies, 1) * takers, axis=1)
+            total = np.add.reduce(np.maximum(copies, 1) * fitting, axis=1)
             if ask.cards > 1:
-                total = total // ask.cards * (takers.sum(axis=1) >= ask.cards)
+                total = total // ask.cards * (fitting.sum(axis=1) >= ask.cards)
             self._copies[rows] = total
         return self._copies
 
@@ -48,13 +48,13 @@ class CardRoom:
                 worth = 100 * used / np.maximum(table.memory[rows], 1)
             else:
                 worth = 100.0 * (table.users[rows] == 0)
-            best = np.sort(worth * self._takers(rows), axis=1)[:, -ask.cards :]
+            best = np.sort(worth * self._fitting(rows), axis=1)[:, -ask.cards :]
             self._scores[rows] = best.sum(axis=1)
         return self._scores
 
     def _changed(self, since: int) -> Rows:
         return (self._table.changed_at > since).nonzero()[0]
 
-    def _takers(self, rows: Rows) -> Mask:
-        takers: Mask = self._suitable[rows] & self._table.takers(self._ask, rows)
-        return takers
+    def _fitting(self, rows: Rows) -> Mask:
+        fitting: Mask = self._suitable[rows] & self._table.fitting(self._ask, rows)
+        return fitting

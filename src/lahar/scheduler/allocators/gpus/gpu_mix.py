@@ -6,10 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lahar.api.quantity import CPU, GPU
-from lahar.cluster.cards import MOST_CARDS, Ask
 from lahar.cluster.model.shape import NodeRules, Shape
 from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
-from lahar.cluster.state import Cluster
+from lahar.cluster.nodes.table import NodeTable
+from lahar.scheduler.allocators.gpus.cards import (
+    MOST_CARDS,
+    CardRequest,
+    CardTable,
+    ContainerRequest,
+)
 from lahar.scheduler.rules.node_rules import selected
 
 CARD = 100
@@ -32,20 +37,22 @@ class Pool(NamedTuple):
 
 class Need(NamedTuple):
     cpu: int
-    ask: Ask | None
+    ask: ContainerRequest | None
     pool: Pool
 
     @staticmethod
-    def of(shape: Shape) -> "Need":
+    def of(shape: Shape, cards: CardRequest | None) -> "Need":
         """A pod with several containers on GPUs is taken for its first."""
         gpus = shape.request.get(GPU, 0)
-        ask = shape.cards.asks[0] if shape.cards else Ask(gpus, percent=CARD) if gpus else None
+        ask = (
+            cards.containers[0] if cards else ContainerRequest(gpus, percent=CARD) if gpus else None
+        )
         rules = NodeRules(shape.node_rules.selector, shape.node_rules.required)
         models = shape.annotations.get("nvidia.com/use-gputype", "").upper()
-        return Need(shape.request.get(CPU, 0), ask, Pool(bool(shape.cards), rules, models))
+        return Need(shape.request.get(CPU, 0), ask, Pool(bool(cards), rules, models))
 
 
-def share_of(ask: Ask, memory: Amounts) -> Amounts:
+def share_of(ask: ContainerRequest, memory: Amounts) -> Amounts:
     """What `ask` takes of a card of each size."""
     part = np.full_like(memory, ask.percent) if ask.percent else -(-ask.memory * CARD // memory)
     return np.clip(part, max(ask.cores, 1), CARD + 1)
@@ -74,8 +81,7 @@ class Worth:
     level of free CPU, so judging a node takes one look-up a card however many needs there are.
     """
 
-    def __init__(self, cluster: Cluster, counts: Counter[Need]) -> None:
-        nodes, table = cluster.nodes, cluster.cards
+    def __init__(self, nodes: NodeTable, table: CardTable, counts: Counter[Need]) -> None:
         table.grow(nodes.size)
         self.card_memory: Amounts = table.memory.max(axis=1, initial=1)
         carded = (table.slots > 0).sum(axis=1)
@@ -84,7 +90,9 @@ class Worth:
         for need, count in counts.items():
             if need.ask:
                 popular[need.pool] += count
-        pools = {pool: _nodes_of(cluster, pool) for pool, _ in popular.most_common(_MOST_POOLS)}
+        pools = {
+            pool: _nodes_of(nodes, table, pool) for pool, _ in popular.most_common(_MOST_POOLS)
+        }
         needs = [
             (need, need.ask, n) for need, n in counts.items() if need.ask and need.pool in pools
         ]
@@ -127,11 +135,10 @@ class Worth:
         return lines
 
 
-def _nodes_of(cluster: Cluster, pool: Pool) -> Mask:
-    nodes = cluster.nodes
+def _nodes_of(nodes: NodeTable, table: CardTable, pool: Pool) -> Mask:
     usable = selected(nodes, pool.rules) & nodes.present
-    usable &= cluster.cards.slots.any(axis=1) if pool.by_card else nodes.allocatable[GPU] > 0
+    usable &= table.slots.any(axis=1) if pool.by_card else nodes.allocatable[GPU] > 0
     if models := [name.strip() for name in pool.models.split(",") if name.strip()]:
-        for row, cards in cluster.cards.cards.items():
+        for row, cards in table.cards.items():
             usable[row] &= bool(cards) and any(name in cards[0].model.upper() for name in models)
     return usable

@@ -1,5 +1,7 @@
 """A pod's claims as they stand, and why one cannot be used yet."""
 
+from collections.abc import Iterable
+
 from lahar.api.errors import InputError
 from lahar.api.meta import seconds
 from lahar.api.storage import (
@@ -25,7 +27,7 @@ class Claims:
     def find(self, task: Task, key: str) -> PersistentVolumeClaim:
         """The claim, or what an ephemeral one is about to be. Raises InputError."""
         claim, template = self.stored.get(key), task.pod.claim_templates.get(key)
-        if template is None or (claim and is_owned(claim, task)):
+        if template is None or (claim and _is_owned(claim, task)):
             if claim is None:
                 raise InputError(f"claim {key} does not exist")
             return claim
@@ -35,10 +37,16 @@ class Claims:
             raise InputError(f"ephemeral claim {key} has not been created")
         raise InputError(f"ephemeral claim {key} does not belong to the pod")
 
-    def usable(self, task: Task) -> list[PersistentVolumeClaim]:
+    def existing(self, task: Task, key: str) -> PersistentVolumeClaim | None:
+        """The claim; None if it is missing, or is an ephemeral claim of another pod."""
+        claim = self.stored.get(key)
+        foreign = claim and key in task.pod.claim_templates and not _is_owned(claim, task)
+        return None if foreign else claim
+
+    def usable(self, task: Task, keys: Iterable[str]) -> list[PersistentVolumeClaim]:
         """Its claims, each bound or awaiting a node. Raises InputError with the reason to wait."""
         claims = []
-        for key in task.shape.volume_claims:
+        for key in keys:
             claim = self.find(task, key)
             name = claim.spec.volume_name
             if claim.metadata.deletion_timestamp:
@@ -66,6 +74,6 @@ class Claims:
         )
 
 
-def is_owned(claim: PersistentVolumeClaim, task: Task) -> bool:
+def _is_owned(claim: PersistentVolumeClaim, task: Task) -> bool:
     owner = claim.metadata.controller
     return owner is not None and not task.is_placeholder and owner.uid == task.pod.metadata.uid

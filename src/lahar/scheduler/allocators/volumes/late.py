@@ -1,12 +1,13 @@
 """Claims that wait for their first consumer: where each can be met, and what is promised to it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from lahar.api.errors import InputError
 from lahar.api.storage import (
     CSIDriver,
     CSIStorageCapacity,
@@ -14,6 +15,7 @@ from lahar.api.storage import (
     PersistentVolumeClaim,
 )
 from lahar.cluster.model.peers import ByRow, bump
+from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import LARGEST, Mask, Rows
 from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.volumes.claims import Claims
@@ -46,11 +48,15 @@ class Option(NamedTuple):
 
 
 class LateBinder:
-    def __init__(self, cluster: Cluster, claims: Claims, reach: Reach) -> None:
+    def __init__(
+        self, cluster: Cluster, claims: Claims, reach: Reach, in_use: Container[str]
+    ) -> None:
+        """`in_use` has the keys of the claims whose pods are on nodes or have room kept."""
+        self._in_use = in_use
         self.promises: dict[str, Promise] = {}
-        self._cluster = cluster
-        self._claims = claims
-        self._reach = reach
+        self.cluster = cluster
+        self.claims = claims
+        self.reach = reach
         self._taken: dict[str, Promise] = {}
         self._provisioning: dict[str, ByRow] = defaultdict(dict)
         """By class, the bytes promised on each node."""
@@ -61,8 +67,6 @@ class LateBinder:
         self._shelves: dict[str, Shelf] = {}
         self._pools: dict[str, tuple[int, Pools]] = {}
         self._epoch = cluster.nodes.epoch
-        for name in claims.volumes:
-            self.volume_changed(name)
 
     def volume_changed(self, name: str) -> None:
         if old := self._filed.pop(name, None):
@@ -72,7 +76,7 @@ class LateBinder:
                 del self._set_aside[named.key][name]
                 if not self._set_aside[named.key]:
                     del self._set_aside[named.key]
-        volume = self._claims.volumes.get(name)
+        volume = self.claims.volumes.get(name)
         if volume:
             self._filed[name] = volume
             if named := volume.spec.claim_ref:
@@ -84,7 +88,7 @@ class LateBinder:
             self.drop(self._taken[name].claim.key)
 
     def claim_changed(self, key: str) -> None:
-        claim = self._claims.stored.get(key)
+        claim = self.claims.stored.get(key)
         if claim is None or claim.spec.volume_name:
             self.drop(key)
 
@@ -104,8 +108,12 @@ class LateBinder:
                 nodes |= picks != NO_VOLUME
             yield Option(claim, nodes, reason, settled=False, picks=picks)
 
-    def promise(self, claims: Sequence[PersistentVolumeClaim], row: int) -> None:
-        """Decide what those of a pod's claims that are undecided get on this node."""
+    def assume_for(self, task: Task, keys: Iterable[str], row: int) -> None:
+        """Choose a volume, or provisioning on this node, for each undecided claim of a pod."""
+        try:
+            claims = [each for each in self.claims.usable(task, keys) if not each.bound]
+        except InputError:
+            return
         for claim, nodes, _, settled, picks in list(self.options(claims)):
             if settled or not nodes[row]:
                 continue
@@ -126,6 +134,11 @@ class LateBinder:
             else:
                 bump(self._provisioning[claim.class_name], promise.row, -claim.size)
 
+    def drop_if_unused(self, key: str) -> None:
+        promise = self.promises.get(key)
+        if promise and not promise.writers and key not in self._in_use:
+            self.drop(key)
+
     def set_aside_for(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
         """The volume that names the claim, and that Kubernetes is about to bind to it."""
         for volume in self._set_aside.get(claim.key, {}).values():
@@ -135,17 +148,17 @@ class LateBinder:
         return None
 
     def _settled(self, claim: PersistentVolumeClaim) -> Option | None:
-        nodes, promise = self._cluster.nodes, self.promises.get(claim.key)
+        nodes, promise = self.cluster.nodes, self.promises.get(claim.key)
         volume = self.set_aside_for(claim)
         if volume is None and promise:
-            volume = self._claims.volumes.get(promise.volume)
+            volume = self.claims.volumes.get(promise.volume)
         if volume and not claim.selected_node:
             reason = f"out of reach of volume {volume.key}"
-            return Option(claim, self._reach.of_volume(volume), reason)
+            return Option(claim, self.reach.of_volume(volume), reason)
         if promise and not _MANY_NODES.isdisjoint(claim.spec.access_modes):
             # Its reach is unknown until it exists, and the members are checked against it then.
             # Keeping them to one node meanwhile would keep a large gang waiting for ever.
-            allowed = self._reach.of_class(self._claims.classes[claim.class_name])
+            allowed = self.reach.of_class(self.claims.classes[claim.class_name])
             return Option(claim, allowed, _outside(claim))
         name = claim.selected_node or (nodes.names[promise.row] if promise else "")
         if not name:
@@ -158,19 +171,19 @@ class LateBinder:
         return Option(claim, only, f"claim {claim.key} is to be provisioned for node {name}")
 
     def _provisionable(self, claim: PersistentVolumeClaim) -> tuple[Mask, str]:
-        cluster, name = self._cluster, claim.class_name
-        storage_class = self._claims.classes[name]
+        cluster, name = self.cluster, claim.class_name
+        storage_class = self.claims.classes[name]
         if not storage_class.provisions:
             nowhere = np.zeros(cluster.nodes.size, dtype=bool)
             return nowhere, f"no available volume for claim {claim.key}"
-        allowed = self._reach.of_class(storage_class)
+        allowed = self.reach.of_class(storage_class)
         driver = cluster.stored(CSIDriver).get(storage_class.provisioner)
         if not (driver and driver.spec.storage_capacity):
             return allowed, _outside(claim)
         self._check_epoch()
         revision = cluster.revisions[CSIStorageCapacity]
         if name not in self._pools or self._pools[name][0] != revision:
-            self._pools[name] = (revision, Pools(cluster, name, self._reach))
+            self._pools[name] = (revision, Pools(cluster, name, self.reach))
         allowed &= self._pools[name][1].largest(self._provisioning[name]) >= min(
             claim.size, LARGEST
         )
@@ -179,8 +192,8 @@ class LateBinder:
     def _shelf(self, name: str) -> Shelf:
         self._check_epoch()
         if name not in self._shelves:
-            volumes, rows = self._available[name].values(), self._cluster.nodes.size
-            self._shelves[name] = Shelf(volumes, self._taken, self._reach, rows)
+            volumes, rows = self._available[name].values(), self.cluster.nodes.size
+            self._shelves[name] = Shelf(volumes, self._taken, self.reach, rows)
         return self._shelves[name]
 
     def _mark(self, class_name: str, volume: str) -> None:
@@ -189,8 +202,8 @@ class LateBinder:
             self._shelves[class_name].mark(volume, free=free)
 
     def _check_epoch(self) -> None:
-        if self._epoch != self._cluster.nodes.epoch:
-            self._shelves, self._pools, self._epoch = {}, {}, self._cluster.nodes.epoch
+        if self._epoch != self.cluster.nodes.epoch:
+            self._shelves, self._pools, self._epoch = {}, {}, self.cluster.nodes.epoch
 
 
 def _outside(claim: PersistentVolumeClaim) -> str:

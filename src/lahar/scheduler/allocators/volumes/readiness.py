@@ -1,6 +1,6 @@
 """Sees one claim of a placed pod through to being bound within its node's reach."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lahar.api.storage import (
     BOUND_BY_CONTROLLER,
@@ -9,35 +9,18 @@ from lahar.api.storage import (
     PersistentVolumeClaim,
 )
 from lahar.cluster.model.task import Assignment
-from lahar.scheduler.allocators.volumes.claims import is_owned
-from lahar.scheduler.allocators.volumes.judge import VolumeJudge
-from lahar.scheduler.allocators.volumes.late import Promise
+from lahar.scheduler.allocators.volumes.late import LateBinder, Promise
 from lahar.scheduler.framework.precondition import Failed, Precondition, Subject, Unmet
 
 
-def unready_claims(judge: VolumeJudge, assignment: Assignment) -> Iterator[Precondition]:
-    for key in assignment.task.shape.volume_claims:
-        claim = _own_claim(judge, assignment, key)
-        if claim is None or not claim.bound:
-            yield _ClaimBound(judge, assignment, key)
-
-
-def _own_claim(
-    judge: VolumeJudge, assignment: Assignment, key: str
-) -> PersistentVolumeClaim | None:
-    claim = judge.claims.stored.get(key)
-    foreign = (
-        claim
-        and key in assignment.task.pod.claim_templates
-        and not is_owned(claim, assignment.task)
-    )
-    return None if foreign else claim
-
-
-class _ClaimBound(Precondition):
-    def __init__(self, judge: VolumeJudge, assignment: Assignment, key: str) -> None:
+class ClaimBound(Precondition):
+    def __init__(
+        self, binder: LateBinder, assignment: Assignment, key: str, keys: Sequence[str]
+    ) -> None:
+        """`key` is one of the pod's claims, `keys`."""
         super().__init__(assignment)
-        self._judge = judge
+        self._binder = binder
+        self._keys = keys
         self._key = key
         self._uid = ""
         self._volume = ""
@@ -49,8 +32,8 @@ class _ClaimBound(Precondition):
             yield PersistentVolume, self._volume
 
     def check(self, now: float) -> Unmet | Failed | None:
-        judge, key = self._judge, self._key
-        claim = _own_claim(judge, self.assignment, key)
+        binder, key = self._binder, self._key
+        claim = binder.claims.existing(self.assignment.task, key)
         if claim is None and not self._uid:
             return Unmet(f"claim {key} is created")
         if not claim or claim.metadata.deletion_timestamp or self._uid not in ("", claim.ref.uid):
@@ -59,15 +42,15 @@ class _ClaimBound(Precondition):
         binding = Unmet(f"claim {key} is bound to a volume")
         if claim.spec.volume_name:
             self._volume = claim.spec.volume_name
-            volume = judge.claims.volumes.get(self._volume)
+            volume = binder.claims.volumes.get(self._volume)
             if volume is None or not claim.bound:
                 return binding
-            if judge.reach.of_volume(volume)[self.assignment.row]:
+            if binder.reach.of_volume(volume)[self.assignment.row]:
                 return None
             return Failed(f"claim {key} got a volume that node {self._node} cannot reach", False)
-        if not judge.claims.binds_late(claim):
+        if not binder.claims.binds_late(claim):
             return binding
-        if volume := judge.binder.set_aside_for(claim):
+        if volume := binder.set_aside_for(claim):
             self._volume = volume.key
             return binding
         provisioning = Unmet(f"a volume is provisioned for claim {key}")
@@ -84,24 +67,24 @@ class _ClaimBound(Precondition):
         ):
             # Removing the annotation is how a provisioner asks for another node.
             return Failed(f"no volume could be provisioned for claim {key} on node {self._node}")
-        marks = {SELECTED_NODE: judge.nodes.names[promise.row]}
+        marks = {SELECTED_NODE: binder.cluster.nodes.names[promise.row]}
         return provisioning._replace(change=(claim, {"metadata": {"annotations": marks}}))
 
     def close(self) -> None:
         if self._promise:
             self._promise.writers -= 1
             self._promise = None
-            self._judge.let_go(self._key)
+            self._binder.drop_if_unused(self._key)
 
     @property
     def _node(self) -> str:
-        return self._judge.nodes.names[self.assignment.row]
+        return self._binder.cluster.nodes.names[self.assignment.row]
 
     def _promised(self) -> Promise | None:
         if self._promise is None:
-            promises = self._judge.binder.promises
+            promises = self._binder.promises
             if self._key not in promises:
-                self._judge.promise(self.assignment.task, self.assignment.row)
+                self._binder.assume_for(self.assignment.task, self._keys, self.assignment.row)
             if self._key in promises:
                 self._promise = promises[self._key]
                 self._promise.writers += 1
@@ -110,7 +93,7 @@ class _ClaimBound(Precondition):
     def _bind(self, claim: PersistentVolumeClaim, name: str, binding: Unmet) -> Unmet | Failed:
         """Name the claim in the volume; Kubernetes' volume controller does the rest."""
         self._volume = name
-        volume = self._judge.claims.volumes.get(name)
+        volume = self._binder.claims.volumes.get(name)
         if volume and volume.is_for(claim):
             return binding
         if volume is None or not volume.available:

@@ -1,8 +1,8 @@
 """GPUs card by card, for Volcano's `gpu-memory`, `gpu-number` and vGPU requests."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,20 +11,27 @@ from lahar.api import keys
 from lahar.api.core import Node
 from lahar.api.errors import InputError, at
 from lahar.api.pod import PodSpec
-from lahar.api.quantity import GPU, Resources, parse_resources
+from lahar.api.quantity import (
+    GPU,
+    GPU_MEMORY,
+    GPU_NUMBER,
+    VGPU_CORES,
+    VGPU_MEMORY,
+    VGPU_NUMBER,
+    VGPU_PERCENTAGE,
+    Resources,
+    parse_resources,
+)
 from lahar.api.requests import container_limits, pod_limits
 from lahar.cluster.nodes.arrays import LARGEST, Amounts, Mask, Rows, resized
 
-GPU_MEMORY = "volcano.sh/gpu-memory"
-GPU_NUMBER = "volcano.sh/gpu-number"
-VGPU_NUMBER = "volcano.sh/vgpu-number"
-VGPU_MEMORY = "volcano.sh/vgpu-memory"
-VGPU_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
-VGPU_CORES = "volcano.sh/vgpu-cores"
 VGPU_REGISTER = "volcano.sh/node-vgpu-register"
-VGPU_IDS = "volcano.sh/vgpu-ids-new"
 UNHEALTHY_IDS = "volcano.sh/gpu-unhealthy-ids"
-
+GROUP_POLICY = "volcano.sh/vgpu-podgroup-policy"
+CARD_SELECTORS = (
+    *("nvidia.com/use-gputype", "nvidia.com/nouse-gputype", "volcano.sh/vgpu-mode"),
+    *("volcano.sh/vgpu-use-gpuuuid", "volcano.sh/vgpu-nouse-gpuuuid"),
+)
 GPU_COUNT = "nvidia.com/gpu.count"
 
 MOST_CARDS = 128
@@ -42,7 +49,7 @@ class Card(NamedTuple):
     mode: str = ""
 
 
-class Ask(NamedTuple):
+class ContainerRequest(NamedTuple):
     """What one container wants: `cards` distinct cards that each supply this much."""
 
     cards: int
@@ -54,43 +61,45 @@ class Ask(NamedTuple):
     def taken_from(self, card: Card) -> int:
         return card.memory * self.percent // 100 if self.percent else self.memory
 
+    def share(self, container: int, index: int, card: Card) -> "Share":
+        return Share(container, index, self.taken_from(card), self.cores)
+
 
 class CardRequest(NamedTuple):
     sharing: Sharing
-    asks: tuple[Ask, ...]
-    uncounted: bool = False
+    containers: tuple[ContainerRequest, ...]
+    lacks_number: bool = False
     """A container asks for vGPU memory but names no `vgpu-number`."""
 
     @property
     def by_percentage(self) -> bool:
-        return self.sharing == "vgpu" and any(ask.percent for ask in self.asks)
+        return self.sharing == "vgpu" and any(ask.percent for ask in self.containers)
 
     def least_granted(self, smallest_card: int) -> Resources:
         """The vGPU memory and cores that it takes from all its cards together, at the least."""
-        if self.sharing != "vgpu":
-            return {}
         card = Card(smallest_card)
         return _vgpu_amounts(
-            sum(ask.cards * ask.taken_from(card) for ask in self.asks),
-            sum(ask.cards * ask.cores for ask in self.asks),
+            sum(ask.cards * ask.taken_from(card) for ask in self.containers),
+            sum(ask.cards * ask.cores for ask in self.containers),
         )
 
 
-class Grant(NamedTuple):
+class Share(NamedTuple):
     """A share of one card that one container has."""
 
-    ask: int
+    container: int
+    """Its index in `CardRequest.containers`."""
     card: int
     memory: int
     cores: int
 
 
-Grants = tuple[Grant, ...]
+Shares = tuple[Share, ...]
 
 
-def granted(grants: Grants) -> Resources:
+def granted(shares: Shares) -> Resources:
     """The memory and cores of these shares of vGPU cards."""
-    return _vgpu_amounts(sum(each.memory for each in grants), sum(each.cores for each in grants))
+    return _vgpu_amounts(sum(each.memory for each in shares), sum(each.cores for each in shares))
 
 
 def _vgpu_amounts(memory: int, cores: int) -> Resources:
@@ -107,19 +116,9 @@ class CardTable:
         self.also_whole: set[int] = set()
         """The rows whose cards are offered as `nvidia.com/gpu` too."""
         self._vgpu_sizes: Counter[int] = Counter()
-        self.planned: Mapping[tuple[str, int], Grants] = {}
         self.clock = 0
         self.changed_at: Amounts = np.zeros(0, dtype=np.int64)
         """The `clock` at each row's last change in use."""
-
-    @contextmanager
-    def preferring(self, planned: Mapping[tuple[str, int], Grants]) -> Iterator[None]:
-        """Give pods the cards that were kept for them, by pod key and row, if those still do."""
-        self.planned = planned
-        try:
-            yield
-        finally:
-            self.planned = {}
 
     def set(self, row: int, cards: tuple[Card, ...], rows: int) -> None:
         self.grow(rows, len(cards))
@@ -144,19 +143,21 @@ class CardTable:
             )
             self.changed_at = resized(self.changed_at, rows)
 
-    def count(self, row: int, grants: Grants, sign: int) -> None:
-        for grant in grants:
-            self.used_memory[row, grant.card] += sign * grant.memory
-            self.used_cores[row, grant.card] += sign * grant.cores
-            self.users[row, grant.card] += sign
+    def count(self, row: int, shares: Shares, sign: int) -> None:
+        for share in shares:
+            self.used_memory[row, share.card] += sign * share.memory
+            self.used_cores[row, share.card] += sign * share.cores
+            self.users[row, share.card] += sign
         self.clock += 1
         self.changed_at[row] = self.clock
 
-    def needed(self, ask: Ask, rows: int | slice | Rows = slice(None)) -> Amounts | int:
+    def needed(
+        self, ask: ContainerRequest, rows: int | slice | Rows = slice(None)
+    ) -> Amounts | int:
         """The memory that `ask` takes from each card."""
         return self.memory[rows] * ask.percent // 100 if ask.percent else ask.memory
 
-    def takers(self, ask: Ask, rows: int | slice | Rows = slice(None)) -> Mask:
+    def fitting(self, ask: ContainerRequest, rows: int | slice | Rows = slice(None)) -> Mask:
         """The cards that have room for `ask`."""
         users, cores = self.users[rows], self.used_cores[rows]
         room: Mask = users < self.slots[rows]
@@ -164,23 +165,20 @@ class CardTable:
         room &= users == 0 if ask.cores >= ALL_CORES else cores + max(ask.cores, 1) <= ALL_CORES
         return room
 
-    def read_grants(self, row: int, request: CardRequest, marks: Mapping[str, str]) -> Grants:
+    def read_shares(self, row: int, request: CardRequest, marks: Mapping[str, str]) -> Shares:
         """The cards that a bound pod's annotations name."""
         cards = self.cards.get(row, ())
         if not cards:
             return ()
         if request.sharing == "vgpu":
-            with at(VGPU_IDS):
-                return _read_vgpu_ids(marks.get(VGPU_IDS, ""), cards)
+            with at(keys.VGPU_IDS):
+                return _read_vgpu_ids(marks.get(keys.VGPU_IDS, ""), cards)
         with at(keys.GPU_INDEX):
             indexes = _read_indexes(marks.get(keys.GPU_INDEX, ""))
             if any(index >= len(cards) for index in indexes):
                 raise InputError(f"the node has only {len(cards)} cards")
-        ask = request.asks[0]
-        return tuple(
-            Grant(0, index, cards[index].memory if ask.percent else ask.memory, ask.cores)
-            for index in indexes
-        )
+        ask = request.containers[0]
+        return tuple(ask.share(0, index, cards[index]) for index in indexes)
 
 
 def card_request(spec: PodSpec) -> CardRequest | None:
@@ -193,7 +191,7 @@ def card_request(spec: PodSpec) -> CardRequest | None:
         if each.get(VGPU_NUMBER) or each.get(VGPU_MEMORY) or each.get(VGPU_PERCENTAGE)
     ]
     virtual = tuple(
-        Ask(
+        ContainerRequest(
             cards=each.get(VGPU_NUMBER) or 1,
             memory=min(each.get(VGPU_MEMORY, 0), LARGEST),
             percent=min(each.get(VGPU_PERCENTAGE) or (0 if each.get(VGPU_MEMORY) else 100), 101),
@@ -205,9 +203,9 @@ def card_request(spec: PodSpec) -> CardRequest | None:
         return CardRequest("vgpu", virtual, not all(each.get(VGPU_NUMBER) for each in wanting))
     most = pod_limits(spec)
     if memory := min(most.get(GPU_MEMORY, 0), LARGEST):
-        return CardRequest("gpu-memory", (Ask(1, memory=memory),))
+        return CardRequest("gpu-memory", (ContainerRequest(1, memory=memory),))
     if number := min(most.get(GPU_NUMBER, 0), LARGEST):
-        return CardRequest("gpu-number", (Ask(number, percent=100, cores=ALL_CORES),))
+        return CardRequest("gpu-number", (ContainerRequest(number, percent=100, cores=ALL_CORES),))
     return None
 
 
@@ -238,6 +236,14 @@ def offered_twice(node: Node, cards: tuple[Card, ...]) -> bool:
     return whole == len(cards) and not enough
 
 
+def format_vgpu_ids(shares: Shares, cards: tuple[Card, ...]) -> str:
+    """The value of the VGPU_IDS annotation."""
+    return ";".join(
+        "".join(f"{cards[card].uuid},NVIDIA,{memory},{cores}:" for _, card, memory, cores in own)
+        for _, own in groupby(shares, lambda share: share.container)
+    )
+
+
 def _check_count(count: int) -> None:
     if count > MOST_CARDS:
         raise InputError(f"{count} cards are more than the limit of {MOST_CARDS} a node")
@@ -255,16 +261,16 @@ def _read_registered(entry: str) -> Card:
     )
 
 
-def _read_vgpu_ids(text: str, cards: tuple[Card, ...]) -> Grants:
+def _read_vgpu_ids(text: str, cards: tuple[Card, ...]) -> Shares:
     index_of = {card.uuid: index for index, card in enumerate(cards)}
-    grants = []
+    shares = []
     for ask, container in enumerate(text.split(";")):
         for entry in filter(None, container.split(":")):
             fields = entry.split(",")
             if len(fields) != 4 or fields[0] not in index_of:
                 raise InputError(f"{entry[:80]!r} is not uuid,type,memory,cores for a known card")
-            grants.append(Grant(ask, index_of[fields[0]], _whole(fields[2]), _whole(fields[3])))
-    return tuple(grants)
+            shares.append(Share(ask, index_of[fields[0]], _whole(fields[2]), _whole(fields[3])))
+    return tuple(shares)
 
 
 def _read_indexes(text: str) -> list[int]:

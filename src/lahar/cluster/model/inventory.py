@@ -1,0 +1,84 @@
+"""The cluster's side of an allocator: what pods request of it, and what they hold."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from lahar.api.core import Node
+from lahar.api.meta import Object
+from lahar.api.pod import Pod
+from lahar.api.quantity import Resources
+
+if TYPE_CHECKING:
+    from lahar.cluster.model.task import Task
+
+Request = TypeVar("Request", bound=Hashable)
+Grant = TypeVar("Grant", bound=Hashable)
+
+
+class Inventory(ABC, Generic[Request, Grant]):
+    """Tracks one kind of device that pods get piece by piece.
+
+    A request is what a pod asks for, and a grant is the pieces that it gets on one node. Both are
+    immutable values, and only the inventory looks inside them.
+    """
+
+    watches: tuple[type[Object], ...] = ()
+    """The kinds that it needs in `cluster.stored`, and that `notice` is called for."""
+    annotations: tuple[str, ...] = ()
+    """The pod annotations that it reads. They become part of the pod's shape."""
+    names_claims = False
+    """True if a request names objects, such as claims, that differ between otherwise equal pods.
+    `request` is then called for every pod, and not once for each shape."""
+    charged: tuple[str, ...] = ()
+    """The resources that `charge` may return although the pod does not request them."""
+
+    @abstractmethod
+    def request(self, pod: Pod) -> Request | None:
+        """None if the pod asks for nothing; no other method is then called for it.
+
+        It may read the containers, `resourceClaims` and `annotations`; with `names_claims`,
+        anything. Raising InputError makes the pod unschedulable, with that reason.
+        """
+
+    @abstractmethod
+    def recover(self, task: Task, row: int) -> Grant | None:
+        """What a bound pod holds, read from API objects. This is how a restart finds grants."""
+
+    @abstractmethod
+    def count(self, task: Task, row: int, grant: Grant, sign: int) -> None:
+        """Mark a grant as taken (1) or free (-1). Dry runs and holds call this too, so the same
+        piece may be taken twice, and -1 must undo 1 exactly."""
+
+    def set_node(self, row: int, node: Node | None) -> bool:
+        """Read a node's devices; None if the node is gone. Return True if they changed."""
+        return False
+
+    def notice(self, obj: Object) -> Iterable[str]:
+        """Called after a watched object is added, updated or deleted. Return the names of the
+        nodes whose devices that changed."""
+        return ()
+
+    def charge(self, request: Request, grant: Grant | None) -> Resources:
+        """Amounts that the pod's queue is charged in place of what the pod requests. With no
+        grant yet, the least that they could be."""
+        return {}
+
+    def warning(self, request: Request) -> str:
+        """A likely mistake in the request, to be reported in an Event on the pod."""
+        return ""
+
+    def request_of(self, task: Task) -> Request:
+        """For a task that has a request for this inventory."""
+        request: Request = task.shape.requests[self]
+        return request
+
+    def grant_in(self, grants: Grants) -> Grant | None:
+        return next((grant for inventory, grant in grants if inventory is self), None)
+
+
+AnyInventory = Inventory[Any, Any]
+Grants = tuple[tuple[AnyInventory, Any], ...]
+"""What one pod holds on one node: each grant with the inventory that it is from."""

@@ -1,0 +1,8 @@
+"""The allocators that every scheduler has."""
+
+from lahar.scheduler.allocators.gpus.allocator import Gpus
+from lahar.scheduler.allocators.volumes.allocator import Volumes
+from lahar.scheduler.framework.allocator import AnyAllocator
+
+ALLOCATORS: list[type[AnyAllocator]] = [Gpus, Volumes]
+"""In the order in which they choose for a pod."""
