@@ -131,7 +131,7 @@ def test_bad_patterns_and_cycles_affect_only_themselves():
         (CONFIG.replace("rack", "spine"), "different labels"),
         (CONFIG.replace("nodeLabel: rack", "label: rack"), "nodeLabel"),
         ("a: b: c", "line 1: bad YAML"),
-        ("[" * 600, "networkTopologyDiscovery|bad YAML"),
+        ("[" * 600, "nested past the limit"),
         ("#" * 70000, "limit"),
     ],
     ids=["source", "name", "repeat", "field", "syntax", "nesting", "size"],

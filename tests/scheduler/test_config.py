@@ -26,7 +26,7 @@ def test_the_charts_configuration_gives_no_warning():
         ("actions: allocate\ntiers: {plugins: []}", "tiers: expected a list"),
         ("actions: allocate\ntiers: [{plugins: [gang]}]", "mapping with a name"),
         ("actions: [", "not valid YAML"),
-        ("[" * 5000, "nested too deeply"),
+        ("[" * 5000, "nested past the limit"),
         ("", "'allocate' is missing"),
     ],
     ids=lambda value: value[:30],

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lahar.api.documents import decode_text, parse_documents
+from lahar.api.documents import decode_text, format_yaml, parse_config_file, parse_documents
 from lahar.api.errors import InputError
 
 
@@ -38,6 +38,17 @@ def test_a_legacy_encoding_is_named_with_its_line():
 def test_scalars_are_read_as_kubectl_reads_them(scalar, value):
     [document] = parse(f"a: {scalar}")
     assert (document["a"], type(document["a"])) == (value, type(value))
+
+
+@pytest.mark.parametrize("text", ["y", "N", "1e3", "0o17", "08", "~", "", "<<", "1:30", "é\n"])
+def test_a_string_that_is_written_reads_back_as_that_string(text):
+    assert parse(format_yaml({text: [text]})) == [{text: [text]}]
+
+
+def test_a_configuration_may_repeat_a_key_but_not_have_two_documents():
+    assert parse_config_file("a: 1\nb: 2\na: 3\n---\n") == {"a": 3, "b": 2}
+    with pytest.raises(InputError, match="line 3: a second document"):
+        parse_config_file("a: 1\n---\na: 2")
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from lahar.api.core import (
     PodDisruptionBudget,
     PriorityClass,
 )
-from lahar.api.documents import parse_documents
+from lahar.api.documents import parse_config_file
 from lahar.api.errors import InputError
 from lahar.api.features import Feature
 from lahar.api.kinds import decode_as, find_kind, group_of
@@ -199,7 +199,7 @@ class Audit:
             return False
 
         try:
-            ((_, document),) = parse_documents(text)
+            document = parse_config_file(text)
             actions = [each.strip() for each in document["actions"].split(",")]
             document["actions"] = [each for each in actions if passes(actions=["allocate", each])]
             for tier in document.get("tiers", ()):

@@ -17,13 +17,9 @@ class Format(StrEnum):
 
 
 def print_yaml(*documents: object) -> None:
-    import yaml
+    from lahar.api.documents import format_yaml
 
-    class Dumper(yaml.CSafeDumper):
-        def ignore_aliases(self, data: object) -> bool:
-            return True
-
-    yaml.dump_all(documents, sys.stdout, Dumper, sort_keys=False)
+    sys.stdout.write(format_yaml(*documents))
 
 
 def print_data(data: object, output: Format) -> None:

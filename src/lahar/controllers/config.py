@@ -4,8 +4,8 @@ import re
 from typing import Any, NamedTuple
 
 import msgspec
-import yaml
 
+from lahar.api.documents import parse_config_file
 from lahar.api.errors import InputError
 from lahar.api.meta import Model
 
@@ -47,10 +47,10 @@ def parse_discovery(text: str) -> tuple[Chain, ...]:
     """Return one chain for each type of network, or none if discovery is off."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"it is longer than the limit of {MAX_LENGTH} characters")
+    document = parse_config_file(text) or {}
+    if isinstance(document, str):  # as Volcano's chart writes controller_config_override
+        raise InputError("it is one string, not a map; remove any | from its first line")
     try:
-        document = yaml.safe_load(text) or {}
-        if isinstance(document, str):  # as Volcano's chart writes controller_config_override
-            raise InputError("it is one string, not a map; remove any | from its first line")
         sources = msgspec.convert(document, _File).network_topology_discovery
         enabled = [source for source in sources or () if source.enabled]
         if others := [source.source for source in enabled if source.source != "label"]:
@@ -58,13 +58,8 @@ def parse_discovery(text: str) -> tuple[Chain, ...]:
         if not enabled:
             return ()
         types = msgspec.convert(enabled[0].config or {}, _LabelSource).network_topology_types
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"line {line}: bad YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except msgspec.ValidationError as error:
         raise InputError(f"networkTopologyDiscovery: {error}") from None
-    except (LookupError, AttributeError):  # PyYAML's answer to `!!bool maybe`
-        raise InputError("bad YAML: a value does not suit its !! tag") from None
     return tuple(_chain(name, labels) for name, labels in types.items())
 
 

@@ -5,14 +5,14 @@ leaves an expectation, which blocks further writes to that object until the watc
 or until the backoff after a refusal ends. The keys that were blocked are then enqueued again.
 """
 
-import heapq
-import itertools
 from collections import OrderedDict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from lahar.api.meta import Object, Ref
+from lahar.api.timers import Timers
 from lahar.api.writes import Create, Delete, Event, Failure, Patch, Refusal, Step, Write
 
 STEP_BUDGET = 2000
@@ -22,13 +22,10 @@ EXPECTATION_TIMEOUT = 120.0
 MAX_BACKOFF = 60.0
 REPEAT_WARNING_AFTER = 600.0
 _MAX_ALREADY_EXISTS = 9
-"""Warn after this many AlreadyExists answers (two minutes).
-
-Until then it may just be terminating.
-"""
+"""Warn after this many AlreadyExists answers (two minutes). The old object may be terminating."""
 
 
-class Controller(Protocol):
+class Controller(Hashable, Protocol):
     """Anything that reconciles keys from the work queue."""
 
     def reconcile(self, key: str, now: float) -> None:
@@ -72,9 +69,7 @@ class WorkQueue:
         self.narrate = narrate
         self._watched = watched
         self._due: OrderedDict[_Item, None] = OrderedDict()
-        self._wakes: dict[_Item, float] = {}
-        self._timers: list[tuple[float, int, _Item | Expectation]] = []
-        self._order = itertools.count()
+        self._timers = Timers()
         self._expectations: dict[_Name, Expectation] = {}
         self._unsettled: dict[Write, Expectation] = {}
         self._retries: dict[_Name, Expectation] = {}
@@ -165,9 +160,7 @@ class WorkQueue:
             self._writes.append(Event(subject, "Normal", reason, message))
 
     def warn(self, subject: Ref, reason: str, message: str, *, topic: str | None = None) -> None:
-        """Record a Warning Event, unless one with this `topic` (default: the message) was sent
-        lately.
-        """
+        """Record a Warning Event, unless it repeats a recent `topic` (default: the message)."""
         while self._warned and next(iter(self._warned.values())) <= self.now:
             self._warned.popitem(last=False)
         key = (subject, reason, message if topic is None else topic)
@@ -194,13 +187,13 @@ class WorkQueue:
         """Take the API server's answer to `write`: wait for the watch, or back off if refused."""
         self.now = now
         expectation = self._unsettled.pop(write, None)
-        if expectation is None or not self._holds(expectation):
+        if expectation is None or self._expectations.get(write.target[:3]) is not expectation:
             return
         expectation.refusal = refusal
         watched = expectation.target.kind in self._watched
         if refusal is None:
             if watched:
-                self._set_timer(now + EXPECTATION_TIMEOUT, expectation)
+                self._retry_at(now + EXPECTATION_TIMEOUT, expectation)
             else:
                 self._release(expectation)
             return
@@ -219,17 +212,13 @@ class WorkQueue:
         if answered and not watched and expectation.refusals == 1:
             self._retry(expectation)
         else:
-            self._set_timer(
-                now + min(0.25 * 2 ** min(expectation.refusals, 10), MAX_BACKOFF), expectation
-            )
+            backoff = min(0.25 * 2 ** min(expectation.refusals, 10), MAX_BACKOFF)
+            self._retry_at(now + backoff, expectation)
 
     def step(self, now: float) -> Step:
-        """Reconcile the keys that are due, within the budget.
-
-        Return the writes and the next wake-up.
-        """
+        """Reconcile the keys that are due, within the budget, and return the writes."""
         self.now, self._budget = now, STEP_BUDGET
-        self._ring(now)
+        self._timers.fire(now)
         while self._due and self._budget > 0:
             self._budget -= 1
             self._run(self._due.popitem(last=False)[0], now)
@@ -237,41 +226,18 @@ class WorkQueue:
         if self._due:
             return Step(writes, now)
         self._retries.clear()
-        self._ring(float("-inf"))
-        return Step(writes, self._timers[0][0] if self._timers else None)
+        return Step(writes, self._timers.next())
 
     def _run(self, item: _Item, now: float) -> None:
         self._current, self._wake = item, None
         item[0].reconcile(item[1], now)
         if self._wake is None:
-            self._wakes.pop(item, None)
-        elif self._wakes.get(item) != self._wake:
-            self._wakes[item] = self._wake
-            self._set_timer(self._wake, item)
+            self._timers.cancel(item)
+        elif self._timers.time_of(item) != self._wake:
+            self._timers.set(item, self._wake, partial(self.enqueue, *item))
 
-    def _set_timer(self, when: float, what: _Item | Expectation) -> None:
-        heapq.heappush(self._timers, (when, next(self._order), what))
-
-    def _ring(self, now: float) -> None:
-        """Fire the timers due by `now`, and drop those at the front that were overtaken."""
-        while self._timers:
-            when, _, what = self._timers[0]
-            live = (
-                self._holds(what)
-                if isinstance(what, Expectation)
-                else self._wakes.get(what) == when
-            )
-            if live and when > now:
-                break
-            heapq.heappop(self._timers)
-            if live and isinstance(what, Expectation):
-                self._retry(what)
-            elif live and not isinstance(what, Expectation):
-                del self._wakes[what]
-                self._due[what] = None
-
-    def _holds(self, expectation: Expectation) -> bool:
-        return self._expectations.get(expectation.target[:3]) is expectation
+    def _retry_at(self, when: float, expectation: Expectation) -> None:
+        self._timers.set(expectation, when, partial(self._retry, expectation))
 
     def _retry(self, expectation: Expectation) -> None:
         self._retries[expectation.target[:3]] = expectation
@@ -279,9 +245,10 @@ class WorkQueue:
 
     def _release(self, expectation: Expectation) -> None:
         del self._expectations[expectation.target[:3]]
+        self._timers.cancel(expectation)
         if expectation.on_done:
             expectation.on_done(expectation)
-        # Its timer may outlive it, and must not keep a Job in memory.
+        # The heap keeps a cancelled timer's key for a while, and that must not keep a Job alive.
         expectation.on_done = expectation.denied = None
         for item in expectation.waiters:
             self._due[item] = None

@@ -9,6 +9,7 @@ from datetime import datetime
 
 import msgspec
 
+from lahar.api.documents import decode_text, parse_config_file
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest
 from lahar.kube.kubeconfig import Cluster, Exec
@@ -87,8 +88,8 @@ async def _output_of(plugin: Exec, env: dict[str, str], interactive: bool) -> by
 
 def _read_answer(output: bytes, plugin: Exec) -> ExecStatus:
     try:
-        answer = msgspec.yaml.decode(output.replace(b"\t", b" "), type=_ExecCredential)
-    except (msgspec.DecodeError, RecursionError):  # its text could quote the credential
+        answer = msgspec.convert(parse_config_file(decode_text(output)), _ExecCredential)
+    except (InputError, msgspec.ValidationError):  # its text could quote the credential
         raise InputError(f"{plugin.command} did not print an ExecCredential") from None
     if answer.api_version not in ("", plugin.api_version):
         raise InputError(f"{plugin.command} answered in another apiVersion than the one given")

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-import yaml
 
+from lahar.api.documents import DocumentError, decode_text, parse_documents
 from lahar.api.errors import InputError, at
 
 _MAX_BYTES = 16 << 20
@@ -104,17 +104,6 @@ class Kubeconfig:
     """The file that defines each user."""
 
 
-class _Loader(yaml.SafeLoader):
-    """As in Go, a null field is an absent one, and a date is text."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        fields = super().construct_mapping(node, deep)
-        return {key: value for key, value in fields.items() if value is not None}
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
-
-
 def files_to_read(explicit: Path | None) -> list[Path]:
     """The file of `--kubeconfig`, else those of $KUBECONFIG, else ~/.kube/config."""
     if explicit and explicit != Path():  # an empty flag, as from an unset variable
@@ -152,18 +141,14 @@ def read_document(path: Path) -> Any:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise InputError("it is larger than the limit of 16 MiB")
-        if data.lstrip().startswith(b"{"):
-            data = data.replace(b"\t", b" ")  # JSON may be indented with tabs, and PyYAML objects
-        return next(yaml.load_all(data, _Loader), None) or {}
+        _, document = next(parse_documents(decode_text(data), strict=False), (1, None))
+        return document or {}
     except FileNotFoundError:
         return {}
     except OSError as error:
         raise InputError(error.strerror or "it cannot be read") from None
-    except yaml.MarkedYAMLError as error:  # its full text would quote the line, token and all
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"line {line} is not valid YAML") from None
-    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError):
-        raise InputError("it is not a kubeconfig") from None
+    except DocumentError as error:  # its full text could quote a token
+        raise InputError(f"line {error.line} is not valid YAML") from None
 
 
 def _parse(document: object) -> _File:

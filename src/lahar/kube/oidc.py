@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 import aiohttp
-import yaml
 
+from lahar.api.documents import format_yaml
 from lahar.api.errors import InputError
 from lahar.kube.kubeconfig import AuthProvider, read_document
 
@@ -70,6 +70,6 @@ def _store(tokens: dict[str, str], user: str, file: Path) -> None:
         if each.get("name", "") == user:
             each["user"]["auth-provider"]["config"] |= tokens
     try:
-        file.write_text(yaml.safe_dump(document, sort_keys=False))
+        file.write_text(format_yaml(document))
     except OSError as error:
         log.warning("Cannot save the new id-token in %s: %s", file, error.strerror)

@@ -10,8 +10,7 @@ from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Self
 
-import yaml
-
+from lahar.api.documents import format_yaml
 from lahar.api.errors import InputError
 from lahar.sandbox.binaries import binary
 from lahar.sandbox.process import LOOPBACK, Child, free_port
@@ -121,7 +120,7 @@ class ControlPlane:
             "users": [{"name": "lahar", "user": user or {"token": self.token}}],
         }
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-            yaml.safe_dump(config, file)
+            file.write(format_yaml(config))
         return path
 
     def _start_etcd(self) -> None:

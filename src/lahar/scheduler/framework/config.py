@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any
 
-import yaml
-
+from lahar.api.documents import parse_config_file
 from lahar.api.errors import InputError, at
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.arguments import Arguments, boolean, unknown
@@ -90,19 +88,6 @@ class Config:
         return next((each for tier in self.tiers for each in tier if each.name == name), None)
 
 
-class _Loader(yaml.SafeLoader):
-    """Counts nodes as aliases expand them, so that no alias can blow a small file up."""
-
-    budget = 100_000
-
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        self.budget -= 1
-        if self.budget < 0:
-            raise InputError("the configuration has more than 100,000 values")
-        self.constructed_objects.pop(node, None)
-        return super().construct_object(node, deep=True)
-
-
 def config_key(keys: Collection[str]) -> str | None:
     """Which of a ConfigMap's keys holds the scheduler's configuration, if any does."""
     found = (key for pattern in CONFIG_KEYS for key in sorted(keys) if fnmatchcase(key, pattern))
@@ -113,14 +98,8 @@ def parse_config(text: str) -> Config:
     """Raises InputError for what Lahar cannot honour; notes lesser doubts in `warnings`."""
     if len(text) > LARGEST_CONFIG:
         raise InputError("the configuration is larger than the limit of 1 MiB")
-    try:
-        document = yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"the configuration is not valid YAML: {error}") from None
-    except (LookupError, AttributeError):  # PyYAML's answer to `!!bool maybe`
-        raise InputError("the configuration has a value that does not suit its !! tag") from None
-    except RecursionError:
-        raise InputError("the configuration is nested too deeply") from None
+    with at("the configuration is not valid YAML"):
+        document = parse_config_file(text)
     warnings: list[str] = []
     if isinstance(document, dict) and document.get("kind") == "ConfigMap":
         raise InputError("this is a ConfigMap; give the volcano-scheduler.conf that is inside it")

@@ -1,22 +1,10 @@
-"""The virtual clock. It jumps from one timer to the next."""
+"""The simulation's virtual clock. It jumps from one timer to the next."""
 
-import heapq
-import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
 
 from lahar.api.meta import timestamp
-
-_HEAD_START = 1 << 60
-
-
-@dataclass(slots=True)
-class Timer:
-    action: Callable[[], None] | None
-
-    def cancel(self) -> None:
-        self.action = None
+from lahar.api.timers import Timers
 
 
 class Clock:
@@ -26,8 +14,7 @@ class Clock:
         self.start = start
         self.now = start
         self.timestamp = timestamp(start)
-        self._timers: list[tuple[float, int, Timer]] = []
-        self._order = itertools.count()
+        self._timers = Timers()
 
     @property
     def elapsed(self) -> float:
@@ -37,29 +24,27 @@ class Clock:
         self.now = now
         self.timestamp = timestamp(now)
 
-    def at(self, when: float, action: Callable[[], None], *, early: bool = False) -> Timer:
-        """An `early` timer fires before the other timers of its instant."""
-        timer, order = Timer(action), next(self._order)
-        heapq.heappush(self._timers, (max(when, self.now), order - _HEAD_START * early, timer))
-        return timer
+    def at(
+        self, when: float, action: Callable[[], None], *, key: Hashable = None, early: bool = False
+    ) -> None:
+        """Run `action` at `when`, or now if that has passed.
 
-    def soon(self, action: Callable[[], None]) -> Timer:
-        """Run `action` in this instant, once whatever is under way has returned."""
-        return self.at(self.now, action)
+        It replaces any timer with the same `key`. If `early`, it runs first in its instant.
+        """
+        self._timers.set(key or object(), max(when, self.now), action, early=early)
+
+    def soon(self, action: Callable[[], None]) -> None:
+        """Run `action` in this instant, after the current timer or step has returned."""
+        self.at(self.now, action)
+
+    def cancel(self, key: Hashable) -> None:
+        self._timers.cancel(key)
 
     def next_time(self) -> float:
-        """When the next timer fires; infinity if none is set."""
-        timers = self._timers
-        while timers and timers[0][2].action is None:
-            heapq.heappop(timers)
-        return timers[0][0] if timers else math.inf
+        """Return when the next timer fires, or infinity if none is set."""
+        when = self._timers.next()
+        return math.inf if when is None else when
 
     def fire_due(self) -> bool:
-        """Fire the timers that are due, but not those they set. Returns whether there were any."""
-        due = []
-        while self._timers and self._timers[0][0] <= self.now:
-            due.append(heapq.heappop(self._timers)[2])
-        for timer in due:
-            if timer.action is not None:
-                timer.action()
-        return bool(due)
+        """Fire the timers that are due, but not those they set. Return True if any was due."""
+        return self._timers.fire_once(self.now)

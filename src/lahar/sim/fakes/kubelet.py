@@ -5,19 +5,18 @@ from dataclasses import dataclass
 
 from lahar.api.core import Node
 from lahar.api.pod import Pod
-from lahar.sim.apiserver.clock import Clock, Timer
+from lahar.sim.apiserver.clock import Clock
 from lahar.sim.apiserver.patches import with_conditions
 from lahar.sim.apiserver.store import Entry, Store
 from lahar.sim.fakes.pod_worker import PodWorker
 from lahar.sim.inputs.script import KubeletState, kubelet_state, script_of
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Resident:
     entry: Entry[Pod]
     worker: PodWorker
     due: float = math.inf
-    timer: Timer | None = None
 
 
 class Kubelet:
@@ -61,16 +60,15 @@ class Kubelet:
     def _wake(self, resident: _Resident, when: float) -> None:
         if when == resident.due:
             return
-        if resident.timer is not None:
-            resident.timer.cancel()
         resident.due = when
-        resident.timer = (
-            None if when == math.inf else self._clock.at(when, lambda: self._act(resident))
-        )
+        if when == math.inf:
+            self._clock.cancel(resident)
+        else:
+            self._clock.at(when, lambda: self._act(resident), key=resident)
 
     def _act(self, resident: _Resident) -> None:
         entry = resident.entry
-        resident.due, resident.timer = math.inf, None
+        resident.due = math.inf
         report = resident.worker.act(self._clock.now, self._clock.timestamp)
         if report is not None:
             report["conditions"] = with_conditions(entry.manifest, report.get("conditions", []))

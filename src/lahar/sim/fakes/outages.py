@@ -6,7 +6,7 @@ from functools import partial
 from lahar.api.core import Node, Taint
 from lahar.api.meta import LATEST, Manifest
 from lahar.api.pod import Pod
-from lahar.sim.apiserver.clock import Clock, Timer
+from lahar.sim.apiserver.clock import Clock
 from lahar.sim.apiserver.patches import with_conditions
 from lahar.sim.apiserver.server import disruption_target
 from lahar.sim.apiserver.store import Entry, Store
@@ -27,7 +27,7 @@ class Outages:
         self._clock = clock
         self._taints: dict[Entry[Node], set[Taint]] = {}
         self._residents: dict[str, dict[Entry[Pod], None]] = {}
-        self._down: dict[Entry[Node], Timer] = {}
+        self._down: set[Entry[Node]] = set()
         store.watch(Node, self._node_changed)
         store.watch(Pod, self._pod_changed)
 
@@ -62,9 +62,11 @@ class Outages:
         down = state is KubeletState.DOWN and not node.gone
         if down and node not in self._down:
             when = self._clock.now + _SILENCE_SECONDS
-            self._down[node] = self._clock.at(when, partial(self._mark, node, reachable=False))
+            self._down.add(node)
+            self._clock.at(when, partial(self._mark, node, reachable=False), key=(self, node))
         elif not down and node in self._down:
-            self._down.pop(node).cancel()
+            self._down.remove(node)
+            self._clock.cancel((self, node))
             self._clock.soon(partial(self._mark, node, reachable=True))
 
     def _mark(self, node: Entry[Node], *, reachable: bool) -> None:

@@ -11,11 +11,11 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import yaml
 from msgspec import field, inspect
 
 from lahar.api import keys
 from lahar.api.batch import JobSpec, JobVolume
+from lahar.api.documents import format_yaml, parse_config_file
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Model, Object, ObjectMeta, timestamp
 from lahar.api.pod import Container, Pod, PodTemplate, Volume
@@ -151,15 +151,15 @@ def _keep_run_time(pod: Manifest, kept: Manifest) -> None:
 def _without_credentials(text: str) -> str:
     """Volcano's `metrics` section and its extender may hold passwords. Lahar uses neither."""
     try:
-        document = yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError):
+        document = parse_config_file(text)
+    except InputError:
         raise InputError("the scheduler's configuration is not valid YAML") from None
     if isinstance(document, dict):
         document.pop("metrics", None)
         for plugin in _plugins(document):
             if plugin.get("name") == "extender":
                 plugin.pop("arguments", None)
-    return yaml.safe_dump(document, sort_keys=False)
+    return format_yaml(document)
 
 
 def _plugins(document: Manifest) -> Iterator[Manifest]:
