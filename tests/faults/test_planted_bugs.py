@@ -62,7 +62,7 @@ def the_pods_of_a_deleted_group_count_against_no_queue(patch):
 
     def forgetting(self, job, now):
         if job.group is None and job.queue:
-            with self.pods.counted_out(list(job.tasks.values()), now):
+            with self.pods.recounting(list(job.tasks.values()), now):
                 del job.queue.jobs[job]
                 job.queue = None
         read_spec(self, job, now)

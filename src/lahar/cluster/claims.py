@@ -14,7 +14,7 @@ Member = TypeVar("Member")
 class Claim:
     assignment: Assignment
     amounts: Resources
-    counter: Literal["reserved", "claimed", "held"]
+    counter: Literal["reserved", "pipelined", "held"]
     """The queue's counter that it goes to. Reserved room is idle now. Claimed and held room comes
     from terminating pods first."""
     awaited: Task | None = None
@@ -41,7 +41,7 @@ class NodeClaims:
     def count_claim(self, claim: Claim, sign: int) -> None:
         row = claim.assignment.row
         _note(self._claims, row, claim, sign)
-        self._nodes.withhold(row, claim.amounts, sign)
+        self._nodes.reserve(row, claim.amounts, sign)
         if row in self._leaving:
             self._resupply(row)
 
@@ -64,7 +64,7 @@ class NodeClaims:
         return last
 
     def _resupply(self, row: int) -> None:
-        self._nodes.withhold(row, self._supplied.pop(row, {}), 1)
+        self._nodes.reserve(row, self._supplied.pop(row, {}), 1)
         if row not in self._claims or row not in self._leaving:
             return
         # On a timeline of pods going and claims falling due, the deepest lack must stay idle.
@@ -80,7 +80,7 @@ class NodeClaims:
                 deepest |= {name: max(deepest.get(name, 0), lack[name]) for name in amounts}
         add(supplied, deepest, -1)
         self._supplied[row] = supplied
-        self._nodes.withhold(row, supplied, -1)
+        self._nodes.reserve(row, supplied, -1)
 
 
 def _note(by_row: dict[int, dict[Member, None]], row: int, member: Member, sign: int) -> None:

@@ -116,7 +116,7 @@ class Cluster:
             del self.leaving[task]
         task.row = NOWHERE
 
-    def restate(self, task: Task, state: State) -> None:
+    def set_state(self, task: Task, state: State) -> None:
         """Move a task between pending, placed and leaving, outside any transaction."""
         row = task.row
         if row != NOWHERE:
@@ -157,7 +157,7 @@ class Cluster:
         anchors: set[Task] = set()
         for task, claims in self._claims.items():
             rows = [claim.assignment.row for claim in claims if claim.counter != "held"]
-            for term in task.shape.pod_rules.beside if task.shape.pod_rules and rows else ():
+            for term in task.shape.pod_rules.affinity if task.shape.pod_rules and rows else ():
                 codes = self.nodes.label(term.topology_key).codes
                 members = self.peers.sets[term.query].members
                 anchors.update(

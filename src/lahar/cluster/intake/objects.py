@@ -139,7 +139,7 @@ class Intake:
         cluster.device_revisions[row] += 1
         cluster.events.kinds.add(Node)
         users = [t for t in cluster.tasks_on[row] if t.confirmed and inventory in t.shape.requests]
-        with self.pods.counted_out(users, now):
+        with self.pods.recounting(users, now):
             pass  # counting a bound pod in recovers its grants
 
     def _set_queue(self, name: str, source: scheduling.Queue | None) -> None:
@@ -215,7 +215,7 @@ class Intake:
         if group:
             queue = self._cluster.queues.get(spec.queue or self._default_queue)
         regrouped = queue is not job.queue or spec.sub_group_policy != job.spec.sub_group_policy
-        with self.pods.counted_out(job.tasks.values() if regrouped else (), now):
+        with self.pods.recounting(job.tasks.values() if regrouped else (), now):
             if job.queue:
                 del job.queue.jobs[job]
             job.spec, job.queue = spec, queue

@@ -130,7 +130,7 @@ class PodIntake:
         cluster.peers.remove(task)
 
     @contextmanager
-    def counted_out(self, tasks: Iterable[Task], now: float) -> Iterator[None]:
+    def recounting(self, tasks: Iterable[Task], now: float) -> Iterator[None]:
         """Withdraw `tasks` while something that their counts depend on is changed."""
         places = [(task, task.job, task.row) for task in tasks]
         for task, _, _ in places:

@@ -19,16 +19,16 @@ class MatchingPods:
     """The pods that meet one query, and the pods whose rules make it."""
 
     query: Query
-    askers: dict[Task, None] = field(default_factory=dict)
+    referrers: dict[Task, None] = field(default_factory=dict)
     members: dict[Task, None] = field(default_factory=dict)
     present: ByRow = field(default_factory=dict)
     staying: ByRow = field(default_factory=dict)
     """Members that are not leaving; spread counts only these."""
     blocking: ByRow = field(default_factory=dict)
     """Members that are present or have room kept for them; anti-affinity avoids both."""
-    repelled: dict[str, ByRow] = field(default_factory=dict)
+    anti_affinity: dict[str, ByRow] = field(default_factory=dict)
     """By topology key, the pods that must not have a member near them."""
-    attracted: dict[str, ByRow] = field(default_factory=dict)
+    weights: dict[str, ByRow] = field(default_factory=dict)
     """By topology key, the summed weights of pods that would like a member near them."""
 
     def count(self, task: Task, row: int, sign: int, *, claim: bool = False) -> None:
@@ -63,7 +63,7 @@ class Peers:
     def add(self, task: Task) -> None:
         """Call while `task` is on no node, in no job, and not yet among the known tasks."""
         for query in task.shape.queries:
-            (self.sets.get(query) or self._create(query)).askers[task] = None
+            (self.sets.get(query) or self._create(query)).referrers[task] = None
         near = list(self._sets_by_label.get(None, ()))
         labels = task.pod.metadata.labels
         for key, by_value in self._tasks_by_label.items():
@@ -86,18 +86,20 @@ class Peers:
             del each.members[task]
         task.peers = ()
         for query in task.shape.queries:
-            del self.sets[query].askers[task]
-            if not self.sets[query].askers:
+            del self.sets[query].referrers[task]
+            if not self.sets[query].referrers:
                 self._drop(self.sets.pop(query))
 
     def count(self, task: Task, row: int, sign: int, *, claim: bool = False) -> None:
         for each in task.peers:
             each.count(task, row, sign, claim=claim)
         if rules := task.shape.pod_rules:
-            for term in rules.apart:
-                bump(self.sets[term.query].repelled.setdefault(term.topology_key, {}), row, sign)
-            for term in () if claim else rules.attracts:
-                weights = self.sets[term.query].attracted.setdefault(term.topology_key, {})
+            for term in rules.anti_affinity:
+                bump(
+                    self.sets[term.query].anti_affinity.setdefault(term.topology_key, {}), row, sign
+                )
+            for term in () if claim else rules.scoring:
+                weights = self.sets[term.query].weights.setdefault(term.topology_key, {})
                 bump(weights, row, sign * term.weight)
 
     def label_namespace(self, name: str, labels: Mapping[str, str] | None) -> bool:

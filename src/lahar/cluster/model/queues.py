@@ -18,7 +18,7 @@ QueueCounter = Literal[
     "allocated",
     "leaving",
     "reserved",
-    "claimed",
+    "pipelined",
     "held",
     "wanted",
     "declared",
@@ -52,7 +52,7 @@ class Queue:
         self.leaving: Resources = {}
         self.reserved: Resources = {}
         """Idle room kept for pods that are about to be bound."""
-        self.claimed: Resources = {}
+        self.pipelined: Resources = {}
         """Kept for pods whose victims are leaving."""
         self.held: Resources = {}
         """Kept by the holds that bind the job being judged."""
@@ -89,13 +89,13 @@ class Queue:
 
     def committed(self, resource: str) -> int:
         """What counts against a limit: leaving pods still do."""
-        beyond_leaving = self.claimed.get(resource, 0) - self.leaving.get(resource, 0)
+        beyond_leaving = self.pipelined.get(resource, 0) - self.leaving.get(resource, 0)
         kept = self.reserved.get(resource, 0) + self.held.get(resource, 0)
         return self.allocated.get(resource, 0) + kept + max(beyond_leaving, 0)
 
     def usage(self, resource: str) -> int:
         """What counts for fairness: its use once all that was decided has happened."""
-        coming = self.reserved.get(resource, 0) + self.claimed.get(resource, 0)
+        coming = self.reserved.get(resource, 0) + self.pipelined.get(resource, 0)
         return self.allocated.get(resource, 0) - self.leaving.get(resource, 0) + coming
 
     def subtree(self) -> Iterator[Queue]:

@@ -35,6 +35,7 @@ class State(IntEnum):
 class Task:
     __slots__ = (
         "declared_limit",
+        "eviction_backoff_until",
         "gone_by",
         "grants",
         "is_placeholder",
@@ -50,7 +51,6 @@ class Task:
         "role",
         "row",
         "shape",
-        "shielded_until",
         "started",
         "state",
         "subgroup",
@@ -80,7 +80,7 @@ class Task:
         self.declared_limit: float | None = None
         self.gone_by = FOREVER
         """When a leaving task's grace period ends."""
-        self.shielded_until = 0.0
+        self.eviction_backoff_until = 0.0
         """After a refused eviction it is no candidate until then."""
         self.loan: Loan | None = None
 

@@ -33,12 +33,12 @@ class Spread(NamedTuple):
 
 
 class PodRules(NamedTuple):
-    beside: tuple[Term, ...]
+    affinity: tuple[Term, ...]
     """Required affinity. One pod must meet all these terms, so they share one query."""
-    apart: tuple[Term, ...]
+    anti_affinity: tuple[Term, ...]
     preferred: tuple[Term, ...]
     """Anti-affinity has negative weights."""
-    attracts: tuple[Term, ...]
+    scoring: tuple[Term, ...]
     """How this pod, once placed, scores nodes for the pods that its terms match."""
     spread: tuple[Spread, ...]
     soft_spread: tuple[Spread, ...]
@@ -77,10 +77,10 @@ def pod_rules(spec: PodSpec, namespace: str, labels: Mapping[str, str]) -> PodRu
         *(term(each.pod_affinity_term, -each.weight) for each in disliked.preferred),
     )
     rules = PodRules(
-        beside=tuple(Term(together, each.topology_key) for each in required),
-        apart=tuple(term(each) for each in disliked.required),
+        affinity=tuple(Term(together, each.topology_key) for each in required),
+        anti_affinity=tuple(term(each) for each in disliked.required),
         preferred=preferred,
-        attracts=required + preferred,
+        scoring=required + preferred,
         spread=spreads("DoNotSchedule"),
         soft_spread=spreads("ScheduleAnyway"),
     )

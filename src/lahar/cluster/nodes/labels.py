@@ -26,7 +26,7 @@ class Categories(Generic[Value]):
     def grow(self, size: int) -> None:
         self.codes = resized(self.codes, size)
 
-    def spread(self, by_row: Mapping[int, int]) -> Amounts:
+    def domain_sums(self, by_row: Mapping[int, int]) -> Amounts:
         """For each node, the sum of `by_row` over all nodes that share its value."""
         totals = np.zeros(len(self.code_of), dtype=np.int64)
         np.add.at(totals, self.codes[list(by_row)], list(by_row.values()))

@@ -143,7 +143,7 @@ class NodeTable:
             free[resource][row] -= sign * value
         self.touch(row)
 
-    def withhold(self, row: int, amounts: Resources, sign: int) -> None:
+    def reserve(self, row: int, amounts: Resources, sign: int) -> None:
         """Keep idle room from others."""
         for resource, value in amounts.items():
             self._free_cells[resource][row] -= sign * value

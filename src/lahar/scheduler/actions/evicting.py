@@ -94,7 +94,7 @@ class EvictingAction(Action):
         """Victims for many of a service's replicas, so that they terminate side by side."""
         count = demand.job.states[State.PENDING]
         while count > len(demand.tasks):
-            larger = self.session.selector.with_replicas(demand, count)
+            larger = self.session.demand_builder.with_replicas(demand, count)
             if not (self._beyond_share(larger, holds) or self.without_search(larger, now)):
                 if isinstance(found := self._search_around(holds, larger, now), Found):
                     return found

@@ -67,7 +67,7 @@ class Nominated:
         """The one whose pods the room was kept for comes first."""
         demands = self._session.demands(job)
         if demands and len(rows) > 1 and job.is_service:
-            demands[0] = self._session.selector.with_replicas(demands[0], len(rows))
+            demands[0] = self._session.demand_builder.with_replicas(demands[0], len(rows))
         return sorted(demands, key=lambda each: not all(task.key in rows for task in each.tasks))
 
     def _behind_earlier(self, job: Job, nomination: Nomination, now: float) -> bool:

@@ -29,13 +29,17 @@ class Overrun(EvictingAction):
 
     def search(self, demand: Demand, now: float, within: Mask | None) -> Found | Wait:
         session, job, borrowers = self.session, demand.job, self._borrowers(demand.job)
-        overdue = [task for task in borrowers if task.shielded_until <= now]
+        overdue = [task for task in borrowers if task.eviction_backoff_until <= now]
         search = VictimSearch(job, demand.tasks, demand.amounts, False, now)
         candidates = _Overdue(session.cluster, overdue, search, session.policy.protectors)
         room = session.find_room(demand, candidates, within)
         if room is None or not room.victims:
-            shields = (task.shielded_until for task in borrowers if task.shielded_until > now)
-            return Wait(NO_VICTIMS, (ANY_EVENT,), min(shields, default=FOREVER))
+            backoffs = (
+                task.eviction_backoff_until
+                for task in borrowers
+                if task.eviction_backoff_until > now
+            )
+            return Wait(NO_VICTIMS, (ANY_EVENT,), min(backoffs, default=FOREVER))
         why = f"it overran its time limit in room held for {job.name}"
         return Found(room.assignments, [Eviction(task, self.name, why) for task in room.victims])
 

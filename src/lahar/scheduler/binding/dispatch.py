@@ -19,7 +19,7 @@ from lahar.scheduler.framework.allocator import allocators_of
 from lahar.scheduler.framework.precondition import Failed, Precondition
 
 _LONGEST_BACKOFF = 60.0
-_SHIELD_AFTER_REFUSAL = 300.0
+_EVICTION_BACKOFF = 300.0
 
 
 @dataclass(slots=True)
@@ -84,7 +84,7 @@ class Dispatcher:
                     self._send(binds[task], _Attempt(task))
 
         if preconditions or job in self.prebinder.by_job:
-            self.prebinder.withhold(assignments, preconditions, release, now)
+            self.prebinder.add(assignments, preconditions, release, now)
         else:
             release(assignments)
 
@@ -100,7 +100,7 @@ class Dispatcher:
             task.job.was_evicted = True
             task.gone_by = now + task.pod.spec.termination_grace_period_seconds
             self._cluster.events.freed.append(Freed.of(task))
-            self._cluster.restate(task, State.LEAVING)
+            self._cluster.set_state(task, State.LEAVING)
             write = Evict(task.pod.ref, f"Pod is evicted, because {why}", action, claimant)
             self._send(write, _Attempt(task))
         if evictions:
@@ -217,7 +217,7 @@ class Dispatcher:
     def _take_back(self, task: Task) -> None:
         self._cluster.events.freed.append(Freed.of(task))
         task.loan = None
-        self._cluster.restate(task, State.PENDING)
+        self._cluster.set_state(task, State.PENDING)
 
     def _pause(self, job: Job, reason: str, now: float) -> float:
         """Returns when the job may try again."""
@@ -229,8 +229,8 @@ class Dispatcher:
 
     def _reinstate(self, task: Task, refusal: Refusal, now: float) -> None:
         """The pod stays, and the claimant's next turn finds its plan void."""
-        task.shielded_until = now + _SHIELD_AFTER_REFUSAL
-        self._cluster.restate(task, State.PLACED)
+        task.eviction_backoff_until = now + _EVICTION_BACKOFF
+        self._cluster.set_state(task, State.PLACED)
         self._cluster.events.anything = True
         self.counts["refused evictions"] += 1
         self._tell(

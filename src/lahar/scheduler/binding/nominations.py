@@ -77,6 +77,6 @@ class Nominations:
         claims = self._cluster.node_claims
         last = {row: claims.last_awaited(row, amounts) for row, amounts in wanted.items()}
         return [
-            Claim(each, each.task.shape.footprint, "claimed", last[each.row])
+            Claim(each, each.task.shape.footprint, "pipelined", last[each.row])
             for each in assignments
         ]

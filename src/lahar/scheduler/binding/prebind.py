@@ -79,7 +79,7 @@ class Prebinder:
         self._written_on: dict[Subject, str] = {}
         """The version that each object's latest change was for; a second would only conflict."""
 
-    def withhold(
+    def add(
         self,
         assignments: list[Assignment],
         preconditions: list[Precondition],

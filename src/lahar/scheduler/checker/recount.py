@@ -206,7 +206,7 @@ class Recount:
     def _queues(self) -> None:
         record = self._record
         books: dict[str, Tally] = {
-            book: Counter() for book in ("allocated", "leaving", "reserved", "claimed")
+            book: Counter() for book in ("allocated", "leaving", "reserved", "pipelined")
         }
         for entry in self._residents:
             queues = record.queues_of(entry.group)

@@ -45,7 +45,7 @@ class Placeholders:
         for_gang = not (
             stalled
             or self._session.policy.started(job)
-            or (job.states[State.PENDING] and self._session.selector.has_gang(job))
+            or (job.states[State.PENDING] and self._session.demand_builder.has_gang(job))
         )
         dependents = {} if stalled or not job.dependent_minimums else _uncreated(job)
         others = len(job.tasks) - job.states[State.PENDING]

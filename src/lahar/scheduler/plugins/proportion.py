@@ -101,7 +101,7 @@ class Proportion(QueuePlugin):
 
 def _demand(queue: Queue) -> Resources:
     demand: Resources = {}
-    for counter in (queue.allocated, queue.wanted, queue.reserved, queue.claimed, queue.declared):
+    for counter in (queue.allocated, queue.wanted, queue.reserved, queue.pipelined, queue.declared):
         for name, n in counter.items():
             if n and name != PODS:
                 demand[name] = demand.get(name, 0) + n

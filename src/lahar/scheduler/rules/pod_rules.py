@@ -24,22 +24,22 @@ class PodRuleJudge:
     def affinity(self, task: Task) -> Iterator[Rejection]:
         nodes, rules = self._nodes, task.shape.pod_rules
         for pods in task.peers:
-            for key, repelling in pods.repelled.items():
+            for key, repelling in pods.anti_affinity.items():
                 if repelling:
-                    near = nodes.label(key).spread(repelling) > 0
-                    obstacles = partial(self._near, pods.askers, key)
+                    near = nodes.label(key).domain_sums(repelling) > 0
+                    obstacles = partial(self._near, pods.referrers, key)
                     yield Rejection(near, Verdict.BUSY, "another pod's anti-affinity", obstacles)
         if rules is None:
             return
-        for term in rules.apart:
+        for term in rules.anti_affinity:
             pods = self._sets[term.query]
-            near = nodes.label(term.topology_key).spread(pods.blocking) > 0
+            near = nodes.label(term.topology_key).domain_sums(pods.blocking) > 0
             obstacles = partial(self._near, pods.members, term.topology_key)
             yield Rejection(near, Verdict.BUSY, "pod anti-affinity", obstacles)
-        if rules.beside:
-            pods = self._sets[rules.beside[0].query]
-            columns = [nodes.label(term.topology_key) for term in rules.beside]
-            near_each = [column.spread(pods.present) > 0 for column in columns]
+        if rules.affinity:
+            pods = self._sets[rules.affinity[0].query]
+            columns = [nodes.label(term.topology_key) for term in rules.affinity]
+            near_each = [column.domain_sums(pods.present) > 0 for column in columns]
             if pods in task.peers and not any(each.any() for each in near_each):
                 # The first of a group that wants its own company may go wherever it has a domain.
                 near_each = [column.codes > 0 for column in columns]
@@ -64,17 +64,17 @@ class PodRuleJudge:
         """From 0 for the least liked of the nodes that fit, to 100 for the most."""
         rules, label = task.shape.pod_rules, self._nodes.label
         parts = [
-            label(term.topology_key).spread(self._sets[term.query].present) * term.weight
+            label(term.topology_key).domain_sums(self._sets[term.query].present) * term.weight
             for term in (rules.preferred if rules else ())
         ]
         parts += [
-            label(key).spread(weights)
+            label(key).domain_sums(weights)
             for pods in task.peers
-            for key, weights in pods.attracted.items()
+            for key, weights in pods.weights.items()
             if weights
         ]
         if not parts:
-            return np.zeros(len(fits)) if rules and rules.attracts else None
+            return np.zeros(len(fits)) if rules and rules.scoring else None
         total = sum(parts[1:], parts[0])
         low, high = total[fits].min(), total[fits].max()
         scores: Scores = (total - low) * (100 / max(high - low, 1))

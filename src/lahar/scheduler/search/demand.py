@@ -68,7 +68,7 @@ class Demand:
             yield None, rest
 
 
-class Selector:
+class DemandBuilder:
     """Picks the tasks that make up a demand. A gang that needs fewer pods than it has can be
     made up in several ways, and the likeliest are offered."""
 
@@ -195,7 +195,7 @@ class Selector:
                 job, [task_class for task_class in task_classes if task_class.may_preempt], possible
             )
         if any(
-            task_class.shape.pod_rules and task_class.shape.pod_rules.beside
+            task_class.shape.pod_rules and task_class.shape.pod_rules.affinity
             for task_class in task_classes
         ):
             # A member may have affinity to a pod that the gang could otherwise do without.

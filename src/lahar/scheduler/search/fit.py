@@ -77,7 +77,7 @@ class Fit:
                     np.minimum(slots, limit, out=slots)
         return np.maximum(slots, 0, out=slots)
 
-    def roomy(self, task: Task, room: Mapping[str, Amounts]) -> Mask:
+    def nodes_with_room(self, task: Task, room: Mapping[str, Amounts]) -> Mask:
         """The nodes whose `room` would take one such task."""
         roomy = self.possible(task).copy()
         # An overcommitted resource counts only against pods that ask for it.
@@ -137,7 +137,7 @@ class Fit:
 
         Also whether placing such a task changes nothing but its own node's room and score.
         """
-        fits = self.roomy(task, self._nodes.free)
+        fits = self.nodes_with_room(task, self._nodes.free)
         if within is not None:
             fits &= within
         conflicts = self.conflicts(task)

@@ -59,7 +59,7 @@ class Placer:
             by_shape[pod_set[0].shape] = (pod_set[0], count + len(pod_set))
         useful: Mask | None = None
         for task, count in by_shape.values():
-            roomy = self._fit.roomy(task, room)
+            roomy = self._fit.nodes_with_room(task, room)
             if within is not None:
                 roomy &= within
             nodes = np.count_nonzero(roomy)
@@ -101,10 +101,10 @@ class Placer:
             if task.key not in rows or not self._fit.fits_on(task, rows[task.key]):
                 self._txn.rollback(savepoint)
                 return None
-            assignments.append(self.put(task, rows[task.key]))
+            assignments.append(self.place_one(task, rows[task.key]))
         return assignments
 
-    def put(self, task: Task, row: int) -> Assignment:
+    def place_one(self, task: Task, row: int) -> Assignment:
         self.meter.work += 1
         assignment = self._fit.assignment(task, row)
         self._txn.place(assignment)
@@ -138,7 +138,8 @@ class Placer:
         def ease(pod_set: PodSet) -> tuple[bool, float]:
             rules = pod_set[0].shape.pod_rules
             follows = rules is not None and any(
-                all(each.query != term.query for each in pod_set[0].peers) for term in rules.beside
+                all(each.query != term.query for each in pod_set[0].peers)
+                for term in rules.affinity
             )
             return follows, self._fit.room_when_empty(pod_set[0])
 
@@ -151,14 +152,14 @@ class Placer:
         bound = [
             pod_set
             for pod_set in pod_sets
-            if pod_set[0].shape.pod_rules and pod_set[0].shape.pod_rules.beside
+            if pod_set[0].shape.pod_rules and pod_set[0].shape.pod_rules.affinity
         ]
         if not bound:
             return
         pod_set = max(bound, key=len)
         assert pod_set[0].shape.pod_rules is not None
         columns = [
-            self._nodes.label(term.topology_key) for term in pod_set[0].shape.pod_rules.beside
+            self._nodes.label(term.topology_key) for term in pod_set[0].shape.pod_rules.affinity
         ]
         codes = max(columns, key=lambda column: len(column.code_of)).codes
         slots = np.bincount(codes, self._fit.slots(pod_set[0], room))
@@ -225,7 +226,7 @@ class Placer:
                     self._txn.rollback(savepoint)
                     return None
                 for row in rows:
-                    assignments.append(self.put(pod_set[done], row))
+                    assignments.append(self.place_one(pod_set[done], row))
                     done += 1
         return assignments
 
@@ -252,7 +253,7 @@ class Placer:
                         )
                     lost += (before[rows] - np.maximum(after, 0)) / max(before.sum(), 1)
                 spare = self._fit.slots(task, free)[rows]
-                assignments.append(self.put(task, int(rows[np.lexsort((spare, lost))[0]])))
+                assignments.append(self.place_one(task, int(rows[np.lexsort((spare, lost))[0]])))
         return assignments
 
     def _backtrack(
@@ -268,7 +269,7 @@ class Placer:
                 if self.meter.work >= until:
                     return None
                 savepoint = self._txn.savepoint()
-                placed = [*assignments, self.put(task, row)]
+                placed = [*assignments, self.place_one(task, row)]
                 if not rest:
                     return placed
                 if self.has_room(rest, self._nodes.free, within):
@@ -302,6 +303,6 @@ def _greedy_is_exact(pod_sets: list[PodSet]) -> bool:
     rules = task.shape.pod_rules
     if rules is None or len(pod_sets[0]) == 1:
         return True
-    keys = {term.topology_key for term in rules.apart}
+    keys = {term.topology_key for term in rules.anti_affinity}
     keys |= {spread.rule.topology_key for spread in rules.spread}
-    return not rules.beside and len(keys) <= 1
+    return not rules.affinity and len(keys) <= 1

@@ -172,7 +172,7 @@ class RoomSearch:
                         for assignment in map(self._taken.__getitem__, self._since(before))
                     )
                 for row in rows:
-                    assignments.append(self._placer.put(pod_set[done], row))
+                    assignments.append(self._placer.place_one(pod_set[done], row))
                     done += 1
                 if offers:
                     offers.stale.update(rows)
@@ -249,7 +249,7 @@ class RoomSearch:
         """Those of `pool`, which is cheapest first, that must go for `task` to fit on `row`."""
         txn, rules = self._txn, task.shape.pod_rules
         anchors = (
-            self._cluster.peers.sets[rules.beside[0].query] if rules and rules.beside else None
+            self._cluster.peers.sets[rules.affinity[0].query] if rules and rules.affinity else None
         )
         with txn.dry_run():
             removed = []
@@ -422,7 +422,7 @@ class RoomSearch:
     def _could_help(self, everyone: list[Task]) -> bool:
         """False if the gang would not start with all of them gone, and needs none to stay."""
         rules = (pod_set[0].shape.pod_rules for pod_set in self._demand.pod_sets)
-        if any(each and (each.beside or each.spread) for each in rules):
+        if any(each and (each.affinity or each.spread) for each in rules):
             return True
         with self._txn.dry_run():
             for task in everyone:

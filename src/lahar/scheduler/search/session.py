@@ -17,7 +17,7 @@ from lahar.scheduler.framework.verdict import Verdict
 from lahar.scheduler.rules.disrupted_nodes import DisruptedNodes
 from lahar.scheduler.rules.foreign_nominations import ForeignNominations
 from lahar.scheduler.rules.label_quota import LabelQuota
-from lahar.scheduler.search.demand import Demand, Selector
+from lahar.scheduler.search.demand import Demand, DemandBuilder
 from lahar.scheduler.search.fit import Fit
 from lahar.scheduler.search.node_candidates import Candidates
 from lahar.scheduler.search.placement import Placer
@@ -40,7 +40,7 @@ class Session:
         self.txn = Transaction(cluster)
         self.fit = Fit(cluster, policy)
         self.placer = Placer(cluster, policy, self.fit, self.txn, meter)
-        self.selector = Selector(policy, self.fit)
+        self.demand_builder = DemandBuilder(policy, self.fit)
 
     def refresh(self, now: float) -> bool:
         """Get the plugins ready for a cycle. Returns whether queues' shares changed."""
@@ -63,7 +63,7 @@ class Session:
 
     def iter_demands(self, job: Job) -> Iterator[Demand]:
         """Works each one out only when it is asked for."""
-        return self.selector.demands(job, self._room_for)
+        return self.demand_builder.demands(job, self._room_for)
 
     def _room_for(self, task: Task) -> int:
         slots = self.fit.slots(task, self.cluster.nodes.free)
@@ -105,7 +105,7 @@ class Session:
         for task in (pod_set[0] for pod_set in demand.pod_sets):
             # With pod affinity, a `never` may only mean that another member must be placed first.
             rules = task.shape.pod_rules
-            if len(demand.pod_sets) == 1 if rules and rules.beside else task.shape.requests:
+            if len(demand.pod_sets) == 1 if rules and rules.affinity else task.shape.requests:
                 usable = self.fit.possible(task).copy()
                 for rejection in self.fit.conflicts(task):
                     if rejection.verdict is Verdict.NEVER:

@@ -168,8 +168,8 @@ class Victims(Candidates):
             return "they are still being bound"
         if task in self._anchors:
             return "a job that is about to start must sit beside them"
-        if task.shielded_until > self._search.now:
-            self.protected_until = min(self.protected_until, task.shielded_until)
+        if task.eviction_backoff_until > self._search.now:
+            self.protected_until = min(self.protected_until, task.eviction_backoff_until)
             return "the API server refused to evict them"
         return None
 

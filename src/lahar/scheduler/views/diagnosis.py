@@ -252,7 +252,7 @@ class Diagnoses:
 
     def _missing(self, job: Job) -> str:
         pending = job.states[State.PENDING]
-        if pending and not self._session.selector.task_classes(job):
+        if pending and not self._session.demand_builder.task_classes(job):
             return "its pods request nothing, and the action backfill is not configured"
         if pending + job.ready >= job.spec.min_member and pending:
             return "it lacks pods for a minTaskMember or a subgroup"

@@ -66,7 +66,7 @@ def strand(session: Session, demand: Demand) -> tuple[int, NodeCounts | None]:
                 if not rows:
                     return placed + done, count_nodes(session, pod_set[done])
                 for row in rows:
-                    session.placer.put(pod_set[done], row)
+                    session.placer.place_one(pod_set[done], row)
                     done += 1
             placed += done
     return placed, None
