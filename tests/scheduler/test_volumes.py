@@ -343,6 +343,18 @@ def test_the_work_for_an_elastic_job_with_a_claim_for_each_pod_grows_linearly(ac
     assert calls(100) < 4.2 * calls(25)
 
 
+def test_the_work_for_an_elastic_job_with_ephemeral_claims_grows_linearly():
+    def calls(count):
+        sweep = job("sweep", pods=count, minimum=1, cpu=1, volumes=ephemeral("disk"))
+        sim = cluster(nodes(2), storage_class("disk"), sweep, validate=False)
+        with cProfile.Profile() as profile:
+            sim.run(10)
+        assert sim.running("sweep") == count
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(100) < 4.2 * calls(25)
+
+
 def test_an_extra_pod_is_not_held_back_by_the_claims_of_the_pods_before_it():
     sim = simulate(
         node("small", cpu=1),

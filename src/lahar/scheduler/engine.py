@@ -161,4 +161,4 @@ class Scheduler:
             self._dispatcher,
             self._reporter,
         )
-        self.cycle.strict = self._checker is not None
+        self.cycle.strict = self._dispatcher.prebinder.strict = self._checker is not None

@@ -3,6 +3,7 @@
 The gang has its room meanwhile. If one member fails, or time runs out, all are unplaced.
 """
 
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,6 +25,7 @@ PREPARATION_TIME = 600.0
 """How long a gang waits for its preconditions; kube-scheduler's bindTimeoutSeconds."""
 _WORTH_TELLING_AFTER = 5.0
 _RETRY_AFTER = 1.0
+_log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +66,8 @@ class Prebinder:
         send: Callable[[Write], None],
         undo: Callable[[Job, list[Task], Failed, float], None],
     ) -> None:
+        self.strict = False
+        """Whether to raise an error in a precondition, and not only log it."""
         self.by_job: dict[Job, dict[_Batch, None]] = {}
         self._cluster = cluster
         self._timers = timers
@@ -167,7 +171,7 @@ class Prebinder:
                 self._fail(batch, loss, now)
                 return
         elif precondition in batch.unmet and precondition not in self._writing:
-            answer = self._loss([precondition.assignment]) or precondition.check(now)
+            answer = self._loss([precondition.assignment]) or self._ask(batch, precondition, now)
             if isinstance(answer, Failed):
                 self._fail(batch, answer, now)
                 return
@@ -178,6 +182,19 @@ class Prebinder:
                 self._close_one(precondition)
         if not batch.unmet and not batch.follows:
             self._release(batch, now)
+
+    def _ask(self, batch: _Batch, precondition: Precondition, now: float) -> Unmet | Failed | None:
+        """Check a precondition, and watch its objects. An error in it fails only its own gang."""
+        try:
+            answer = precondition.check(now)
+            if isinstance(answer, Unmet):
+                self._watch(batch, precondition, precondition.subjects())
+        except Exception as error:
+            if self.strict:
+                raise
+            _log.exception("Preparing to bind %s failed", precondition.assignment.task.key)
+            return Failed(f"preparing its bind failed with {type(error).__name__}: {error}")
+        return answer
 
     def _loss(self, assignments: list[Assignment]) -> Failed | None:
         nodes = self._cluster.nodes
@@ -221,7 +238,6 @@ class Prebinder:
 
     def _pursue(self, batch: _Batch, precondition: Precondition, unmet: Unmet) -> None:
         batch.unmet[precondition] = unmet.reason
-        self._watch(batch, precondition, precondition.subjects())
         if unmet.until < FOREVER:
             check = partial(self._make_due, batch, precondition)
             self._timers.set(precondition, unmet.until, check)
@@ -305,4 +321,9 @@ class Prebinder:
 
     def _close_one(self, precondition: Precondition) -> None:
         self._timers.cancel(precondition)
-        precondition.close()
+        try:
+            precondition.close()
+        except Exception:
+            if self.strict:
+                raise
+            _log.exception("Cleaning up for %s failed", precondition.assignment.task.key)
