@@ -1,1 +1,1 @@
-"""What is where: nodes, pods, jobs, queues and devices, and the transaction over them."""
+"""The scheduler's cache of nodes, pods, jobs and queues, and the undo log for changes to it."""

@@ -22,7 +22,7 @@ class ClusterEvent(IntEnum):
 
 
 class Freed(NamedTuple):
-    """The room of one pod, as it was before the pod left."""
+    """The room that one pod freed, with the facts about the pod as they were before it left."""
 
     task: Task
     row: int
@@ -38,7 +38,7 @@ class Freed(NamedTuple):
 
 @dataclass(slots=True)
 class EventBatch:
-    """Sets of nodes are integers with one bit for each row."""
+    """The events since the last batch. A set of nodes is an integer with one bit for each row."""
 
     freed: list[Freed] = field(default_factory=list)
     placed: list[Task] = field(default_factory=list)
@@ -47,16 +47,16 @@ class EventBatch:
     """Jobs whose holds moved or ended."""
     shares_changed: bool = False
     charges_lowered: int = 0
-    """The nodes that the jobs concerned could use."""
+    """The nodes that the jobs of CHARGE_LOWERED could use."""
     kinds: set[type[Object]] = field(default_factory=set)
-    """Of the objects that changed, other than pods and jobs."""
+    """The kinds of the objects that changed, other than pods and jobs."""
     anything: bool = False
     """Something changed that no queueing hint describes, such as a running job's spec."""
     _freed_nodes: int | None = None
 
     @property
     def freed_nodes(self) -> int:
-        """Ask only once the batch is complete."""
+        """The nodes in `freed`. It is cached, so ask only once the batch is complete."""
         if self._freed_nodes is None:
             self._freed_nodes = sum(1 << row for row in {each.row for each in self.freed})
         return self._freed_nodes

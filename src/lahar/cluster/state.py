@@ -1,4 +1,4 @@
-"""The cluster's state, and the few operations that change what is where."""
+"""The cluster's state, and the operations that put pods on nodes and take them off."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ class PodCounter(Protocol):
 
 @dataclass(slots=True)
 class Changes:
-    """What the scheduler has yet to sync and to report."""
+    """Jobs that changed and have yet to be synced, and faults in objects to report as Events."""
 
     jobs: dict[Job, None] = field(default_factory=dict)
     faults: list[tuple[Ref, str]] = field(default_factory=list)
@@ -64,7 +64,7 @@ class Cluster:
         self.overrun: dict[Task, None] = {}
         """Tasks in borrowed room whose time limit has passed."""
         self.ports: dict[tuple[str, int], dict[str, ByRow]] = {}
-        """Protocol and host port to address to the rows that use it."""
+        """By protocol and host port, then by address, the number of users on each node."""
         self.pod_counters: list[PodCounter] = []
         self.on_new_task: list[Callable[[Task], object]] = []
         """Plugins that are told of each pod once, when it is first seen."""
@@ -72,12 +72,12 @@ class Cluster:
         self.events = EventBatch()
         self.node_claims = NodeClaims(self.nodes)
         self.revisions: dict[type[Object], int] = defaultdict(int)
-        """Rises with each change to a kind in `stored`."""
+        """By kind; rises with each change to an object in `stored`."""
         self._stored: dict[type[Object], dict[str, Object]] = defaultdict(dict)
         self._claims: dict[Task, dict[Claim, Queue | None]] = {}
 
     def stored(self, kind: type[AnyObject]) -> dict[str, AnyObject]:
-        """Objects that are kept as they come, by key, such as disruption budgets."""
+        """The objects of a kind that has no model of its own, such as PriorityClass, by key."""
         return cast("dict[str, AnyObject]", self._stored[kind])
 
     def all_tasks(self) -> Iterator[Task]:
@@ -103,6 +103,7 @@ class Cluster:
                 counter.count(task, claim.assignment.row, 1)
 
     def attach(self, task: Task, row: int, grants: Grants) -> None:
+        """Put a task on a node, and count it there, in its job and in its queue."""
         task.row, task.grants = row, grants
         self.tasks_on[row][task] = None
         if task.state is State.LEAVING:
@@ -153,7 +154,7 @@ class Cluster:
         return claim in self._claims.get(claim.assignment.task, ())
 
     def anchors(self) -> set[Task]:
-        """The pods that tasks with room kept for them must sit beside."""
+        """The running pods that nominated pods have required affinity to."""
         anchors: set[Task] = set()
         for task, claims in self._claims.items():
             rows = [claim.assignment.row for claim in claims if claim.counter != "held"]

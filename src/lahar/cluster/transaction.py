@@ -1,4 +1,4 @@
-"""One undo log for gang placement, eviction dry runs, holds and what-if questions."""
+"""One undo log for gang placement, eviction dry runs, holds and explanations."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -101,7 +101,7 @@ class Transaction:
             self.on_rollback(partial(in_prebind.remove, task))
 
     def commit(self, placed: Sequence[Assignment], now: float) -> None:
-        """Keep every change. `placed` are the pending tasks of one job that it put on nodes."""
+        """Keep every change, and mark `placed`, which are pending tasks of one job, as placed."""
         self._undo.clear()
         job = placed[0].task.job if placed else None
         if job is None:

@@ -77,7 +77,7 @@ class UsableRoom:
 
 
 def _crosses_zero(counter: Counter[Key], key: Key, sign: int) -> bool:
-    """Count `key`, and return whether that was its first coming or its last going."""
+    """Add `sign` to the count of `key`. Return True if it went from 0 to 1, or from 1 to 0."""
     count = counter[key] = counter[key] + sign
     if not count:
         del counter[key]

@@ -1,1 +1,1 @@
-"""Keeps the cluster's state in step with the API objects."""
+"""Applies watch events to the cluster's state."""

@@ -1,4 +1,4 @@
-"""Keeps the cluster's state in step with the API objects."""
+"""Applies changes to nodes, queues, PodGroups and other objects to the cluster's state."""
 
 import itertools
 from collections.abc import Collection
@@ -56,7 +56,7 @@ class Intake:
             self._set(obj, now, exists=False)
 
     def is_ours(self, job: Job) -> bool:
-        """A group with no pod yet is ours if its Job names us, or if we stand in for Volcano."""
+        """A group with no pod yet is ours if its Job's scheduler, by default `volcano`, is."""
         named = job.owner.spec.scheduler_name if job.owner else ""
         return bool(job.tasks) or (named or "volcano") in self._scheduler_names
 
@@ -160,11 +160,11 @@ class Intake:
     def _set_group(self, job: Job, group: PodGroup | None, now: float) -> None:
         old = job.group
         self._cluster.changes.jobs[job] = None
-        # An assumed group keeps its place, and its room, when the real one comes.
+        # A group that was assumed (it has no uid) keeps its place when the real one comes.
         if old and group and _same_group(old, group):
             job.group = group
             return
-        before = _standing(job)
+        before = _eviction_terms(job)
         for task in list(job.placeholders.values()):
             self.pods.withdraw(task)
         if owner := _owner_key(old):
@@ -187,7 +187,7 @@ class Intake:
         self._read_spec(job, now)
         self._read_priority(job)
         self._read_owner(job)
-        if job.ready and before != _standing(job):
+        if job.ready and before != _eviction_terms(job):
             self._cluster.events.anything = True
 
     def _read_spec(self, job: Job, now: float) -> None:
@@ -275,8 +275,8 @@ class Intake:
             return None
 
 
-def _standing(job: Job) -> object:
-    """What its PodGroup says of a running job that other jobs could gain by a change to."""
+def _eviction_terms(job: Job) -> object:
+    """The parts of a running job's PodGroup whose change could let a waiting job start."""
     spec, marks = job.spec, job.group.metadata.setting(keys.PREEMPTABLE) if job.group else "gone"
     gang = (spec.min_member, spec.min_task_member, spec.sub_group_policy)
     return job.queue, gang, job.min_resources, marks
@@ -293,7 +293,7 @@ def _check_sizes(spec: PodGroupSpec) -> None:
 
 
 def _requested(quota: dict[str, Quantity]) -> Resources:
-    """What a list that is written as for a ResourceQuota requests of nodes."""
+    """The node resources in `minResources`, whose keys are those of a ResourceQuota."""
     amounts = {
         name.removeprefix("requests."): value for name, value in parse_resources(quota).items()
     }
@@ -316,6 +316,7 @@ def _owner_key(group: PodGroup | None) -> str:
 
 
 def _creates_alike(old: batch.Job, new: batch.Job) -> bool:
+    """Whether the Job controller would create the same pods for both."""
     before, after = old.status.state, new.status.state
     return (
         creates_pods(old) == creates_pods(new)
@@ -333,7 +334,7 @@ def _shows_pods(group: PodGroup) -> bool:
 
 
 def _made_for_pods(group: PodGroup) -> bool:
-    """Such a group is named for the uid of one of its owners."""
+    """Whether a controller made it for ordinary pods. It is then named after an owner's uid."""
     meta = group.metadata
     return any(meta.name == f"podgroup-{owner.uid}" for owner in meta.owner_references)
 

@@ -16,7 +16,7 @@ from lahar.cluster.state import Cluster
 
 
 def gang_pods(cluster: Cluster, job: Job) -> Iterator[Pod]:
-    """Enough of each task's unplaced pods to make up the gang in any way that is allowed."""
+    """Pods as the Job would create them: enough of each task for any way to fill the gang."""
     subgroups = sum(each.min_sub_groups * each.sub_group_size for each in job.spec.sub_group_policy)
     for number, task in _tasks(job):
         if not templates.task_waits(task):
@@ -24,7 +24,7 @@ def gang_pods(cluster: Cluster, job: Job) -> Iterator[Pod]:
 
 
 def dependent_pods(cluster: Cluster, job: Job, wanted: dict[str, int]) -> Iterator[Pod]:
-    """So many unplaced pods of each of these tasks."""
+    """Pods as the Job would create them, for tasks with `dependsOn`. `wanted` is by task name."""
     names = templates.task_names(job.owner) if job.owner else []
     for number, _ in _tasks(job):
         if names[number] in wanted:

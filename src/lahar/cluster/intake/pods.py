@@ -1,4 +1,4 @@
-"""Keeps the cluster's tasks in step with the pods."""
+"""Applies changes to pods to the cluster's tasks."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -70,7 +70,7 @@ class PodIntake:
             self.withdraw(task)
 
     def enter(self, task: Task, job: Job | None, now: float, row: int = NOWHERE) -> None:
-        """Count a task in. `row` is where it is being bound, if the pod does not say so yet."""
+        """Add a task to the cluster. `row` is its node if its bind has yet to be seen."""
         cluster, pod = self._cluster, task.pod
         task.state = _state_of(task, row)
         _read_times(task, now)
@@ -101,6 +101,7 @@ class PodIntake:
                 cluster.events.placed.append(task)
 
     def withdraw(self, task: Task) -> None:
+        """The reverse of `enter`."""
         cluster, job = self._cluster, task.job
         cluster.release_all(task)
         cluster.overrun.pop(task, None)
@@ -131,7 +132,7 @@ class PodIntake:
 
     @contextmanager
     def recounting(self, tasks: Iterable[Task], now: float) -> Iterator[None]:
-        """Withdraw `tasks` while something that their counts depend on is changed."""
+        """Withdraw `tasks`, let the block change what they count against, then enter them."""
         places = [(task, task.job, task.row) for task in tasks]
         for task, _, _ in places:
             self.withdraw(task)
@@ -176,7 +177,7 @@ class PodIntake:
         cluster, old = self._cluster, task.pod
         row, state, end, before = task.row, task.state, task.end(now), Freed.of(task)
         same_needs = shape is task.shape and pod.metadata.labels == old.metadata.labels
-        recounted = not (same_needs and self._stays(task, pod))
+        recounted = not (same_needs and self._counts_alike(task, pod))
         if not recounted:
             if job := task.job:
                 job.bound += bool(pod.spec.node_name) - task.confirmed
@@ -197,8 +198,8 @@ class PodIntake:
         if task.confirmed and task.row != NOWHERE and (recounted or not old.spec.node_name):
             cluster.events.placed.append(task)
 
-    def _stays(self, task: Task, pod: Pod) -> bool:
-        """Whether only the pod's status moved on, or it was bound just as planned."""
+    def _counts_alike(self, task: Task, pod: Pod) -> bool:
+        """Whether the update changes no count: only its status, or its node as planned."""
         old = task.pod
         node = self._cluster.nodes.names[task.row] if task.row != NOWHERE else ""
         return (
@@ -289,7 +290,7 @@ def _owning_pods(pod: Pod) -> Collection[str]:
 
 
 def _note_disruption(job: Job, pod: Pod) -> None:
-    """For pods that no Volcano Job keeps a record of."""
+    """Record that the kubelet ended a pod. A Volcano Job keeps this record in its status."""
     found = disruption_of(pod)
     if found and found.cause in BY_KUBELET and found not in job.disruptions:
         job.disruptions = (*job.disruptions[1 - _DISRUPTIONS_KEPT :], found)

@@ -25,12 +25,12 @@ _STATES = tuple(State)
 _NO_SPEC = PodGroupSpec()
 _CREATING = ("", "Pending", "Running", "Restarting")
 DISRUPTION_MEMORY = 3600.0
-"""For how long after its pause a disruption still counts against its node."""
+"""For how long a job avoids a node that disrupted it, once its back-off has ended."""
 
 
 @dataclass(slots=True, eq=False)
 class Subgroup:
-    """A gang inside a gang, such as one partition of a task."""
+    """The pods of one `subGroupPolicy` with equal label values, such as a task's partition."""
 
     policy: SubGroupPolicy
     values: tuple[str, ...]
@@ -71,7 +71,7 @@ class Job:
         self.spec = _NO_SPEC
         self.owner: batch.Job | None = None
         self.automatic = False
-        """Its PodGroup was made for ordinary pods, and comes after them."""
+        """Its PodGroup was made by the controller for pods that already existed."""
         self.had_pods = False
         self.disruptions: tuple[Disruption, ...] = ()
         """The latest of its pods that the cluster ended, oldest first."""
@@ -93,7 +93,7 @@ class Job:
         self.owner_version = 0
         """Rises when what its Job would create may have changed."""
         self.nominated = False
-        """A pending pod came with a `nominatedNodeName` that has not been looked into."""
+        """A pending pod has a `nominatedNodeName` that has yet to be recovered after a restart."""
         self.was_evicted = False
         self.victims: list[str] = []
         """The keys of the pods that were last evicted for it."""
@@ -104,14 +104,14 @@ class Job:
 
         self.tasks: dict[str, Task] = {}
         self.placeholders: dict[str, Task] = {}
-        """Stand-ins for the gang, until its Job has created enough pods."""
+        """Tasks for pods that its Volcano Job has yet to create, so that room is found first."""
         self.placeholder_roles: Counter[str] = Counter()
         self.dependent_minimums: dict[str, int] = {}
         """For tasks with `dependsOn`, the pods that must have room when the gang starts."""
         self.pending: dict[TaskClass, list[Task]] = {}
         self.subgroups: dict[tuple[str, ...], Subgroup] = {}
         self.states = dict.fromkeys(_STATES, 0)
-        """Of the real pods, as committed; a transaction does not change it."""
+        """How many real pods are in each state. Only a commit changes it, not a dry run."""
         self.bound = 0
         self.running = 0
 
@@ -147,7 +147,7 @@ class Job:
 
     @property
     def pods_gone(self) -> bool:
-        """It has no pod that runs or waits, and none is due. A new group's pods are due."""
+        """No pod of it runs or waits, and none is expected. A new group's pods are expected."""
         states = self.states
         if states[State.PLACED] or states[State.PENDING] or states[State.GATED]:
             return False
@@ -160,7 +160,7 @@ class Job:
 
     @property
     def awaits_gang(self) -> bool:
-        """Whether placeholders stand in for its gang, and not only for its dependent tasks."""
+        """Whether pods of its gang have yet to be created, other than those with `dependsOn`."""
         roles = self.placeholder_roles
         return bool(roles) and any(role not in self.dependent_minimums for role in roles)
 

@@ -1,4 +1,4 @@
-"""Where the pods are that other pods' affinity and spread rules name.
+"""Counts, by node, the pods that match each affinity term and spread constraint.
 
 Counts are kept only for queries that some known pod makes, and both directions are indexed by one
 label of the query, so neither a new pod nor a new query scans the cluster.
@@ -16,7 +16,7 @@ ByRow = dict[int, int]
 
 @dataclass(slots=True, eq=False)
 class MatchingPods:
-    """The pods that meet one query, and the pods whose rules make it."""
+    """The pods that match one query (`members`), and the pods whose rules use it (`referrers`)."""
 
     query: Query
     referrers: dict[Task, None] = field(default_factory=dict)
@@ -27,9 +27,9 @@ class MatchingPods:
     blocking: ByRow = field(default_factory=dict)
     """Members that are present or have room kept for them; anti-affinity avoids both."""
     anti_affinity: dict[str, ByRow] = field(default_factory=dict)
-    """By topology key, the pods that must not have a member near them."""
+    """By topology key, the pods that have required anti-affinity to the members."""
     weights: dict[str, ByRow] = field(default_factory=dict)
-    """By topology key, the summed weights of pods that would like a member near them."""
+    """By topology key, the summed weights of the terms that score nodes for the members."""
 
     def count(self, task: Task, row: int, sign: int, *, claim: bool = False) -> None:
         bump(self.blocking, row, sign)
@@ -52,7 +52,7 @@ class Peers:
         tasks: Callable[[], Iterable[Task]],
         regroup: Callable[[Task, tuple[MatchingPods, ...]], None],
     ) -> None:
-        """`tasks` lists every known task; `regroup` gives one of them new sets."""
+        """`tasks` lists every known task; `regroup` sets the `peers` of one."""
         self.sets: dict[Query, MatchingPods] = {}
         self._tasks = tasks
         self._regroup = regroup
@@ -116,35 +116,35 @@ class Peers:
             if any(match.namespace_selector for match in each.query)
         ]
         for each in affected:
-            self._sort_into(each)
+            self._update_members(each)
         return bool(affected)
 
     def _create(self, query: Query) -> MatchingPods:
         created = self.sets[query] = MatchingPods(query)
-        anchor = _anchor(query)
-        if anchor and anchor.key not in self._tasks_by_label:
-            by_value = self._tasks_by_label[anchor.key] = {}
+        indexed = _index_label(query)
+        if indexed and indexed.key not in self._tasks_by_label:
+            by_value = self._tasks_by_label[indexed.key] = {}
             for task in self._tasks():
-                if anchor.key in task.pod.metadata.labels:
-                    by_value.setdefault(task.pod.metadata.labels[anchor.key], {})[task] = None
-        for label in _labels_of(anchor):
+                if indexed.key in task.pod.metadata.labels:
+                    by_value.setdefault(task.pod.metadata.labels[indexed.key], {})[task] = None
+        for label in _labels_of(indexed):
             self._sets_by_label.setdefault(label, {})[created] = None
-        self._sort_into(created)
+        self._update_members(created)
         return created
 
     def _drop(self, dropped: MatchingPods) -> None:
-        for label in _labels_of(_anchor(dropped.query)):
+        for label in _labels_of(_index_label(dropped.query)):
             del self._sets_by_label[label][dropped]
             if not self._sets_by_label[label]:
                 del self._sets_by_label[label]
         for task in dropped.members:
             self._regroup(task, tuple(each for each in task.peers if each is not dropped))
 
-    def _sort_into(self, pods: MatchingPods) -> None:
+    def _update_members(self, pods: MatchingPods) -> None:
         candidates = self._tasks()
-        if anchor := _anchor(pods.query):
-            by_value = self._tasks_by_label[anchor.key]
-            candidates = [task for value in anchor.values for task in by_value.get(value, ())]
+        if indexed := _index_label(pods.query):
+            by_value = self._tasks_by_label[indexed.key]
+            candidates = [task for value in indexed.values for task in by_value.get(value, ())]
         for task in candidates:
             belongs = self._meets(task, pods.query)
             if belongs == (task in pods.members):
@@ -173,11 +173,11 @@ class Peers:
         return {"kubernetes.io/metadata.name": name, **self._namespaces.get(name, {})}
 
 
-def _anchor(query: Query) -> Requirement | None:
+def _index_label(query: Query) -> Requirement | None:
     """A label that every member must have. The last is likeliest to be particular to one job."""
     required = [each for match in query for each in match.selector if each.operator == "In"]
     return required[-1] if required else None
 
 
-def _labels_of(anchor: Requirement | None) -> list[tuple[str, str] | None]:
-    return [(anchor.key, value) for value in dict.fromkeys(anchor.values)] if anchor else [None]
+def _labels_of(indexed: Requirement | None) -> list[tuple[str, str] | None]:
+    return [(indexed.key, value) for value in dict.fromkeys(indexed.values)] if indexed else [None]

@@ -48,16 +48,16 @@ class Queue:
         self._lowest = (-1, math.inf)
 
         self.allocated: Resources = {}
-        """By pods on nodes, leaving ones included."""
+        """Requested by pods on nodes, terminating ones included."""
         self.leaving: Resources = {}
         self.reserved: Resources = {}
         """Idle room kept for pods that are about to be bound."""
         self.pipelined: Resources = {}
-        """Kept for pods whose victims are leaving."""
+        """Kept for nominated pods whose victims are terminating."""
         self.held: Resources = {}
-        """Kept by the holds that bind the job being judged."""
+        """Kept by the holds that apply to the job being attempted."""
         self.wanted: Resources = {}
-        """By waiting pods that could ever fit."""
+        """Requested by pending pods that could ever fit."""
         self.declared: Resources = {}
         """`minResources` of admitted jobs for which no pod has asked yet."""
         self.backlog: Resources = {}
@@ -70,7 +70,7 @@ class Queue:
 
     @property
     def lowest_priority(self) -> float:
-        """Among its own jobs that have pods on nodes."""
+        """The lowest priority among its own jobs that have pods on nodes."""
         if self._lowest[0] != self.revision:
             running = (job.priority for job in self.jobs if job.ready)
             self._lowest = (self.revision, min(running, default=math.inf))

@@ -1,4 +1,4 @@
-"""Shapes: what pods need from a node. Pods with equal needs share one, and are judged once."""
+"""Shapes: what pods need from a node. Pods with equal needs share one, and are filtered once."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -54,10 +54,11 @@ class Shape:
     request: Resources = field(default_factory=dict)
     """The effective request, without zeros. Empty for a best-effort pod."""
     footprint: Resources = field(default_factory=lambda: {PODS: 1})
-    """The request and the pod's slot."""
+    """The request, plus one of the node's `pods`."""
     charge: Resources = field(default_factory=dict)
     """The least that its queue is charged: the request, amended by its inventories."""
     padding: Resources = field(default_factory=dict)
+    """What scores add to the request for containers that ask for no CPU or memory."""
     node_rules: NodeRules = field(default_factory=NodeRules)
     pod_rules: PodRules | None = None
     queries: tuple[Query, ...] = ()

@@ -61,7 +61,7 @@ class Task:
         self.pod = pod
         self.shape = shape
         self.is_placeholder = is_placeholder
-        """It stands in for a pod that its Job has yet to create."""
+        """Its pod does not exist: its Volcano Job has yet to create it."""
         self.job: Job | None = None
         self.role = ""
         self.subgroup: Subgroup | None = None
@@ -69,7 +69,7 @@ class Task:
         self.preemptable = True
         self.order: tuple[int, str] = (0, "")
         self.peers: tuple[MatchingPods, ...] = ()
-        """The sets of pods that it belongs to, among those that some pod's rules name."""
+        """The affinity and spread selectors, of any pod, that match this one."""
 
         self.state = State.PENDING
         self.row = NOWHERE
@@ -81,7 +81,7 @@ class Task:
         self.gone_by = FOREVER
         """When a leaving task's grace period ends."""
         self.eviction_backoff_until = 0.0
-        """After a refused eviction it is no candidate until then."""
+        """After a refused eviction, it is not chosen as a victim until then."""
         self.loan: Loan | None = None
 
     def __repr__(self) -> str:
@@ -89,7 +89,7 @@ class Task:
 
     @property
     def confirmed(self) -> bool:
-        """The API server shows it bound."""
+        """The API server shows it bound, so it is no longer only assumed."""
         return bool(self.pod.spec.node_name)
 
     @property
@@ -107,7 +107,7 @@ class Task:
 
     @property
     def limit(self) -> float:
-        """The longest that it is said to run."""
+        """Its time limit in seconds: the least of its declared limit, loan and deadline."""
         declared = self.declared_limit
         if declared is None:
             declared = self.job.declared_limit if self.job else FOREVER
@@ -118,7 +118,7 @@ class Task:
 
     @property
     def is_service(self) -> bool:
-        """It is a service, not batch work."""
+        """It is not expected to end: it restarts always, and has no time limit."""
         serves = self.pod.spec.restart_policy == "Always"
         return serves and self.state is not State.LEAVING and self.limit == FOREVER
 
@@ -129,7 +129,7 @@ class Task:
 
 
 class Assignment(NamedTuple):
-    """Where a task is to go."""
+    """A node for a task, and the grants that it gets there."""
 
     task: Task
     row: int

@@ -1,4 +1,4 @@
-"""A pod's rules about other pods, resolved against its own namespace and labels."""
+"""A pod's affinity terms and spread constraints, resolved against its own namespace and labels."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

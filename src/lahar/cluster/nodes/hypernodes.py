@@ -1,4 +1,4 @@
-"""The network's domains: the nodes beneath each HyperNode, laid out for sums over all of them."""
+"""Network topology domains: the nodes under each HyperNode, as arrays for quick sums."""
 
 from collections.abc import Iterator
 
@@ -146,7 +146,7 @@ class Domains:
 
 
 class Patterns:
-    """The node names that each `regexMatch` takes in. A name meets all patterns in one pass."""
+    """The node names that each `regexMatch` matches. All patterns are tried in one pass."""
 
     def __init__(self) -> None:
         self.matched: dict[str, list[str]] = {}

@@ -43,7 +43,7 @@ class NodeTable:
 
         self.taints: Categories[tuple[Taint, ...]] = Categories(0)
         self.images: dict[str, dict[int, int]] = {}
-        """Image name to row to size."""
+        """By image name, its size on each node that has it."""
 
         self.epoch = 0
         """Rises when a node comes, goes or is edited: what was cached about nodes is void."""
@@ -144,13 +144,13 @@ class NodeTable:
         self.touch(row)
 
     def reserve(self, row: int, amounts: Resources, sign: int) -> None:
-        """Keep idle room from others."""
+        """Take room out of `free` (1) or give it back (-1), leaving `idle` as it is."""
         for resource, value in amounts.items():
             self._free_cells[resource][row] -= sign * value
         self.touch(row)
 
     def touch(self, row: int) -> None:
-        """Outdate whatever is cached about one node."""
+        """Invalidate whatever is cached about one node."""
         self.clock += 1
         self.changed_at[row] = self.clock
 

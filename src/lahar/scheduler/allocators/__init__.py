@@ -1,1 +1,1 @@
-"""What is handed out piece by piece on a node."""
+"""Allocators: each hands out one kind of device, piece by piece, on a node."""

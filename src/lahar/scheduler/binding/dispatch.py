@@ -1,4 +1,4 @@
-"""Turns decisions into writes, and follows each bind and eviction until it has happened."""
+"""Sends binds and evictions, and retries or undoes those that the API server refuses."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _EVICTION_BACKOFF = 300.0
 
 
 @dataclass(slots=True)
-class _Attempt:
+class _InFlight:
     task: Task
     tries: int = 0
     in_doubt: bool = False
@@ -45,7 +45,7 @@ class Dispatcher:
         self._timers = timers
         self._nominations = nominations
         self._write_status = write_status
-        self._attempts: dict[Write, _Attempt] = {}
+        self._attempts: dict[Write, _InFlight] = {}
         self.writes: list[Write] = []
         self.counts: Counter[str] = Counter()
         self.last_victims = 0
@@ -81,7 +81,7 @@ class Dispatcher:
         def release(ready: list[Assignment]) -> None:
             for task, _, _ in ready:
                 if not task.confirmed:
-                    self._send(binds[task], _Attempt(task))
+                    self._send(binds[task], _InFlight(task))
 
         if preconditions or job in self.prebinder.by_job:
             self.prebinder.add(assignments, preconditions, release, now)
@@ -102,7 +102,7 @@ class Dispatcher:
             self._cluster.events.freed.append(Freed.of(task))
             self._cluster.set_state(task, State.LEAVING)
             write = Evict(task.pod.ref, f"Pod is evicted, because {why}", action, claimant)
-            self._send(write, _Attempt(task))
+            self._send(write, _InFlight(task))
         if evictions:
             self.counts["eviction transactions"] += 1
             self.last_victims = len(evictions)
@@ -151,11 +151,11 @@ class Dispatcher:
     def _write(self, write: Write) -> None:
         self.writes.append(write)
 
-    def _send(self, write: Write, attempt: _Attempt) -> None:
+    def _send(self, write: Write, attempt: _InFlight) -> None:
         self._attempts[write] = attempt
         self.writes.append(write)
 
-    def _resend(self, write: Write, attempt: _Attempt) -> None:
+    def _resend(self, write: Write, attempt: _InFlight) -> None:
         if self._still_wanted(write, attempt.task):
             self._send(write, attempt)
 
@@ -171,7 +171,7 @@ class Dispatcher:
             self.counts["binds"] += 1
             if task.job in self.refusals and not task.job.pending:
                 del self.refusals[task.job]
-            self._tell(
+            self._emit(
                 Event(
                     write.target,
                     "Normal",
@@ -181,21 +181,21 @@ class Dispatcher:
             )
         elif isinstance(write, Evict):
             self.counts["evictions"] += 1
-            self._tell(Event(write.target, "Warning", "Evict", write.message))
+            self._emit(Event(write.target, "Warning", "Evict", write.message))
 
     def _unbind(self, task: Task, refusal: Refusal, now: float) -> None:
-        """The job tries again after a pause. A gang keeps the refused member's room meanwhile."""
+        """Undo a refused bind and back off. A partly bound gang keeps the pod's room meanwhile."""
         job, assignment = task.job, Assignment(task, task.row, task.grants)
-        self._take_back(task)
+        self._make_pending(task)
         self.counts["refused binds"] += 1
-        self._tell(
+        self._emit(
             Event(
                 task.pod.ref, "Warning", "FailedScheduling", f"Binding rejected: {refusal.message}"
             )
         )
         if job is None:
             return
-        retry_at = self._pause(job, f"the API server refused to bind it: {refusal.message}", now)
+        retry_at = self._back_off(job, f"the API server refused to bind it: {refusal.message}", now)
         earlier = self._nominations.cancel(job)
         if job.ready and not job.whole:
             kept = [claim.assignment for claim in earlier.claims] if earlier else []
@@ -207,20 +207,20 @@ class Dispatcher:
     def _unplace(self, job: Job, tasks: list[Task], failure: Failed, now: float) -> None:
         """Undo a placement whose binds were never sent."""
         for task in tasks:
-            self._take_back(task)
+            self._make_pending(task)
         if job.group:
             if failure.pause:
-                self._pause(job, f"it will be placed again, because {failure.reason}", now)
+                self._back_off(job, f"it will be placed again, because {failure.reason}", now)
             message = f"Placement undone, because {failure.reason}"
-            self._tell(Event(job.group.ref, "Warning", "FailedScheduling", message))
+            self._emit(Event(job.group.ref, "Warning", "FailedScheduling", message))
 
-    def _take_back(self, task: Task) -> None:
+    def _make_pending(self, task: Task) -> None:
         self._cluster.events.freed.append(Freed.of(task))
         task.loan = None
         self._cluster.set_state(task, State.PENDING)
 
-    def _pause(self, job: Job, reason: str, now: float) -> float:
-        """Returns when the job may try again."""
+    def _back_off(self, job: Job, reason: str, now: float) -> float:
+        """Record a failure, and return when the job may try again."""
         tries, retry_at, _ = self.refusals.get(job, (0, 0.0, ""))
         if retry_at <= now:
             tries, retry_at = tries + 1, now + _backoff(tries + 1)
@@ -228,12 +228,12 @@ class Dispatcher:
         return retry_at
 
     def _reinstate(self, task: Task, refusal: Refusal, now: float) -> None:
-        """The pod stays, and the claimant's next turn finds its plan void."""
+        """Undo a refused eviction. The preemptor's next attempt finds its nomination void."""
         task.eviction_backoff_until = now + _EVICTION_BACKOFF
         self._cluster.set_state(task, State.PLACED)
         self._cluster.events.anything = True
         self.counts["refused evictions"] += 1
-        self._tell(
+        self._emit(
             Event(
                 task.pod.ref, "Warning", "FailedEviction", f"Eviction rejected: {refusal.message}"
             )
@@ -245,7 +245,7 @@ class Dispatcher:
                 Patch(task.pod.ref, {"status": {"nominatedNodeName": node}}, status=True)
             )
 
-    def _tell(self, event: Event) -> None:
+    def _emit(self, event: Event) -> None:
         if self._write_status:
             self.writes.append(event)
 

@@ -1,4 +1,4 @@
-"""Nominations: room that is kept for one job against every other, as the job is about to start."""
+"""Nominations: room on nodes that no other job may take, kept for a job that is about to start."""
 
 import itertools
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Withholds the binds of a placed gang until every member's preconditions are met.
+"""Delays the binds of a placed gang until every member's preconditions are met.
 
 The gang has its room meanwhile. If one member fails, or time runs out, all are unplaced.
 """
@@ -23,7 +23,7 @@ from lahar.scheduler.framework.precondition import Failed, Precondition, Subject
 
 PREPARATION_TIME = 600.0
 """How long a gang waits for its preconditions; kube-scheduler's bindTimeoutSeconds."""
-_WORTH_TELLING_AFTER = 5.0
+_REPORT_AFTER = 5.0
 _RETRY_AFTER = 1.0
 _log = logging.getLogger(__name__)
 
@@ -36,8 +36,9 @@ class _Batch:
     assignments: list[Assignment]
     bind: Callable[[list[Assignment]], None]
     unmet: dict[Precondition, str]
-    """With the reason of each."""
+    """The preconditions that are not met yet, each with its reason."""
     later: list[Precondition] = field(default_factory=list)
+    """Those that delay only their own pod."""
     followers: list["_Batch"] = field(default_factory=list)
     """Pods beyond the gang's minimum, which must not start before it."""
     follows: bool = False
@@ -46,9 +47,9 @@ class _Batch:
     watches: set[tuple[Subject, Precondition | None]] = field(default_factory=set)
     nodes: dict[int, Node | None] = field(default_factory=dict)
     """By row, as they were when the wait began."""
-    overdrawn: set[tuple[int, str]] = field(default_factory=set)
+    overcommitted: set[tuple[int, str]] = field(default_factory=set)
     terms: object = None
-    """What its placement rested on, apart from its nodes."""
+    """The PodGroup, queues and topology as they were at the placement."""
     device_revisions: dict[int, int] = field(default_factory=dict)
 
 
@@ -74,7 +75,7 @@ class Prebinder:
         self._send = send
         self._undo = undo
         self._by_task: dict[Task, _Batch] = {}
-        self._founding: dict[Job, _Batch] = {}
+        self._gang_batch: dict[Job, _Batch] = {}
         self._watchers: dict[Subject, dict[tuple[_Batch, Precondition | None], None]] = {}
         self._due: dict[tuple[_Batch, Precondition | None], None] = {}
         """To be checked: one precondition, or with None that the pods and nodes still exist."""
@@ -90,24 +91,25 @@ class Prebinder:
         bind: Callable[[list[Assignment]], None],
         now: float,
     ) -> None:
+        """Call `bind` for these pods of one job once the preconditions are met."""
         job = assignments[0].task.job
         assert job is not None
         batch = _Batch(
             job, assignments, bind, {each: "" for each in preconditions if not each.alone}
         )
         batch.later = [each for each in preconditions if each.alone]
-        if job in self._founding:
+        if job in self._gang_batch:
             batch.follows = True
-            self._founding[job].followers.append(batch)
+            self._gang_batch[job].followers.append(batch)
         elif job.ready - len(assignments) < job.spec.min_member:
-            self._founding[job] = batch
+            self._gang_batch[job] = batch
         self._open(batch, now)
 
     def notice(self, obj: Object) -> None:
         self._due.update(self._watchers.get((type(obj), obj.key), {}))
 
     def advance(self, now: float) -> bool:
-        """Act on what has changed. Returns whether that leaves the cycle something to take in."""
+        """Check the preconditions that are due. Return True if room was freed as a result."""
         if not self._due:
             return False
         while self._due:
@@ -134,7 +136,7 @@ class Prebinder:
         self._due[batch, precondition] = None
 
     def abandon(self, task: Task, reason: str, now: float) -> None:
-        """Unplace a withheld task, and those that cannot start without it."""
+        """Unplace a task that is in prebind, and those that cannot start without it."""
         self._fail(self._by_task[task], Failed(reason, pause=False), now)
 
     def reason(self, job: Job, *, only_slow: bool = False) -> str | None:
@@ -151,13 +153,13 @@ class Prebinder:
         batch.nodes = {row: self._cluster.nodes.objects[row] for _, row, _ in batch.assignments}
         batch.device_revisions = {row: self._cluster.device_revisions[row] for row in batch.nodes}
         batch.terms = self._terms(batch.job)
-        batch.overdrawn = self._overdrawn(batch.assignments)
+        batch.overcommitted = self._overcommitted(batch.assignments)
         for task, row, _ in batch.assignments:
             self._by_task[task] = batch
             self._cluster.in_prebind.add(task)
             self._watch(batch, None, [(Pod, task.key), (Node, self._cluster.nodes.names[row])])
         self._due.update({(batch, each): None for each in (None, *batch.unmet)})
-        self._timers.set(("slow", batch), now + _WORTH_TELLING_AFTER, partial(self._tell, batch))
+        self._timers.set(("slow", batch), now + _REPORT_AFTER, partial(self._mark_slow, batch))
         if batch.timed:
             end = now + PREPARATION_TIME
             self._timers.set(("expiry", batch), end, partial(self._expire, batch, end))
@@ -167,16 +169,18 @@ class Prebinder:
 
     def _check(self, batch: _Batch, precondition: Precondition | None, now: float) -> None:
         if precondition is None:
-            if loss := self._loss(batch.assignments):
-                self._fail(batch, loss, now)
+            if failure := self._vanished(batch.assignments):
+                self._fail(batch, failure, now)
                 return
         elif precondition in batch.unmet and precondition not in self._writing:
-            answer = self._loss([precondition.assignment]) or self._ask(batch, precondition, now)
+            answer = self._vanished([precondition.assignment]) or self._ask(
+                batch, precondition, now
+            )
             if isinstance(answer, Failed):
                 self._fail(batch, answer, now)
                 return
             if answer:
-                self._pursue(batch, precondition, answer)
+                self._wait_for(batch, precondition, answer)
             else:
                 del batch.unmet[precondition]
                 self._close_one(precondition)
@@ -196,7 +200,7 @@ class Prebinder:
             return Failed(f"preparing its bind failed with {type(error).__name__}: {error}")
         return answer
 
-    def _loss(self, assignments: list[Assignment]) -> Failed | None:
+    def _vanished(self, assignments: list[Assignment]) -> Failed | None:
         nodes = self._cluster.nodes
         for task, row, _ in assignments:
             if not self._is_placed(task) or task.job is None or task.row != row:
@@ -206,7 +210,8 @@ class Prebinder:
         return None
 
     def _outdated(self, batch: _Batch) -> Failed | None:
-        """During the wait a node may be cordoned, shrink, or take another scheduler's pods."""
+        """Why the placement no longer holds, if so: a node may have been cordoned, say, or have
+        taken another scheduler's pods."""
         nodes = self._cluster.nodes
         # The pods that take a node's lock one by one belong to a gang that is partly bound.
         if batch.timed and batch.terms != self._terms(batch.job):
@@ -217,7 +222,7 @@ class Prebinder:
             new = nodes.objects[row]
             if old and new and (old.spec, old.metadata.labels) != (new.spec, new.metadata.labels):
                 return Failed(f"node {nodes.names[row]} has changed", pause=False)
-        if short := self._overdrawn(batch.assignments) - batch.overdrawn:
+        if short := self._overcommitted(batch.assignments) - batch.overcommitted:
             row, resource = min(short)
             return Failed(f"node {nodes.names[row]} now lacks {resource}", pause=False)
         return None
@@ -226,7 +231,7 @@ class Prebinder:
         cluster = self._cluster
         return job.group is None, job.spec, cluster.queues.epoch, cluster.revisions[HyperNode]
 
-    def _overdrawn(self, assignments: list[Assignment]) -> set[tuple[int, str]]:
+    def _overcommitted(self, assignments: list[Assignment]) -> set[tuple[int, str]]:
         idle = self._cluster.nodes.idle
         needs = (
             (row, resource) for task, row, _ in assignments for resource in task.shape.footprint
@@ -236,7 +241,7 @@ class Prebinder:
     def _is_placed(self, task: Task) -> bool:
         return self._cluster.tasks.get(task.key) is task and task.state is State.PLACED
 
-    def _pursue(self, batch: _Batch, precondition: Precondition, unmet: Unmet) -> None:
+    def _wait_for(self, batch: _Batch, precondition: Precondition, unmet: Unmet) -> None:
         batch.unmet[precondition] = unmet.reason
         if unmet.until < FOREVER:
             check = partial(self._make_due, batch, precondition)
@@ -267,8 +272,8 @@ class Prebinder:
             self._watchers.setdefault(subject, {})[batch, precondition] = None
 
     def _release(self, batch: _Batch, now: float) -> None:
-        if loss := self._loss(batch.assignments) or self._outdated(batch):
-            self._fail(batch, loss, now)
+        if failure := self._vanished(batch.assignments) or self._outdated(batch):
+            self._fail(batch, failure, now)
             return
         self._close(batch)
         own: dict[Assignment, list[Precondition]] = {}
@@ -295,7 +300,7 @@ class Prebinder:
         limit = format_duration(PREPARATION_TIME)
         self._fail(batch, Failed(f"it gave up after waiting {limit} while {waiting}"), now)
 
-    def _tell(self, batch: _Batch) -> None:
+    def _mark_slow(self, batch: _Batch) -> None:
         batch.slow = True
         self._cluster.changes.jobs[batch.job] = None
 
@@ -304,8 +309,8 @@ class Prebinder:
         del self.by_job[job][batch]
         if not self.by_job[job]:
             del self.by_job[job]
-        if self._founding.get(job) is batch:
-            del self._founding[job]
+        if self._gang_batch.get(job) is batch:
+            del self._gang_batch[job]
         for assignment in batch.assignments:
             del self._by_task[assignment.task]
             self._cluster.in_prebind.remove(assignment.task)

@@ -38,7 +38,7 @@ class _Job(NamedTuple):
 
 
 class _Nodes:
-    """The rows that are nodes. It stands until a node changes."""
+    """The public view of the node table, without spare rows. It is valid until a node changes."""
 
     def __init__(self, table: NodeTable) -> None:
         self.epoch = table.epoch

@@ -58,14 +58,14 @@ class TaskOrder(ABC):
 class QueueOrder(ABC):
     @abstractmethod
     def queue_order(self, queue: Queue) -> tuple[float, ...]:
-        """A key with no positive part must not fall until a queue is edited."""
+        """A sort key. Once no part of it is positive, it must not fall until a queue is edited."""
 
 
 class WaitingTime(ABC):
     @property
     @abstractmethod
     def waiting_time(self) -> float | None:
-        """How long equals may overtake a job that names no time. It is admitted after that."""
+        """The default `sla-waiting-time`: how long jobs of equal priority may overtake a job."""
 
 
 class KeepsGangs:
@@ -89,10 +89,10 @@ class Admission:
     promised: Resources
     """`minResources` not yet allocated to admitted jobs that want some of the same nodes."""
     must_wait: bool
-    """It could not start now, so it lines up behind the backlog. A job that could start is not
-    kept out by jobs that cannot."""
+    """It could not start now, so admitted jobs that also wait count against it. They do not
+    count against a job that could start."""
     declares_unseen_pods: bool = False
-    """It declares more than the pods that can be seen, so only totals can judge it."""
+    """Its `minResources` exceed what its known pods request, so only totals can be checked."""
     needs_new_nodes: bool = False
     """No present node can take it, so refusals that more nodes would change do not count."""
     yielding: dict[Queue, Resources] = field(default_factory=dict)
@@ -103,7 +103,7 @@ class Vote(NamedTuple):
     admit: bool
     reason: str = ""
     holds: bool = True
-    """False if room in the cluster would not change a refusal."""
+    """Whether the refused job may hold room: False if room would not change the refusal."""
     for_nodes: bool = False
     """More nodes would change the refusal."""
     resource: str = ""
@@ -123,6 +123,8 @@ class Admit(ABC):
 
 
 class Shortfall(NamedTuple):
+    """A queue's limit that a job would exceed."""
+
     queue: Queue
     resource: str
     limit: float
@@ -257,7 +259,7 @@ class VictimSearch:
     claimant: Job
     tasks: Sequence[Task]
     amounts: Resources
-    """What they request, less those that the search has placed, which the cluster shows too."""
+    """What `tasks` request, without those that the search has already put on nodes."""
     reclaim: bool
     now: float
     taken: Collection[Task] = ()
@@ -266,7 +268,7 @@ class VictimSearch:
 class Starving(ABC):
     @abstractmethod
     def starving(self, job: Job) -> bool:
-        """Whether a job with pending pods may evict for them."""
+        """Whether a job with pending pods may preempt for them, as Volcano's JobStarving."""
 
 
 class Preempt(ABC):
@@ -295,7 +297,7 @@ class Protect(ABC):
         """Why these tasks of one job must not go, if so. No other plugin can overrule it."""
 
     def evicted(self, victims: Sequence[Task]) -> None:  # noqa: B027
-        """Told of each eviction that is decided."""
+        """Called with the victims of each plan that is committed."""
 
 
 # Report.

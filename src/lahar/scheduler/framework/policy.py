@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 class Policy:
     def __init__(self, config: Config, cluster: Cluster, rules: Sequence[object] = ()) -> None:
-        """`rules` have hooks like plugins, but are always on."""
+        """`rules` have hooks like plugins, but are always on. So are the cluster's allocators."""
         self.allocators = [each for each in cluster.inventories if isinstance(each, Allocator)]
         self._rules = (*rules, *self.allocators)
         self.config = config
@@ -84,6 +84,7 @@ class Policy:
         ]
 
     def having(self, hook: "Callable[..., Hook]", switch: str = "") -> list[Hook]:
+        """As `named`, without the entries, and followed by the rules and allocators with it."""
         rules = [cast("Hook", each) for each in self._rules if isinstance(each, cast("type", hook))]
         return [plugin for _, plugin in self.named(hook, switch)] + rules
 
@@ -135,7 +136,7 @@ class Policy:
         return self._waiting_time if job.waiting_time is None else job.waiting_time
 
     def admit(self, admission: Admission) -> tuple[Vote, hooks.Admit | None]:
-        """The vote that decides, and whose it is.
+        """The deciding vote, and the plugin that cast it.
 
         In each tier a refusal is final; else a permit is, and later tiers are not asked.
         """

@@ -15,7 +15,7 @@ class Unmet(NamedTuple):
     reason: str
     """Completes "room is kept for it while ..."."""
     change: tuple[Object, Manifest] | None = None
-    """A merge patch that brings it nearer, for this very version of the object."""
+    """A merge patch to send, on condition that the object is still at this version."""
     until: float = FOREVER
     """When to ask again even if nothing changes."""
 
@@ -28,7 +28,7 @@ class Failed(NamedTuple):
 
 class Precondition(ABC):
     alone = False
-    """It holds back only its own pod, and is pursued once the whole gang's are met."""
+    """If True, it delays only its own pod, and is checked after the gang's others are met."""
 
     def __init__(self, assignment: Assignment) -> None:
         self.assignment = assignment
@@ -44,4 +44,4 @@ class Precondition(ABC):
         """The objects whose change could alter the last answer of `check`."""
 
     def close(self) -> None:  # noqa: B027
-        """It is met or given up."""
+        """Called once it is met or given up."""

@@ -70,7 +70,7 @@ class Demand:
 
 class DemandBuilder:
     """Picks the tasks that make up a demand. A gang that needs fewer pods than it has can be
-    made up in several ways, and the likeliest are offered."""
+    made up in several ways, and those likeliest to fit are returned."""
 
     def __init__(self, policy: Policy, fit: Fit) -> None:
         self._policy = policy
@@ -117,7 +117,7 @@ class DemandBuilder:
             apart = job.dependents_lacking() if started else job.dependent_minimums
             task_classes = [each for each in task_classes if each.role not in apart]
         if started and not job.subgroups:
-            for task_class in _unlike(task_classes):
+            for task_class in _one_per_key(task_classes):
                 for task in self._distinct(job.pending[task_class]):
                     yield Demand.of(job, [[task]])
             return
@@ -126,21 +126,21 @@ class DemandBuilder:
             pending |= job.interchangeable(task_class)
         if len(pending) > len(task_classes):
             pending = dict(sorted(pending.items(), key=lambda e: self._policy.task_key(e[1][0])))
-        offered: list[dict[TaskClass, int]] = []
-        for counts in _extras(pending) if started else self._gangs(job, pending, room):
-            if counts and counts not in offered:
-                offered.append(counts)
+        returned: list[dict[TaskClass, int]] = []
+        for counts in _extra_pods(pending) if started else self._gangs(job, pending, room):
+            if counts and counts not in returned:
+                returned.append(counts)
                 yield Demand.of(job, [pending[each][:n] for each, n in counts.items()] + later)
 
     def with_replicas(self, demand: Demand, most: int) -> Demand:
-        """A service's demand with further equal replicas, up to `most` pods in all."""
+        """Extend a service's demand with more of its equal replicas, up to `most` pods in all."""
         last = demand.pod_sets[-1]
         alike = [t for t in demand.job.pending[TaskClass.of(last[0])] if t.shape is last[0].shape]
         more = max(most - len(demand.tasks), 0)
         return Demand.of(demand.job, [*demand.pod_sets[:-1], alike[: len(last) + more]])
 
     def _distinct(self, tasks: list[Task]) -> Iterator[Task]:
-        """The first task of a class, then those whose claims let them go where it cannot."""
+        """The first task of a class, then each whose own claims get other rejections."""
         yield tasks[0]
         shapes: set[object] = set()
         answers: set[object] = set()
@@ -273,32 +273,32 @@ def _split(tasks: list[Task]) -> list[PodSet]:
     return list(by_shape.values())
 
 
-def _likeness(task_class: TaskClass) -> object:
+def _extra_pod_key(task_class: TaskClass) -> object:
     """Equal for classes of which one further pod would get the same answer."""
     subgroup = task_class.subgroup
     alike = (task_class.shape, subgroup and subgroup.ready, task_class.may_preempt)
     return task_class if task_class.peers else alike
 
 
-def _unlike(task_classes: list[TaskClass]) -> list[TaskClass]:
+def _one_per_key(task_classes: list[TaskClass]) -> list[TaskClass]:
     first: dict[object, TaskClass] = {}
     for task_class in task_classes:
-        first.setdefault(_likeness(task_class), task_class)
+        first.setdefault(_extra_pod_key(task_class), task_class)
     return list(first.values())
 
 
-def _extras(pending: _Pending) -> Iterator[dict[TaskClass, int]]:
+def _extra_pods(pending: _Pending) -> Iterator[dict[TaskClass, int]]:
     """What a started job with subgroups can add: one pod, or the rest of a subgroup."""
     tried = set()
     for task_class in pending:
-        if _likeness(task_class) in tried:
+        if _extra_pod_key(task_class) in tried:
             continue
         subgroup = task_class.subgroup
         lacking = subgroup.policy.sub_group_size - subgroup.ready if subgroup else 0
         among = [k for k in pending if k.subgroup is subgroup] if lacking > 0 else [task_class]
         counts: dict[TaskClass, int] = {}
         if _fill(counts, among, max(lacking, 1), lambda each: len(pending[each])):
-            tried.add(_likeness(task_class))
+            tried.add(_extra_pod_key(task_class))
             yield counts
 
 

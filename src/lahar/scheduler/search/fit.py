@@ -1,4 +1,4 @@
-"""Judges one task against every node: where it fits, and where it fits best."""
+"""Filters and scores all nodes for one task, as kube-scheduler's Filter and Score phases do."""
 
 import heapq
 from collections import OrderedDict
@@ -21,15 +21,15 @@ from lahar.scheduler.framework.load import Load
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 
-_REMEMBERED_SHAPES = 512
+_CACHED_SHAPES = 512
 _LARGEST_BATCH = 64
 # Small enough to decide nothing but ties, large enough to drown rounding errors.
 _TIE = 1e-9
 
 
 @dataclass(slots=True)
-class _Known:
-    """What is remembered about one shape in one queue."""
+class _Cached:
+    """What is cached about one shape in one queue."""
 
     possible: Mask
     pool: int | None = None
@@ -43,17 +43,17 @@ class Fit:
         self._cluster = cluster
         self._nodes = cluster.nodes
         self._policy = policy
-        self._known: OrderedDict[tuple[Shape, Queue | None], _Known] = OrderedDict()
+        self._cache: OrderedDict[tuple[Shape, Queue | None], _Cached] = OrderedDict()
         self._epoch = -1
         self._preferred: dict[tuple[str, int], Grants] = {}
 
     def possible(self, task: Task) -> Mask:
         """The nodes that could take it if they were empty. Do not change the result."""
-        return self._about(task).possible
+        return self._cached(task).possible
 
     def pool(self, task: Task) -> int:
         """`possible` as a set of bits, to compare and to use as a key."""
-        known = self._about(task)
+        known = self._cached(task)
         if known.pool is None:
             bits = np.packbits(known.possible, bitorder="little").tobytes()
             known.pool = int.from_bytes(bits, "little")
@@ -61,7 +61,7 @@ class Fit:
 
     def room_when_empty(self, task: Task) -> int:
         """At most how many such tasks an empty cluster would take."""
-        known = self._about(task)
+        known = self._cached(task)
         if known.room_when_empty is None:
             known.room_when_empty = int(self.slots(task, self._nodes.allocatable).sum())
         return known.room_when_empty
@@ -86,14 +86,14 @@ class Fit:
         return roomy
 
     def conflicts(self, task: Task) -> list[Rejection]:
-        """What the filters say as things stand, resources aside."""
+        """The rejections of the filters and allocators now. Resources are not checked here."""
         conflicts = [rejection for each in self._policy.filters for rejection in each.filter(task)]
         for allocator in allocators_of(task):
             conflicts += allocator.filter(task)
         return conflicts
 
     def rejections(self, task: Task) -> Iterator[Rejection]:
-        """Every reason that any node has, for explaining."""
+        """Every rejection of the task, resources included, for explanations."""
         yield from self._restrictions(task)
         nodes = self._nodes
         for resource, value in task.shape.footprint.items():
@@ -135,7 +135,8 @@ class Fit:
     def scores(self, task: Task, within: Mask | None) -> tuple[Scores | None, bool]:
         """Each node's score, minus infinity where it does not fit; None if that is everywhere.
 
-        Also whether placing such a task changes nothing but its own node's room and score.
+        The flag is True if placing the task affects only that node's room and score, so that
+        equal tasks can be placed as a batch.
         """
         fits = self.nodes_with_room(task, self._nodes.free)
         if within is not None:
@@ -152,7 +153,7 @@ class Fit:
         return np.where(fits, total, -np.inf), local
 
     def choose(self, task: Task, count: int, within: Mask | None) -> list[int]:
-        """The best rows for the next of `count` such tasks: for one at least, if any fits."""
+        """The best rows for up to `count` such tasks. It is empty only if none fits."""
         scores, local = self.scores(task, within)
         if scores is None:
             return []
@@ -182,7 +183,7 @@ class Fit:
         return chosen
 
     def _load_scores(self, task: Task) -> Scores:
-        known, nodes = self._about(task), self._nodes
+        known, nodes = self._cached(task), self._nodes
         if known.scores is None:
             known.scores = self._score(task.shape, np.arange(nodes.size), 1)
         elif known.scored_at < nodes.clock:
@@ -208,23 +209,23 @@ class Fit:
         for allocator in allocators_of(task):
             yield from allocator.restrict(task)
 
-    def _about(self, task: Task) -> _Known:
+    def _cached(self, task: Task) -> _Cached:
         epoch = self._nodes.epoch + self._cluster.queues.epoch
         if epoch != self._epoch:
-            self._known.clear()
+            self._cache.clear()
             self._epoch = epoch
         shape = task.shape.common or task.shape
         key = (shape, task.job.queue if task.job and self._policy.tells_queues_apart else None)
-        known = self._known.get(key)
+        known = self._cache.get(key)
         if known is not None:
-            self._known.move_to_end(key)
+            self._cache.move_to_end(key)
             return known
         possible = self._nodes.present.copy()
         for rejection in self._restrictions(task):
             possible &= ~rejection.nodes
-        if len(self._known) >= _REMEMBERED_SHAPES:
-            self._known.popitem(last=False)
-        known = self._known[key] = _Known(possible)
+        if len(self._cache) >= _CACHED_SHAPES:
+            self._cache.popitem(last=False)
+        known = self._cache[key] = _Cached(possible)
         return known
 
 

@@ -1,7 +1,7 @@
 """Places a whole demand, or none of it.
 
-Pods go one by one to their best node. If that strands a member, other orders, single topology
-domains and then other nodes are tried, within a bounded effort.
+Pods go one by one to their best node. If that leaves one with no node, other orders, single
+topology domains and then other nodes are tried, within a bounded effort.
 """
 
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.search.demand import Demand, PodSet
 from lahar.scheduler.search.fit import Fit
 
-_FEW = 12
+_FEW_PODS = 12
 _DOMAINS_TRIED = 32
 _BACKTRACKING_STEPS = 400
 _LARGEST_BACKTRACKED_GANG = 64
@@ -80,9 +80,9 @@ class Placer:
     def place(
         self, demand: Demand, planned: Mapping[str, int] | None = None, within: Mask | None = None
     ) -> list[Assignment] | None:
-        """Place it in the transaction; on the `planned` rows, by pod key, if those still do."""
+        """Place the demand in the transaction. `planned` rows, by pod key, are tried first."""
         # For a few pods, trying is as quick as counting.
-        if len(demand.tasks) > _FEW and not self.has_room(demand.pod_sets, self._nodes.free):
+        if len(demand.tasks) > _FEW_PODS and not self.has_room(demand.pod_sets, self._nodes.free):
             return None
         if planned and self._within_topology(demand, planned):
             if assignments := self.place_at(demand.tasks, planned):
@@ -95,9 +95,10 @@ class Placer:
         return None
 
     def place_at(self, tasks: list[Task], rows: Mapping[str, int]) -> list[Assignment] | None:
+        """Place each task on the row given for its key, or else place none."""
         savepoint, assignments = self._txn.savepoint(), []
-        place_in_plan = {key: index for index, key in enumerate(rows)}
-        for task in sorted(tasks, key=lambda task: place_in_plan.get(task.key, -1)):
+        position = {key: index for index, key in enumerate(rows)}
+        for task in sorted(tasks, key=lambda task: position.get(task.key, -1)):
             if task.key not in rows or not self._fit.fits_on(task, rows[task.key]):
                 self._txn.rollback(savepoint)
                 return None
@@ -105,6 +106,7 @@ class Placer:
         return assignments
 
     def place_one(self, task: Task, row: int) -> Assignment:
+        """Place a task, with its grants, on a node that it is known to fit."""
         self.meter.work += 1
         assignment = self._fit.assignment(task, row)
         self._txn.place(assignment)
@@ -120,7 +122,7 @@ class Placer:
         *,
         widest: bool = False,
     ) -> Iterator[Mask | None]:
-        """The sets of nodes that network topology confines these runs to, best first."""
+        """The sets of nodes that network topology confines these pods to, best first."""
         if self._policy.confiners and (part.policy if part else job.spec).network_topology:
             task = max(pod_sets, key=len)[0]
             count = sum(len(pod_set) for pod_set in pod_sets if pod_set[0].shape is task.shape)
@@ -133,7 +135,7 @@ class Placer:
         return iter([within])
 
     def hardest_first(self, pod_sets: list[PodSet]) -> list[PodSet]:
-        """Pods that others must sit beside, then those with the least room to spare."""
+        """Pods that others have affinity to go first, then those that the fewest nodes suit."""
 
         def ease(pod_set: PodSet) -> tuple[bool, float]:
             rules = pod_set[0].shape.pod_rules
@@ -148,7 +150,7 @@ class Placer:
     def affinity_domains(
         self, pod_sets: list[PodSet], room: Mapping[str, Amounts]
     ) -> Iterator[Mask]:
-        """For a gang that must sit together, the domains that might take it, roomiest first."""
+        """For a gang with required affinity, the topology domains with room, emptiest first."""
         bound = [
             pod_set
             for pod_set in pod_sets
@@ -183,21 +185,23 @@ class Placer:
 
     def _place_parts(self, demand: Demand, within: Mask | None) -> list[Assignment] | None:
         if not demand.job.subgroups:
-            return self._place_runs(demand.pod_sets, within)
+            return self._place_pod_sets(demand.pod_sets, within)
         assignments: list[Assignment] = []
         for part, pod_sets in demand.parts():
             choices = iter([within])
             if part:
                 choices = self.domains(demand.job, part, pod_sets, within, self._nodes.free)
             placed = next(
-                filter(None, (self._place_runs(pod_sets, each) for each in choices)), None
+                filter(None, (self._place_pod_sets(pod_sets, each) for each in choices)), None
             )
             if placed is None:
                 return None
             assignments += placed
         return assignments
 
-    def _place_runs(self, pod_sets: list[PodSet], within: Mask | None) -> list[Assignment] | None:
+    def _place_pod_sets(
+        self, pod_sets: list[PodSet], within: Mask | None
+    ) -> list[Assignment] | None:
         if within is not None and not self.has_room(pod_sets, self._nodes.free, within):
             return None
         if (assignments := self._greedy(pod_sets, within)) or _greedy_is_exact(pod_sets):
@@ -210,7 +214,7 @@ class Placer:
         for domain in self.affinity_domains(pod_sets, self._nodes.free):
             if assignments := self._greedy(ordered, domain if within is None else domain & within):
                 return assignments
-        if len(pod_sets) > 1 and (assignments := self._tightest(ordered, within)):
+        if len(pod_sets) > 1 and (assignments := self._best_fit(ordered, within)):
             return assignments
         if sum(map(len, pod_sets)) > _LARGEST_BACKTRACKED_GANG:
             return None
@@ -230,8 +234,8 @@ class Placer:
                     done += 1
         return assignments
 
-    def _tightest(self, pod_sets: list[PodSet], within: Mask | None) -> list[Assignment] | None:
-        """Best fit, whatever the scores say, keeping clear of the nodes that later runs need."""
+    def _best_fit(self, pod_sets: list[PodSet], within: Mask | None) -> list[Assignment] | None:
+        """Best fit, whatever the scores say, keeping clear of the nodes that later pods need."""
         savepoint, assignments = self._txn.savepoint(), []
         free = self._nodes.free
         for index, pod_set in enumerate(pod_sets):
@@ -259,7 +263,7 @@ class Placer:
     def _backtrack(
         self, pod_sets: list[PodSet], within: Mask | None, until: int, assignments: list[Assignment]
     ) -> list[Assignment] | None:
-        """Place `runs`, the rest of a gang that has `spots` so far."""
+        """Place the rest of a gang that has `assignments` so far, until the meter reads `until`."""
         # With affinity or spread, which member goes next matters too.
         order_matters = any(pod_set[0].shape.pod_rules for pod_set in pod_sets)
         for pod_set in pod_sets if order_matters else pod_sets[:1]:

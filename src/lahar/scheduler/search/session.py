@@ -1,4 +1,4 @@
-"""The pieces that every action works with."""
+"""A session gives actions the cluster, its transaction, the plugins and the searches."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,7 +68,7 @@ class Session:
     def _room_for(self, task: Task) -> int:
         slots = self.fit.slots(task, self.cluster.nodes.free)
         for rejection in self.fit.conflicts(task):
-            # Another member of its gang may be what it must sit beside.
+            # A `never` may be its affinity to a member of its gang that is not placed yet.
             if rejection.verdict is Verdict.BUSY:
                 slots *= ~rejection.nodes
         return int(slots.sum())

@@ -1,1 +1,1 @@
-"""Shares of GPU cards."""
+"""The allocator for GPUs that are shared card by card."""

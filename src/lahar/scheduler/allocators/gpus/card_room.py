@@ -7,8 +7,8 @@ from lahar.scheduler.allocators.gpus.cards import ALL_CORES, CardTable, Containe
 
 
 class CardRoom:
-    """Valid until a node changes. Only rows whose use has changed are worked out again, and the
-    arrays returned are its own."""
+    """A cache that is valid until a node changes. It recomputes only the rows whose use has
+    changed. Callers must not modify the arrays that it returns."""
 
     def __init__(self, table: CardTable, ask: ContainerRequest, suitable: Mask) -> None:
         self._table = table
@@ -39,16 +39,16 @@ class CardRoom:
         return self._copies
 
     def scores(self, policy: str) -> Scores:
-        """Up to 100 for each card that it would get: how full it would be, or that it is unused."""
+        """Up to 100 a card: for how full it would be with `binpack`, else for being unused."""
         table, ask = self._table, self._ask
         if self._scored_at < table.clock:
             rows, self._scored_at = self._changed(self._scored_at), table.clock
             if policy == "binpack":
                 used = table.used_memory[rows] + table.needed(ask, rows)
-                worth = 100 * used / np.maximum(table.memory[rows], 1)
+                by_card = 100 * used / np.maximum(table.memory[rows], 1)
             else:
-                worth = 100.0 * (table.users[rows] == 0)
-            best = np.sort(worth * self._fitting(rows), axis=1)[:, -ask.cards :]
+                by_card = 100.0 * (table.users[rows] == 0)
+            best = np.sort(by_card * self._fitting(rows), axis=1)[:, -ask.cards :]
             self._scores[rows] = best.sum(axis=1)
         return self._scores
 

@@ -1,4 +1,4 @@
-"""GPUs card by card, for Volcano's `gpu-memory`, `gpu-number` and vGPU requests."""
+"""Reads cards from nodes and requests for them from pods, and counts each card's use."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -43,6 +43,7 @@ class Card(NamedTuple):
     memory: int
     healthy: bool = True
     slots: int = LARGEST
+    """How many containers may share it."""
     uuid: str = ""
     """Only vGPU cards have one."""
     model: str = ""
@@ -107,7 +108,7 @@ def _vgpu_amounts(memory: int, cores: int) -> Resources:
 
 
 class CardTable:
-    """Arrays of node row by card index."""
+    """The size and use of every card, in arrays indexed by node row and card."""
 
     def __init__(self) -> None:
         self.cards: dict[int, tuple[Card, ...]] = {}

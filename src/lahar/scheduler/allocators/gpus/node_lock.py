@@ -15,7 +15,7 @@ STALE_AFTER = 300.0
 
 
 class Unlocked(Precondition):
-    """Keeps a gang from starting in part because one of its nodes is stuck."""
+    """Waits until the node is unlocked, so that a stuck node cannot leave a gang half bound."""
 
     def __init__(self, nodes: NodeTable, assignment: Assignment, lock: str) -> None:
         super().__init__(assignment)
@@ -49,6 +49,8 @@ class Unlocked(Precondition):
 
 
 class Locked(Precondition):
+    """Takes the lock for one pod."""
+
     alone = True
 
     def __init__(self, unlocked: Unlocked) -> None:

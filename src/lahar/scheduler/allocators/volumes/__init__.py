@@ -1,1 +1,1 @@
-"""Persistent volumes."""
+"""The allocator for persistent volumes."""

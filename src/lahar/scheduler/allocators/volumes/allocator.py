@@ -10,10 +10,10 @@ from lahar.api.writes import Bind
 from lahar.cluster.model.inventory import Grants
 from lahar.cluster.model.task import Assignment, Task
 from lahar.cluster.state import Cluster
+from lahar.scheduler.allocators.volumes.binder import VolumeBinder
 from lahar.scheduler.allocators.volumes.claims import Claims
-from lahar.scheduler.allocators.volumes.late import LateBinder
-from lahar.scheduler.allocators.volumes.reach import Reach
-from lahar.scheduler.allocators.volumes.readiness import ClaimBound
+from lahar.scheduler.allocators.volumes.prebind import ClaimBound
+from lahar.scheduler.allocators.volumes.topology import Topology
 from lahar.scheduler.allocators.volumes.usage import Usage
 from lahar.scheduler.framework.allocator import Allocator
 from lahar.scheduler.framework.hints import ANY_POD_LEAVES, Hint, ObjectsChange
@@ -37,9 +37,9 @@ class Volumes(Allocator[ClaimKeys, ClaimKeys]):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._claims = Claims(cluster)
-        self._reach = Reach(cluster.nodes)
+        self._topology = Topology(cluster.nodes)
         self._usage = Usage(cluster, self._claims)
-        self._binder = LateBinder(cluster, self._claims, self._reach, self._usage.users)
+        self._binder = VolumeBinder(cluster, self._claims, self._topology, self._usage.users)
         self._enabled = False
         self._filters: set[str] = set()
 
@@ -70,7 +70,7 @@ class Volumes(Allocator[ClaimKeys, ClaimKeys]):
             self._usage.recount(obj.key)
         elif isinstance(obj, PersistentVolume):
             self._binder.volume_changed(obj.key)
-            for key in list(self._usage.naming.get(obj.key, ())):
+            for key in list(self._usage.claims_of.get(obj.key, ())):
                 self._usage.recount(key)
         elif isinstance(obj, StorageClass):
             for key in self._usage.users:
@@ -91,7 +91,7 @@ class Volumes(Allocator[ClaimKeys, ClaimKeys]):
 
     def filter(self, task: Task) -> list[Rejection]:
         try:
-            return list(self._judge(task)) if self._enabled else []
+            return list(self._rejections(task)) if self._enabled else []
         except InputError as error:
             return [Rejection(self.cluster.nodes.present, Verdict.NEVER, str(error))]
 
@@ -113,7 +113,7 @@ class Volumes(Allocator[ClaimKeys, ClaimKeys]):
             if claim is None or not claim.bound:
                 yield ClaimBound(self._binder, assignment, key, keys)
 
-    def _judge(self, task: Task) -> Iterator[Rejection]:
+    def _rejections(self, task: Task) -> Iterator[Rejection]:
         keys = self.request_of(task)
         if "VolumeBinding" in self._filters:
             claims = self._claims.usable(task, keys)
@@ -123,19 +123,19 @@ class Volumes(Allocator[ClaimKeys, ClaimKeys]):
             claims = [self._claims.find(task, key) for key in keys]
         for claim in claims:
             if volume := self._claims.volumes.get(claim.spec.volume_name):
-                yield from self._located(task, claim, volume)
+                yield from self._out_of_reach(task, claim, volume)
             if "ReadWriteOncePod" in claim.spec.access_modes:
                 yield self._usage.exclusive(task, claim)
         if "NodeVolumeLimits" in self._filters:
             yield from self._usage.limits(claims)
 
-    def _located(
+    def _out_of_reach(
         self, task: Task, claim: PersistentVolumeClaim, volume: PersistentVolume
     ) -> Iterator[Rejection]:
         if "VolumeBinding" in self._filters and volume.spec.node_affinity.required:
             reason = f"out of reach of volume {volume.key}"
-            yield Rejection(~self._reach.of_volume(volume), Verdict.NEVER, reason)
+            yield Rejection(~self._topology.of_volume(volume), Verdict.NEVER, reason)
         # kube-scheduler does not read the zone labels of an ephemeral volume.
         if "VolumeZone" in self._filters and claim.key not in task.pod.claim_templates:
-            if (outside := self._reach.outside_zones(volume)) is not None:
+            if (outside := self._topology.outside_zones(volume)) is not None:
                 yield Rejection(outside, Verdict.NEVER, f"outside the zone of volume {volume.key}")

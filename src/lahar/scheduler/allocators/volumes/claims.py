@@ -1,4 +1,4 @@
-"""A pod's claims as they stand, and why one cannot be used yet."""
+"""Looks up a pod's PersistentVolumeClaims, and says why one cannot be used yet."""
 
 from collections.abc import Iterable
 
@@ -25,7 +25,7 @@ class Claims:
         self.now = 0.0
 
     def find(self, task: Task, key: str) -> PersistentVolumeClaim:
-        """The claim, or what an ephemeral one is about to be. Raises InputError."""
+        """The claim; for an ephemeral one that is due, its template. Raises InputError."""
         claim, template = self.stored.get(key), task.pod.claim_templates.get(key)
         if template is None or (claim and _is_owned(claim, task)):
             if claim is None:
@@ -67,7 +67,7 @@ class Claims:
         return bool(storage_class and storage_class.binds_late and not claim.spec.volume_name)
 
     def _is_new(self, task: Task) -> bool:
-        """A Job's room is kept while its pods are created, and their claims come a moment later."""
+        """Whether it is a Volcano Job's new pod, whose ephemeral claims may not exist yet."""
         age = self.now - seconds(task.pod.metadata.creation_timestamp)
         return task.is_placeholder or bool(
             task.job and task.job.owner and abs(age) < _CLAIM_CREATION_TIME

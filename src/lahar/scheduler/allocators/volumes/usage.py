@@ -34,9 +34,9 @@ class Usage:
     def __init__(self, cluster: Cluster, claims: Claims) -> None:
         self.users: dict[str, dict[Task, ByRow]] = {}
         """By claim, the tasks that are on a node or have room kept on one."""
-        self.naming: dict[str, set[str]] = {}
+        self.claims_of: dict[str, set[str]] = {}
         """By volume, the claims in use that name it."""
-        self._named: dict[str, str] = {}
+        self._volume_of: dict[str, str] = {}
         self._cluster = cluster
         self._claims = claims
         self._disks: dict[str, Disk | None] = {}
@@ -59,7 +59,7 @@ class Usage:
             self._index(key)
 
     def recount(self, key: str) -> None:
-        """The claim, its volume or its class changed, and perhaps with it the disk."""
+        """Call when the claim, its volume or its class changes: it may now be another disk."""
         if users := self.users.get(key):
             old, new = self._disks[key], self._find_disk(next(iter(users)), key)
             self._disks[key] = new
@@ -94,14 +94,14 @@ class Usage:
             yield Rejection(full & (limit < len(disks)), Verdict.NEVER, f"{reason} even when empty")
 
     def _index(self, key: str) -> None:
-        if old := self._named.pop(key, None):
-            self.naming[old].remove(key)
-            if not self.naming[old]:
-                del self.naming[old]
+        if old := self._volume_of.pop(key, None):
+            self.claims_of[old].remove(key)
+            if not self.claims_of[old]:
+                del self.claims_of[old]
         claim = self._claims.stored.get(key)
         if key in self.users and claim and claim.spec.volume_name:
-            self._named[key] = claim.spec.volume_name
-            self.naming.setdefault(claim.spec.volume_name, set()).add(key)
+            self._volume_of[key] = claim.spec.volume_name
+            self.claims_of.setdefault(claim.spec.volume_name, set()).add(key)
 
     def _attach(self, disk: Disk | None, row: int, change: int) -> None:
         if disk:

@@ -1,4 +1,4 @@
-"""The nodes that can reach a volume, a class or a pool of storage."""
+"""The nodes that can reach a volume, a StorageClass or a CSIStorageCapacity."""
 
 from collections.abc import Sequence
 
@@ -17,8 +17,8 @@ _ZONE_LABELS = {
 }
 
 
-class Reach:
-    """Keeps rows, not masks: every local volume has a selector of its own."""
+class Topology:
+    """Caches rows and not masks, because every local volume has a selector of its own."""
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
@@ -26,7 +26,7 @@ class Reach:
         self._epoch = nodes.epoch
 
     def rows(self, selector: NodeSelector | None) -> Rows:
-        """None selects every node, and a malformed term none."""
+        """The rows that `selector` matches. None matches all nodes; a malformed term, no node."""
         nodes = self._nodes
         if self._epoch != nodes.epoch:
             self._known, self._epoch = {}, nodes.epoch

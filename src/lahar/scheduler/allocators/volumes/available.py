@@ -1,4 +1,4 @@
-"""What a class has to give: volumes that exist, and capacity for new ones."""
+"""What a StorageClass can supply: unbound volumes, and capacity for new ones."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -10,28 +10,32 @@ from lahar.api.selectors import NodeSelector, NodeSelectorTerm
 from lahar.api.storage import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim
 from lahar.cluster.nodes.arrays import LARGEST, Amounts, Mask, Rows
 from lahar.cluster.state import Cluster
-from lahar.scheduler.allocators.volumes.reach import Reach
+from lahar.scheduler.allocators.volumes.topology import Topology
 
 NO_VOLUME = np.iinfo(np.intp).max
 _REMEMBERED_REQUESTS = 64
 
 
-class Shelf:
-    """One class's available volumes, smallest first. Those of equal affinity form a site."""
+class AvailableVolumes:
+    """One class's available volumes, smallest first. They are grouped by node affinity."""
 
     def __init__(
-        self, volumes: Iterable[PersistentVolume], taken: Collection[str], reach: Reach, rows: int
+        self,
+        volumes: Iterable[PersistentVolume],
+        taken: Collection[str],
+        topology: Topology,
+        rows: int,
     ) -> None:
         self.volumes = sorted(volumes, key=lambda volume: (volume.size, volume.key))
         self._index = {volume.key: index for index, volume in enumerate(self.volumes)}
         self._free = np.array([volume.key not in taken for volume in self.volumes], dtype=bool)
-        sites: dict[NodeSelector | None, int] = {}
+        groups: dict[NodeSelector | None, int] = {}
         affinities = (volume.spec.node_affinity.required for volume in self.volumes)
-        self._site_of = np.array(
-            [sites.setdefault(each, len(sites)) for each in affinities], np.intp
+        self._group_of = np.array(
+            [groups.setdefault(each, len(groups)) for each in affinities], np.intp
         )
-        self._sites = len(sites)
-        self._pairs = reach.pairs(list(sites))
+        self._groups = len(groups)
+        self._pairs = topology.pairs(list(groups))
         self._rows = rows
         self._suiting: dict[str, Mask] = {}
 
@@ -41,13 +45,13 @@ class Shelf:
 
     def pick(self, claim: PersistentVolumeClaim, earlier: Sequence[Rows]) -> Rows:
         """Each node's smallest volume for the claim, apart from the same pod's earlier picks."""
-        sites, rows = self._pairs
+        groups, rows = self._pairs
         left = self._free & self._suits(claim)
         best = np.full(self._rows, NO_VOLUME)
         for _ in range(len(earlier) + 1):
-            indexes, first = left.nonzero()[0], np.full(self._sites, NO_VOLUME)
-            np.minimum.at(first, self._site_of[indexes], indexes)
-            offered = first[sites]
+            indexes, first = left.nonzero()[0], np.full(self._groups, NO_VOLUME)
+            np.minimum.at(first, self._group_of[indexes], indexes)
+            offered = first[groups]
             for picks in earlier:
                 offered[offered == picks[rows]] = NO_VOLUME
             np.minimum.at(best, rows, offered)
@@ -63,10 +67,10 @@ class Shelf:
         return self._suiting[request]
 
 
-class Pools:
+class StorageCapacity:
     """The capacity that a CSI driver reports for one class."""
 
-    def __init__(self, cluster: Cluster, class_name: str, reach: Reach) -> None:
+    def __init__(self, cluster: Cluster, class_name: str, topology: Topology) -> None:
         selectors, sizes = [], []
         for pool in cluster.stored(CSIStorageCapacity).values():
             if pool.storage_class_name != class_name or pool.node_topology is None:
@@ -81,14 +85,14 @@ class Pools:
             selectors.append(NodeSelector((NodeSelectorTerm(labels),)) if labels else None)
             sizes.append((total, largest))
         self._total, self._largest = np.array(sizes, dtype=np.int64).reshape(-1, 2).T
-        self._pairs = reach.pairs(selectors)
+        self._pairs = topology.pairs(selectors)
         self._rows = cluster.nodes.size
 
-    def largest(self, promised: Mapping[int, int]) -> Amounts:
-        """The largest volume that each node can get, after the bytes `promised` by row."""
+    def largest(self, assumed: Mapping[int, int]) -> Amounts:
+        """The largest volume that each node can get, less the bytes in `assumed`, by row."""
         pools, rows = self._pairs
         by_row = np.zeros(self._rows)
-        by_row[list(promised)] = list(promised.values())
+        by_row[list(assumed)] = list(assumed.values())
         spent = np.bincount(pools, by_row[rows], len(self._total))
         left = np.where(spent > 0, np.minimum(self._largest, self._total - spent), self._largest)
         largest = np.full(self._rows, -1, dtype=np.int64)

@@ -1,4 +1,4 @@
-"""Claims that wait for their first consumer: where each can be met, and what is promised to it."""
+"""Delayed volume binding (`WaitForFirstConsumer`): where a claim can get a volume, and which."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -18,72 +18,79 @@ from lahar.cluster.model.peers import ByRow, bump
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import LARGEST, Mask, Rows
 from lahar.cluster.state import Cluster
+from lahar.scheduler.allocators.volumes.available import (
+    NO_VOLUME,
+    AvailableVolumes,
+    StorageCapacity,
+)
 from lahar.scheduler.allocators.volumes.claims import Claims
-from lahar.scheduler.allocators.volumes.reach import Reach
-from lahar.scheduler.allocators.volumes.stock import NO_VOLUME, Pools, Shelf
+from lahar.scheduler.allocators.volumes.topology import Topology
 
 _MANY_NODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
 
 
 @dataclass(slots=True, eq=False)
-class Promise:
+class Assumption:
+    """A choice for a claim that the API server does not show yet, as in kube-scheduler's cache."""
+
     claim: PersistentVolumeClaim
     row: int
     volume: str
     """Empty if one is to be provisioned for the node at `row`."""
     writers: int = 0
-    """While it is being written to the API server, no dry run can take it back."""
+    """How many pods are writing it to the API server. Until they finish, it cannot be dropped."""
 
 
 class Option(NamedTuple):
+    """The nodes on which one unbound claim can get a volume."""
+
     claim: PersistentVolumeClaim
     nodes: Mask
-    """Where it can be met."""
     reason: str
-    """Why not elsewhere."""
-    settled: bool = True
+    """Why the other nodes are rejected."""
+    decided: bool = True
     """Its volume or its node is decided already."""
     picks: Rows | None = None
-    """Each node's volume, by its place on the shelf."""
+    """For each node, the index in `AvailableVolumes.volumes` of the volume that it would get."""
 
 
-class LateBinder:
+class VolumeBinder:
     def __init__(
-        self, cluster: Cluster, claims: Claims, reach: Reach, in_use: Container[str]
+        self, cluster: Cluster, claims: Claims, topology: Topology, in_use: Container[str]
     ) -> None:
         """`in_use` has the keys of the claims whose pods are on nodes or have room kept."""
         self._in_use = in_use
-        self.promises: dict[str, Promise] = {}
+        self.assumed: dict[str, Assumption] = {}
         self.cluster = cluster
         self.claims = claims
-        self.reach = reach
-        self._taken: dict[str, Promise] = {}
+        self.topology = topology
+        self._taken: dict[str, Assumption] = {}
         self._provisioning: dict[str, ByRow] = defaultdict(dict)
-        """By class, the bytes promised on each node."""
-        self._filed: dict[str, PersistentVolume] = {}
+        """By StorageClass, the bytes that are to be provisioned for each node."""
+        self._known: dict[str, PersistentVolume] = {}
         self._available: dict[str, dict[str, PersistentVolume]] = defaultdict(dict)
-        self._set_aside: dict[str, dict[str, PersistentVolume]] = {}
-        """By the key of the claim that they name."""
-        self._shelves: dict[str, Shelf] = {}
-        self._pools: dict[str, tuple[int, Pools]] = {}
+        self._pre_bound: dict[str, dict[str, PersistentVolume]] = {}
+        """Volumes that have a `claimRef`, by the key of that claim."""
+        self._matchers: dict[str, AvailableVolumes] = {}
+        self._pools: dict[str, tuple[int, StorageCapacity]] = {}
         self._epoch = cluster.nodes.epoch
 
     def volume_changed(self, name: str) -> None:
-        if old := self._filed.pop(name, None):
+        if old := self._known.pop(name, None):
             self._available[old.class_name].pop(name, None)
             self._mark(old.class_name, name)
             if named := old.spec.claim_ref:
-                del self._set_aside[named.key][name]
-                if not self._set_aside[named.key]:
-                    del self._set_aside[named.key]
+                del self._pre_bound[named.key][name]
+                if not self._pre_bound[named.key]:
+                    del self._pre_bound[named.key]
         volume = self.claims.volumes.get(name)
         if volume:
-            self._filed[name] = volume
+            self._known[name] = volume
             if named := volume.spec.claim_ref:
-                self._set_aside.setdefault(named.key, {})[name] = volume
+                self._pre_bound.setdefault(named.key, {})[name] = volume
             elif volume.available:
                 self._available[volume.class_name][name] = volume
-                self._shelves.pop(volume.class_name, None)
+                self._matchers.pop(volume.class_name, None)
         if name in self._taken and not (volume and volume.available):
             self.drop(self._taken[name].claim.key)
 
@@ -93,20 +100,20 @@ class LateBinder:
             self.drop(key)
 
     def options(self, claims: Sequence[PersistentVolumeClaim]) -> Iterator[Option]:
-        """For one pod's claims. As in kube-scheduler, the smallest is matched first, and a
-        volume is provisioned only where none exists."""
+        """An option for each of one pod's claims. As in kube-scheduler, the smallest is matched
+        first, and a volume is provisioned only where none exists."""
         earlier: dict[str, list[Rows]] = defaultdict(list)
         for claim in sorted(claims, key=lambda claim: claim.size):
-            if option := self._settled(claim):
+            if option := self._decided(claim):
                 yield option
                 continue
             nodes, reason = self._provisionable(claim)
             picks = None
             if self._available.get(claim.class_name):
-                picks = self._shelf(claim.class_name).pick(claim, earlier[claim.class_name])
+                picks = self._matcher(claim.class_name).pick(claim, earlier[claim.class_name])
                 earlier[claim.class_name].append(picks)
                 nodes |= picks != NO_VOLUME
-            yield Option(claim, nodes, reason, settled=False, picks=picks)
+            yield Option(claim, nodes, reason, decided=False, picks=picks)
 
     def assume_for(self, task: Task, keys: Iterable[str], row: int) -> None:
         """Choose a volume, or provisioning on this node, for each undecided claim of a pod."""
@@ -114,59 +121,59 @@ class LateBinder:
             claims = [each for each in self.claims.usable(task, keys) if not each.bound]
         except InputError:
             return
-        for claim, nodes, _, settled, picks in list(self.options(claims)):
-            if settled or not nodes[row]:
+        for claim, nodes, _, decided, picks in list(self.options(claims)):
+            if decided or not nodes[row]:
                 continue
-            promise = self.promises[claim.key] = Promise(claim, row, "")
+            assumption = self.assumed[claim.key] = Assumption(claim, row, "")
             if picks is None or picks[row] == NO_VOLUME:
                 bump(self._provisioning[claim.class_name], row, claim.size)
             else:
-                promise.volume = self._shelf(claim.class_name).volumes[picks[row]].key
-                self._taken[promise.volume] = promise
-                self._mark(claim.class_name, promise.volume)
+                assumption.volume = self._matcher(claim.class_name).volumes[picks[row]].key
+                self._taken[assumption.volume] = assumption
+                self._mark(claim.class_name, assumption.volume)
 
     def drop(self, key: str) -> None:
-        if promise := self.promises.pop(key, None):
-            claim = promise.claim
-            if promise.volume:
-                del self._taken[promise.volume]
-                self._mark(claim.class_name, promise.volume)
+        if assumption := self.assumed.pop(key, None):
+            claim = assumption.claim
+            if assumption.volume:
+                del self._taken[assumption.volume]
+                self._mark(claim.class_name, assumption.volume)
             else:
-                bump(self._provisioning[claim.class_name], promise.row, -claim.size)
+                bump(self._provisioning[claim.class_name], assumption.row, -claim.size)
 
     def drop_if_unused(self, key: str) -> None:
-        promise = self.promises.get(key)
-        if promise and not promise.writers and key not in self._in_use:
+        assumption = self.assumed.get(key)
+        if assumption and not assumption.writers and key not in self._in_use:
             self.drop(key)
 
-    def set_aside_for(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
+    def pre_bound_to(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
         """The volume that names the claim, and that Kubernetes is about to bind to it."""
-        for volume in self._set_aside.get(claim.key, {}).values():
+        for volume in self._pre_bound.get(claim.key, {}).values():
             if volume.is_for(claim) and volume.holds(claim):
                 if volume.class_name == claim.class_name and not volume.metadata.deletion_timestamp:
                     return volume
         return None
 
-    def _settled(self, claim: PersistentVolumeClaim) -> Option | None:
-        nodes, promise = self.cluster.nodes, self.promises.get(claim.key)
-        volume = self.set_aside_for(claim)
-        if volume is None and promise:
-            volume = self.claims.volumes.get(promise.volume)
+    def _decided(self, claim: PersistentVolumeClaim) -> Option | None:
+        nodes, assumption = self.cluster.nodes, self.assumed.get(claim.key)
+        volume = self.pre_bound_to(claim)
+        if volume is None and assumption:
+            volume = self.claims.volumes.get(assumption.volume)
         if volume and not claim.selected_node:
             reason = f"out of reach of volume {volume.key}"
-            return Option(claim, self.reach.of_volume(volume), reason)
-        if promise and not _MANY_NODES.isdisjoint(claim.spec.access_modes):
+            return Option(claim, self.topology.of_volume(volume), reason)
+        if assumption and not _MANY_NODES.isdisjoint(claim.spec.access_modes):
             # Its reach is unknown until it exists, and the members are checked against it then.
             # Keeping them to one node meanwhile would keep a large gang waiting for ever.
-            allowed = self.reach.of_class(self.claims.classes[claim.class_name])
+            allowed = self.topology.of_class(self.claims.classes[claim.class_name])
             return Option(claim, allowed, _outside(claim))
-        name = claim.selected_node or (nodes.names[promise.row] if promise else "")
+        name = claim.selected_node or (nodes.names[assumption.row] if assumption else "")
         if not name:
             return None
         only = np.zeros(nodes.size, dtype=bool)
         if name in nodes.row_of:
             only[nodes.row_of[name]] = True
-        if not promise:
+        if not assumption:
             only &= self._provisionable(claim)[0]
         return Option(claim, only, f"claim {claim.key} is to be provisioned for node {name}")
 
@@ -176,34 +183,34 @@ class LateBinder:
         if not storage_class.provisions:
             nowhere = np.zeros(cluster.nodes.size, dtype=bool)
             return nowhere, f"no available volume for claim {claim.key}"
-        allowed = self.reach.of_class(storage_class)
+        allowed = self.topology.of_class(storage_class)
         driver = cluster.stored(CSIDriver).get(storage_class.provisioner)
         if not (driver and driver.spec.storage_capacity):
             return allowed, _outside(claim)
         self._check_epoch()
         revision = cluster.revisions[CSIStorageCapacity]
         if name not in self._pools or self._pools[name][0] != revision:
-            self._pools[name] = (revision, Pools(cluster, name, self.reach))
+            self._pools[name] = (revision, StorageCapacity(cluster, name, self.topology))
         allowed &= self._pools[name][1].largest(self._provisioning[name]) >= min(
             claim.size, LARGEST
         )
         return allowed, f"not enough storage of class {name} for claim {claim.key}"
 
-    def _shelf(self, name: str) -> Shelf:
+    def _matcher(self, name: str) -> AvailableVolumes:
         self._check_epoch()
-        if name not in self._shelves:
+        if name not in self._matchers:
             volumes, rows = self._available[name].values(), self.cluster.nodes.size
-            self._shelves[name] = Shelf(volumes, self._taken, self.reach, rows)
-        return self._shelves[name]
+            self._matchers[name] = AvailableVolumes(volumes, self._taken, self.topology, rows)
+        return self._matchers[name]
 
     def _mark(self, class_name: str, volume: str) -> None:
-        if class_name in self._shelves:
+        if class_name in self._matchers:
             free = volume in self._available[class_name] and volume not in self._taken
-            self._shelves[class_name].mark(volume, free=free)
+            self._matchers[class_name].mark(volume, free=free)
 
     def _check_epoch(self) -> None:
         if self._epoch != self.cluster.nodes.epoch:
-            self._shelves, self._pools, self._epoch = {}, {}, self.cluster.nodes.epoch
+            self._matchers, self._pools, self._epoch = {}, {}, self.cluster.nodes.epoch
 
 
 def _outside(claim: PersistentVolumeClaim) -> str:

@@ -1,4 +1,4 @@
-"""Sees one claim of a placed pod through to being bound within its node's reach."""
+"""Gets one claim of a placed pod bound to a volume that the pod's node can reach."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,13 +9,13 @@ from lahar.api.storage import (
     PersistentVolumeClaim,
 )
 from lahar.cluster.model.task import Assignment
-from lahar.scheduler.allocators.volumes.late import LateBinder, Promise
+from lahar.scheduler.allocators.volumes.binder import Assumption, VolumeBinder
 from lahar.scheduler.framework.precondition import Failed, Precondition, Subject, Unmet
 
 
 class ClaimBound(Precondition):
     def __init__(
-        self, binder: LateBinder, assignment: Assignment, key: str, keys: Sequence[str]
+        self, binder: VolumeBinder, assignment: Assignment, key: str, keys: Sequence[str]
     ) -> None:
         """`key` is one of the pod's claims, `keys`."""
         super().__init__(assignment)
@@ -24,7 +24,7 @@ class ClaimBound(Precondition):
         self._key = key
         self._uid = ""
         self._volume = ""
-        self._promise: Promise | None = None
+        self._assumption: Assumption | None = None
 
     def subjects(self) -> Iterator[Subject]:
         yield PersistentVolumeClaim, self._key
@@ -45,50 +45,50 @@ class ClaimBound(Precondition):
             volume = binder.claims.volumes.get(self._volume)
             if volume is None or not claim.bound:
                 return binding
-            if binder.reach.of_volume(volume)[self.assignment.row]:
+            if binder.topology.of_volume(volume)[self.assignment.row]:
                 return None
             return Failed(f"claim {key} got a volume that node {self._node} cannot reach", False)
         if not binder.claims.binds_late(claim):
             return binding
-        if volume := binder.set_aside_for(claim):
+        if volume := binder.pre_bound_to(claim):
             self._volume = volume.key
             return binding
         provisioning = Unmet(f"a volume is provisioned for claim {key}")
         if claim.selected_node:
             return provisioning
-        promise = self._promised()
-        if promise is None:
+        assumption = self._assume()
+        if assumption is None:
             return Failed(f"no volume is left for claim {key} on node {self._node}")
-        if promise.volume:
-            return self._bind(claim, promise.volume, binding)
+        if assumption.volume:
+            return self._bind(claim, assumption.volume, binding)
         if (
             self.changed
             and self.changed.metadata.resource_version != claim.metadata.resource_version
         ):
             # Removing the annotation is how a provisioner asks for another node.
             return Failed(f"no volume could be provisioned for claim {key} on node {self._node}")
-        marks = {SELECTED_NODE: binder.cluster.nodes.names[promise.row]}
+        marks = {SELECTED_NODE: binder.cluster.nodes.names[assumption.row]}
         return provisioning._replace(change=(claim, {"metadata": {"annotations": marks}}))
 
     def close(self) -> None:
-        if self._promise:
-            self._promise.writers -= 1
-            self._promise = None
+        if self._assumption:
+            self._assumption.writers -= 1
+            self._assumption = None
             self._binder.drop_if_unused(self._key)
 
     @property
     def _node(self) -> str:
         return self._binder.cluster.nodes.names[self.assignment.row]
 
-    def _promised(self) -> Promise | None:
-        if self._promise is None:
-            promises = self._binder.promises
-            if self._key not in promises:
+    def _assume(self) -> Assumption | None:
+        if self._assumption is None:
+            assumed = self._binder.assumed
+            if self._key not in assumed:
                 self._binder.assume_for(self.assignment.task, self._keys, self.assignment.row)
-            if self._key in promises:
-                self._promise = promises[self._key]
-                self._promise.writers += 1
-        return self._promise
+            if self._key in assumed:
+                self._assumption = assumed[self._key]
+                self._assumption.writers += 1
+        return self._assumption
 
     def _bind(self, claim: PersistentVolumeClaim, name: str, binding: Unmet) -> Unmet | Failed:
         """Name the claim in the volume; Kubernetes' volume controller does the rest."""

@@ -1,4 +1,4 @@
-"""The mix of pods that a cluster gets, and what it makes a node's free GPUs worth."""
+"""The types of pod that a cluster gets, and how useful a node's free GPUs are to them."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -20,11 +20,11 @@ from lahar.scheduler.rules.node_rules import selected
 CARD = 100
 """Amounts of GPU are in hundredths of a card."""
 
-_MOST_NEEDS = 512
+_MOST_TYPES = 512
 _HALF_LIFE = 20_000
 _MOST_POOLS = 32
 _SCARCITY = 0.5
-"""A need that few GPUs can meet weighs more, by this power of their rarity."""
+"""A type of pod that few GPUs can serve weighs more, by this power of their rarity."""
 
 
 class Pool(NamedTuple):
@@ -35,21 +35,21 @@ class Pool(NamedTuple):
     models: str
 
 
-class Need(NamedTuple):
+class PodType(NamedTuple):
     cpu: int
     ask: ContainerRequest | None
     pool: Pool
 
     @staticmethod
-    def of(shape: Shape, cards: CardRequest | None) -> "Need":
-        """A pod with several containers on GPUs is taken for its first."""
+    def of(shape: Shape, cards: CardRequest | None) -> "PodType":
+        """Of a pod with several containers on GPUs, only the first counts."""
         gpus = shape.request.get(GPU, 0)
         ask = (
             cards.containers[0] if cards else ContainerRequest(gpus, percent=CARD) if gpus else None
         )
         rules = NodeRules(shape.node_rules.selector, shape.node_rules.required)
         models = shape.annotations.get("nvidia.com/use-gputype", "").upper()
-        return Need(shape.request.get(CPU, 0), ask, Pool(bool(cards), rules, models))
+        return PodType(shape.request.get(CPU, 0), ask, Pool(bool(cards), rules, models))
 
 
 def share_of(ask: ContainerRequest, memory: Amounts) -> Amounts:
@@ -58,48 +58,50 @@ def share_of(ask: ContainerRequest, memory: Amounts) -> Amounts:
     return np.clip(part, max(ask.cores, 1), CARD + 1)
 
 
-class Mix:
-    """Counts of the commonest needs, in which older pods fade."""
+class WorkloadMix:
+    """Counts the commonest types of pod. All counts are halved now and then, to favour new pods."""
 
     def __init__(self) -> None:
-        self.counts: Counter[Need] = Counter()
+        self.counts: Counter[PodType] = Counter()
         self.seen = 0
 
-    def add(self, need: Need) -> None:
-        self.counts[need] += 1
+    def add(self, pod_type: PodType) -> None:
+        self.counts[pod_type] += 1
         self.seen += 1
-        if len(self.counts) > 2 * _MOST_NEEDS:
-            self.counts = Counter(dict(self.counts.most_common(_MOST_NEEDS)))
+        if len(self.counts) > 2 * _MOST_TYPES:
+            self.counts = Counter(dict(self.counts.most_common(_MOST_TYPES)))
         if self.seen % _HALF_LIFE == 0:
             self.counts = +Counter({each: n // 2 for each, n in self.counts.items()})
 
 
-class Worth:
+class ValueTables:
     """How much free GPU the next pod could be expected to use, as tables.
 
     Nodes that the same pods can use form a class. A table has a line for each class and each
-    level of free CPU, so judging a node takes one look-up a card however many needs there are.
+    level of free CPU, so judging a node takes one look-up a card however many types there are.
     """
 
-    def __init__(self, nodes: NodeTable, table: CardTable, counts: Counter[Need]) -> None:
+    def __init__(self, nodes: NodeTable, table: CardTable, counts: Counter[PodType]) -> None:
         table.grow(nodes.size)
         self.card_memory: Amounts = table.memory.max(axis=1, initial=1)
         carded = (table.slots > 0).sum(axis=1)
         gpus = np.where(carded > 0, carded, nodes.allocatable[GPU]) * nodes.present
         popular: Counter[Pool] = Counter()
-        for need, count in counts.items():
-            if need.ask:
-                popular[need.pool] += count
+        for pod_type, count in counts.items():
+            if pod_type.ask:
+                popular[pod_type.pool] += count
         pools = {
             pool: _nodes_of(nodes, table, pool) for pool, _ in popular.most_common(_MOST_POOLS)
         }
-        needs = [
-            (need, need.ask, n) for need, n in counts.items() if need.ask and need.pool in pools
+        types = [
+            (pod_type, pod_type.ask, n)
+            for pod_type, n in counts.items()
+            if pod_type.ask and pod_type.pool in pools
         ]
 
         traits = np.column_stack([self.card_memory, *pools.values()])
         _, first, classes = np.unique(traits, axis=0, return_index=True, return_inverse=True)
-        self._levels = np.array(sorted({0, *(need.cpu for need, _, _ in needs)}))
+        self._levels = np.array(sorted({0, *(pod_type.cpu for pod_type, _, _ in types)}))
         self._starts = classes.ravel() * len(self._levels) - 1
         self.most_idle = min(int(gpus.max(initial=0)), MOST_CARDS)
         free, idle = np.arange(CARD + 1), np.arange(self.most_idle + 1)
@@ -110,14 +112,14 @@ class Worth:
             for pool, mask in pools.items()
         }
         cpu = asked = 0.0
-        for need, ask, count in needs:
+        for pod_type, ask, count in types:
             share, level = (
                 share_of(ask, self.card_memory[first]),
-                self._levels.searchsorted(need.cpu),
+                self._levels.searchsorted(pod_type.cpu),
             )
-            weight = weights[need.pool] * (share <= CARD)
+            weight = weights[pod_type.pool] * (share <= CARD)
             if weight.any():
-                cpu += count * need.cpu
+                cpu += count * pod_type.cpu
                 asked += count * ask.cards * share[weight > 0].mean()
             if ask.cards == 1:
                 cards[:, level] += count * weight[:, None] * free * (free >= share[:, None])
@@ -125,9 +127,9 @@ class Worth:
                 sets[:, level] += count * weight[:, None] * idle * CARD * (idle >= ask.cards)
         total = max(counts.total(), 1)
         self.of_card: Scores = cards.cumsum(axis=1).reshape(-1, len(free)) / total
-        """By line and by what is free on one card: its worth to pods that take one card."""
+        """By line and by what is free on one card: its value to pods that take one card."""
         self.of_idle: Scores = sets.cumsum(axis=1).reshape(-1, len(idle)) / total
-        """By line and by the number of idle cards: their worth to pods that take several."""
+        """By line and by the number of idle cards: their value to pods that take several."""
         self.gpu_per_cpu = asked / cpu if cpu else np.inf
 
     def lines(self, rows: Rows, free_cpu: Amounts) -> Rows:
