@@ -5,6 +5,7 @@ import hashlib
 import shutil
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from lahar.sandbox.binaries import cache_directory
@@ -20,8 +21,7 @@ def cached(name, inputs, build):
     """
     folder = CACHE / name / _digest(inputs)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with (CACHE / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(name):
         if not folder.exists():
             unfinished = folder.with_name("unfinished")
             shutil.rmtree(unfinished, ignore_errors=True)
@@ -36,6 +36,15 @@ def cached(name, inputs, build):
         for stale in by_last_use[:-_VERSIONS_KEPT]:
             shutil.rmtree(stale)
     return folder
+
+
+@contextmanager
+def locked(name):
+    """Keep out every other thread and process that asks for this name."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def files_under(path):

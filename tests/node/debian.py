@@ -2,12 +2,10 @@
 
 import shlex
 import subprocess
-import threading
 from pathlib import Path
 
-from tests.node.cache import CACHE, cached
+from tests.node.cache import CACHE, cached, locked
 
-_APT = threading.Lock()
 _UNUSED = ("doc", "info", "lintian", "locale", "man")
 
 
@@ -24,7 +22,7 @@ def debian_root(name, packages):
         for merged in ("bin", "sbin", "lib", "lib64"):
             (folder / "usr" / merged).mkdir(parents=True)
             (folder / merged).symlink_to(f"usr/{merged}")
-        with _APT:
+        with locked("apt"):
             files = _download(packages)
         for package in files:
             _unpack(package, folder)
