@@ -107,6 +107,8 @@ class Shapes:
     def of(self, pod: Pod) -> Shape:
         spec, meta, status = pod.spec, pod.metadata, pod.status
         about_pods = spec.affinity or spec.topology_spread_constraints
+        plain = self._annotations.isdisjoint(meta.annotations)
+        annotations = None if plain else self._annotations_of(pod)
         claims = {}
         for inventory in self._naming_claims:
             if (request := inventory.request(pod)) is not None:
@@ -118,7 +120,7 @@ class Shapes:
                 (spec.topology_spread_constraints, spec.resource_claims),
                 about_pods and (meta.namespace, [meta.labels.get(k) for k in label_keys(spec)]),
                 bool(claims),
-                self._annotations.isdisjoint(meta.annotations) or self._annotations_of(pod),
+                annotations,
                 status.container_statuses and _resized(pod),
             )
         )
@@ -127,7 +129,7 @@ class Shapes:
             shape = self._known.get(signature)
             if shape is None:
                 shape = self._known[signature] = _shape_of(pod)
-                shape.annotations = self._annotations_of(pod)
+                shape.annotations = annotations or {}
                 self._read_requests(shape, pod, {})
             self._last = (signature, shape)
         if not claims:

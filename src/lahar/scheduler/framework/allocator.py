@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from lahar.api.writes import Bind
 from lahar.cluster.model.inventory import Grant, Grants, Inventory, Request
@@ -74,4 +74,4 @@ AnyAllocator = Allocator[Any, Any]
 
 def allocators_of(task: Task) -> Collection[AnyAllocator]:
     """The allocators that the task has a request for."""
-    return cast("Collection[AnyAllocator]", task.shape.requests)
+    return task.shape.requests  # type: ignore[return-value]
