@@ -6,8 +6,10 @@ from itertools import combinations
 import pytest
 
 from lahar.api.core import ConfigMap
+from lahar.api.errors import InputError
 from lahar.api.pod import Pod
 from lahar.scheduler.allocators.registry import ALLOCATORS
+from lahar.scheduler.framework.allocator import Allocator
 from lahar.scheduler.framework.config import parse_config
 from lahar.scheduler.framework.precondition import Precondition, Unmet
 from tests.builders import NEVER, cluster, config, gang, job, manifest, node, pod
@@ -107,6 +109,45 @@ def test_grants_outlive_a(change):
 
     assert sim.started("wide") == NEVER
     assert sorted(lanes for _, lanes in given(sim).values()) == [[0], [1], [2]]
+
+
+class Labels(Allocator):
+    """Tags a pod's lanes with a label of the pod's own, as NUMA would follow a device."""
+
+    names_claims = True
+
+    def request(self, pod):
+        if pod.metadata.labels.get("tag") == "bad":
+            raise InputError("the tag is bad")
+        return pod.metadata.labels.get("tag")
+
+    def choose(self, task, row, earlier, prefer):
+        return f"{self.request_of(task)}@{self.cluster.inventory(Lanes).grant_in(earlier).start}"
+
+    def prebind(self, assignment, bind, now):
+        bind.annotations["tagged"] = self.grant_in(assignment.grants)
+        return ()
+
+    def recover(self, task, row):
+        return task.pod.metadata.annotations["tagged"]
+
+    def filter(self, task):
+        return ()
+
+    def count(self, task, row, grant, sign):
+        pass
+
+
+def test_an_allocator_sees_each_pods_own_request_and_the_grants_before_its_own(request):
+    ALLOCATORS.append(Labels)
+    request.addfinalizer(lambda: ALLOCATORS.remove(Labels))
+    sim = cluster(bus("n1", 4))
+
+    for tag in ("x", "bad", "y"):
+        sim.start(pod(tag, cpu=1, labels={"tag": tag}, annotations={WANTED: "2"}))
+
+    assert [sim.get(Pod, tag).metadata.annotations["tagged"] for tag in "xy"] == ["x@0", "y@2"]
+    assert "the tag is bad" in sim.reason("bad")
 
 
 def test_a_pod_that_asks_for_nothing_costs_one_question_for_its_shape(monkeypatch):

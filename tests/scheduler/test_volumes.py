@@ -366,3 +366,20 @@ def test_an_extra_pod_is_not_held_back_by_the_claims_of_the_pods_before_it():
         until=10,
     )
     assert [sim.node(f"member-{i}") for i in range(4)] == ["small", None, None, "large"]
+
+
+def test_storage_that_is_being_provisioned_stays_counted_across_a_new_configuration():
+    storage = [storage_class("lvm", takes="60s"), capacity_driver()]
+    sim = cluster(
+        node("n1"),
+        [*storage, capacity("pool", "lvm", "15Gi", {HOST: "n1"})],
+        [claim(name, "lvm") for name in "ab"],
+        pod("first", cpu=1, volumes=mounts("a")),
+    ).run(10)
+
+    sim.scheduler.configure(parse_config(PREEMPT))
+    sim.submit(pod("second", cpu=1, volumes=mounts("b"))).run(20)
+    assert not sim.get(PersistentVolumeClaim, "b").selected_node
+
+    sim.run(200)
+    assert (sim.started("first"), sim.running("second")) == (60, 0)

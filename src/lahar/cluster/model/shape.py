@@ -1,6 +1,6 @@
 """Shapes: what pods need from a node. Pods with equal needs share one, and are filtered once."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -86,18 +86,18 @@ class Shapes:
     """Gives equal pods the same Shape, for as long as one of them exists."""
 
     def __init__(self) -> None:
-        self._known: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
+        self._known: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
         self._last = (b"", Shape())
         self._encode = msgspec.msgpack.Encoder().encode
         self._inventories: list[AnyInventory] = []
         self._naming_claims: list[AnyInventory] = []
+        self._others: list[AnyInventory] = []
         self._annotations = frozenset(_SCORING_ANNOTATIONS)
 
     def add_inventory(self, inventory: AnyInventory) -> None:
         self._inventories.append(inventory)
         self._annotations = self._annotations.union(inventory.annotations)
-        if inventory.names_claims:
-            self._naming_claims.append(inventory)
+        (self._naming_claims if inventory.names_claims else self._others).append(inventory)
 
     def update_charges(self) -> None:
         """For an inventory to call when the least charge for a request may have changed."""
@@ -109,17 +109,14 @@ class Shapes:
         about_pods = spec.affinity or spec.topology_spread_constraints
         plain = self._annotations.isdisjoint(meta.annotations)
         annotations = None if plain else self._annotations_of(pod)
-        claims = {}
-        for inventory in self._naming_claims:
-            if (request := inventory.request(pod)) is not None:
-                claims[inventory] = request
+        claims, fault = _requests(pod, self._naming_claims)
         signature = self._encode(
             (
                 (spec.containers, spec.init_containers, spec.resources, spec.overhead),
                 (spec.node_selector, spec.affinity, spec.tolerations, spec.host_network),
                 (spec.topology_spread_constraints, spec.resource_claims),
                 about_pods and (meta.namespace, [meta.labels.get(k) for k in label_keys(spec)]),
-                bool(claims),
+                fault or (claims and [each in claims for each in self._naming_claims]),
                 annotations,
                 status.container_statuses and _resized(pod),
             )
@@ -130,37 +127,39 @@ class Shapes:
             if shape is None:
                 shape = self._known[signature] = _shape_of(pod)
                 shape.annotations = annotations or {}
-                self._read_requests(shape, pod, {})
+                requests, other_fault = _requests(pod, self._others)
+                shape.fault = shape.fault or other_fault or fault
+                if requests:
+                    self._set_requests(shape, requests)
             self._last = (signature, shape)
         if not claims:
             return self._last[1]
-        common = self._last[1]
-        signature += self._encode([claims.get(each) for each in self._naming_claims])
-        shape = self._known.get(signature)
+        common, key = self._last[1], (signature, *claims.values())
+        shape = self._known.get(key)
         if shape is None:
-            shape = self._known[signature] = replace(common, common=common)
-            self._read_requests(shape, pod, claims)
+            shape = self._known[key] = replace(common, common=common)
+            self._set_requests(shape, common.requests | claims)
         return shape
 
-    def _read_requests(self, shape: Shape, pod: Pod, claims: dict[AnyInventory, Any]) -> None:
-        shape.requests = {}
-        for inventory in self._inventories:
-            if inventory.names_claims:
-                request = claims.get(inventory)
-            elif shape.common:
-                request = shape.common.requests.get(inventory)
-            else:
-                try:
-                    request = inventory.request(pod)
-                except InputError as error:
-                    request, shape.fault = None, shape.fault or str(error)
-            if request is not None:
-                shape.requests[inventory] = request
+    def _set_requests(self, shape: Shape, requests: dict[AnyInventory, Any]) -> None:
+        shape.requests = {each: requests[each] for each in self._inventories if each in requests}
         shape.charge = shape.charge_with([(each, None) for each in shape.requests])
 
     def _annotations_of(self, pod: Pod) -> dict[str, str]:
         given = pod.metadata.annotations
         return {key: given[key] for key in sorted(self._annotations.intersection(given))}
+
+
+def _requests(pod: Pod, inventories: list[AnyInventory]) -> tuple[dict[AnyInventory, Any], str]:
+    """The pod's requests for these inventories; or else none, and what is wrong with one."""
+    requests = {}
+    try:
+        for inventory in inventories:
+            if (request := inventory.request(pod)) is not None:
+                requests[inventory] = request
+    except InputError as error:
+        return {}, str(error)
+    return requests, ""
 
 
 def _resized(pod: Pod) -> object:
@@ -185,6 +184,7 @@ def _shape_of(pod: Pod) -> Shape:
             for name in NOT_ON_NODES:
                 request.pop(name, None)
             shape.request = {name: min(value, LARGEST) for name, value in request.items()}
+            shape.charge = shape.request
             shape.footprint = shape.request | {PODS: 1}
             nominal = pod_requests(spec, pod.status, _NOMINAL)
             extra = {name: nominal.get(name, 0) - request.get(name, 0) for name in _NOMINAL}

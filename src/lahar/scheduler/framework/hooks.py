@@ -96,7 +96,7 @@ class Admission:
     needs_new_nodes: bool = False
     """No present node can take it, so refusals that more nodes would change do not count."""
     yielding: dict[Queue, Resources] = field(default_factory=dict)
-    """Allocated to work that has to give way to it; by queue, descendants included."""
+    """By queue, descendants included: what is allocated, but that it may count as free."""
 
 
 class Vote(NamedTuple):

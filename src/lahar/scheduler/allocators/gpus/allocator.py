@@ -6,7 +6,7 @@ import numpy as np
 
 from lahar.api import keys
 from lahar.api.core import Node
-from lahar.api.errors import InputError
+from lahar.api.errors import InputError, at
 from lahar.api.pod import Pod
 from lahar.api.quantity import GPU, VGPU_MEMORY, VGPU_NUMBER, Resources
 from lahar.api.writes import Bind
@@ -56,7 +56,8 @@ class Gpus(Allocator[CardRequest, Shares], ReportsGpus):
         self._limits_queues = bool(policy.quotas)
 
     def request(self, pod: Pod) -> CardRequest | None:
-        return cards.card_request(pod.spec)
+        with at("resources"):
+            return cards.card_request(pod.spec)
 
     def warning(self, request: CardRequest) -> str:
         return _NO_VGPU_NUMBER if request.lacks_number else ""
