@@ -34,6 +34,8 @@ CARD_SELECTORS = (
 )
 GPU_COUNT = "nvidia.com/gpu.count"
 
+_RESOURCES = {GPU_MEMORY, GPU_NUMBER, VGPU_NUMBER, VGPU_MEMORY, VGPU_PERCENTAGE}
+
 MOST_CARDS = 128
 ALL_CORES = 100
 Sharing = Literal["gpu-memory", "gpu-number", "vgpu"]
@@ -186,6 +188,8 @@ def card_request(spec: PodSpec) -> CardRequest | None:
     # Sidecars come first, as the kubelet asks the device plugin for their cards first.
     sidecars = (each for each in spec.init_containers if each.restart_policy == "Always")
     limits = [container_limits(container) for container in (*sidecars, *spec.containers)]
+    if not spec.init_containers and all(map(_RESOURCES.isdisjoint, limits)):
+        return None
     wanting = [
         each
         for each in limits
