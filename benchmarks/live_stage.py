@@ -108,7 +108,7 @@ class Stage:
             if now > best:
                 best, progressed = now, time.monotonic()
             if not self._child.running or time.monotonic() - progressed > self._patience:
-                raise BenchmarkError(f"only {now} of {wanted} {what}. {self._child.last_words()}")
+                raise BenchmarkError(f"only {now} of {wanted} {what}. {self._child.log_tail()}")
             await asyncio.sleep(0.1)
 
     async def until_told(self, pods: int, groups: int) -> None:

@@ -117,7 +117,7 @@ DENIED = {
     ),
     "policies[0].exitCode: 0 is not a failure": job(policies=[RESTART | {"exitCode": 0}]),
     "duplicate exitCode '3'": job(policies=[RESTART | {"exitCode": 3}] * 2),
-    "'*' cannot stand beside": job(policies=[RESTART | {"events": ["*", "PodFailed"]}]),
+    "'*' cannot be combined": job(policies=[RESTART | {"events": ["*", "PodFailed"]}]),
     "event: 'OutOfSync' is not one of": job(task(policies=[RESTART | {"event": "OutOfSync"}])),
     "action: 'Retry' is not one of": job(policies=[{"event": "PodFailed", "action": "Retry"}]),
     "policies[0].timeout: 'soon'": job(policies=[RESTART | {"event": "*", "timeout": "soon"}]),

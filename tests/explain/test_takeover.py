@@ -9,7 +9,7 @@ from lahar.api.meta import timestamp
 from lahar.api.pod import Pod
 from lahar.sim.explain.takeover import SHORTEST_LOOK, intentions
 from lahar.sim.inputs.files import Inputs, Setting
-from lahar.sim.inputs.live_objects import WHOLE_KINDS, inputs_from
+from lahar.sim.inputs.live_objects import KINDS_WITH_TEMPLATES, inputs_from
 from lahar.sim.inputs.snapshot import header, redact
 from tests.builders import (
     Cluster,
@@ -44,7 +44,9 @@ def arriving(sim, *objects):
 def dry_run(sim, conf):
     """From the objects as a watch decodes them."""
     kinds = ((type(entry.obj), entry.manifest) for entry in stored(sim))
-    objects = [decode_as(WHOLE_KINDS.get(kind, kind), manifest) for kind, manifest in kinds]
+    objects = [
+        decode_as(KINDS_WITH_TEMPLATES.get(kind, kind), manifest) for kind, manifest in kinds
+    ]
     inputs = inputs_from(objects, ["volcano"], sim.unix_now)
     return intentions(inputs, Setting(conf, "config"), sim.unix_now)
 

@@ -41,10 +41,10 @@ class AuditedLink(FaultyLink):
         self._trial, self._turns, self._sights = trial, 0, {}
         super().__init__(*arguments, **options)
 
-    def turn(self, now):
+    def step(self, now):
         self._turns = self._turns + 1 if now == self.now else 0
         require(self._turns < _MOST_TURNS, f"{type(self.decider).__name__} spins")
-        return super().turn(now)
+        return super().step(now)
 
     def crash(self, outage=0):
         super().crash(outage)

@@ -80,7 +80,7 @@ class FaultyLink(Link):
     def rouse(self):
         self.wake_at = self._step_at = -math.inf
 
-    def turn(self, now):
+    def step(self, now):
         self.now, writes = now, []
         self._arrive(now)
         self.deliver(now)

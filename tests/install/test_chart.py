@@ -13,7 +13,7 @@ from lahar.api.crds import crds
 from lahar.api.kinds import group_of
 from lahar.api.meta import Resource
 from lahar.controllers.manager import Controllers
-from lahar.kube.certificates import CONFIGURATIONS, CertificateKeeper
+from lahar.kube.certificates import CONFIGURATIONS, CertificateRotator
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import ACTIONS, DEFAULT_CONFIG, parse_config
 from lahar.scheduler.framework.registry import plugin_names
@@ -118,7 +118,7 @@ def test_helm_installs_upgrades_and_removes_it_and_leaves_volcanos_things_alone(
     assert "PodSecurity" not in helm("install", "lahar", CHART, *connection).stderr
     # An upgrade must not undo what Lahar has written into the chart's objects.
     cluster.call(
-        CertificateKeeper(cluster.client, NAMESPACE, "lahar-webhook").reconcile(datetime.now(UTC))
+        CertificateRotator(cluster.client, NAMESPACE, "lahar-webhook").reconcile(datetime.now(UTC))
     )
     secret = cluster.get(Secret, "lahar-webhook", NAMESPACE)["data"]
     helm("upgrade", "lahar", CHART, "--set=schedulerNames={a,b}", *connection)

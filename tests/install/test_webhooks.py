@@ -15,7 +15,7 @@ from lahar.api.core import Secret
 from lahar.api.scheduling import Queue
 from lahar.daemon.settings import WebhookSettings
 from lahar.daemon.webhook import WebhookServer
-from lahar.kube.certificates import CONFIGURATIONS, CertificateKeeper
+from lahar.kube.certificates import CONFIGURATIONS, CertificateRotator
 from lahar.kube.client import connect
 from lahar.kube.transport import ApiError
 from lahar.sandbox.process import free_port
@@ -160,7 +160,7 @@ def test_a_bad_request_is_refused_and_the_next_is_served(cluster, webhooks):
 
 
 def test_replicas_share_a_certificate_and_stay_trusted_through_its_renewal(cluster, release):
-    first, second = (CertificateKeeper(cluster.client, NAMESPACE, NAME) for _ in range(2))
+    first, second = (CertificateRotator(cluster.client, NAMESPACE, NAME) for _ in range(2))
     ports = {first: release.port, second: free_port()}
 
     async def serve(keeper):

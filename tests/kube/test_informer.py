@@ -131,7 +131,7 @@ def test_kinds_catch_up_on_only_a_few_new_connections_at_a_time(cluster):
         async with connect(proxy.kubeconfig) as client, asyncio.TaskGroup() as tasks:
             cache = Cache(client, Scheduler.watches)
             running = tasks.create_task(cache.run())
-            await cache.until_synced()
+            await cache.wait_for_sync()
             await cache.catch_up()
             running.cancel()
 

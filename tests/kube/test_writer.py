@@ -119,7 +119,7 @@ def test_trailing_writes_wait_for_urgent_ones_and_sources_take_turns(cluster, mo
 
 
 def test_events_arrive_even_while_urgent_writes_are_stuck(cluster, monkeypatch):
-    monkeypatch.setattr(writer, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(writer, "_MAX_TRAILING_DELAY", 0.2)
     proxy = Proxy(cluster)
 
     async def hang(request):

@@ -58,7 +58,7 @@ def test_the_table_sets_the_figures_side_by_side(contest):
         "nvidia.com/gpu 88.9% 100.0%",
         "queue default 1h30m 0s",
         "over 8 GPUs 3h 0s",
-        "Fate changes for 2 of 3",
+        "Results differ for 2 of 3",
         "urgent default 16 waits 3h, ends at 5h starts at once, ends at 2h",
     ):
         assert line in lines
@@ -71,7 +71,7 @@ def test_a_job_that_starts_under_only_one_comes_first(contest):
 def test_a_configuration_does_not_differ_from_itself(files):
     files("a.conf", PREEMPTING)
 
-    assert "Every job fares the same." in lahar("compare a.conf a.conf", EXAMPLE)
+    assert "No job's result differs." in lahar("compare a.conf a.conf", EXAMPLE)
 
 
 def test_jobs_with_made_up_names_are_recognised_in_every_run(contest, files):

@@ -4,7 +4,7 @@ import pytest
 
 from lahar.api.pod import Pod
 from lahar.sim.explain.verdicts import judge_pods
-from lahar.sim.simulation import as_they_stand
+from lahar.sim.simulation import initial_state
 from tests.builders import cluster, inputs_of, manifest, node, pod, simulate
 from tests.storage import HOST, ZONE, bound, csi_node, mounts
 
@@ -21,7 +21,7 @@ WEB_ON_N1 = pod("web", node="n1", cpu=3, labels={"app": "web", "version": "1"}, 
 
 def verdicts(*objects):
     """Of pod `p`, by the first letter for each node in turn."""
-    judged = judge_pods(*as_they_stand(inputs_of(*objects))[:3])["default/p"]
+    judged = judge_pods(*initial_state(inputs_of(*objects))[:3])["default/p"]
     return "".join(each.verdict[0] for each in judged.values())
 
 

@@ -6,7 +6,7 @@ from lahar.api.documents import parse_documents
 from lahar.api.kinds import decode
 from lahar.api.pod import Pod
 from lahar.sim.inputs.files import Inputs
-from lahar.sim.simulation import as_they_stand
+from lahar.sim.simulation import initial_state
 from tests.builders import Cluster, inputs_of, job, manifest, node, pod, priority_class, workload
 
 SANDBOXED = {"key": "sandbox", "operator": "Exists", "effect": "NoSchedule"}
@@ -38,7 +38,7 @@ def test_pods_get_the_same_defaults(cluster):
 
     printed = cluster.kubectl("get", "pods", "-o", "json").stdout
     real = [decode(item) for item in msgspec.json.decode(printed)["items"]]
-    simulated = [obj for obj in as_they_stand(inputs_of(objects)).objects if isinstance(obj, Pod)]
+    simulated = [obj for obj in initial_state(inputs_of(objects)).objects if isinstance(obj, Pod)]
     assert {p.key: essence(p) for p in simulated} == {p.key: essence(p) for p in real}
 
 

@@ -9,7 +9,7 @@ from lahar.api.core import Node
 from lahar.api.errors import InputError
 from lahar.api.pod import Pod
 from lahar.sim.inputs.files import MAX_BYTES, read_objects, read_setting
-from lahar.sim.simulation import as_they_stand
+from lahar.sim.simulation import initial_state
 from tests.builders import (
     config,
     inputs_of,
@@ -97,7 +97,7 @@ def test_an_error_names_file_line_object_and_field(tmp_path, bad, message):
     file = tmp_path / "in.yaml"
     file.write_text(f"{json.dumps(node('fine'))}\n---\n{yaml.dump(bad)}")
     with pytest.raises(InputError) as error:
-        as_they_stand(read_objects([file]))
+        initial_state(read_objects([file]))
     assert str(error.value).startswith(f"{file}:3: ")
     assert message.replace("default/", "") in str(error.value).replace("default/", "")
 
@@ -149,7 +149,7 @@ def test_objects_as_they_stand_have_defaults_and_nothing_has_run():
     usual = priority_class("usual", 7, globalDefault=True, preemptionPolicy="Never")
     inputs = inputs_of(small, pod("p", cpu=1, runtimeClassName="kata"), job("j"), runtime, usual)
 
-    objects = as_they_stand(inputs).objects
+    objects = initial_state(inputs).objects
 
     [spec] = [obj.spec for obj in objects if isinstance(obj, Pod)]
     assert (spec.node_name, spec.priority, spec.preemption_policy) == ("", 7, "Never")

@@ -69,7 +69,7 @@ def test_a_run_with_no_set_end_gives_recurring_work_a_day():
 
 def test_deciders_that_never_settle_are_an_error():
     class Restless(Link):
-        def turn(self, now):
+        def step(self, now):
             self.deliver(now)
             for entry in self._store.entries()[:1]:
                 version = entry.obj.metadata.resource_version

@@ -1,4 +1,4 @@
-"""Compares two manifests by meaning, since clients respell what they read and write back."""
+"""Compares two manifests by meaning, as clients rewrite quantities, durations and defaults."""
 
 from contextlib import suppress
 

@@ -35,6 +35,7 @@ def quoted(text: str) -> str:
 
 
 def read(path: str, data: object, shape: type[T]) -> T:
+    """Convert `data` to the type `shape`, or deny it with the path of the bad field."""
     try:
         return msgspec.convert(data, shape)
     except msgspec.ValidationError as error:
@@ -73,7 +74,7 @@ def dns_name(path: str, name: str, longest: int = 253) -> None:
 
 
 def object_name(path: str, name: str) -> None:
-    """A name that an object can have, or a qualified name, which is what Volcano asks for."""
+    """Accept a DNS subdomain or, as Volcano does, a qualified name."""
     if not name:
         deny(path, "is empty")
     if not _is_label_key(name):
@@ -128,7 +129,7 @@ def lahar_annotations(path: str, metadata: ObjectMeta) -> None:
 
 
 def acyclic(path: str, what: str, needs: Mapping[str, Collection[str]]) -> None:
-    """`needs` gives, for every name, the names it waits for."""
+    """Deny unknown names and cycles in `needs`, which maps each name to its dependencies."""
     for name, others in needs.items():
         for other in others:
             if other not in needs:
@@ -149,6 +150,6 @@ def _is_label_key(key: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _resembles_time_limit(key: str) -> bool:
-    # Other keys pass, so that an object marked by a newer Lahar is still admitted.
+    # Other keys pass, so that an object annotated by a newer Lahar is still admitted.
     name, known = key.partition("/")[2], TIME_LIMIT.partition("/")[2]
     return bool(get_close_matches(name.lower(), [known], cutoff=0.8))

@@ -16,12 +16,12 @@ from lahar.api.templates import MAX_REPLICAS, task_minimum
 MAX_TASKS = 2000
 _MAX_RETRY = 3
 _NUMA_POLICIES = ("", "none", "best-effort", "restricted", "single-numa-node")
-_LEADERS = {"mpi": "master", "ray": "head"}
+_REQUIRED_TASKS = {"mpi": "master", "ray": "head"}
 """The plugins that cannot work without a certain task, and the flag that names it."""
 
 
 def default_spec(manifest: Manifest, spec: JobSpec, scheduler_name: str) -> Manifest:
-    """`manifest`, which decodes to `spec`, with what was left out filled in."""
+    """Return the Job spec `manifest` with defaults filled in. `spec` is its decoded form."""
     tasks = [
         _default_task(raw, task, index)
         for index, (raw, task) in enumerate(zip(manifest.get("tasks", ()), spec.tasks, strict=True))
@@ -85,15 +85,15 @@ def check_names(path: str, name: str, spec: JobSpec) -> None:
     if hosts:
         fields.dns_label(f"{path}: the svc plugin's Service", name)
     for task in spec.tasks:
-        # Every index must fit only where the name also serves as a host name.
+        # The highest index must fit only if the pod's name is also its host name.
         pod = f"{name}-{task.name}-{max(task.replicas - 1, 0) if hosts else 0}"
         if len(pod) > 63:
             deny(path, f"pod name {quoted(pod)} would have {len(pod)} characters; the limit is 63")
 
 
 def check_update(job: Job, spec: Manifest, old_spec: Manifest) -> None:
-    """Both specs have their defaults."""
-    if changed := first_change("spec", _fixed_part(old_spec), _fixed_part(spec)):
+    """Deny a change to an immutable field. Both specs must have their defaults."""
+    if changed := first_change("spec", _immutable_part(old_spec), _immutable_part(spec)):
         deny(
             changed,
             "cannot be changed; an update may only set minAvailable, priorityClassName, "
@@ -102,7 +102,7 @@ def check_update(job: Job, spec: Manifest, old_spec: Manifest) -> None:
     _check_sizes("spec", job.spec)
 
 
-def _fixed_part(spec: Manifest) -> Manifest:
+def _immutable_part(spec: Manifest) -> Manifest:
     return spec | {
         "minAvailable": None,
         "priorityClassName": None,
@@ -175,7 +175,7 @@ def _check_whole_cpus(path: str, pod: PodSpec) -> None:
 def _check_plugins(path: str, spec: JobSpec) -> None:
     for name, arguments in spec.plugins.items():
         fields.one_of(path, name, JOB_PLUGINS)
-        if flag := _LEADERS.get(name):
+        if flag := _REQUIRED_TASKS.get(name):
             leader = read_flags(name, arguments)[0][flag]
             if all(task.name != leader for task in spec.tasks):
                 deny(f"{path}.{name}", f"there is no task {quoted(leader)}; name one with --{flag}")

@@ -19,8 +19,8 @@ def check_template(path: str, manifest: Manifest) -> PodSpec:
         _container(f"{path}.containers[{index}]", container)
     for index, container in enumerate(spec.init_containers):
         _container(f"{path}.initContainers[{index}]", container)
-    everyone = spec.containers + spec.init_containers
-    fields.distinct(path, "container name", (container.name for container in everyone))
+    containers = spec.containers + spec.init_containers
+    fields.distinct(path, "container name", (container.name for container in containers))
     fields.distinct(f"{path}.volumes", "volume name", (volume.name for volume in spec.volumes))
     _resources(f"{path}.resources", spec.resources)
     fields.resources(f"{path}.overhead", spec.overhead or {})

@@ -32,4 +32,4 @@ def check_policies(path: str, policies: tuple[Policy, ...]) -> None:
     fields.distinct(path, "event", all_events)
     fields.distinct(path, "exitCode", (str(each.exit_code) for each in policies if each.exit_code))
     if "*" in all_events and len(all_events) > 1:
-        deny(path, "event '*' cannot stand beside other events")
+        deny(path, "event '*' cannot be combined with other events")

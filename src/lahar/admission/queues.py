@@ -1,4 +1,4 @@
-"""Rules for queues and their tree, and for the work that is submitted to them."""
+"""Validates Queues and their hierarchy, and that a queue can take new jobs."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -67,7 +67,10 @@ def check_deletion(name: str, queues: Queues, *, only_idle: bool) -> None:
 def check_queue(
     queue: Queue, old: Queue | None, queues: Queues, *, max_depth: int, protect_root: bool
 ) -> None:
-    """An update answers only for what it changes, so a queue from before a rule stays editable."""
+    """Validate a new or updated queue.
+
+    An update is checked only on what it changes, so a queue that predates a rule stays editable.
+    """
     name, spec = queue.metadata.name, queue.spec
     fields.within("spec.weight", spec.weight, 1, 65535)
     fields.within("spec.priority", spec.priority)
@@ -90,7 +93,7 @@ def check_queue(
         tree = _Tree({**queues, name: queue})
         if moved:
             _check_position(queue, tree, max_depth)
-        _check_relatives(queue, tree)
+        _check_against_tree(queue, tree)
 
 
 class _Tree:
@@ -103,14 +106,14 @@ class _Tree:
             self.children.setdefault(_parent(queue), []).append(queue)
 
     def ancestors(self, queue: Queue) -> Iterator[Queue]:
-        """Nearest first, without the root."""
+        """Yield the queue's ancestors, nearest first, without the root."""
         seen = {ROOT_QUEUE}
         while (name := _parent(queue)) in self.queues and name not in seen:
             seen.add(name)
             queue = self.queues[name]
             yield queue
 
-    def generations(self, queue: Queue) -> Iterator[list[Queue]]:
+    def descendant_levels(self, queue: Queue) -> Iterator[list[Queue]]:
         level = [queue]
         while level := [
             child
@@ -156,16 +159,16 @@ def _check_position(queue: Queue, tree: _Tree, max_depth: int) -> None:
     above = list(tree.ancestors(queue))
     if any(each is queue for each in above):
         deny("spec.parent", f"{quoted(parent)} would make the queue its own ancestor")
-    depth = len(above) + 1 + sum(1 for _ in tree.generations(queue))
+    depth = len(above) + 1 + sum(1 for _ in tree.descendant_levels(queue))
     if depth > max_depth:
         deny("spec.parent", f"the tree would be {depth} queues deep, and the limit is {max_depth}")
     if above and len(tree.children[parent]) == 1 and _is_busy(above[0]):
         deny("spec.parent", f"queue {quoted(parent)} has pods, so it cannot become a parent yet")
 
 
-def _check_relatives(queue: Queue, tree: _Tree) -> None:
+def _check_against_tree(queue: Queue, tree: _Tree) -> None:
     above = list(tree.ancestors(queue))
-    family = [queue, *(each for level in tree.generations(queue) for each in level)]
+    family = [queue, *(each for level in tree.descendant_levels(queue) for each in level)]
     for ancestor in above:
         _check_capabilities(ancestor, family)
     _check_capabilities(queue, family[1:])

@@ -1,4 +1,4 @@
-"""Admission: the defaults and the verdict that the webhooks and the simulator share."""
+"""The entry points of admission, which the webhooks and the simulator share."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class Settings:
     delete_only_idle_queues: bool = False
 
 
-_USUAL = Settings()
+_DEFAULT_SETTINGS = Settings()
 
 
 def admit(
@@ -34,9 +34,9 @@ def admit(
     manifest: Manifest,
     old: Manifest | None,
     queues: Queues,
-    settings: Settings = _USUAL,
+    settings: Settings = _DEFAULT_SETTINGS,
 ) -> Manifest:
-    """`manifest` with its defaults, or InputError. `old` is what it replaces."""
+    """Return `manifest` with its defaults, or raise InputError. `old` is None on creation."""
     if kind not in KINDS:
         return manifest
     manifest = with_defaults(kind, manifest, old, settings)
@@ -53,23 +53,29 @@ def admit(
         return manifest
     if old is None or _annotations(old) != obj.metadata.annotations:
         fields.lahar_annotations("metadata", obj.metadata)
-    # An object that got in some other way must still be free to lose a finalizer or gain a label.
+    # An invalid object that bypassed admission must still be able to lose a finalizer.
     if old is None or old.get("spec") != manifest.get("spec"):
         _check_spec(obj, manifest, old, queues, settings)
     return manifest
 
 
 def admit_deletion(
-    kind: type[Object], name: str, queues: Queues, settings: Settings = _USUAL
+    kind: type[Object], name: str, queues: Queues, settings: Settings = _DEFAULT_SETTINGS
 ) -> None:
     if kind is Queue:
         queue_rules.check_deletion(name, queues, only_idle=settings.delete_only_idle_queues)
 
 
 def with_defaults(
-    kind: type[Object], manifest: Manifest, old: Manifest | None, settings: Settings = _USUAL
+    kind: type[Object],
+    manifest: Manifest,
+    old: Manifest | None,
+    settings: Settings = _DEFAULT_SETTINGS,
 ) -> Manifest:
-    """An update gets them too, because applying a Job's file again replaces its whole task list."""
+    """Return `manifest` with its defaults.
+
+    An update gets them too, because applying a Job's file again replaces its whole task list.
+    """
     if kind not in DEFAULTED_KINDS or (old is not None and old.get("spec") == manifest.get("spec")):
         return manifest
     if kind is Queue:
@@ -99,16 +105,16 @@ def _check_spec(
         case JobFlow():
             _check_job_flow(obj)
         case JobTemplate():
-            _check_held_spec("spec", obj.spec, settings)
+            _check_template_spec("spec", obj.spec, settings)
 
 
 def _check_job(job: Job, queues: Queues) -> None:
     # Only a simulation can begin with a Job that has a status: it was read from a live cluster,
-    # where it has had its claims named and may have outlasted its queue's opening.
-    underway = bool(job.status.state.phase)
-    jobs.check_spec("spec", job.spec, generated_claims=underway)
+    # where its claims have been named and its queue may since have closed.
+    started = bool(job.status.state.phase)
+    jobs.check_spec("spec", job.spec, generated_claims=started)
     jobs.check_names("metadata.name", job.metadata.name, job.spec)
-    if not underway:
+    if not started:
         queue_rules.check_open("spec.queue", job.spec.queue, queues)
         queue_rules.check_leaf("spec.queue", job.spec.queue, queues)
 
@@ -124,7 +130,7 @@ def _check_cron_job(cron_job: CronJob, settings: Settings) -> None:
     fields.within("spec.failedJobsHistoryLimit", spec.failed_jobs_history_limit)
     path = "spec.jobTemplate.metadata"
     fields.lahar_annotations(path, fields.read(path, spec.job_template.metadata, ObjectMeta))
-    job_spec = _check_held_spec("spec.jobTemplate.spec", spec.job_template.spec, settings)
+    job_spec = _check_template_spec("spec.jobTemplate.spec", spec.job_template.spec, settings)
     # Its Jobs are named after the minute, which has eight digits until the year 2160.
     jobs.check_names("metadata.name", f"{cron_job.metadata.name}-00000000", job_spec)
 
@@ -140,8 +146,8 @@ def _check_job_flow(job_flow: JobFlow) -> None:
     fields.acyclic("spec.flows", "flow", needs)
 
 
-def _check_held_spec(path: str, manifest: Manifest, settings: Settings) -> JobSpec:
-    """Say now what would otherwise be said of every Job made from it, to nobody."""
+def _check_template_spec(path: str, manifest: Manifest, settings: Settings) -> JobSpec:
+    """Validate a Job spec in a template now. Nobody would see its Jobs being denied later."""
     spec = fields.read(path, _job_spec(path, manifest, settings), JobSpec)
     jobs.check_spec(path, spec)
     return spec

@@ -1,1 +1,1 @@
-"""Typed Kubernetes and Volcano objects, and the writes that deciders ask for."""
+"""Typed Kubernetes and Volcano objects, their rules, and the writes that can be made to them."""

@@ -8,7 +8,7 @@ from lahar.api.scheduling import NetworkTopology
 OVER_QUOTA = "ResourceQuotaExceeded"
 NO_PRIORITY_CLASS = "PriorityClassNotFound"
 FAILED_CREATE = "FailedCreate"
-OBSTACLES = (OVER_QUOTA, NO_PRIORITY_CLASS, FAILED_CREATE)
+BLOCKED_REASONS = (OVER_QUOTA, NO_PRIORITY_CLASS, FAILED_CREATE)
 """The values of `status.state.reason` while pods that a Job needs cannot be created."""
 
 
@@ -75,7 +75,7 @@ class JobState(Model, frozen=True):
     @property
     def blocked(self) -> bool:
         """Whether pods that the Job needs cannot be created. `message` says why."""
-        return self.reason in OBSTACLES
+        return self.reason in BLOCKED_REASONS
 
 
 class JobCondition(Model, frozen=True):

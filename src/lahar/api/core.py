@@ -52,7 +52,7 @@ class ConfigMap(Object, frozen=True):
 
 
 class Secret(Object, frozen=True):
-    """Its data is left undeclared, so that no key is ever held or logged."""
+    """Its data is not decoded, so that no key is ever held or logged."""
 
     resource = Resource("v1", "Secret", "secrets", status_subresource=False)
 

@@ -1,6 +1,6 @@
 """The CustomResourceDefinitions, generated from the API types.
 
-They take all that Volcano's take, so either set can replace the other on a live cluster.
+They accept all that Volcano's accept, so either set can replace the other on a live cluster.
 """
 
 from typing import NamedTuple
@@ -10,21 +10,21 @@ from lahar.api.bus import Command
 from lahar.api.meta import Manifest, Object, ObjectMeta
 from lahar.api.pod import PodTemplate
 from lahar.api.quantity import Quantity
-from lahar.api.schema import Amendments, schema_of
+from lahar.api.schema import Overrides, schema_of
 
 _COUNT: Manifest = {"minimum": 0}
 _POSITIVE: Manifest = {"minimum": 1}
 _TEXT = schema_of(str, {})
 _NUMBER = schema_of(int, {})
-_ANYTHING = schema_of(Manifest, {})
+_FREE_FORM = schema_of(Manifest, {})
 _RESOURCES = schema_of(dict[str, Quantity], {})
 
 
-def _choice(default: str, *others: str) -> Manifest:
+def _enum(default: str, *others: str) -> Manifest:
     return {"default": default, "enum": [default, *others]}
 
 
-def _record(**properties: Manifest) -> Manifest:
+def _object(**properties: Manifest) -> Manifest:
     return {"type": "object", "properties": properties}
 
 
@@ -32,9 +32,9 @@ def _list(items: Manifest) -> Manifest:
     return {"type": "array", "items": items}
 
 
-def _amendments() -> Amendments:
-    """Defaults and bounds, and the fields of Volcano's that Lahar stores without reading."""
-    amendments: dict[type, dict[str, Manifest]] = {
+def _overrides() -> Overrides:
+    """Return defaults, bounds, and the fields of Volcano's that Lahar stores without reading."""
+    overrides: dict[type, dict[str, Manifest]] = {
         batch.JobSpec: {
             "queue": {"default": scheduling.DEFAULT_QUEUE},
             "maxRetry": _COUNT | {"default": 3},
@@ -53,7 +53,7 @@ def _amendments() -> Amendments:
             "partitionSize": _POSITIVE,
             "minPartitions": _COUNT | {"default": 0},
         },
-        scheduling.NetworkTopology: {"mode": _choice("hard", "soft"), "highestTierAllowed": _COUNT},
+        scheduling.NetworkTopology: {"mode": _enum("hard", "soft"), "highestTierAllowed": _COUNT},
         scheduling.PodGroupSpec: {
             "queue": {"default": scheduling.DEFAULT_QUEUE},
             "minMember": _COUNT,
@@ -65,22 +65,22 @@ def _amendments() -> Amendments:
         scheduling.QueueSpec: {
             "weight": _POSITIVE | {"maximum": 65535, "default": 1},
             "priority": _COUNT,
-            "dequeueStrategy": _choice("traverse", "fifo"),
+            "dequeueStrategy": _enum("traverse", "fifo"),
             "type": _TEXT,
-            "extendClusters": _list(_record(name=_TEXT, weight=_NUMBER, capacity=_RESOURCES)),
+            "extendClusters": _list(_object(name=_TEXT, weight=_NUMBER, capacity=_RESOURCES)),
         },
         scheduling.QueueStatus: {
-            "reservation": _record(nodes=_list(_TEXT), resource=_RESOURCES),
+            "reservation": _object(nodes=_list(_TEXT), resource=_RESOURCES),
             **dict.fromkeys(("pending", "inqueue", "running", "unknown", "completed"), _NUMBER),
         },
         scheduling.Member: {"type": {"enum": ["Node", "HyperNode"]}},
         scheduling.HyperNodeSpec: {"tier": _COUNT},
         scheduling.HyperNodeStatus: {
             "nodeCount": {"format": "int64"},
-            "conditions": _list(_ANYTHING),
+            "conditions": _list(_FREE_FORM),
         },
         cron.CronJobSpec: {
-            "concurrencyPolicy": _choice("Allow", "Forbid", "Replace"),
+            "concurrencyPolicy": _enum("Allow", "Forbid", "Replace"),
             "suspend": {"default": False},
             "startingDeadlineSeconds": _COUNT | {"format": "int64"},
             "successfulJobsHistoryLimit": _COUNT | {"default": 3},
@@ -88,13 +88,13 @@ def _amendments() -> Amendments:
         },
         cron.ObjectReference: {"resourceVersion": _TEXT, "fieldPath": _TEXT},
         flow.JobFlowSpec: {"jobRetainPolicy": {"enum": ["retain", "delete"]}},
-        flow.JobFlow: {"status": _ANYTHING | _record(state=_record(phase=_TEXT))},
+        flow.JobFlow: {"status": _FREE_FORM | _object(state=_object(phase=_TEXT))},
     }
-    # These are held as plain data, to be copied into Jobs, and are typed here as what they become.
-    job_spec = schema_of(batch.JobSpec, amendments)
-    amendments[cron.JobTemplateSpec] = {"metadata": schema_of(ObjectMeta, {}), "spec": job_spec}
-    amendments[flow.JobTemplate] = {"spec": job_spec}
-    return amendments
+    # The API types keep these as plain data to copy into Jobs. The schema types them as a Job's.
+    job_spec = schema_of(batch.JobSpec, overrides)
+    overrides[cron.JobTemplateSpec] = {"metadata": schema_of(ObjectMeta, {}), "spec": job_spec}
+    overrides[flow.JobTemplate] = {"spec": job_spec}
+    return overrides
 
 
 class _Column(NamedTuple):
@@ -113,7 +113,7 @@ class _Definition(NamedTuple):
 
 _AGE = _Column("Age", ".metadata.creationTimestamp", "date")
 
-# Scripts cut these tables by position, so Volcano's columns come first and in its order.
+# Scripts parse these tables by position, so Volcano's columns come first and in its order.
 _DEFINITIONS = (
     _Definition(
         batch.Job,
@@ -190,14 +190,14 @@ _DEFINITIONS = (
 
 
 def crds() -> list[Manifest]:
-    amendments = _amendments()
-    return [_crd(definition, amendments) for definition in _DEFINITIONS]
+    overrides = _overrides()
+    return [_crd(definition, overrides) for definition in _DEFINITIONS]
 
 
-def _crd(definition: _Definition, amendments: Amendments) -> Manifest:
+def _crd(definition: _Definition, overrides: Overrides) -> Manifest:
     resource = definition.kind.resource
     group, version = resource.api_version.split("/")
-    schema = schema_of(definition.kind, amendments)
+    schema = schema_of(definition.kind, overrides)
     schema["description"] = definition.description
     schema["properties"] |= {"apiVersion": _TEXT, "kind": _TEXT, "metadata": {"type": "object"}}
     columns = [

@@ -1,4 +1,4 @@
-"""Disruptions: pods that were ended by the cluster, and not by their own work.
+"""Tells why a pod was disrupted: ended by the cluster, as by a drain, and not by its own work.
 
 The Job controller keeps a Job's latest disruptions as JSON under one key of
 `status.controlledResources`. The format is stored in clusters, so fields may be added but never
@@ -10,7 +10,7 @@ from enum import StrEnum
 import msgspec
 
 from lahar.api.batch import Job
-from lahar.api.meta import Model, seconds
+from lahar.api.meta import Manifest, Model, seconds
 from lahar.api.pod import Pod
 
 DISRUPTIONS = "lahar.dev/disruptions"
@@ -31,7 +31,7 @@ class Cause(StrEnum):
 BY_KUBELET = (Cause.REJECTED, Cause.EVICTED, Cause.NODE_SHUTDOWN, Cause.NODE_REBOOTED)
 """These leave a finished pod behind. With the other causes, the pod is deleted."""
 
-_WORDS: dict[str, str] = {
+_DESCRIPTIONS: dict[str, str] = {
     Cause.PREEMPTED: "was evicted from node {} by the scheduler",
     Cause.DRAINED: "was drained from node {}",
     Cause.TAINTED: "was evicted by a NoExecute taint on node {}",
@@ -65,17 +65,17 @@ class Disruption(Model, frozen=True):
     """A `Cause`, or one that a later release has added."""
     time: float
     until: float
-    """When the pause ends, and the Job's pods are created again. Both are Unix seconds."""
+    """When the backoff ends and the Job's pods are created again. Both times are Unix seconds."""
     reason: str = ""
-    """The kubelet's own word for it, such as `OutOfcpu`."""
+    """The pod's `status.reason`, such as `OutOfcpu`."""
     streak: int = 0
-    """How many pauses in a row the Job has had, this one included."""
+    """How many backoffs in a row the Job has had, this one included."""
 
     def describe(self) -> str:
-        """Such as "pod a-w-0 was rejected by the kubelet of node n1 (OutOfcpu)"."""
-        words = _WORDS.get(self.cause, "was disrupted on node {}").format(self.node)
-        telling = self.reason and self.reason != self.cause
-        return f"pod {self.pod} {words}" + (f" ({self.reason})" if telling else "")
+        """Return a clause such as "pod a-w-0 was drained from node n1"."""
+        text = _DESCRIPTIONS.get(self.cause, "was disrupted on node {}").format(self.node)
+        informative = self.reason and self.reason != self.cause
+        return f"pod {self.pod} {text}" + (f" ({self.reason})" if informative else "")
 
 
 class _Stored(Model, frozen=True):
@@ -100,7 +100,7 @@ def encode_disruptions(disruptions: tuple[Disruption, ...]) -> str:
 
 
 def disruption_of(pod: Pod) -> Disruption | None:
-    """What the pod itself shows of a disruption. Only its Job knows of any pause."""
+    """Return the disruption that the pod's own status shows, if any. It has no backoff."""
     cause = cause_of(pod)
     if cause is None:
         return None
@@ -110,6 +110,17 @@ def disruption_of(pod: Pod) -> Disruption | None:
     return Disruption(meta.name, pod.spec.node_name, cause, time, time, reason)
 
 
+def disruption_target(reason: str, message: str, stamp: str) -> Manifest:
+    """Return a pod's DisruptionTarget condition, with `stamp` as its time."""
+    return {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": reason,
+        "message": message,
+        "lastTransitionTime": stamp,
+    }
+
+
 def cause_of(pod: Pod) -> Cause | None:
     """Why a finished or terminating pod was disrupted, or None if it was not."""
     if not (pod.finished or pod.terminating):
@@ -117,17 +128,17 @@ def cause_of(pod: Pod) -> Cause | None:
     status = pod.status
     if pod.finished and status.reason in _BY_REASON:
         return _BY_REASON[status.reason]
-    mark = status.condition("DisruptionTarget")
-    # A drain also marks pods that had ended before it came.
+    condition = status.condition("DisruptionTarget")
+    # A drain also sets the condition on pods that had already finished.
     if (
-        mark
-        and mark.status == "True"
-        and not _ended_before(pod, seconds(mark.last_transition_time))
+        condition
+        and condition.status == "True"
+        and not _ended_before(pod, seconds(condition.last_transition_time))
     ):
-        if mark.reason == "TerminationByKubelet":
+        if condition.reason == "TerminationByKubelet":
             return Cause.EVICTED if pod.finished else None
-        cause = _BY_CONDITION.get(mark.reason, Cause.PREEMPTED)
-        # A mark may be left by an eviction that never went through.
+        cause = _BY_CONDITION.get(condition.reason, Cause.PREEMPTED)
+        # The condition may be left by an eviction that never went through.
         if pod.terminating or cause is Cause.NODE_LOST:
             return cause
     if status.phase != "Failed":
@@ -141,7 +152,7 @@ def cause_of(pod: Pod) -> Cause | None:
 def _ended_before(pod: Pod, moment: float) -> bool:
     if not pod.finished or pod.finished_at is None:
         return False
-    # An eviction that is sent again moves the mark's time, so the deletion is the better witness.
+    # A repeated eviction moves the condition's time, so the deletion's time is more reliable.
     meta = pod.metadata
     if grace := meta.deletion_grace_period_seconds:
         moment = min(moment, seconds(meta.deletion_timestamp) - grace)
@@ -151,7 +162,7 @@ def _ended_before(pod: Pod, moment: float) -> bool:
 
 
 def _lost_containers(pod: Pod) -> bool:
-    """Whether it has a container whose end neither the runtime nor the kubelet saw."""
+    """Return True if a container vanished with no recorded exit, as in a reboot."""
     # A pod that is deleted before it starts gets the second reason too.
     earlier = 0 < pod.status.observed_generation < pod.metadata.generation
     reasons = (

@@ -11,7 +11,7 @@ _LONGEST = 2**63 / 1e9  # Go's own limit, about 292 years
 
 
 def parse_duration(text: str) -> float:
-    """Seconds in `text`. Beyond Go's units, `d` means 24 hours."""
+    """Return the seconds in a Go duration. Unlike Go, it also takes `d` for 24 hours."""
     if not _DURATION.fullmatch(text.strip()):
         raise InputError(f"{text[:60]!r} is not a duration such as 90s, 10m or 1h30m")
     total = float(sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text)))
@@ -21,7 +21,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """`seconds` for people, in its two largest units."""
+    """Format a duration in its two largest units, such as `2d3h`."""
     minutes, second = divmod(round(seconds), 60)
     hours, minute = divmod(minutes, 60)
     day, hour = divmod(hours, 24)

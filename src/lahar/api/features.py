@@ -1,4 +1,4 @@
-"""What a scheduler configuration must turn on before certain fields of a manifest count."""
+"""Scheduler features that a manifest's fields depend on, and that the configuration turns on."""
 
 from enum import Enum
 

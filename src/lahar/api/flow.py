@@ -38,5 +38,5 @@ class JobTemplateStatus(Model, frozen=True):
 class JobTemplate(Object, frozen=True):
     resource = Resource(_FLOW, "JobTemplate", "jobtemplates")
     spec: Manifest = {}
-    """A Job's spec, kept whole because Jobs are made from it."""
+    """A Job's spec, kept as plain data because Jobs are copied from it."""
     status: JobTemplateStatus = JobTemplateStatus()

@@ -1,4 +1,4 @@
-"""The kinds that Lahar knows, and the way from a manifest to a typed object."""
+"""The kinds that Lahar knows, and the decoding of manifests into typed objects."""
 
 from typing import TypeVar
 
@@ -30,7 +30,7 @@ def find_kind(api_version: str, kind: str) -> type[Object] | None:
 
 
 def decode(manifest: Manifest) -> Object:
-    """The typed form of a manifest that names its own `apiVersion` and `kind`."""
+    """Decode a manifest into the type that its `apiVersion` and `kind` name."""
     api_version, name = str(manifest.get("apiVersion")), str(manifest.get("kind"))
     kind = find_kind(api_version, name)
     if kind is None:

@@ -1,4 +1,4 @@
-"""A queue's limits for each value of a node label, which it carries in annotations."""
+"""Parses the annotations that limit a queue for each value of a node label."""
 
 import json
 from collections.abc import Mapping
@@ -10,41 +10,44 @@ from lahar.api import keys
 from lahar.api.errors import InputError, at
 from lahar.api.quantity import Quantity, Resources, parse_resources
 
-Shaped = TypeVar("Shaped")
+T = TypeVar("T")
 ByValue = dict[str, Resources]
 
 OTHER_VALUES = "*"
-"""Stands for each value that is not listed. No label can have it as its value."""
-MOST_LABELS = 16
+"""The wildcard for every value that is not listed. It is not a valid label value."""
+MAX_LABELS = 16
 
 
 def label_limits(annotations: Mapping[str, str]) -> dict[str, ByValue]:
-    """By label, then by value."""
+    """Return the limits in the capability-by-node-label annotation, by label and then value."""
     form = '{"LABEL": {"VALUE": {"RESOURCE": AMOUNT}}}'
     with at(keys.CAPABILITY_BY_LABEL):
         text = annotations.get(keys.CAPABILITY_BY_LABEL, "")
         given = _read(text, dict[str, dict[str, dict[str, Quantity]]], form)
-        if len(given) > MOST_LABELS:
-            raise InputError(f"{len(given)} labels are more than the limit of {MOST_LABELS}")
+        if len(given) > MAX_LABELS:
+            raise InputError(f"{len(given)} labels are more than the limit of {MAX_LABELS}")
         return {label: _amounts(by_value) for label, by_value in given.items()}
 
 
 def nodegroup_limits(annotations: Mapping[str, str]) -> ByValue:
+    """Return the limits in Volcano's nodegroup-resource-limits annotation, by node group."""
     with at(keys.NODEGROUP_LIMITS):
         text = annotations.get(keys.NODEGROUP_LIMITS, "")
         form = '{"GROUP": {"RESOURCE": AMOUNT}}'
         return _amounts(_read(text, dict[str, dict[str, Quantity]], form))
 
 
-def _read(text: str, shape: type[Shaped], form: str) -> Shaped:
+def _read(text: str, shape: type[T], form: str) -> T:
     try:
-        return msgspec.convert(json.loads(text.strip() or "{}", object_pairs_hook=_once), shape)
+        return msgspec.convert(
+            json.loads(text.strip() or "{}", object_pairs_hook=_unique_keys), shape
+        )
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise InputError(f"expected JSON of the form {form}: {error}") from None
 
 
-def _once(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """A repeated key would silently drop a limit."""
+def _unique_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Build a JSON object, refusing a repeated key, which would silently drop a limit."""
     mapping: dict[str, object] = {}
     for key, value in pairs:
         if key in mapping:

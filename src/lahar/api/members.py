@@ -1,4 +1,4 @@
-"""Which nodes or HyperNodes a HyperNode's member selector takes in."""
+"""Evaluates the member selectors of a HyperNode."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,11 +9,11 @@ from lahar.api.scheduling import MemberSelector
 from lahar.api.selectors import matches
 
 Matcher = Callable[[str, Mapping[str, str]], bool]
-"""Takes a name and labels."""
+"""Takes the name and labels of a node or HyperNode, and returns True if it is a member."""
 
 
 def member_matcher(selector: MemberSelector) -> Matcher:
-    """As in Go, a pattern may match anywhere in the name, and takes time linear in it."""
+    """Compile `selector`. As in Go, a pattern may match anywhere in the name, in linear time."""
     if exact := selector.exact_match:
         return lambda name, labels: name == exact.name
     if selector.regex_match:

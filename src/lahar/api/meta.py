@@ -13,14 +13,14 @@ Manifest = dict[str, Any]
 """An object, or part of one, as plain JSON data with every field kept."""
 
 Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-"""As wide as the API server's own, and so safe to add to a float."""
+"""An integer in the API server's range, so that adding it to a float cannot overflow."""
 
 LATEST = 253402300799
 """The end of the year 9999, the last second that RFC 3339 can write."""
 
 
 class Model(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
-    pass
+    """The base of all API types: immutable, with camelCase field names in JSON."""
 
 
 class OwnerReference(Model, frozen=True):
@@ -56,7 +56,7 @@ class ObjectMeta(Model, frozen=True):
 
 
 class Resource(NamedTuple):
-    """Where the API server keeps one kind of object."""
+    """The group, version, kind and plural name under which the API server serves a kind."""
 
     api_version: str
     kind: str
@@ -66,7 +66,7 @@ class Resource(NamedTuple):
 
 
 class Object(Model, frozen=True):
-    """An API object. Its class stands for its kind."""
+    """An API object. Each kind is a subclass, and code passes the class to mean the kind."""
 
     resource: ClassVar[Resource]
     metadata: ObjectMeta = ObjectMeta()
@@ -82,7 +82,7 @@ class Object(Model, frozen=True):
 
 
 class Ref(NamedTuple):
-    """Names an object. A write that gives a `uid` is refused by a namesake with another."""
+    """A reference to an object. With a `uid`, a write fails if the object has been recreated."""
 
     kind: type[Object]
     namespace: str
@@ -104,5 +104,5 @@ def seconds(moment: datetime | None, default: float = 0.0) -> float:
 
 
 def timestamp(now: float) -> str:
-    """Unix seconds in RFC 3339, brought within the years 1970 to 9999."""
+    """Format Unix seconds in RFC 3339, clamped to the years 1970 to 9999."""
     return datetime.fromtimestamp(min(max(now, 0), LATEST), UTC).isoformat().replace("+00:00", "Z")

@@ -46,7 +46,7 @@ JOB_PLUGINS: dict[str, Flags] = {
         "ssh-port": 22,
     },
 }
-"""Each plugin's flags with their defaults, in the order that the plugins work on a pod."""
+"""Each plugin's flags with their defaults, in the order in which the plugins edit a pod."""
 
 _IMPLIED = {"tensorflow": ("svc",), "mpi": ("svc", "ssh"), "pytorch": ("svc",), "ray": ("svc",)}
 _BOOLEANS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
@@ -54,14 +54,14 @@ _FLAG = re.compile(r"--?([A-Za-z][\w-]{0,60})(?:=(.*))?", re.ASCII | re.DOTALL)
 
 
 def with_implied(plugins: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
-    """`plugins`, and those that they cannot work without."""
+    """Return `plugins` plus those that they depend on, such as svc for pytorch."""
     return {needed: () for name in plugins for needed in _IMPLIED.get(name, ())} | dict(plugins)
 
 
 def read_flags(plugin: str, arguments: Sequence[str]) -> tuple[Flags, list[str]]:
-    """A known plugin's flags, in Go's syntax, and a message for each argument that is no use.
+    """Parse a known plugin's arguments as Go flags. Return the flags and a list of errors.
 
-    The messages never quote a value, which may be a private key.
+    The errors never quote a value, which may be a private key.
     """
     flags = dict(JOB_PLUGINS[plugin])
     problems = []

@@ -182,7 +182,7 @@ class Pod(Object, frozen=True):
 
     @property
     def released(self) -> bool:
-        """Whether it holds no room: it has finished, or only a finalizer keeps it from going."""
+        """Whether it uses no node resources: it has finished, or only a finalizer keeps it."""
         meta = self.metadata
         forced = self.terminating and not meta.deletion_grace_period_seconds
         return self.finished or (forced and bool(meta.finalizers))
@@ -198,7 +198,7 @@ class Pod(Object, frozen=True):
 
     @property
     def claim_templates(self) -> dict[str, ClaimTemplate]:
-        """Of its generic ephemeral volumes, by the key of the claim that each becomes."""
+        """The templates of its generic ephemeral volumes, by the key of the resulting claim."""
         return {
             f"{self.key}-{volume.name}": volume.ephemeral.volume_claim_template
             for volume in self.spec.volumes

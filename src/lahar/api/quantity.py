@@ -46,7 +46,7 @@ def parse_quantity(quantity: Quantity) -> Fraction:
 
 @lru_cache(maxsize=16384)
 def amount(resource: str, quantity: Quantity) -> int:
-    """`quantity` in the unit that Lahar counts `resource` in."""
+    """Return `quantity` as an integer: millicores for CPU, else whole units, rounded up."""
     with at(resource):
         value = parse_quantity(quantity)
         if value < 0:
@@ -59,7 +59,7 @@ def parse_resources(quantities: Mapping[str, Quantity]) -> Resources:
 
 
 def format_amount(resource: str, value: int) -> str:
-    """The shortest usual quantity that is exactly `value`."""
+    """Format `value` as the shortest usual quantity that is exact, such as `16Gi`."""
     if _is_cpu(resource):
         return f"{value}m" if value % 1000 else str(value // 1000)
     in_bytes = resource.removeprefix("requests.").removeprefix("limits.")

@@ -11,7 +11,10 @@ _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 
 
 def pod_usage(spec: PodSpec) -> Resources:
-    """By the keys of a quota's `hard`. An extended resource counts only as `requests.NAME`."""
+    """Return what the pod is charged, under the keys that a quota's `hard` uses.
+
+    An extended resource counts only as `requests.NAME`.
+    """
     usage = {PODS: 1, "count/pods": 1}
     for resource, value in pod_requests(spec).items():
         usage[f"requests.{resource}"] = value
@@ -24,6 +27,7 @@ def pod_usage(spec: PodSpec) -> Resources:
 
 
 def in_scope(quota: ResourceQuota, spec: PodSpec) -> bool:
+    """Return True if the pod matches all of the quota's scopes."""
     terms = (quota.spec.scope_selector or {}).get("matchExpressions") or ()
     scopes = [Requirement(name, "Exists") for name in quota.spec.scopes]
     scopes += (
@@ -47,11 +51,11 @@ def _matches(scope: Requirement, spec: PodSpec) -> bool:
         case "PriorityClass":
             return scope.operator in _OPERATORS and scope.accepts(spec.priority_class_name or None)
         case "CrossNamespacePodAffinity":
-            return _looks_across_namespaces(spec)
+            return _has_cross_namespace_affinity(spec)
     return False
 
 
-def _looks_across_namespaces(spec: PodSpec) -> bool:
+def _has_cross_namespace_affinity(spec: PodSpec) -> bool:
     if spec.affinity is None:
         return False
     return any(

@@ -1,4 +1,4 @@
-"""What a pod asks of its node, by Kubernetes' rules."""
+"""A pod's effective resource requests and limits, by Kubernetes' rules."""
 
 from collections.abc import Callable
 
@@ -11,12 +11,12 @@ _NOTHING = ResourceRequirements()
 def pod_requests(
     spec: PodSpec, status: PodStatus | None = None, unset: Resources | None = None
 ) -> Resources:
-    """The effective request, without zeros and without the pod slot.
+    """Return the pod's effective requests, without zeros and without the resource `pods`.
 
-    A limit with no request counts as the request, so a template gives the same answer as the
-    pod that the API server makes of it. With `status`, a container being resized counts at the
-    largest of its wanted, allocated and actual size. `unset` stands in where a container names no
-    amount.
+    A limit with no request counts as the request, so a template gives the same answer as the pod
+    that the API server makes of it. With `status`, a container being resized counts at the largest
+    of its desired, allocated and actual size. `unset` has the defaults for resources that a
+    container does not name.
     """
     statuses = (*status.container_statuses, *status.init_container_statuses) if status else ()
     actual = {each.name: each for each in statuses if each.resources or each.allocated_resources}
@@ -67,7 +67,7 @@ def _declared(container: Container) -> Resources:
 
 
 def _over_containers(spec: PodSpec, of: Callable[[Container], Resources]) -> Resources:
-    """The most that is in use at once: sidecars run beside everything that starts after them."""
+    """Return the peak of `of` over the pod's life. Sidecars run beside all later containers."""
     running: Resources = {}
     peak: Resources = {}
     for container in spec.init_containers:

@@ -22,12 +22,12 @@ _DESCRIPTORS = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
-_LONGEST = 1000
+_MAX_LENGTH = 1000
 
 
 class Schedule(Protocol):
     def around(self, since: float, now: float) -> tuple[float | None, float | None]:
-        """The latest run after `since` that is due by `now`, and the first one still to come."""
+        """Return the latest run after `since` that is due by `now`, and the next run to come."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +63,11 @@ class _Cron:
 
 @lru_cache(maxsize=1024)
 def parse_schedule(text: str, time_zone: str | None = None) -> Schedule:
-    """Without a `time_zone`, the schedule is in UTC."""
+    """Parse a CronJob's schedule, in UTC unless `time_zone` is given. Raises InputError."""
     zone = UTC if time_zone is None else _parse_zone(time_zone)
     text = text.strip()
-    if len(text) > _LONGEST:
-        raise InputError(f"schedule: longer than the limit of {_LONGEST} characters")
+    if len(text) > _MAX_LENGTH:
+        raise InputError(f"schedule: longer than the limit of {_MAX_LENGTH} characters")
     if "TZ" in text:
         raise InputError("schedule: TZ and CRON_TZ are not allowed; set timeZone instead")
     if text.startswith("@every "):

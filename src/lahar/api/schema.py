@@ -7,8 +7,8 @@ from msgspec import inspect
 from lahar.api.meta import Manifest, ObjectMeta
 from lahar.api.pod import PodTemplate
 
-Amendments = Mapping[type, Mapping[str, Manifest]]
-"""By type and field: keywords to add to its schema or, if they give a `type`, all of it."""
+Overrides = Mapping[type, Mapping[str, Manifest]]
+"""By type and field, keywords to add to its schema. If they include `type`, they replace it."""
 
 _KEEP_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 _QUANTITY: Manifest = {
@@ -23,21 +23,23 @@ _SCALARS: dict[type, Manifest] = {
     inspect.FloatType: {"type": "number"},
     inspect.DateTimeType: {"type": "string", "format": "date-time"},
 }
-# These are Kubernetes' to define and they grow with each release, so no field of theirs is pruned.
-_FOREIGN = (PodTemplate, ObjectMeta)
+# These gain fields with each release of Kubernetes, so their unknown fields are not pruned.
+_KUBERNETES_TYPES = (PodTemplate, ObjectMeta)
 
 
-def schema_of(declared: object, amendments: Amendments) -> Manifest:
-    return _schema(inspect.type_info(declared), amendments, foreign=False)
+def schema_of(declared: object, overrides: Overrides) -> Manifest:
+    return _schema(inspect.type_info(declared), overrides, keep_unknown=False)
 
 
-def _schema(info: inspect.Type, amendments: Amendments, *, foreign: bool) -> Manifest:
+def _schema(info: inspect.Type, overrides: Overrides, *, keep_unknown: bool) -> Manifest:
     def of(inner: inspect.Type) -> Manifest:
-        return _schema(inner, amendments, foreign=foreign)
+        return _schema(inner, overrides, keep_unknown=keep_unknown)
 
     match info:
         case inspect.StructType():
-            return _object(info, amendments, foreign=foreign or info.cls in _FOREIGN)
+            return _object(
+                info, overrides, keep_unknown=keep_unknown or info.cls in _KUBERNETES_TYPES
+            )
         case inspect.UnionType():
             choices = [each for each in info.types if not isinstance(each, inspect.NoneType)]
             return of(choices[0]) if len(choices) == 1 else dict(_QUANTITY)
@@ -48,19 +50,20 @@ def _schema(info: inspect.Type, amendments: Amendments, *, foreign: bool) -> Man
         case inspect.CollectionType():
             return {"type": "array", "items": of(info.item_type)}
         case inspect.IntType():
-            return {"type": "integer", "format": "int64" if foreign else "int32"}
+            return {"type": "integer", "format": "int64" if keep_unknown else "int32"}
     return dict(_SCALARS[type(info)])
 
 
-def _object(info: inspect.StructType, amendments: Amendments, *, foreign: bool) -> Manifest:
+def _object(info: inspect.StructType, overrides: Overrides, *, keep_unknown: bool) -> Manifest:
     properties = {
-        field.encode_name: _schema(field.type, amendments, foreign=foreign) for field in info.fields
+        field.encode_name: _schema(field.type, overrides, keep_unknown=keep_unknown)
+        for field in info.fields
     }
-    for name, keywords in amendments.get(info.cls, {}).items():
+    for name, keywords in overrides.get(info.cls, {}).items():
         properties[name] = keywords if "type" in keywords else properties[name] | keywords
     schema: Manifest = {"type": "object", "properties": properties}
     if required := [field.encode_name for field in info.fields if field.required]:
         schema["required"] = required
-    if foreign:
+    if keep_unknown:
         schema[_KEEP_UNKNOWN] = True
     return schema

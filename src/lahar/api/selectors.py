@@ -15,7 +15,7 @@ class Requirement(Model, frozen=True):
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
-        """Whether a label's value, None if the label is absent, meets this."""
+        """Return True if a label's value meets this requirement. None means it is absent."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -31,7 +31,7 @@ class Requirement(Model, frozen=True):
         return int(value) > bound if self.operator == "Gt" else int(value) < bound
 
     def check(self, *, numeric: bool = False) -> None:
-        """Raise InputError if this is malformed. Only node selectors are `numeric`."""
+        """Raise InputError if this is malformed. `numeric` allows Gt and Lt, as for nodes."""
         operators = ["In", "NotIn", "Exists", "DoesNotExist", *(["Gt", "Lt"] if numeric else [])]
         if self.operator not in operators:
             raise InputError(f"operator {self.operator!r} is not one of {', '.join(operators)}")

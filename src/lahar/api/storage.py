@@ -73,7 +73,7 @@ class PersistentVolumeClaim(Object, frozen=True):
 
     @property
     def reference(self) -> Manifest:
-        """The `claimRef` of the volume that it is given."""
+        """The `claimRef` to put in a volume that is bound to this claim."""
         meta = self.metadata
         kind = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
         return kind | {"namespace": meta.namespace, "name": meta.name, "uid": meta.uid}
@@ -95,7 +95,7 @@ class CSISource(Model, frozen=True):
 
 
 class BuiltInDisk(Model, frozen=True):
-    """Each cloud has its own word for the disk's name."""
+    """An in-tree cloud disk. Each cloud keeps the disk's id in a different field."""
 
     volume_id: str = field(default="", name="volumeID")
     disk_uri: str = field(default="", name="diskURI")
@@ -137,18 +137,19 @@ class PersistentVolume(Object, frozen=True):
 
     @property
     def available(self) -> bool:
-        """Any claim may have it. Only a hand-written file leaves the phase out."""
+        """Whether any claim may bind to it. Only a hand-written manifest has no phase."""
         spare = self.spec.claim_ref is None and self.metadata.deletion_timestamp is None
         return spare and self.status.phase in ("Available", "")
 
     def is_for(self, claim: PersistentVolumeClaim) -> bool:
+        """Return True if its `claimRef` names `claim`."""
         named = self.spec.claim_ref
         return (
             named is not None and named.key == claim.key and named.uid in ("", claim.metadata.uid)
         )
 
     def holds(self, claim: PersistentVolumeClaim) -> bool:
-        """What is asked even of a volume that is set aside for the claim."""
+        """Return True if its size, mode and attributes class fit, as even a pre-bound one must."""
         return (
             self.size >= claim.size
             and self.spec.volume_mode == claim.spec.volume_mode
@@ -156,7 +157,7 @@ class PersistentVolume(Object, frozen=True):
         )
 
     def suits(self, claim: PersistentVolumeClaim) -> bool:
-        """Whether it is all that a claim of its class asks for."""
+        """Return True if it meets all of the claim's requirements, storage class apart."""
         selector = claim.spec.selector
         return (
             self.holds(claim)

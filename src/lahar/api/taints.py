@@ -25,7 +25,7 @@ def tolerates(tolerations: Collection[Toleration], taint: Taint) -> bool:
 
 
 def closes_node(taint: Taint) -> bool:
-    """Whether the taint says that its node is out of service, rather than set aside for some."""
+    """Return True if the taint means that the node is out of service, not just dedicated."""
     return taint.key in _REMOVAL_KEYS or taint.key.startswith(
         ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
     )

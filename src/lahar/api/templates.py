@@ -1,4 +1,7 @@
-"""What a Job's tasks come to, with the webhook's defaults for Jobs that bypassed it."""
+"""The names, minimums and pod metadata that follow from a Job's spec.
+
+The webhook's defaults are applied here too, for Jobs that bypassed it.
+"""
 
 from lahar.api import keys
 from lahar.api.batch import Job, TaskSpec
@@ -67,16 +70,16 @@ def pod_identity(
     meta, task = job.metadata, job.spec.tasks[task_index]
     task_name = task.name or f"default{task_index}"
     own = task.template.get("metadata") or {}
-    marks = {
+    common = {
         keys.JOB_NAME: meta.name,
         keys.TASK_SPEC: task_name,
         keys.TASK_INDEX: str(index),
         keys.QUEUE_NAME: job.spec.queue or DEFAULT_QUEUE,
     }
-    labels = {**(own.get("labels") or {}), **marks, keys.JOB_NAMESPACE: meta.namespace}
+    labels = {**(own.get("labels") or {}), **common, keys.JOB_NAMESPACE: meta.namespace}
     annotations = {
         **(own.get("annotations") or {}),
-        **marks,
+        **common,
         keys.GROUP_NAME: group_name(job),
         JOB_VERSION: str(job.status.version),
         RETRY_COUNT: str(job.status.retry_count),

@@ -7,11 +7,11 @@ from lahar.api.writes import Patch
 
 TRACKING = "lahar.dev/job-tracking"
 STOPPED = "lahar.dev/stopped"
-"""Marks a pod that was deleted while it ran, where nothing else on the pod would show that."""
+"""An annotation on a pod that was deleted while it ran, if nothing else on it shows that."""
 
 
 def untrack(pod: Ref, *, trailing: bool = False) -> Patch:
-    """Takes the finalizer off, if it is there, and leaves all others."""
+    """Return the patch that removes this finalizer, if it is there, and no other."""
     patch = {"metadata": {"$deleteFromPrimitiveList/finalizers": [TRACKING]}}
     return Patch(pod, patch, strategic=True, trailing=trailing)
 
@@ -34,13 +34,13 @@ def told_to_stop(pod: Pod) -> bool | None:
     return observed >= meta.generation if observed else None
 
 
-def is_as_good_as_gone(pod: Pod) -> bool:
-    """Whether it is deleted, holds no room, and leaves no success for its gang to count."""
+def is_effectively_deleted(pod: Pod) -> bool:
+    """Return True if the pod is terminating, uses no node resources, and has not succeeded."""
     return pod.terminating and pod.released and not has_succeeded(pod)
 
 
 def has_succeeded(pod: Pod) -> bool:
-    """Whether it did its work. Many pods exit cleanly when they are told to stop."""
+    """Return True if the pod succeeded on its own, and did not just exit 0 when stopped."""
     if pod.status.phase != "Succeeded":
         return False
     return not (cause_of(pod) or (pod.terminating and told_to_stop(pod)))

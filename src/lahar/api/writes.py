@@ -1,9 +1,12 @@
-"""The contract between deciders (scheduler, controllers) and drivers (cluster, simulator).
+"""The interface between deciders and drivers.
 
-A driver shows a decider every object of the kinds it watches, then each change. It calls `step`
-after changes and at the time that the last step asked for, and carries out the writes returned.
-Writes to one object happen in order; writes to different objects may overlap. Every write but an
-Event is settled exactly once, before or after the watch shows its effect.
+A decider (the scheduler, or the controllers) takes watch events and returns API writes, with no I/O
+of its own. A driver connects it to a real or a simulated API server.
+
+The driver shows a decider every object of the kinds it watches, then each change. It calls `step`
+after changes and at the time that the last step asked for, and sends the writes returned. Writes to
+one object happen in order; writes to different objects may overlap. The result of every write but
+an Event is passed to `settle` exactly once, before or after the watch shows its effect.
 """
 
 from dataclasses import dataclass, field
@@ -30,7 +33,7 @@ class Patch:
     strategic: bool = False
     """For pods only: `status.conditions` and `metadata.finalizers` merge and are not replaced."""
     trailing: bool = False
-    """Nothing waits for it, so it yields to other writes, though it must still arrive."""
+    """Low priority: other writes go first, but unlike an Event it is never dropped."""
 
 
 @dataclass(slots=True, eq=False)
@@ -62,7 +65,7 @@ class Evict:
 
 @dataclass(slots=True, eq=False)
 class Event:
-    """A Kubernetes Event about `target`. It trails, and is never settled."""
+    """A Kubernetes Event about `target`. It has low priority, and its result is not reported."""
 
     target: Ref
     type: Literal["Normal", "Warning"]
@@ -85,29 +88,33 @@ class Failure(Enum):
 
 
 class Refusal(NamedTuple):
+    """Why a write failed, with the API server's message."""
+
     failure: Failure
     message: str
 
 
 class Step(NamedTuple):
+    """What a decider returns from one step."""
+
     writes: list[Write]
     wake_at: float | None = None
     """When to step again even if nothing changes. `now` means that work is left."""
 
 
 class Decider(Protocol):
-    """Does no I/O and reads no clock. Every `now` is Unix seconds."""
+    """The scheduler or the controllers. It does no I/O, and every `now` is Unix seconds."""
 
     @property
     def watches(self) -> tuple[type[Object], ...]: ...
 
     def observe(self, obj: Object, now: float) -> None:
-        """`obj` was created or changed. It may repeat, or replace a namesake with another uid."""
+        """`obj` was created or changed. It may be a repeat, or have an old name and a new uid."""
 
     def forget(self, obj: Object, now: float) -> None:
         """`obj`, in its last known state, is gone."""
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
-        """A write from an earlier step was accepted (None) or refused."""
+        """Take the result of a write from an earlier step. `refusal` is None if it succeeded."""
 
     def step(self, now: float) -> Step: ...

@@ -1,1 +1,1 @@
-"""The command line. A command imports its driver only when it runs."""
+"""The command line. Commands import what they need only when they run, so that it starts fast."""

@@ -1,4 +1,4 @@
-"""Gathers what Lahar would not honour in configurations, manifests and a live cluster."""
+"""Finds what Lahar would not honour in configurations, manifests and a live cluster."""
 
 import io
 import json
@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from lahar.admission import fields, review
+from lahar.admission.warnings.collector import WarningCollector
 from lahar.admission.warnings.parts import WORKLOADS
-from lahar.admission.warnings.survey import Survey
 from lahar.api.batch import Job
 from lahar.api.core import (
     ConfigMap,
@@ -58,26 +58,26 @@ class Audit:
     def __init__(self) -> None:
         self.checked = 0
         self.findings: dict[str, list[str]] = {}
-        """Where each was found."""
+        """By message, the objects that it applies to."""
         self.notes: dict[str, list[str]] = {}
-        """What would be findings too, if the files were all that the cluster has."""
-        self._survey = Survey()
+        """Findings that apply only if the cluster has no other configuration or PriorityClasses."""
+        self._collector = WarningCollector()
         self._features: set[Feature] | None = None
         self._live = False
         self._unlisted: set[Resource] = set()
 
     def conclude(self) -> None:
         """Add the findings that depend on the configuration and on the other objects."""
-        survey, default = self._survey, features_of(parse_config(DEFAULT_CONFIG))
-        whole = self._live or bool(survey.sizes)
+        collector, default = self._collector, features_of(parse_config(DEFAULT_CONFIG))
+        whole = self._live or bool(collector.allocatable)
         features = default if self._features is None else self._features
         known = features if whole else self._features
-        all_classes = whole or bool(survey.classes) or self._features is not None
+        all_classes = whole or bool(collector.classes) or self._features is not None
         all_classes &= PriorityClass.resource not in self._unlisted
-        for message, places in survey.warnings(known, all_classes=all_classes).items():
+        for message, places in collector.warnings(known, all_classes=all_classes).items():
             self.findings.setdefault(message, []).extend(places)
         if not self._live:
-            assumed = survey.warnings(features, all_classes=True)
+            assumed = collector.warnings(features, all_classes=True)
             self.notes = {text: at for text, at in assumed.items() if text not in self.findings}
 
     def add_file(self, name: str, text: str, documents: list[Manifest]) -> None:
@@ -109,7 +109,9 @@ class Audit:
                 configured |= bool(config_key(manifest.get("data", ())))
                 self._object(manifest)
         if not configured:
-            self._note(f"Namespace {namespace}", "no scheduler configuration was found to check")
+            self._add_finding(
+                f"Namespace {namespace}", "no scheduler configuration was found to check"
+            )
 
     async def _list(
         self, client: Client, resource: Resource, namespace: str = "", selector: str = ""
@@ -122,7 +124,9 @@ class Audit:
         except ApiError as error:
             if error.code == HTTPStatus.FORBIDDEN:
                 self._unlisted.add(resource)
-                self._note(qualified(resource), "not checked, as this identity may not list them")
+                self._add_finding(
+                    qualified(resource), "not checked, as this user may not list them"
+                )
             elif error.code != HTTPStatus.NOT_FOUND:
                 raise
 
@@ -134,20 +138,22 @@ class Audit:
         if not (kind or foreign or hooks):
             return
         self.checked += 1
-        with self._noting(f"{source}{name}"):
+        with self._recording_errors(f"{source}{name}"):
             meta = decode_as(Object, manifest).metadata
-            with self._noting(place := f"{source}{name} {key_of(meta.namespace, meta.name)}"):
+            with self._recording_errors(
+                place := f"{source}{name} {key_of(meta.namespace, meta.name)}"
+            ):
                 if foreign:
-                    self._note(place, f"Lahar does not read {name} objects")
+                    self._add_finding(place, f"Lahar does not read {name} objects")
                 elif hooks:
                     if meta.name.endswith(("-service-pods-mutate", "-service-pods-validate")):
-                        self._note(place, "Lahar has no webhook on pods")
+                        self._add_finding(place, "Lahar has no webhook on pods")
                 elif kind:
                     self._known_object(place, kind, manifest)
 
     def _known_object(self, place: str, kind: type[Object], manifest: Manifest) -> None:
         obj = decode_as(kind, manifest)
-        self._survey.judge(kind, manifest, place)
+        self._collector.check(kind, manifest, place)
         if isinstance(obj, ConfigMap):
             for key, text in obj.data.items():
                 if config_key([key]):
@@ -156,7 +162,7 @@ class Audit:
                     self._controller_conf(place, text)
         elif kind in WORKLOADS:
             self._workload(place, manifest.get("spec", {}))
-        elif kind is not Queue:  # one that exists is never judged again, except on what changes
+        elif kind is not Queue:  # an existing queue is validated only on what an update changes
             # Whether its queue takes work just now says nothing about Lahar.
             named = [obj.spec.queue] if isinstance(obj, Job | PodGroup) else []
             name = obj.metadata.name or f"{manifest.get('metadata', {}).get('generateName')}abcde"
@@ -170,30 +176,33 @@ class Audit:
         ).containers:
             program = container.image.partition("@")[0].rpartition("/")[2].partition(":")[0]
             if program in _MISSING_PROGRAMS:
-                self._note(place, f"Lahar has no {_MISSING_PROGRAMS[program]}")
+                self._add_finding(place, f"Lahar has no {_MISSING_PROGRAMS[program]}")
             elif program in ("vc-scheduler", "vc-controller-manager"):
                 for argument in (each for each in container.args if "=" in each):
-                    # The notes are about flags that Lahar has no need of, which is no loss.
-                    with self._noting(place), redirect_stderr(io.StringIO()):
+                    # What it prints is about flags that Lahar does not need. That is no finding.
+                    with self._recording_errors(place), redirect_stderr(io.StringIO()):
                         translate([argument], ())
 
     def _scheduler_conf(self, place: str, text: str, *, in_force: bool = True) -> None:
-        with self._noting(place):
+        with self._recording_errors(place):
             try:
                 config = parse_config(text)
             except InputError as error:
-                self._note(place, str(error))
+                self._add_finding(place, str(error))
                 config = parse_config(self._without_refused_parts(place, text))
             for warning in config.warnings:
-                self._note(place, warning)
+                self._add_finding(place, warning)
             if in_force:
                 self._features = {*(self._features or ()), *features_of(config)}
 
     def _without_refused_parts(self, place: str, text: str) -> str:
-        """Parsing stops at the first fault, so try each action and plugin alone to find all."""
+        """Report each unsupported action and plugin, and return the configuration without them.
+
+        Parsing stops at the first error, so each is tried alone.
+        """
 
         def passes(**part: object) -> bool:
-            with self._noting(place):
+            with self._recording_errors(place):
                 parse_config(json.dumps({"actions": "allocate"} | part))
                 return True
             return False
@@ -206,21 +215,21 @@ class Audit:
                 plugins = tier.get("plugins", ())
                 tier["plugins"] = [each for each in plugins if passes(tiers=[{"plugins": [each]}])]
         except (InputError, AttributeError, KeyError, TypeError, ValueError):
-            return text  # it is not even shaped like a configuration, as has been said
+            return text  # it is malformed, which has been reported
         return json.dumps(document)
 
     def _controller_conf(self, place: str, text: str) -> None:
-        with self._noting(place):
+        with self._recording_errors(place):
             parse_discovery(text)
 
     @contextmanager
-    def _noting(self, place: str) -> Iterator[None]:
+    def _recording_errors(self, place: str) -> Iterator[None]:
         try:
             yield
         except InputError as error:
-            self._note(place, str(error))
+            self._add_finding(place, str(error))
 
-    def _note(self, place: str, message: str) -> None:
+    def _add_finding(self, place: str, message: str) -> None:
         places = self.findings.setdefault(message, [])
         if place not in places[-1:]:
             places.append(place)

@@ -9,7 +9,7 @@ from lahar.cli.connection import Context, Kubeconfig, Master, Output, with_clien
 from lahar.cli.files import documents_in
 from lahar.cli.printing import plain, print_data
 
-_MOST_SHOWN = 3
+_MAX_SHOWN = 3
 
 
 def check(
@@ -68,7 +68,7 @@ def _listed(findings: dict[str, list[str]]) -> list[dict[str, object]]:
 def _print(findings: dict[str, list[str]]) -> None:
     for message, places in findings.items():
         print(plain(message))
-        for place in places[:_MOST_SHOWN]:
+        for place in places[:_MAX_SHOWN]:
             print(f"    {plain(place)}")
-        if len(places) > _MOST_SHOWN:
-            print(f"    and {len(places) - _MOST_SHOWN:,} more")
+        if len(places) > _MAX_SHOWN:
+            print(f"    and {len(places) - _MAX_SHOWN:,} more")

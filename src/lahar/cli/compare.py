@@ -16,8 +16,8 @@ from lahar.cli.simulating import Output
 if TYPE_CHECKING:
     from lahar.sim.results.comparison import Comparison
 
-_LARGEST_CONFIG = 1 << 20
-_MOST_CHANGES = 20
+_MAX_CONFIG_BYTES = 1 << 20
+_MAX_CHANGES = 20
 
 
 def compare(
@@ -80,7 +80,10 @@ def _split(paths: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _is_config(path: str, *, expected: bool) -> bool:
-    """By its name, or else by its content. A pipe can be read only once, so its place decides."""
+    """Return True if `path` is a scheduler configuration, by its name or else its content.
+
+    A pipe can be read only once, so it counts as one if `expected`.
+    """
     from lahar.api.core import ConfigMap
     from lahar.sim.inputs.files import Inputs, read_text
 
@@ -89,7 +92,7 @@ def _is_config(path: str, *, expected: bool) -> bool:
         return not file.is_dir() and (expected or file.suffix.lower() == ".conf")
     if file.suffix.lower() == ".conf":
         return True
-    if file.stat().st_size > _LARGEST_CONFIG:
+    if file.stat().st_size > _MAX_CONFIG_BYTES:
         return False
     text = read_text(path)
     if "apiVersion" not in text:
@@ -100,7 +103,7 @@ def _is_config(path: str, *, expected: bool) -> bool:
 
 
 def _names(paths: Sequence[str]) -> list[str]:
-    """As short as tells them apart."""
+    """Return the shortest distinct names for the configurations."""
     for names in ([Path(path).name for path in paths], list(paths)):
         if len(set(names)) == len(paths):
             return names
@@ -124,13 +127,13 @@ def _print(result: "Comparison") -> None:
             table.add_row(f"  {plain(row.name)}", *cells)
     console.print(table)
     if not result.changes:
-        console.print("\nEvery job fares the same.", style="bold")
+        console.print("\nNo job's result differs.", style="bold")
         return
-    console.print(f"\nFate changes for {len(result.changes):,} of {result.jobs:,}", style="bold")
+    console.print(f"\nResults differ for {len(result.changes):,} of {result.jobs:,}", style="bold")
     table = new_table(["JOB", "QUEUE", "GPUS", *names], [])
-    for change in result.changes[:_MOST_CHANGES]:
+    for change in result.changes[:_MAX_CHANGES]:
         cells = (Text(describe(fate)) for fate in change.fates)
         table.add_row(plain(change.job), plain(change.queue), str(change.gpus or "-"), *cells)
     console.print(table)
-    if len(result.changes) > _MOST_CHANGES:
-        console.print(f"and {len(result.changes) - _MOST_CHANGES:,} more; -o json has them all.")
+    if len(result.changes) > _MAX_CHANGES:
+        console.print(f"and {len(result.changes) - _MAX_CHANGES:,} more; -o json has them all.")

@@ -1,6 +1,7 @@
-"""What the commands that talk to a cluster share: its flags, and the way to its client."""
+"""The flags and the client that all commands that talk to a cluster share."""
 
 import inspect
+import re
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
@@ -80,10 +81,18 @@ def with_client(
     return asyncio.run(connected())
 
 
-def on_cluster(work: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
-    """Make a command of `work`, with the connection's flags in place of its first parameter.
+def split_key(flag: str, text: str) -> tuple[str, str]:
+    """Return the two parts of a flag's NAMESPACE/NAME, or raise InputError."""
+    if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", text):
+        raise InputError(f"{flag}: {text!r} is not NAMESPACE/NAME")
+    namespace, name = text.split("/")
+    return namespace, name
 
-    A flag `name` can also be given as the command's argument.
+
+def on_cluster(work: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
+    """Turn `work` into a command that has the connection flags, and passes it a client first.
+
+    If `work` has a flag `name`, the name can also be given as an argument.
     """
     own = list(inspect.signature(work).parameters.values())[1:]
     naming = NameArgument(own) if any(each.name == "name" for each in own) else None
@@ -102,7 +111,7 @@ def on_cluster(work: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., 
 
 
 def names_of(kind: type[Object]) -> Callable[[typer.Context, str], list[str]]:
-    """Shell completion from the cluster. It offers nothing rather than hang or complain."""
+    """Return a shell completer for names of this kind. On an error or a timeout it offers none."""
 
     def complete(ctx: typer.Context, incomplete: str) -> list[str]:
         namespace = ctx.params.get("namespace") or "default"

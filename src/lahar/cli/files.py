@@ -1,4 +1,4 @@
-"""Manifests from the files that commands are given, and their way into a cluster."""
+"""Reads manifests from files, and creates them in a cluster."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def documents_in(text: str) -> Iterator[Manifest]:
 
 
 def read_objects(path: str, kind: type[Object], namespace: str | None) -> list[Manifest]:
-    """All that is in the file, which must be of one kind, each with its namespace set."""
+    """Return the file's objects, each with its namespace set. All must be of this kind."""
     from lahar.sim.inputs.files import name_of, read_text
 
     resource, text, found = kind.resource, read_text(path), []
@@ -49,12 +49,12 @@ def read_objects(path: str, kind: type[Object], namespace: str | None) -> list[M
 
 async def submit(client: "Client", kind: type[Object], manifest: Manifest) -> Manifest:
     """Create it as kubectl would, refusing a field that the server does not know."""
-    from lahar.admission.warnings.survey import Survey
+    from lahar.admission.warnings.collector import WarningCollector
     from lahar.kube.client import path_of
 
-    survey = Survey()
-    survey.judge(kind, manifest)
-    warnings = survey.warnings(None, all_classes=False)
+    collector = WarningCollector()
+    collector.check(kind, manifest)
+    warnings = collector.warnings(None, all_classes=False)
     path = path_of(kind.resource, manifest["metadata"].get("namespace", ""))
     answer = await client.request("POST", path, manifest, query={"fieldValidation": "Strict"})
     client.transport.warnings |= dict.fromkeys(warnings)  # for a cluster with no webhooks

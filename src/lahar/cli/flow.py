@@ -70,7 +70,7 @@ def commands_for(kind: type[JobFlow | JobTemplate]) -> typer.Typer:
         else:
             _print_summary(kind, [found])
 
-    @app.command(help=f"Print a {noun} whole, or with no name all in the namespace.")
+    @app.command(help=f"Print a {noun} in full; with no name, all in the namespace.")
     @on_cluster
     async def describe(
         client: "Client",

@@ -28,12 +28,12 @@ from lahar.cli.printing import age, plain, print_object, print_objects, print_ta
 if TYPE_CHECKING:
     from lahar.kube.client import Client
 
-app = typer.Typer(no_args_is_help=True, help="Run, list and steer Volcano Jobs.")
+app = typer.Typer(no_args_is_help=True, help="Run, list, suspend and delete Volcano Jobs.")
 
 Name = Annotated[
     str, typer.Option("--name", "-N", autocompletion=names_of(Job), help="The Job's name.")
 ]
-_SMALL = "cpu=1000m,memory=100Mi"
+_DEFAULT_RESOURCES = "cpu=1000m,memory=100Mi"
 _EVENTS = Resource("v1", "Event", "events")
 _POD_PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
 
@@ -44,15 +44,19 @@ async def run(
     client: "Client",
     filename: Annotated[
         str,
-        typer.Option("--filename", "-f", metavar="FILE", help="Jobs to run as they are written."),
+        typer.Option("--filename", "-f", metavar="FILE", help="A file of Jobs to submit."),
     ] = "",
     name: Annotated[str, typer.Option("--name", "-N", help="For a Job made from the flags.")] = "",
     namespace: FileNamespace = None,
     image: Annotated[str, typer.Option("--image", "-i", help="Its container's image.")] = "busybox",
-    minimum: Annotated[int, typer.Option("--min", "-m", min=0, help="The gang's size.")] = 1,
+    minimum: Annotated[int, typer.Option("--min", "-m", min=0, help="Its minAvailable.")] = 1,
     replicas: Annotated[int, typer.Option("--replicas", "-r", min=0, help="How many pods.")] = 1,
-    requests: Annotated[str, typer.Option("--requests", "-R", help="Of each pod.")] = _SMALL,
-    limits: Annotated[str, typer.Option("--limits", "-L", help="Of each pod.")] = _SMALL,
+    requests: Annotated[
+        str, typer.Option("--requests", "-R", help="For each pod.")
+    ] = _DEFAULT_RESOURCES,
+    limits: Annotated[
+        str, typer.Option("--limits", "-L", help="For each pod.")
+    ] = _DEFAULT_RESOURCES,
     scheduler: Annotated[
         str, typer.Option("--scheduler", "-S", help="Its schedulerName.")
     ] = "volcano",
@@ -198,7 +202,7 @@ async def delete(client: "Client", name: Name, namespace: Namespace = "default")
 @on_cluster
 async def suspend(client: "Client", name: Name, namespace: Namespace = "default") -> None:
     """Stop a Job's pods until it is resumed."""
-    await _steer(client, "AbortJob", namespace, name)
+    await _send_command(client, "AbortJob", namespace, name)
     print(f"Suspending job {name}")
 
 
@@ -206,11 +210,11 @@ async def suspend(client: "Client", name: Name, namespace: Namespace = "default"
 @on_cluster
 async def resume(client: "Client", name: Name, namespace: Namespace = "default") -> None:
     """Queue a suspended Job again. That uses none of its retries."""
-    await _steer(client, "ResumeJob", namespace, name)
+    await _send_command(client, "ResumeJob", namespace, name)
     print(f"Resuming job {name}")
 
 
-async def _steer(client: "Client", action: str, namespace: str, name: str) -> None:
+async def _send_command(client: "Client", action: str, namespace: str, name: str) -> None:
     manifest = await client.get(Job.resource, namespace, name)
     phase = decode_as(Job, manifest).status.state.phase
     if phase in ("Completed", "Failed", "Terminated"):

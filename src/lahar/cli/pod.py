@@ -74,7 +74,7 @@ async def untrack(
 
 
 def _queue_of(pod: Pod, queues: dict[str, str]) -> str | None:
-    """Its group's. A finished Job has no group any more, but its pods keep their marks."""
+    """Return the queue of the pod's group or, if a finished Job has none, of its metadata."""
     meta = pod.metadata
     group = key_of(meta.namespace, meta.annotations.get(keys.GROUP_NAME, ""))
     return queues.get(group) or meta.labels.get(keys.QUEUE_NAME) or meta.setting(keys.POD_QUEUE)
@@ -93,7 +93,7 @@ def _row(pod: Pod, manifest: Manifest) -> list[object]:
 
 
 def _status(pod: Pod, status: Manifest) -> str:
-    """The phase, unless a container has something more telling, such as ImagePullBackOff."""
+    """Return the STATUS column: a container's reason, such as ImagePullBackOff, or the phase."""
     if pod.terminating and not pod.finished:
         return "Terminating"
     for prefix, key in (("Init:", "initContainerStatuses"), ("", "containerStatuses")):

@@ -1,4 +1,4 @@
-"""Prints objects and tables as plain text that scripts can cut."""
+"""Prints objects, and tables that scripts can parse."""
 
 import json
 import sys
@@ -30,11 +30,18 @@ def print_data(data: object, output: Format) -> None:
 
 
 def print_object(manifest: Manifest, output: Format) -> None:
-    print_data(_tidy(manifest), output)
+    print_data(_without_managed_fields(manifest), output)
 
 
 def print_objects(manifests: Iterable[Manifest], output: Format) -> None:
-    print_data({"apiVersion": "v1", "kind": "List", "items": list(map(_tidy, manifests))}, output)
+    print_data(
+        {
+            "apiVersion": "v1",
+            "kind": "List",
+            "items": list(map(_without_managed_fields, manifests)),
+        },
+        output,
+    )
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -54,12 +61,12 @@ def age(moment: datetime | None) -> str:
 
 
 def plain(text: str) -> str:
-    """`text` with control characters spelled out, so that no object can steer the terminal."""
+    """Escape control characters, so that an object's text cannot control the terminal."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _tidy(manifest: Manifest) -> Manifest:
+def _without_managed_fields(manifest: Manifest) -> Manifest:
     metadata = {key: value for key, value in manifest["metadata"].items() if key != "managedFields"}
     return manifest | {"metadata": metadata}

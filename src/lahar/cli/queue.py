@@ -129,7 +129,7 @@ async def delete(client: "Client", name: Name) -> None:
 async def tree(
     client: "Client",
     all_resources: Annotated[
-        bool, typer.Option("--all-resources", help="Also those that no quota names.")
+        bool, typer.Option("--all-resources", help="Also show resources that no quota names.")
     ] = False,
     output: Output = None,
 ) -> None:
@@ -141,7 +141,7 @@ async def tree(
     try:
         groups = [decode_as(PodGroup, each) for each in await client.items(PodGroup.resource)]
     except ApiError as error:
-        print(f"Warning: what waits is left out: {error}", file=sys.stderr)
+        print(f"Warning: waiting jobs are not shown: {error}", file=sys.stderr)
     roots = forest(queues, groups)
     if output:
         print_data({"queues": roots}, output)
@@ -168,11 +168,11 @@ async def _warn_if_weights_are_unused(client: "Client", configmap: str | None) -
     from lahar.kube.transport import ApiError
     from lahar.scheduler.framework.config import config_key, parse_config
 
-    if client.transport.warnings:  # the webhooks have judged it
+    if client.transport.warnings:  # the webhooks have warned already
         return
     place = configmap or "volcano-system/volcano-scheduler-configmap"
     namespace, _, name = place.partition("/")
-    with suppress(ApiError, InputError):  # one may manage queues with no right to read it
+    with suppress(ApiError, InputError):  # one may manage queues without permission to read it
         data = (await client.get(ConfigMap.resource, namespace, name)).get("data", {})
         config = parse_config(data.get(config_key(data), ""))
         if not config.plugin("proportion"):

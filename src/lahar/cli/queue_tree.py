@@ -24,7 +24,7 @@ _AMOUNTS = ("allocated", *_QUOTAS)
 
 
 def forest(queues: list[Queue], groups: list[PodGroup] | None) -> list[Manifest]:
-    """The root first; then any queue that is cut off from it by a missing parent or a loop.
+    """Return the trees of queues: the root's, then any cut off by a missing parent or a cycle.
 
     A queue's figures include its descendants'. `groups` is None if they could not be read.
     """
@@ -65,7 +65,7 @@ def forest(queues: list[Queue], groups: list[PodGroup] | None) -> list[Manifest]
 
 
 def print_tree(roots: list[Manifest], all_resources: bool) -> None:
-    """Shows the resources that quotas name; if there are none, the devices, or else the CPUs."""
+    """Print the resources that quotas name; if there are none, the devices, or else the CPUs."""
     rows = [
         (name, branch["name"] != ROOT_QUEUE and any(each in row for each in _QUOTAS))
         for branch in _walk(roots)

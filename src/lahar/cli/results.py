@@ -12,17 +12,17 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-_MOST_JOBS = 60
-_MOST_REASONS = 10
-_MOST_WARNINGS = 20
+_MAX_JOBS = 60
+_MAX_REASONS = 10
+_MAX_WARNINGS = 20
 _COLOURS = {"Completed": "green", "Running": "cyan", "Failed": "red", "Terminated": "red"}
 
 
 def print_warnings(warnings: Sequence[str]) -> None:
-    for warning in warnings[:_MOST_WARNINGS]:
+    for warning in warnings[:_MAX_WARNINGS]:
         print(f"lahar: warning: {plain(warning)}", file=sys.stderr)
-    if len(warnings) > _MOST_WARNINGS:
-        print(f"lahar: {len(warnings) - _MOST_WARNINGS:,} more warnings", file=sys.stderr)
+    if len(warnings) > _MAX_WARNINGS:
+        print(f"lahar: {len(warnings) - _MAX_WARNINGS:,} more warnings", file=sys.stderr)
 
 
 def new_console() -> "Console":
@@ -35,17 +35,17 @@ def new_console() -> "Console":
 
 def print_report(report: Report) -> None:
     console = new_console()
-    if len(report.jobs) > _MOST_JOBS:
+    if len(report.jobs) > _MAX_JOBS:
         console.print(f"{len(report.jobs):,} jobs are too many to list; -o json has them all.")
     elif report.jobs:
         console.print(_jobs_table(report.jobs))
     waiting = [job for job in report.jobs if job.reason]
     if waiting:
         console.print("\nStill waiting", style="bold")
-        for job in waiting[:_MOST_REASONS]:
+        for job in waiting[:_MAX_REASONS]:
             console.print(plain(f"{title_of(job)}: {job.reason}"), soft_wrap=True)
-        if len(waiting) > _MOST_REASONS:
-            console.print(f"and {len(waiting) - _MOST_REASONS:,} more; -o json has them all.")
+        if len(waiting) > _MAX_REASONS:
+            console.print(f"and {len(waiting) - _MAX_REASONS:,} more; -o json has them all.")
     if report.jobs:
         console.print()
         console.print(_waits_table(report.summary))

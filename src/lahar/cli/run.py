@@ -1,7 +1,6 @@
 """`lahar run`."""
 
 import logging
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,14 +8,14 @@ import typer
 
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
-from lahar.cli.connection import Context, Kubeconfig, Master
+from lahar.cli.connection import Context, Kubeconfig, Master, split_key
 
 if TYPE_CHECKING:
     import asyncio
 
     from lahar.admission import review
     from lahar.daemon.settings import WebhookSettings
-    from lahar.kube.election import Terms
+    from lahar.kube.election import ElectionConfig
     from lahar.web.server import Address
 
 
@@ -52,9 +51,12 @@ def run(
     scheduler: Annotated[bool, typer.Option(help="Run the scheduler.")] = True,
     controllers: Annotated[bool, typer.Option(help="Run the controllers.")] = True,
     scheduler_name: Annotated[
-        list[str] | None, typer.Option(help="Whose pods to take; repeatable. Default: volcano.")
+        list[str] | None,
+        typer.Option(help="A schedulerName to serve; repeatable. Default: volcano."),
     ] = None,
-    default_queue: Annotated[str, typer.Option(help="For work that names no queue.")] = "default",
+    default_queue: Annotated[
+        str, typer.Option(help="The queue of PodGroups that name none.")
+    ] = "default",
     node_selector: Annotated[
         list[str] | None,
         typer.Option(help="Use only nodes with any of these labels.", metavar="KEY:VALUE"),
@@ -64,7 +66,7 @@ def run(
     ] = True,
     validate: Annotated[
         bool,
-        typer.Option(help="Recount everything after each cycle, and stop on a mismatch. Slow."),
+        typer.Option(help="Check invariants after each cycle, and exit on a violation. Slow."),
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Write nothing; log what the scheduler would do.")
@@ -98,9 +100,11 @@ def run(
         str, _duration("A standby takes over after this long without a renewal.")
     ] = "15s",
     leader_elect_renew_deadline: Annotated[
-        str, _duration("The leader stops writing after this long without one.")
+        str, _duration("The leader stops writing after this long without a renewal.")
     ] = "10s",
-    leader_elect_retry_period: Annotated[str, _duration("Between attempts.")] = "2s",
+    leader_elect_retry_period: Annotated[
+        str, _duration("The time between attempts to acquire or renew.")
+    ] = "2s",
     enable_metrics: Annotated[bool, _option("Serving", "Serve /metrics.")] = True,
     listen_address: Annotated[
         str | None, _option("Serving", "For metrics. Default: 127.0.0.1:8080.", metavar="HOST:PORT")
@@ -120,10 +124,14 @@ def run(
     webhook_name: Annotated[
         str,
         _option(
-            "Webhooks", "Their Secret, named as their configurations.", metavar="NAMESPACE/NAME"
+            "Webhooks",
+            "Their Secret. The webhook configurations have its name.",
+            metavar="NAMESPACE/NAME",
         ),
     ] = "volcano-system/lahar-webhook",
-    max_queue_depth: Annotated[int, _option("Webhooks", "Levels below root.", min=1)] = 5,
+    max_queue_depth: Annotated[
+        int, _option("Webhooks", "The most levels of queues below root.", min=1)
+    ] = 5,
     enable_root_queue_protection: Annotated[
         bool, _option("Webhooks", "Deny changes to the root queue's resources.")
     ] = True,
@@ -153,7 +161,7 @@ def run(
     leases = [leader_elect_resource_name or (names[0] if scheduler else CONTROLLERS_LEASE)]
     if controllers and CONTROLLERS_LEASE not in leases:
         leases.append(CONTROLLERS_LEASE)
-    terms = _terms(
+    election = _election_config(
         leader_elect_resource_namespace,
         tuple(leases),
         _seconds("--leader-elect-lease-duration", leader_elect_lease_duration),
@@ -174,9 +182,9 @@ def run(
         node_selector=_labels(node_selector or []),
         inherit_owner_annotations=inherit_owner_annotations,
         validate=validate,
-        scheduler_conf=_place("scheduler", scheduler_conf, scheduler_configmap),
-        controller_conf=_place("controller", controller_conf, controller_configmap),
-        election=terms if leader_elect else None,
+        scheduler_conf=_config_source("scheduler", scheduler_conf, scheduler_configmap),
+        controller_conf=_config_source("controller", controller_conf, controller_configmap),
+        election=election if leader_elect else None,
         write_rate=kube_api_qps,
         write_burst=kube_api_burst,
         watch_seconds=max(1, round(_seconds("--watch-timeout", watch_timeout))),
@@ -201,17 +209,17 @@ def _seconds(flag: str, text: str) -> float:
     return seconds
 
 
-def _terms(
+def _election_config(
     namespace: str, names: tuple[str, ...], duration: float, deadline: float, period: float
-) -> "Terms":
-    from lahar.kube.election import Terms
+) -> "ElectionConfig":
+    from lahar.kube.election import ElectionConfig
 
     if not duration > deadline > period:
         raise InputError(
             "--leader-elect-lease-duration must be longer than --leader-elect-renew-deadline, "
             "and that longer than --leader-elect-retry-period"
         )
-    return Terms(namespace, names, duration, deadline, period)
+    return ElectionConfig(namespace, names, duration, deadline, period)
 
 
 def _address(flag: str, text: str | None) -> "Address | None":
@@ -224,9 +232,7 @@ def _address(flag: str, text: str | None) -> "Address | None":
 def _webhook(where: str | None, place: str, rules: "review.Settings") -> "WebhookSettings | None":
     from lahar.daemon.settings import WebhookSettings
 
-    if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", place):
-        raise InputError(f"--webhook-name: {place!r} is not NAMESPACE/NAME")
-    namespace, name = place.split("/")
+    namespace, name = split_key("--webhook-name", place)
     address = _address("--webhook-address", where)
     return WebhookSettings(address, namespace, name, rules) if address else None
 
@@ -241,9 +247,9 @@ def _labels(options: list[str]) -> tuple[tuple[str, str], ...]:
     return tuple(pairs)
 
 
-def _place(component: str, file: Path | None, configmap: str | None) -> Path | str | None:
+def _config_source(component: str, file: Path | None, configmap: str | None) -> Path | str | None:
     if file and configmap:
         raise InputError(f"give --{component}-conf or --{component}-configmap, not both")
-    if configmap and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", configmap):
-        raise InputError(f"--{component}-configmap: {configmap!r} is not NAMESPACE/NAME")
+    if configmap:
+        split_key(f"--{component}-configmap", configmap)
     return file or configmap

@@ -18,7 +18,7 @@ def sandbox(
         ),
     ] = None,
 ) -> None:
-    """Start a real Kubernetes control plane with Lahar and pretend nodes, for use with kubectl.
+    """Start a real Kubernetes control plane with Lahar and fake nodes, for use with kubectl.
 
     No container runs. A pod ends when its `lahar.dev/run-for` annotation or its `sleep N` command
     says. Everything listens on loopback, and is removed by Ctrl-C.

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from lahar.sim.results.recording import Recording
     from lahar.sim.simulation import Simulation
 
-_QUIET_INSTANTS = 500
+_PROGRESS_AFTER_INSTANTS = 500
 
 
 class Output(StrEnum):
@@ -47,7 +47,7 @@ SchedulerNames = Annotated[
     ),
 ]
 Validate = Annotated[
-    bool, typer.Option("--validate", help="Check the scheduler's promises after every step.")
+    bool, typer.Option("--validate", help="Check the scheduler's invariants after every step.")
 ]
 
 
@@ -80,7 +80,7 @@ def run(
     record: bool,
     name: str = "",
 ) -> "Recording":
-    """Without `record`, the result has no holds and no usage. `name` tells runs apart."""
+    """Run one simulation. Holds and usage are recorded only if `record`. `name` labels it."""
     from lahar.scheduler.checker import ViolationError
     from lahar.sim.results.recording import Recorder
     from lahar.sim.results.report import report
@@ -103,12 +103,12 @@ def run(
     except ViolationError as error:
         moment = format_duration(simulation.clock.elapsed)
         under = f" under {plain(name)}" if name else ""
-        sys.exit(f"lahar: the scheduler broke a promise at {moment}{under}: {error}")
+        sys.exit(f"lahar: the scheduler violated an invariant at {moment}{under}: {error}")
     return recorder.recording(report(simulation))
 
 
 def check_report_path(path: Path | None) -> None:
-    """Before the run, which may be long. The suffix keeps a slip from overwriting a manifest."""
+    """Check --report before a long run. Requiring .html keeps a typo from overwriting an input."""
     if path is None:
         return
     with at(f"--report {path}"):
@@ -138,7 +138,7 @@ def write_report(path: Path, sources: Sequence[str], runs: Mapping[str, "Recordi
 def _progress(
     simulation: "Simulation", end: float | None, title: str
 ) -> Iterator[Callable[[], None]]:
-    """A bar on a terminal, once the run has proved to be a long one."""
+    """Yield a callback that shows a progress bar on a terminal, once the run proves long."""
     if not sys.stderr.isatty():
         yield lambda: None
         return
@@ -153,7 +153,7 @@ def _progress(
     def tick() -> None:
         nonlocal instants
         instants += 1
-        if instants >= _QUIET_INSTANTS and instants % 20 == 0:
+        if instants >= _PROGRESS_AFTER_INSTANTS and instants % 20 == 0:
             elapsed = simulation.clock.elapsed
             label = f"{escape(title)}: {format_duration(elapsed):>6}"
             total = end or simulation.horizon
@@ -163,5 +163,5 @@ def _progress(
     try:
         yield tick
     finally:
-        if instants >= _QUIET_INSTANTS:
+        if instants >= _PROGRESS_AFTER_INSTANTS:
             progress.stop()

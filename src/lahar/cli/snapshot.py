@@ -1,6 +1,5 @@
 """`lahar snapshot`, and the reading of a live cluster that `lahar explain` shares."""
 
-import re
 import sys
 import time
 from itertools import chain
@@ -12,7 +11,7 @@ from lahar.api.core import BatchJob, ReplicaSet, StatefulSet
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
-from lahar.cli.connection import Context, Kubeconfig, Master, with_client
+from lahar.cli.connection import Context, Kubeconfig, Master, split_key, with_client
 from lahar.cli.printing import Format, print_yaml
 
 if TYPE_CHECKING:
@@ -60,18 +59,18 @@ def snapshot(
 
 async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     from lahar.daemon.configuration import Configuration
-    from lahar.kube.access import Right, require, unserved
+    from lahar.kube.access import Permission, missing_resources, require_permissions
     from lahar.scheduler.engine import Scheduler
     from lahar.scheduler.framework.config import DEFAULT_CONFIG
     from lahar.sim.inputs.files import Inputs
     from lahar.sim.inputs.snapshot import batch_workloads, header, redact
 
-    if configmap and not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", configmap):
-        raise InputError(f"--scheduler-configmap: {configmap!r} is not NAMESPACE/NAME")
+    if configmap:
+        split_key("--scheduler-configmap", configmap)
     owners: tuple[type[Object], ...] = (ReplicaSet, StatefulSet, BatchJob)
-    absent = await unserved(client, (kind.resource for kind in Scheduler.watches))
+    absent = await missing_resources(client, (kind.resource for kind in Scheduler.watches))
     kinds = [kind for kind in (*owners, *Scheduler.watches) if kind.resource not in absent]
-    await require(client, (Right("list", kind.resource) for kind in kinds))
+    await require_permissions(client, (Permission("list", kind.resource) for kind in kinds))
     # A configuration that Lahar would refuse is saved all the same: --config can replace it.
     configuration = Configuration(client, "scheduler", configmap, "", lambda _: None)
     await configuration.load()
@@ -83,7 +82,7 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
 
     taken = Snapshot(Inputs(), [], [])
     if not configuration.text:
-        taken.warnings.append("no scheduler ConfigMap was read, so the default stands in for it")
+        taken.warnings.append("no scheduler ConfigMap was read, so the default is used")
     for manifest in (header(time.time(), configuration.text or DEFAULT_CONFIG), *manifests):
         try:
             taken.inputs.add(manifest, "the cluster")

@@ -10,7 +10,7 @@ from lahar.api.errors import InputError
 
 _BOOLEANS = dict.fromkeys(("1", "t", "true", "*"), True) | dict.fromkeys(("0", "f", "false"), False)
 
-_NEEDLESS = {
+_IGNORED = {
     flag: why
     for why, flags in {
         "a cycle starts when something changes": "schedule-period resync-period",
@@ -45,7 +45,7 @@ _UNSUPPORTED = {
     "tls-cert-file": ("", "health and metrics are served over plain HTTP"),
     "tls-private-key-file": ("", "health and metrics are served over plain HTTP"),
 }
-"""For each flag, the one value that describes Lahar, and why no other does."""
+"""For each flag, the only value that Lahar accepts, and why."""
 _VALUELESS = {
     *("cache-dumper", "enable-pprof", "disable-default-scheduler-config", "csi-storage"),
     *("logtostderr", "alsologtostderr", "priority-class"),
@@ -61,7 +61,7 @@ class VolcanoCommand(TyperCommand):
 
 
 def translate(arguments: list[str], switches: Collection[str]) -> list[str]:
-    """Respell Go's `--switch=false`, and deal with the flags that only Volcano has."""
+    """Rewrite Go's `--switch=false` as `--no-switch`, and drop or refuse Volcano-only flags."""
     kept = []
     remaining = iter(arguments)
     for argument in remaining:
@@ -74,10 +74,10 @@ def translate(arguments: list[str], switches: Collection[str]) -> list[str]:
             kept += ["-v", value if equals else next(remaining, "")]
         elif flag in switches and equals:
             kept.append(f"--{flag}" if _boolean(flag, value) else f"--no-{flag}")
-        elif flag in _NEEDLESS or flag in _UNSUPPORTED:
+        elif flag in _IGNORED or flag in _UNSUPPORTED:
             if not equals:
                 value = "true" if flag in _VALUELESS else next(remaining, "")
-            _judge(flag, value)
+            _check_flag(flag, value)
         else:
             kept.append(argument)
     return kept
@@ -89,9 +89,9 @@ def _boolean(flag: str, value: str) -> bool:
     return _BOOLEANS[value.lower()]
 
 
-def _judge(flag: str, value: str) -> None:
-    if flag in _NEEDLESS:
-        print(f"Note: --{flag} has no effect in Lahar: {_NEEDLESS[flag]}", file=sys.stderr)
+def _check_flag(flag: str, value: str) -> None:
+    if flag in _IGNORED:
+        print(f"Note: --{flag} has no effect in Lahar: {_IGNORED[flag]}", file=sys.stderr)
         return
     only, why = _UNSUPPORTED[flag]
     if value.lower() not in ("", only.lower()):

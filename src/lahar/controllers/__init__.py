@@ -1,4 +1,1 @@
-"""The controllers for Jobs, PodGroups, Queues, CronJobs, JobFlows and HyperNodes.
-
-They do no I/O.
-"""
+"""The controllers for Jobs, PodGroups, Queues, CronJobs, JobFlows and HyperNodes, with no I/O."""

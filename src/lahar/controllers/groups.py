@@ -79,7 +79,7 @@ class GroupController:
 
     def _create(self, key: str, pod: Pod, owner: Object | None) -> None:
         meta, wanted = pod.metadata, self._wanted(pod, owner, 1)
-        # Blocking an owner's deletion would take rights over every kind of owner.
+        # Blocking an owner's deletion would need permissions on every kind of owner.
         owners = [
             msgspec.to_builtins(msgspec.structs.replace(each, block_owner_deletion=False))
             for each in meta.owner_references

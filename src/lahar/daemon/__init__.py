@@ -1,1 +1,1 @@
-"""`lahar run`: joins the deciders to a cluster and to the web server."""
+"""`lahar run`: connects the scheduler, controllers and webhooks to a cluster, and serves HTTP."""

@@ -12,7 +12,7 @@ from lahar.api.documents import decode_text
 from lahar.api.errors import InputError, at
 from lahar.api.meta import Object, Ref
 from lahar.api.writes import Event
-from lahar.kube.access import Right, lacking, require
+from lahar.kube.access import Permission, missing_permissions, require_permissions
 from lahar.kube.client import Client
 from lahar.kube.informer import Informer
 from lahar.kube.transport import ApiError
@@ -26,9 +26,10 @@ _LAST_GOOD = "The last good configuration stays in use"
 
 
 class Configuration:
-    """`check` raises InputError for a bad text. `text` is always the last good one, or `default`.
+    """The text of a component's configuration: the last valid one, or else `default`.
 
-    `if_bad` allows a start with a bad text, and tells the operator what `default` then means.
+    `check` raises InputError for an invalid text. That stops Lahar at start-up, unless there is a
+    `fallback_note`, which tells the operator what running with `default` means.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class Configuration:
         place: Path | str | None,
         default: str,
         check: Callable[[str], object],
-        if_bad: str = "",
+        fallback_note: str = "",
     ) -> None:
         self.component = component
         self.text = default
@@ -48,13 +49,13 @@ class Configuration:
         self._optional = place is None
         self._place = place or f"volcano-system/volcano-{component}-configmap"
         self._check = check
-        self._essential = not if_bad
-        self._if_bad = if_bad or _LAST_GOOD
+        self._required = not fallback_note
+        self._fallback_note = fallback_note or _LAST_GOOD
         self._follow = True
         self._source: Ref | None = None
 
     async def load(self) -> None:
-        """The first reading. A bad text raises, unless there is an `if_bad`."""
+        """Read the configuration for the first time."""
         with at(self._name):
             if isinstance(self._place, Path):
                 text: str | InputError | None = _read(self._place)
@@ -62,33 +63,36 @@ class Configuration:
                 text = await self._first_from_configmap(self._place)
             if text is None:
                 log.info("Using the default %s configuration", self.component)
-            elif not (error := self._fault_in(text)):
+            elif not (error := self._validate(text)):
                 assert isinstance(text, str)
-                self.text, self._if_bad = text, _LAST_GOOD
+                self.text, self._fallback_note = text, _LAST_GOOD
                 log.info("Using the %s configuration in %s", self.component, self._name)
-            elif self._essential:
+            elif self._required:
                 raise error
             else:
                 self._reject(error)
 
     async def changes(self, report: Callable[[Event], None]) -> AsyncIterator[None]:
-        """Yields each time that `text` has changed."""
+        """Yield each time that `text` has changed.
+
+        An invalid one is passed to `report` as an Event.
+        """
         if not self._follow:
             return
         place = self._place
         async for text in _poll(place) if isinstance(place, Path) else self._watch(place):
-            if error := self._fault_in(text):
+            if error := self._validate(text):
                 message = self._reject(error)
                 if self._source:
                     report(Event(self._source, "Warning", "InvalidConfiguration", message))
                 continue
-            self.accepted, self._if_bad = True, _LAST_GOOD
+            self.accepted, self._fallback_note = True, _LAST_GOOD
             if isinstance(text, str) and text != self.text:
                 self.text = text
                 yield
                 log.info("Reloaded the %s configuration from %s", self.component, self._name)
 
-    def _fault_in(self, text: str | InputError) -> InputError | None:
+    def _validate(self, text: str | InputError) -> InputError | None:
         if isinstance(text, InputError):
             return text
         try:
@@ -100,18 +104,18 @@ class Configuration:
 
     def _reject(self, error: InputError) -> str:
         self.accepted = False
-        message = f"{error}. {self._if_bad}"
+        message = f"{error}. {self._fallback_note}"
         log.error("%s: %s", self._name, message)
         return message
 
     async def _first_from_configmap(self, place: str) -> str | InputError | None:
         namespace, _, name = place.partition("/")
         verbs = ("get", "list", "watch")
-        rights = [Right(verb, ConfigMap.resource, "", namespace, name) for verb in verbs]
+        permissions = [Permission(verb, ConfigMap.resource, "", namespace, name) for verb in verbs]
         if not self._optional:
-            await require(self._client, rights)
-        elif await lacking(self._client, rights):
-            log.warning("Not following %s, which this identity may not read", self._name)
+            await require_permissions(self._client, permissions)
+        elif await missing_permissions(self._client, permissions):
+            log.warning("Not watching %s, which this user may not read", self._name)
             self._follow = False
             return None
         try:
@@ -124,18 +128,18 @@ class Configuration:
 
     async def _watch(self, place: str) -> AsyncIterator[str | InputError]:
         namespace, _, name = place.partition("/")
-        news: asyncio.Queue[tuple[Object, bool]] = asyncio.Queue()
+        events: asyncio.Queue[tuple[Object, bool]] = asyncio.Queue()
         informer = Informer(
             self._client,
             ConfigMap,
-            lambda obj, gone: news.put_nowait((obj, gone)),
+            lambda obj, gone: events.put_nowait((obj, gone)),
             namespace=namespace,
             fields=f"metadata.name={name}",
         )
         watching = asyncio.create_task(informer.run())
         try:
             while True:
-                obj, gone = await news.get()
+                obj, gone = await events.get()
                 assert isinstance(obj, ConfigMap)
                 self._source = None if gone else obj.ref
                 try:
@@ -159,8 +163,8 @@ class Configuration:
 
 
 async def _poll(path: Path) -> AsyncIterator[str | InputError]:
-    """Compares contents, as a mounted ConfigMap changes by a swap of links, not by a write."""
-    previous = told = None
+    """Yield the file's text when it changes. A mounted ConfigMap changes by a swap of symlinks."""
+    previous = yielded = None
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         try:
@@ -168,8 +172,8 @@ async def _poll(path: Path) -> AsyncIterator[str | InputError]:
         except InputError as error:
             reading = error
         # Two equal readings, so as not to catch an editor halfway through saving.
-        if str(reading) == previous != told:
-            told = previous
+        if str(reading) == previous != yielded:
+            yielded = previous
             yield reading
         previous = str(reading)
 

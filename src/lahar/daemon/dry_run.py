@@ -1,7 +1,7 @@
 """`lahar run --dry-run`: watches a cluster that another scheduler runs, and only logs.
 
-A scheduler counts on its writes happening, and here none does. So each look is a new simulation of
-a copy of the cluster, and says what Lahar would do if it took over at that moment.
+The scheduler relies on its writes being applied, and here none is. So each pass simulates a fresh
+copy of the cluster, and logs what Lahar would do if it took over at that moment.
 """
 
 import asyncio
@@ -13,23 +13,23 @@ from lahar.api.errors import InputError
 from lahar.api.meta import Object, Ref
 from lahar.controllers.manager import Controllers
 from lahar.daemon.configuration import Configuration
-from lahar.daemon.preflight import readable
+from lahar.daemon.preflight import watch_permissions
 from lahar.daemon.settings import HEALTH_ADDRESS, Settings
-from lahar.kube.access import lacking, require
+from lahar.kube.access import missing_permissions, require_permissions
 from lahar.kube.cache import Cache
 from lahar.kube.client import Client, qualified
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 from lahar.sim.explain.takeover import Intention, intentions
 from lahar.sim.inputs.files import Setting
-from lahar.sim.inputs.live_objects import WHOLE_KINDS, inputs_from
+from lahar.sim.inputs.live_objects import KINDS_WITH_TEMPLATES, inputs_from
 from lahar.web.server import application, serving
 
 log = logging.getLogger(__name__)
 
-_SHORTEST_REST = 0.25
-_LONGEST_REST = 60.0  # time alone changes decisions too, as when a waiting time ends
-_REST_PER_SECOND_WORKED = 3
+_MIN_INTERVAL = 0.25
+_MAX_INTERVAL = 60.0  # time alone changes decisions too, as when a waiting time ends
+_IDLE_FACTOR = 3
 
 
 class DryRun:
@@ -41,7 +41,7 @@ class DryRun:
         self._configuration = Configuration(
             client, "scheduler", settings.scheduler_conf, DEFAULT_CONFIG, parse_config
         )
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self._ready = False
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -49,7 +49,9 @@ class DryRun:
         await self._configuration.load()
         for warning in parse_config(self._configuration.text).warnings:
             log.warning("Scheduler configuration: %s", warning)
-        await require(self._client, await readable(self._client, Scheduler.watches))
+        await require_permissions(
+            self._client, await watch_permissions(self._client, Scheduler.watches)
+        )
         kinds = [*await self._controllers_kinds(), *Scheduler.watches]
         cache = Cache(self._client, kinds, self._settings.watch_seconds)
         cache.listen(self)
@@ -62,20 +64,25 @@ class DryRun:
                 task.cancel()
 
     def changed(self, obj: Object, gone: bool) -> None:
-        self._news.set()
+        self._changed.set()
 
     def malformed(self, ref: Ref, cause: str) -> None:
         log.warning("Ignoring %s %s: %s", ref.kind.resource.kind, ref.key, cause)
 
     async def _controllers_kinds(self) -> list[type[Object]]:
-        """Those that only the controllers watch, less any that this identity may not."""
+        """Return the kinds that only the controllers watch, less any that we may not read."""
         kinds = [kind for kind in Controllers().watches if kind not in Scheduler.watches]
-        rights = await readable(self._client, kinds)
-        denied = {right.resource for right in await lacking(self._client, rights)}
+        permissions = await watch_permissions(self._client, kinds)
+        denied = {
+            permission.resource
+            for permission in await missing_permissions(self._client, permissions)
+        }
         if denied:
             names = ", ".join(sorted(map(qualified, denied)))
-            log.warning("Leaving out what follows from %s, which this identity may not read", names)
-        return [WHOLE_KINDS.get(kind, kind) for kind in kinds if kind.resource not in denied]
+            log.warning("Simulating without %s, which this user may not read", names)
+        return [
+            KINDS_WITH_TEMPLATES.get(kind, kind) for kind in kinds if kind.resource not in denied
+        ]
 
     async def _serve_probes(self, servers: AsyncExitStack) -> None:
         address = self._settings.health_address
@@ -90,29 +97,29 @@ class DryRun:
 
     async def _follow(self) -> None:
         async for _ in self._configuration.changes(lambda event: None):
-            self._news.set()
+            self._changed.set()
 
     async def _report(self, cache: Cache) -> None:
-        await cache.until_synced()
-        log.info("Dry run: nothing is written. Each intention is logged when it appears")
+        await cache.wait_for_sync()
+        log.info("Dry run: nothing is written. Each decision is logged once")
         self._ready = True
-        told: set[tuple[str, str]] = set()
+        logged: set[tuple[str, str]] = set()
         while True:
-            self._news.clear()
+            self._changed.clear()
             informers = cache.informers.values()
             objects = [each for informer in informers for each in informer.objects.values()]
             started = time.monotonic()
-            found = await asyncio.to_thread(self._look, objects)
+            found = await asyncio.to_thread(self._simulate, objects)
             for each in found:
-                if (each.job, each.gist) not in told:
+                if (each.job, each.gist) not in logged:
                     log.info("Would %s", each.text)
-            told = {(each.job, each.gist) for each in found}
+            logged = {(each.job, each.gist) for each in found}
             worked = time.monotonic() - started
-            await asyncio.sleep(max(_SHORTEST_REST, _REST_PER_SECOND_WORKED * worked))
+            await asyncio.sleep(max(_MIN_INTERVAL, _IDLE_FACTOR * worked))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), _LONGEST_REST)
+                await asyncio.wait_for(self._changed.wait(), _MAX_INTERVAL)
 
-    def _look(self, objects: list[Object]) -> list[Intention]:
+    def _simulate(self, objects: list[Object]) -> list[Intention]:
         settings = self._settings
         now = time.time()
         try:

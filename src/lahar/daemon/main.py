@@ -16,11 +16,11 @@ from lahar.daemon.page import make_page
 from lahar.daemon.preflight import preflight
 from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, PAGE_ADDRESS, Settings
 from lahar.daemon.telemetry import Telemetry
-from lahar.daemon.term import Deciders, Term
+from lahar.daemon.term import Deciders, LeaderTerm
 from lahar.kube.cache import Cache
 from lahar.kube.client import Client, qualified
 from lahar.kube.election import Election
-from lahar.kube.sender import Pace, Sender
+from lahar.kube.sender import RateLimiter, Sender
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
 from lahar.web.page import page_application
 from lahar.web.server import Address, Check, application, serving
@@ -41,19 +41,19 @@ class Daemon:
                 Configuration(client, "scheduler", place, DEFAULT_CONFIG, _check_scheduler_conf)
             )
         if settings.controllers:
-            place, if_bad = settings.controller_conf, "HyperNode discovery is off"
+            place, fallback_note = settings.controller_conf, "HyperNode discovery is off"
             self._configurations.append(
-                Configuration(client, "controller", place, "", _check_controllers, if_bad)
+                Configuration(client, "controller", place, "", _check_controllers, fallback_note)
             )
         deciding = settings.scheduler or settings.controllers
-        terms = settings.election if deciding else None
-        self._election = Election(client, terms) if terms else None
-        self._pace = (
-            Pace(settings.write_rate, settings.write_burst) if settings.write_rate else None
+        election_config = settings.election if deciding else None
+        self._election = Election(client, election_config) if election_config else None
+        self._rate_limiter = (
+            RateLimiter(settings.write_rate, settings.write_burst) if settings.write_rate else None
         )
         self._telemetry = Telemetry(self._configurations)
-        self._term: Term | None = None
-        self._readiness: list[Check] = [self._unread] if deciding else []
+        self._term: LeaderTerm | None = None
+        self._readiness: list[Check] = [self._cache_not_synced] if deciding else []
         self._webhook = None
         if settings.webhook:
             from lahar.daemon.webhook import WebhookServer  # its cryptography takes 8 MiB
@@ -74,26 +74,26 @@ class Daemon:
             async with asyncio.TaskGroup() as tasks:
                 working = []
                 if self._configurations:
-                    working.append(tasks.create_task(self._decide()))
+                    working.append(tasks.create_task(self._run_deciders()))
                 if self._webhook:
                     working.append(tasks.create_task(self._webhook.run()))
                 await stop.wait()
                 log.info("Stopping")
                 if self._term:
-                    await self._term.wind_down()
+                    await self._term.drain()
                 for task in working:
                     task.cancel()
             if self._election:
                 await self._election.release()
 
-    async def _decide(self) -> None:
+    async def _run_deciders(self) -> None:
         for configuration in self._configurations:
             await configuration.load()
         deciders = self._new_deciders()
         kinds = dict.fromkeys(kind for each in deciders.all for kind in each.watches)
         await preflight(self._client, self._settings, kinds)
         if self._election:
-            await self._election.forgo_forbidden()
+            await self._election.drop_forbidden_leases()
         cache = Cache(self._client, kinds, self._settings.watch_seconds)
         sender = Sender(self._client, self._permit, cache.replaced)
         self._telemetry.cache, self._telemetry.sender = cache, sender
@@ -103,7 +103,7 @@ class Daemon:
             for configuration in self._configurations:
                 tasks.create_task(self._follow(configuration))
             while True:
-                self._term = Term(deciders, sender, component, self._telemetry.stepped)
+                self._term = LeaderTerm(deciders, sender, component, self._telemetry.stepped)
                 self._telemetry.term = self._term
                 await self._term.run(cache, self._election)
                 deciders = self._new_deciders()
@@ -123,8 +123,8 @@ class Daemon:
             self._term.runner.report(event)
 
     async def _permit(self) -> None:
-        if self._pace:
-            await self._pace.wait()
+        if self._rate_limiter:
+            await self._rate_limiter.wait()
         if self._election:
             await self._election.permit()
 
@@ -149,7 +149,7 @@ class Daemon:
     def _unready(self) -> str | None:
         return "; ".join(filter(None, (check() for check in self._readiness))) or None
 
-    def _unread(self) -> str | None:
+    def _cache_not_synced(self) -> str | None:
         if self._term and self._term.warm:
             return None
         informers = self._telemetry.cache.informers if self._telemetry.cache else {}
@@ -161,7 +161,7 @@ async def _listen(servers: AsyncExitStack, app: web.Application, address: Addres
     try:
         await servers.enter_async_context(serving(app, address))
     except InputError as error:
-        # Nobody asked for a default port, and a second Lahar on one machine finds it taken.
+        # A default port that is taken is not fatal: a second Lahar may run on this machine.
         if not any(address is each for each in (METRICS_ADDRESS, HEALTH_ADDRESS, PAGE_ADDRESS)):
             raise
         log.warning("Carrying on, but %s", error)

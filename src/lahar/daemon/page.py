@@ -3,25 +3,25 @@
 import asyncio
 import time
 
-from lahar.daemon.term import Term
+from lahar.daemon.term import LeaderTerm
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.views.overview import Overview
 
 _REASONS_SECONDS = 0.1
-"""Scheduling stands still while reasons and estimates are worked out."""
+"""The CPU time allowed for reasons and estimates. Scheduling is paused meanwhile."""
 
 
-async def make_page(term: Term | None) -> tuple[str, float]:
+async def make_page(term: LeaderTerm | None) -> tuple[str, float]:
     """The HTML, and the processor time that it took."""
     scheduler = term.deciders.scheduler if term and term.leading else None
-    overview, looking = None, 0.0
+    overview, overview_seconds = None, 0.0
     if term and scheduler:
-        overview, looking = await term.runner.call(lambda: _look(scheduler))
-    html, rendering = await asyncio.to_thread(_render, overview)
-    return html, looking + rendering
+        overview, overview_seconds = await term.runner.call(lambda: _overview(scheduler))
+    html, render_seconds = await asyncio.to_thread(_render, overview)
+    return html, overview_seconds + render_seconds
 
 
-def _look(scheduler: Scheduler) -> tuple[Overview, float]:
+def _overview(scheduler: Scheduler) -> tuple[Overview, float]:
     started = time.thread_time()
     overview = scheduler.overview(
         time.time(), lambda: time.thread_time() - started < _REASONS_SECONDS

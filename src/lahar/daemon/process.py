@@ -21,7 +21,7 @@ class _Formatter(logging.Formatter):
     converter = staticmethod(time.gmtime)
 
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802 (an override)
-        """One line, whatever the objects that it quotes have in them."""
+        """Escape control characters, so that quoted objects cannot break the line."""
         line = super().formatMessage(record)
         return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
 
@@ -33,11 +33,11 @@ def start_logging(level: int = logging.INFO) -> None:
     logging.basicConfig(handlers=[handler])
     logging.getLogger("lahar").setLevel(level)
     # It logs a traceback for each malformed request, so a port scan could fill the log.
-    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    logging.getLogger("aiohttp.server").addFilter(_is_not_a_bad_request)
     logging.getLogger("asyncio").addFilter(_is_not_an_abandoned_connection)
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
+def _is_not_a_bad_request(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 

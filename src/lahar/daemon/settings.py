@@ -1,10 +1,10 @@
-"""What `lahar run` can be told."""
+"""The options of `lahar run`."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from lahar.admission import review
-from lahar.kube.election import Terms
+from lahar.kube.election import ElectionConfig
 from lahar.kube.informer import WATCH_SECONDS
 from lahar.web.server import Address
 
@@ -18,7 +18,7 @@ class WebhookSettings:
     address: Address
     namespace: str
     name: str
-    """Of the certificate's Secret, and of the two webhook configurations."""
+    """The name of the certificate's Secret, and of the two webhook configurations."""
     rules: review.Settings
 
 
@@ -36,7 +36,7 @@ class Settings:
     """A file, or a ConfigMap as `namespace/name`. None means Volcano's, if it can be read."""
     controller_conf: Path | str | None = None
 
-    election: Terms | None = None
+    election: ElectionConfig | None = None
     write_rate: float = 0
     """Requests a second; 0 leaves the limit to the API server."""
     write_burst: int = 2000

@@ -1,4 +1,4 @@
-"""The metrics of the running process, and the way to the deciders' own."""
+"""Serves the metrics of the process, with those of the scheduler and the controllers."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from lahar.api.writes import Decider
 from lahar.daemon.configuration import Configuration
-from lahar.daemon.term import Term
+from lahar.daemon.term import LeaderTerm
 from lahar.kube.cache import Cache
 from lahar.kube.client import qualified
 from lahar.kube.sender import Sender
@@ -22,7 +22,7 @@ class Telemetry:
     def __init__(self, configurations: Sequence[Configuration]) -> None:
         self.cache: Cache | None = None
         self.sender: Sender | None = None
-        self.term: Term | None = None
+        self.term: LeaderTerm | None = None
         self._configurations = configurations
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
@@ -57,8 +57,8 @@ class Telemetry:
         )
 
     async def render(self) -> bytes:
-        parts = [self._registry.collect(), list(self._own())]
-        # Dashboards sum over replicas, so only the leader tells of queues and jobs.
+        parts = [self._registry.collect(), list(self._process_metrics())]
+        # Dashboards sum over replicas, so only the leader reports queues and jobs.
         if (term := self.term) and term.leading:
             if scheduler := term.deciders.scheduler:
                 parts.append(scheduler_metrics(await term.runner.call(scheduler.stats)))
@@ -66,7 +66,7 @@ class Telemetry:
                 parts.append(controller_metrics(await term.runner.call(controllers.stats)))
         return await asyncio.to_thread(exposition, parts)
 
-    def _own(self) -> Iterator[Metric]:
+    def _process_metrics(self) -> Iterator[Metric]:
         term = self.term
         yield GaugeMetricFamily(
             "lahar_leader", "1 while this replica decides.", bool(term and term.leading)

@@ -1,4 +1,4 @@
-"""The deciders and their writer, from standing by until leadership is lost or given up."""
+"""One term of leadership: standing by, leading, and losing or releasing the Lease."""
 
 import asyncio
 import gc
@@ -25,7 +25,7 @@ _TRAILING_SECONDS = 3
 
 
 class Deciders:
-    """Those that are switched on."""
+    """The scheduler and the controllers, or whichever of them is enabled."""
 
     def __init__(self, settings: Settings, texts: dict[str, str]) -> None:
         self.scheduler: Scheduler | None = None
@@ -54,9 +54,12 @@ class Deciders:
             self.controllers.configure(text)
 
 
-class Term:
-    """Deciders count on their unsettled writes, so they cannot outlive the leadership that made
-    them. The next term gets new ones, fed from the same cache."""
+class LeaderTerm:
+    """The deciders and their writer, for one term of leadership.
+
+    Deciders assume that their queued writes will be sent, and those are dropped with the Lease. So
+    the next term gets new deciders, filled from the same cache.
+    """
 
     def __init__(
         self,
@@ -69,15 +72,15 @@ class Term:
         self.writer = Writer(sender, component)
         self.runner = Runner(deciders.all, self.writer, stepped)
         self.warm = False
-        self._in_office = False
+        self._elected = False
         self._election: Election | None = None
 
     @property
     def leading(self) -> bool:
-        return self._in_office and (self._election is None or self._election.valid)
+        return self._elected and (self._election is None or self._election.valid)
 
     async def run(self, cache: Cache, election: Election | None) -> None:
-        """Return if leadership is lost."""
+        """Fill the deciders, wait for the Lease and lead. Return if leadership is lost."""
         started = time.monotonic()
         self._election = election
         cache.listen(self.runner)
@@ -85,7 +88,7 @@ class Term:
             async with asyncio.TaskGroup() as tasks:
                 working = [
                     tasks.create_task(self.runner.run()),
-                    tasks.create_task(self._watchdog()),
+                    tasks.create_task(self._raise_writer_failure()),
                 ]
                 await self._warm_up(cache)
                 count = sum(len(informer.objects) for informer in cache.informers.values())
@@ -100,11 +103,11 @@ class Term:
                 else:
                     self._lead()
         finally:
-            self._in_office = False
+            self._elected = False
             self.writer.stop()
 
-    async def wind_down(self) -> None:
-        """Plan no more, and send what is planned: a gang should not be left half bound."""
+    async def drain(self) -> None:
+        """Stop deciding and send the queued writes, so that no gang is left partly bound."""
         self.runner.stop_stepping()
         if self.writer.urgent:
             log.info("Finishing %d writes", self.writer.urgent)
@@ -119,8 +122,8 @@ class Term:
         gc.collect()
         gc.disable()
         try:
-            await cache.until_synced()
-            await self.runner.until_informed()
+            await cache.wait_for_sync()
+            await self.runner.flush()
             gc.freeze()
         finally:
             gc.enable()
@@ -131,10 +134,10 @@ class Term:
         self._lead()
 
     def _lead(self) -> None:
-        self._in_office = True
+        self._elected = True
         self.runner.start_stepping()
 
-    async def _watchdog(self) -> None:
+    async def _raise_writer_failure(self) -> None:
         await self.writer.failure
 
 

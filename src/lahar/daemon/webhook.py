@@ -1,4 +1,4 @@
-"""Joins the admission webhooks to the cluster. Every replica runs this, leader or not."""
+"""Runs the admission webhooks, and looks up what they need. Every replica does, leader or not."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import cast
 
 from lahar.admission.queues import Queues
-from lahar.admission.warnings.survey import Features, Survey
+from lahar.admission.warnings.collector import Features, WarningCollector
 from lahar.api.core import Node, PriorityClass, Secret
 from lahar.api.errors import InputError
 from lahar.api.kinds import decode_as
@@ -16,8 +16,8 @@ from lahar.api.meta import Manifest, Resource
 from lahar.api.scheduling import Queue
 from lahar.daemon.configuration import Configuration
 from lahar.daemon.settings import WebhookSettings
-from lahar.kube.access import Right, require
-from lahar.kube.certificates import CONFIGURATIONS, CertificateKeeper
+from lahar.kube.access import Permission, require_permissions
+from lahar.kube.certificates import CONFIGURATIONS, CertificateRotator
 from lahar.kube.client import Client, path_of
 from lahar.kube.informer import Informer
 from lahar.kube.transport import ApiError
@@ -32,7 +32,7 @@ _POD_TEMPLATES = Resource("v1", "PodTemplate", "podtemplates")
 _DRY_RUN = {"dryRun": "All", "fieldValidation": "Strict"}
 _LOOKUP_SECONDS = 3
 _WARNING_SECONDS = 2
-_CLASS_TRUSTED_SECONDS = 10
+_CLASS_CACHE_SECONDS = 10
 
 
 class WebhookServer:
@@ -44,13 +44,16 @@ class WebhookServer:
         *,
         follow: bool = False,
     ) -> None:
-        """`configuration` is the scheduler's. Unless `follow`, the caller keeps it current."""
+        """`configuration` is the scheduler's.
+
+        It is watched here if `follow`, else by the caller.
+        """
         self._configuration = configuration
         self._follows = follow
         self._classes_seen: dict[str, float] = {}
         self._client = client
         self._settings = settings
-        self._keeper = CertificateKeeper(client, settings.namespace, settings.name)
+        self._rotator = CertificateRotator(client, settings.namespace, settings.name)
         self._informer = Informer(client, Queue, lambda queue, gone: None)
         self._listening = False
         self._listing = asyncio.Lock()
@@ -58,11 +61,11 @@ class WebhookServer:
         self._last_list: tuple[int, Queues] = (0, {})
 
     async def run(self) -> None:
-        await require(self._client, self._rights())
+        await require_permissions(self._client, self._permissions())
         app = Webhooks(self, self._settings.rules).application()
-        async with serving(app, self._settings.address, self._keeper.tls):
+        async with serving(app, self._settings.address, self._rotator.tls):
             self._listening = True
-            await asyncio.gather(self._keeper.run(), self._informer.run(), self._follow())
+            await asyncio.gather(self._rotator.run(), self._informer.run(), self._follow())
 
     async def _follow(self) -> None:
         if not (self._follows and self._configuration):
@@ -75,7 +78,7 @@ class WebhookServer:
             log.warning("Not warning of fields that the configuration ignores: %s", error)
 
     def unready(self) -> str | None:
-        if not (self._listening and self._keeper.ready):
+        if not (self._listening and self._rotator.ready):
             return "the webhook has no certificate yet"
         return None if self._informer.synced.is_set() else "the webhook is reading the queues"
 
@@ -84,7 +87,7 @@ class WebhookServer:
         return cast(Queues, self._informer.objects)
 
     async def current_queues(self) -> Queues:
-        """From a list that began after this call. Callers who wait together share one."""
+        """Return the queues from a list that began after this call. Concurrent calls share one."""
         begun = self._lists_begun
         try:
             async with asyncio.timeout(_LOOKUP_SECONDS), self._listing:
@@ -94,18 +97,18 @@ class WebhookServer:
                     queues = (decode_as(Queue, each) for each in listed)
                     self._last_list = self._lists_begun, {each.key: each for each in queues}
         except (ApiError, TimeoutError) as error:
-            log.warning("Judging by the queues last seen: %s", str(error) or "no answer in time")
+            log.warning("Validating against cached queues: %s", str(error) or "no answer in time")
             return self.queues
         return self._last_list[1]
 
-    async def try_template(self, template: Manifest) -> None:
+    async def validate_template(self, template: Manifest) -> None:
         trial = {"metadata": {"generateName": "trial-"}, "template": template}
         path = path_of(_POD_TEMPLATES, self._settings.namespace)
         try:
             async with asyncio.timeout(_LOOKUP_SECONDS):
                 await self._client.request("POST", path, trial, query=_DRY_RUN)
         except TimeoutError:
-            log.warning("Admitting a pod template that the API server did not judge in time")
+            log.warning("Admitting a pod template that the API server did not validate in time")
         except ApiError as error:
             # Anything else, such as a policy against PodTemplates, says nothing of this one.
             if error.code in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY):
@@ -118,37 +121,40 @@ class WebhookServer:
         text = self._configuration.text if self._configuration else ""
         return _features_in(text) if text else None
 
-    async def look_up(self, survey: Survey) -> bool:
-        """A warning is worth neither a refusal nor a long wait, so a failure only leaves it out."""
+    async def look_up(self, collector: WarningCollector) -> bool:
+        """Fetch the PriorityClasses and nodes that `collector` needs. Return False on failure.
+
+        A failure or a timeout only leaves some warnings out.
+        """
         try:
             async with asyncio.timeout(_WARNING_SECONDS):
-                for name in survey.unseen_classes:
+                for name in collector.unseen_classes:
                     if await self._has_class(name):
-                        survey.classes.add(name)
-                if survey.has_guarantees:
+                        collector.classes.add(name)
+                if collector.has_guarantees:
                     for node in await self._client.items(Node.resource):
-                        survey.notice(decode_as(Node, node))
+                        collector.observe(decode_as(Node, node))
         except (ApiError, InputError, TimeoutError) as error:
             log.warning("Leaving out some warnings: %s", str(error) or "no answer in time")
-            survey.sizes.clear()
+            collector.allocatable.clear()
             return False
         return True
 
     async def _has_class(self, name: str) -> bool:
-        """Only a class that exists is remembered, since a file may create one and use it."""
+        """Return True if the class exists. Absence is not cached: it may be about to be created."""
         if self._classes_seen.get(name, 0.0) < time.monotonic():
             if await self._client.find(PriorityClass.resource, "", name) is None:
                 return False
-            self._classes_seen[name] = time.monotonic() + _CLASS_TRUSTED_SECONDS
+            self._classes_seen[name] = time.monotonic() + _CLASS_CACHE_SECONDS
         return True
 
-    def _rights(self) -> list[Right]:
+    def _permissions(self) -> list[Permission]:
         namespace, name = self._settings.namespace, self._settings.name
-        rights = [Right(verb, Queue.resource) for verb in ("list", "watch")]
+        permissions = [Permission(verb, Queue.resource) for verb in ("list", "watch")]
         for verb in ("get", "update"):
-            rights.append(Right(verb, Secret.resource, "", namespace, name))
-            rights += [Right(verb, each, name=name) for each in CONFIGURATIONS]
-        return rights
+            permissions.append(Permission(verb, Secret.resource, "", namespace, name))
+            permissions += [Permission(verb, each, name=name) for each in CONFIGURATIONS]
+        return permissions
 
 
 @lru_cache(maxsize=1)

@@ -1,1 +1,1 @@
-"""The driver for a real cluster: watches, writes and leader election."""
+"""Talks to a real API server: credentials, informers, writes and leader election."""

@@ -1,4 +1,4 @@
-"""Finds missing CRDs and rights before they turn into puzzling failures."""
+"""Checks at start-up for missing CRDs and RBAC permissions."""
 
 import asyncio
 from collections import defaultdict
@@ -15,7 +15,7 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _IN_FLIGHT = 8
 
 
-class Right(NamedTuple):
+class Permission(NamedTuple):
     verb: str
     resource: Resource
     subresource: str = ""
@@ -23,21 +23,25 @@ class Right(NamedTuple):
     name: str = ""
 
 
-async def unserved(client: Client, resources: Iterable[Resource]) -> list[Resource]:
+async def missing_resources(client: Client, resources: Iterable[Resource]) -> list[Resource]:
+    """Return those of `resources` that the cluster does not serve."""
     return [each for each in resources if not await client.served(each.api_version, each.kind)]
 
 
-async def lacking(client: Client, rights: Iterable[Right]) -> list[Right]:
+async def missing_permissions(
+    client: Client, permissions: Iterable[Permission]
+) -> list[Permission]:
+    """Return those of `permissions` that a SelfSubjectAccessReview denies."""
     slots = asyncio.Semaphore(_IN_FLIGHT)
 
-    async def allowed(right: Right) -> bool:
+    async def allowed(permission: Permission) -> bool:
         attributes = {
-            "verb": right.verb,
-            "group": right.resource.api_version.rpartition("/")[0],
-            "resource": right.resource.plural,
-            "subresource": right.subresource,
-            "namespace": right.namespace,
-            "name": right.name,
+            "verb": permission.verb,
+            "group": permission.resource.api_version.rpartition("/")[0],
+            "resource": permission.resource.plural,
+            "subresource": permission.subresource,
+            "namespace": permission.namespace,
+            "name": permission.name,
         }
         async with slots:
             review = await client.request(
@@ -45,17 +49,19 @@ async def lacking(client: Client, rights: Iterable[Right]) -> list[Right]:
             )
         return bool(msgspec.json.decode(review)["status"]["allowed"])
 
-    distinct = list(dict.fromkeys(rights))
+    distinct = list(dict.fromkeys(permissions))
     answers = await asyncio.gather(*map(allowed, distinct))
-    return [right for right, answer in zip(distinct, answers, strict=True) if not answer]
+    return [permission for permission, answer in zip(distinct, answers, strict=True) if not answer]
 
 
-async def require(client: Client, rights: Iterable[Right]) -> None:
-    """Raise an InputError that names every one of `rights` that we lack."""
+async def require_permissions(client: Client, permissions: Iterable[Permission]) -> None:
+    """Raise an InputError that names each of `permissions` that is missing."""
     verbs = defaultdict(list)
-    for right in await lacking(client, rights):
-        place = f"{qualified(right.resource)}/{right.subresource}".rstrip("/")
-        verbs[f"{place} in {right.namespace}" if right.namespace else place].append(right.verb)
+    for permission in await missing_permissions(client, permissions):
+        place = f"{qualified(permission.resource)}/{permission.subresource}".rstrip("/")
+        verbs[f"{place} in {permission.namespace}" if permission.namespace else place].append(
+            permission.verb
+        )
     if verbs:
         lines = "".join(f"\n  {', '.join(each)} {place}" for place, each in verbs.items())
-        raise InputError(f"this identity is forbidden what Lahar needs. Grant it, by RBAC:{lines}")
+        raise InputError(f"this user is forbidden what Lahar needs. Grant it by RBAC:{lines}")

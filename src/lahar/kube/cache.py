@@ -8,7 +8,7 @@ from lahar.api.meta import Object, Ref
 from lahar.kube.client import Client
 from lahar.kube.informer import WATCH_SECONDS, Informer
 
-_HANDSHAKES = 4  # on a slow CPU, all kinds at once would each be too slow for their time limit
+_MAX_HANDSHAKES = 4  # on a slow CPU, connecting for all kinds at once would time them all out
 
 
 class Listener(Protocol):
@@ -41,17 +41,17 @@ class Cache:
             for obj in informer.objects.values():
                 listener.changed(obj, False)
 
-    async def until_synced(self) -> None:
+    async def wait_for_sync(self) -> None:
         for informer in self.informers.values():
             await informer.synced.wait()
 
     async def catch_up(self) -> None:
         """Return once every change made before this call has been seen."""
-        connecting = asyncio.Semaphore(_HANDSHAKES)
+        connecting = asyncio.Semaphore(_MAX_HANDSHAKES)
         await asyncio.gather(*(each.catch_up(connecting) for each in self.informers.values()))
 
     def replaced(self, ref: Ref) -> bool:
-        """Whether a namesake has taken the place of the object that `ref` means."""
+        """Return True if the object has been recreated with another uid than that of `ref`."""
         informer = self.informers.get(ref.kind)
         known = informer.objects.get(ref.key) if informer and ref.uid else None
         return known is not None and known.metadata.uid != ref.uid

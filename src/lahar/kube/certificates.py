@@ -1,9 +1,9 @@
-"""Keeps the webhooks' certificate: issued, shared by the replicas, trusted and renewed.
+"""Issues and rotates the webhooks' serving certificate.
 
-The certificate is self-signed and lives in a Secret. The webhook configurations trust it and the
-one before it, and a replica starts to use a new one only a round after that trust was published,
-so that no request fails during a renewal. Every replica does the same; a conflict means that
-another was first.
+The certificate is self-signed and lives in a Secret. The `caBundle` of the webhook configurations
+has it and the one before it. A replica serves a new one only from the sync after that bundle was
+published, so that no request fails during a rotation. Every replica runs this; a conflict means
+that another was first.
 """
 
 import asyncio
@@ -46,23 +46,23 @@ CONFIGURATIONS = tuple(
 _LIFETIME = timedelta(days=365)
 _RENEW_BEFORE = timedelta(days=120)
 _CLOCK_SKEW = timedelta(hours=1)
-_ROUND_SECONDS = 10
+_SYNC_SECONDS = 10
 _RETRY_SECONDS = 1
 
 
-class Identity(NamedTuple):
-    """All in PEM."""
+class KeyPair(NamedTuple):
+    """The contents of the Secret, in PEM."""
 
     certificate: bytes
     key: bytes
-    trusted: bytes
+    ca_bundle: bytes
 
 
 _SECRET_KEYS = ("tls.crt", "tls.key", "ca.crt")
 
 
-class CertificateKeeper:
-    """The Secret and both webhook configurations go by the same `name`."""
+class CertificateRotator:
+    """Keeps `tls` current. The Secret and both webhook configurations are called `name`."""
 
     def __init__(self, client: Client, namespace: str, name: str) -> None:
         self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -84,39 +84,39 @@ class CertificateKeeper:
                 reported = ""
             except ApiError as error:
                 if error.code != HTTPStatus.CONFLICT and str(error) != reported:
-                    log.warning("Cannot keep the webhook's certificate: %s", error)
+                    log.warning("Cannot sync the webhook's certificate: %s", error)
                 reported = str(error)
-            await asyncio.sleep(_RETRY_SECONDS if reported else _ROUND_SECONDS)
+            await asyncio.sleep(_RETRY_SECONDS if reported else _SYNC_SECONDS)
 
     async def reconcile(self, now: datetime) -> None:
-        """One round."""
+        """Issue a certificate if one is due, publish the bundle, and load the one to serve."""
         found = [await self._client.get(each, "", self._name) for each in CONFIGURATIONS]
         targets = [hook["clientConfig"] for each in found for hook in each.get("webhooks", ())]
-        identity = await self._identity(sorted(set(map(_host, targets))), now)
-        bundle = b64encode(identity.trusted).decode()
+        key_pair = await self._ensure_key_pair(sorted(set(map(_host, targets))), now)
+        bundle = b64encode(key_pair.ca_bundle).decode()
         for configuration in found:
             hooks = configuration.get("webhooks", ())
             if any(hook["clientConfig"].get("caBundle") != bundle for hook in hooks):
                 for hook in hooks:
                     hook["clientConfig"]["caBundle"] = bundle
                 await self._client.replace(configuration)
-        may_wait = self.ready and self._serving in identity.trusted
-        if self._serving != identity.certificate and (
-            self._published == identity.certificate or not may_wait
+        may_wait = self.ready and self._serving in key_pair.ca_bundle
+        if self._serving != key_pair.certificate and (
+            self._published == key_pair.certificate or not may_wait
         ):
-            self._serve(identity)
-        self._published = identity.certificate
+            self._serve(key_pair)
+        self._published = key_pair.certificate
 
-    async def _identity(self, hosts: Collection[str], now: datetime) -> Identity:
+    async def _ensure_key_pair(self, hosts: Collection[str], now: datetime) -> KeyPair:
         secret = await self._client.find(Secret.resource, self._namespace, self._name)
         data = (secret or {}).get("data") or {}
-        stored = Identity(*(b64decode(data.get(key, "")) for key in _SECRET_KEYS))
-        certificate = _usable(stored)
-        if certificate and _suits(certificate, hosts, now):
+        stored = KeyPair(*(b64decode(data.get(key, "")) for key in _SECRET_KEYS))
+        certificate = _load_certificate(stored)
+        if certificate and _is_current(certificate, hosts, now):
             return stored
-        identity = _issue(hosts, now, stored.certificate if certificate else b"")
+        key_pair = _issue(hosts, now, stored.certificate if certificate else b"")
         data = {
-            key: b64encode(pem).decode() for key, pem in zip(_SECRET_KEYS, identity, strict=True)
+            key: b64encode(pem).decode() for key, pem in zip(_SECRET_KEYS, key_pair, strict=True)
         }
         if secret is None:
             metadata = {"namespace": self._namespace, "name": self._name}
@@ -125,14 +125,14 @@ class CertificateKeeper:
         else:
             await self._client.replace(secret | {"data": data})
         log.info("Issued the webhook a certificate for %s", ", ".join(hosts))
-        return identity
+        return key_pair
 
-    def _serve(self, identity: Identity) -> None:
+    def _serve(self, key_pair: KeyPair) -> None:
         with TemporaryDirectory() as directory:  # the ssl module reads keys only from files
             file = Path(directory, "identity.pem")
-            file.write_bytes(identity.certificate + b"\n" + identity.key)
+            file.write_bytes(key_pair.certificate + b"\n" + key_pair.key)
             self.tls.load_cert_chain(file)
-        self._serving = identity.certificate
+        self._serving = key_pair.certificate
 
 
 def _host(target: Manifest) -> str:
@@ -148,20 +148,20 @@ def _general_name(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def _usable(identity: Identity) -> x509.Certificate | None:
-    """Its certificate, unless the Secret is empty or damaged."""
+def _load_certificate(key_pair: KeyPair) -> x509.Certificate | None:
+    """Return the certificate, or None if the Secret is empty or damaged."""
     try:
-        certificate = x509.load_pem_x509_certificate(identity.certificate)
-        key = load_pem_private_key(identity.key, None)
+        certificate = x509.load_pem_x509_certificate(key_pair.certificate)
+        key = load_pem_private_key(key_pair.key, None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
         return None
     whole = (
-        key.public_key() == certificate.public_key() and identity.certificate in identity.trusted
+        key.public_key() == certificate.public_key() and key_pair.certificate in key_pair.ca_bundle
     )
     return certificate if whole else None
 
 
-def _suits(certificate: x509.Certificate, hosts: Collection[str], now: datetime) -> bool:
+def _is_current(certificate: x509.Certificate, hosts: Collection[str], now: datetime) -> bool:
     names = [
         name
         for extension in certificate.extensions
@@ -174,7 +174,7 @@ def _suits(certificate: x509.Certificate, hosts: Collection[str], now: datetime)
     return fresh and all(_general_name(host) in names for host in hosts)
 
 
-def _issue(hosts: Collection[str], now: datetime, previous: bytes) -> Identity:
+def _issue(hosts: Collection[str], now: datetime, previous: bytes) -> KeyPair:
     key = ec.generate_private_key(ec.SECP256R1())
     serial = x509.random_serial_number()
     # Verifiers look an issuer up by its name, so two in one bundle must not share one.
@@ -189,4 +189,4 @@ def _issue(hosts: Collection[str], now: datetime, previous: bytes) -> Identity:
         .public_bytes(Encoding.PEM)
     )
     private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return Identity(certificate, private, certificate + previous)
+    return KeyPair(certificate, private, certificate + previous)

@@ -33,7 +33,7 @@ class Page(msgspec.Struct):
     metadata: ListMeta
     items: list[msgspec.Raw] | None = None
     whole: bool = False
-    """It has every object, and voids the pages before it."""
+    """This page has every object, and replaces the pages before it."""
 
 
 _decode_page = msgspec.json.Decoder(Page).decode
@@ -111,9 +111,10 @@ class Client:
     async def pages(
         self, resource: Resource, namespace: str = "", query: Query | None = None
     ) -> AsyncIterator[Page]:
-        """One consistent snapshot, a page at a time.
+        """List objects at one resource version, a page at a time.
 
-        If it expires on the way, another could too, so one `whole` page takes its place.
+        If the continue token expires, a new one could too, so the list is read again as one `whole`
+        page.
         """
         path = path_of(resource, namespace)
         query = {**(query or {}), "limit": _PAGE_SIZE}
@@ -145,15 +146,15 @@ class Client:
         return found
 
     async def create(self, manifest: Manifest) -> Manifest:
-        resource, namespace, _ = await self._place(manifest)
+        resource, namespace, _ = await self._locate(manifest)
         return await self._manifest("POST", path_of(resource, namespace), manifest)
 
     async def replace(self, manifest: Manifest) -> Manifest:
-        return await self._manifest("PUT", _named(*await self._place(manifest)), manifest)
+        return await self._manifest("PUT", _named(*await self._locate(manifest)), manifest)
 
     async def apply(self, manifest: Manifest) -> Manifest:
         """Create or update by server-side apply, taking over the fields given."""
-        path = _named(*await self._place(manifest))
+        path = _named(*await self._locate(manifest))
         query = {"fieldManager": "lahar", "force": "true"}
         return await self._manifest("PATCH", path, manifest, query=query, content_type=_APPLY_PATCH)
 
@@ -177,7 +178,7 @@ class Client:
         await self.request("DELETE", _named(resource, namespace, name), options)
 
     async def served(self, api_version: str, kind: str) -> Resource | None:
-        """How this cluster serves a kind, or None if it does not."""
+        """Look a kind up by API discovery. Return None if the cluster does not serve it."""
         for afresh in (False, True):
             if afresh:
                 self._served[api_version] = await self.resources(api_version)
@@ -205,7 +206,7 @@ class Client:
             if "/" not in (name := each["name"])
         ]
 
-    async def _place(self, manifest: Manifest) -> tuple[Resource, str, str]:
+    async def _locate(self, manifest: Manifest) -> tuple[Resource, str, str]:
         api_version, kind = manifest["apiVersion"], manifest["kind"]
         resource = await self.served(api_version, kind)
         if resource is None:
@@ -218,7 +219,7 @@ class Client:
 
 
 def _named(resource: Resource, namespace: str, name: str, subresource: str = "") -> str:
-    """The path of one object. With no name it would stand for all of them."""
+    """Return the path of one object. An empty name is refused, as it would mean all of them."""
     if not name:
         raise ApiError(HTTPStatus.BAD_REQUEST, f"the name of a {resource.kind} cannot be empty")
     return path_of(resource, namespace, name, subresource)

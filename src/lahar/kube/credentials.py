@@ -37,15 +37,15 @@ class Credentials:
     context: str
     """The kubeconfig's context that they come from, if any."""
     stale_at: float = math.inf
-    """When, on the monotonic clock, to load them again without waiting for a refusal."""
+    """When, on the monotonic clock, to load them again without waiting for a 401."""
 
 
 async def load_credentials(
     kubeconfig: Path | None, context: str | None = None, server: str | None = None
 ) -> Credentials:
-    """Those of a kubeconfig's context or, if none applies, of the pod's service account.
+    """Load the credentials of a kubeconfig's context or, with no context, the service account's.
 
-    `server` replaces the address found there.
+    `server` overrides the address found there.
     """
     paths = files_to_read(kubeconfig)
     config, source = merge(paths), os.pathsep.join(map(str, paths))
@@ -107,7 +107,7 @@ async def _from_context(config: Kubeconfig, name: str, server: str | None) -> Cr
     user = user or User()
     found = Credentials(
         server=str(url).rstrip("/"),
-        tls=_trusting(authority, cluster.insecure_skip_tls_verify),
+        tls=_tls_context(authority, cluster.insecure_skip_tls_verify),
         headers=_impersonation(user),
         server_name=(url.scheme == "https" and cluster.tls_server_name) or None,
         proxy=proxy_for(url, cluster.proxy_url),
@@ -119,7 +119,7 @@ async def _from_context(config: Kubeconfig, name: str, server: str | None) -> Cr
     if url.scheme == "https" or is_loopback(url):  # no secret crosses a network in the clear
         if not _use_stored_identity(found, user) and user.exec:
             with at("exec"):
-                _use_plugins_identity(found, await run_plugin(user.exec, cluster, authority))
+                _use_exec_identity(found, await run_plugin(user.exec, cluster, authority))
         if (provider := user.auth_provider) and not (user.token or user.token_file):
             with at("auth-provider"):
                 file = config.user_files[context.user]
@@ -184,7 +184,7 @@ def _use_stored_identity(found: Credentials, user: User) -> bool:
     return bool(certificate or token or user.username)
 
 
-def _use_plugins_identity(found: Credentials, status: ExecStatus) -> None:
+def _use_exec_identity(found: Credentials, status: ExecStatus) -> None:
     _use_token(found, status.token or "")
     if (certificate := status.client_certificate_data) and (key := status.client_key_data):
         _use_certificate(found, certificate.encode(), key.encode())
@@ -218,7 +218,7 @@ def _contents(name: str, path: str, data: str) -> bytes:
         raise InputError(f"{name}-data is not base64") from None
 
 
-def _trusting(authority: bytes, insecure: bool) -> ssl.SSLContext:
+def _tls_context(authority: bytes, insecure: bool) -> ssl.SSLContext:
     if authority and insecure:
         raise InputError("give certificate-authority or insecure-skip-tls-verify, not both")
     try:

@@ -1,7 +1,7 @@
-"""Reads the server's JSON, however deep one object in it is.
+"""Decodes the API server's JSON, even if one object in it is very deeply nested.
 
-The server stores objects 10,000 levels deep, and Python cannot even skip one of 1,000. A list or
-a watch that held one would be unreadable for good.
+The server stores objects 10,000 levels deep, and Python cannot even skip one of 1,000. A list or a
+watch that held one would be unreadable for good.
 """
 
 import re
@@ -20,7 +20,7 @@ _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
 
 
 def read(decode: Callable[[Json], T], body: bytes) -> T:
-    """A whole answer."""
+    """Decode a response body. Raise ApiError if it is not the expected JSON."""
     try:
         return at_any_depth(decode, body)
     except msgspec.DecodeError:  # such as a proxy's page, or a list that was cut short
@@ -28,7 +28,7 @@ def read(decode: Callable[[Json], T], body: bytes) -> T:
 
 
 def at_any_depth(decode: Callable[[Json], T], data: Json) -> T:
-    """Where Python gives up, null stands for what lies deeper than any real field."""
+    """Decode `data`. If it is too deep for Python, replace its deepest parts with null."""
     try:
         return decode(data)
     except RecursionError:

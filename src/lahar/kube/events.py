@@ -11,7 +11,7 @@ from lahar.kube.sender import Sender
 
 EVENTS = Resource("v1", "Event", "events", status_subresource=False)
 MAX_WAITING = 200_000
-_REMEMBERED = 4096
+_RECENT_EVENTS = 4096
 _MESSAGE_LIMIT = 1024
 
 
@@ -55,18 +55,18 @@ class EventQueue:
         namespace = key.target.namespace or "default"
         name, count = self._sent.pop(key, ("", 0))
         count += occurrences.times
-        tally = {"count": count, "lastTimestamp": timestamp(int(occurrences.last))}
+        update = {"count": count, "lastTimestamp": timestamp(int(occurrences.last))}
         refusal = None
         if name:
             path = path_of(EVENTS, namespace, name)
-            refusal = await self._sender.request("PATCH", path, tally, "events", MERGE_PATCH)
+            refusal = await self._sender.request("PATCH", path, update, "events", MERGE_PATCH)
         if not name or (refusal and refusal.failure is Failure.NOT_FOUND):  # Events expire
             name = f"{key.target.name[:230].rstrip('.-')}.{time.time_ns():x}"
-            body = self._manifest(key, name, occurrences.first) | tally
+            body = self._manifest(key, name, occurrences.first) | update
             refusal = await self._sender.request("POST", path_of(EVENTS, namespace), body, "events")
         self._sender.count("event", refusal)
         self._sent[key] = name, count
-        if len(self._sent) > _REMEMBERED:
+        if len(self._sent) > _RECENT_EVENTS:
             self._sent.popitem(last=False)
 
     def _manifest(self, key: _Key, name: str, first: float) -> Manifest:

@@ -31,7 +31,7 @@ class _ExecCredential(msgspec.Struct, rename="camel"):
 
 
 async def run_plugin(plugin: Exec, cluster: Cluster, authority: bytes) -> ExecStatus:
-    """The plugin shares our standard error, where a login shows its address and code."""
+    """Run the plugin and return its credential. It shares our stderr, for login prompts."""
     if not plugin.command:
         raise InputError("it has no command")
     if plugin.api_version not in _VERSIONS:
@@ -45,7 +45,7 @@ async def run_plugin(plugin: Exec, cluster: Cluster, authority: bytes) -> ExecSt
     request = {"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec}
     env = os.environ | {each.name: each.value for each in plugin.env}
     env["KUBERNETES_EXEC_INFO"] = json.dumps(request, default=str)
-    return _read_answer(await _output_of(plugin, env, interactive), plugin)
+    return _parse_credential(await _output_of(plugin, env, interactive), plugin)
 
 
 def _cluster_info(cluster: Cluster, authority: bytes) -> Manifest:
@@ -86,14 +86,14 @@ async def _output_of(plugin: Exec, env: dict[str, str], interactive: bool) -> by
     return output
 
 
-def _read_answer(output: bytes, plugin: Exec) -> ExecStatus:
+def _parse_credential(output: bytes, plugin: Exec) -> ExecStatus:
     try:
-        answer = msgspec.convert(parse_config_file(decode_text(output)), _ExecCredential)
+        credential = msgspec.convert(parse_config_file(decode_text(output)), _ExecCredential)
     except (InputError, msgspec.ValidationError):  # its text could quote the credential
         raise InputError(f"{plugin.command} did not print an ExecCredential") from None
-    if answer.api_version not in ("", plugin.api_version):
+    if credential.api_version not in ("", plugin.api_version):
         raise InputError(f"{plugin.command} answered in another apiVersion than the one given")
-    status = answer.status or ExecStatus()
+    status = credential.status or ExecStatus()
     if bool(status.client_certificate_data) != bool(status.client_key_data):
         raise InputError(f"{plugin.command} gave a certificate or a key, but not both")
     if not (status.token or status.client_certificate_data):

@@ -19,12 +19,14 @@ from lahar.kube.transport import ApiError, Status
 log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 30
-_ABSENT_SECONDS = 10  # between looks for a kind that the cluster does not serve
-_STEADY_SECONDS = 5
-_CAUGHT_UP = 1000  # a watch that ends after fewer events than this was not cut short of any
+_ABSENT_SECONDS = 10  # between checks for a kind that the cluster does not serve
+_BACKOFF_RESET_SECONDS = 5
+_MAX_EVENTS_CAUGHT_UP = (
+    1000  # a watch that ends after more events may have had others still to send
+)
 
 
-class _Change(msgspec.Struct, gc=False):
+class _WatchEvent(msgspec.Struct, gc=False):
     type: str
     object: msgspec.Raw
 
@@ -37,12 +39,12 @@ class _Identity(Model, frozen=True):
 
 
 class _Identified(Model, frozen=True):
-    """What can be read of any object, however odd the rest of it is."""
+    """The fields that can be decoded even from a malformed object."""
 
     metadata: _Identity
 
 
-_decode_changes = msgspec.json.Decoder(_Change).decode_lines
+_decode_events = msgspec.json.Decoder(_WatchEvent).decode_lines
 _identify = partial(at_any_depth, msgspec.json.Decoder(_Identified).decode)
 
 
@@ -85,19 +87,19 @@ class Informer:
         self._caught_up.set()
 
     async def run(self) -> None:
-        in_a_row = 0
+        failures = 0
         while True:
             started = time.monotonic()
             try:
                 if not self._version:
                     await self._list()
                 await self._watch()
-                in_a_row = 0
+                failures = 0
             except ApiError as error:
                 # Time alone proves nothing, as a connection may take long to fail.
-                lasted = not self.failing and time.monotonic() - started > _STEADY_SECONDS
-                in_a_row = 1 if lasted else in_a_row + 1
-                await self._recover(error, in_a_row)
+                lasted = not self.failing and time.monotonic() - started > _BACKOFF_RESET_SECONDS
+                failures = 1 if lasted else failures + 1
+                await self._recover(error, failures)
 
     async def catch_up(self, connecting: asyncio.Semaphore | None = None) -> None:
         """Return once every change made before this call has been seen. It takes a second.
@@ -146,10 +148,10 @@ class Informer:
         early = time.monotonic() - started < 0.9  # as the server does to a reader that lags
         if early and not count:
             raise ApiError(0, "the watch ended at once")
-        if catching_up and not early and count < _CAUGHT_UP:
+        if catching_up and not early and count < _MAX_EVENTS_CAUGHT_UP:
             self._caught_up.set()
 
-    async def _stream(self, seconds: int) -> AsyncIterator[list[_Change]]:
+    async def _stream(self, seconds: int) -> AsyncIterator[list[_WatchEvent]]:
         query = self._query | {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -157,7 +159,7 @@ class Informer:
             "timeoutSeconds": str(seconds),
         }
         path = path_of(self.kind.resource, self._namespace)
-        # The server ends the watch on time, so one that outlasts it has stalled. A short one gets
+        # The server ends the watch on time, so one that lasts longer has stalled. A short one gets
         # as long as the usual, since it needs a new connection just when we are busiest.
         limit = self._watch_seconds + max(2, self._watch_seconds / 6)
         async with self._client.transport.open("GET", path, query=query, seconds=limit) as response:
@@ -166,9 +168,9 @@ class Informer:
             rest = b""
             async for chunk in response.content.iter_any():
                 lines, _, rest = (rest + chunk).rpartition(b"\n")
-                yield read(_decode_changes, lines)
+                yield read(_decode_events, lines)
 
-    def _apply(self, change: _Change) -> None:
+    def _apply(self, change: _WatchEvent) -> None:
         if change.type in ("ADDED", "MODIFIED"):
             _, self._version = self._store(change.object)
         elif change.type == "ERROR":
@@ -214,7 +216,7 @@ class Informer:
                 last = known
             self._changed(last, True)
 
-    async def _recover(self, error: ApiError, in_a_row: int) -> None:
+    async def _recover(self, error: ApiError, failures: int) -> None:
         if error.code == HTTPStatus.NOT_FOUND:
             self._treat_as_empty()
             await asyncio.sleep(_ABSENT_SECONDS)
@@ -223,16 +225,17 @@ class Informer:
         if error.code == HTTPStatus.GONE or "Too large resource version" in str(error):
             log.info("Listing %s again: %s", self._name, error)
             self._version = ""
-        elif in_a_row.bit_count() == 1 and (in_a_row > 1 or error.retry_after is None):
-            # Ever more rarely; and a server throttles briefly whenever it warms a cache.
+        elif failures.bit_count() == 1 and (failures > 1 or error.retry_after is None):
+            # Log at powers of two. Skip a first 429, which a server sends while it warms a cache.
             log.warning("Cannot watch %s: %s", self._name, error)
         self.failing = True
-        await back_off(in_a_row, error)
+        await back_off(failures, error)
 
     def _treat_as_empty(self) -> None:
-        """A restarting server also answers 404 for a moment, so nothing known is forgotten.
+        """Count a kind that gives 404 as synced, but keep the objects already cached.
 
-        If the CRD was really deleted, the watch has reported the deletion of each object.
+        A restarting server also answers 404 for a moment. If the CRD was really deleted, the watch
+        has reported the deletion of each object.
         """
         if not self._absent:
             log.warning("The cluster does not serve %s; carrying on without", self._name)

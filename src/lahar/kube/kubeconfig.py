@@ -116,7 +116,7 @@ def files_to_read(explicit: Path | None) -> list[Path]:
 
 
 def merge(paths: Iterable[Path]) -> Kubeconfig:
-    """The first file to set the current context, or to define a name, wins."""
+    """Merge kubeconfigs. The first file to set the current context, or to define a name, wins."""
     merged = Kubeconfig()
     for path in paths:
         with at(str(path)):

@@ -19,7 +19,7 @@ _MARGIN_SECONDS = 10
 
 
 async def id_token(provider: AuthProvider, user: str, file: Path) -> str:
-    """The stored token, or a new one if that has expired. `file` defines `user`."""
+    """Return the stored token, refreshed if it has expired. `file` is the user's kubeconfig."""
     if provider.name != "oidc":
         raise InputError(f"{provider.name!r} is not supported; use its exec plugin")
     config = provider.config
@@ -64,7 +64,7 @@ async def _refresh(config: dict[str, str]) -> dict[str, str]:
 
 
 def _store(tokens: dict[str, str], user: str, file: Path) -> None:
-    """Save them as kubectl does: an issuer may accept each refresh token only once."""
+    """Save new tokens in the kubeconfig, as an issuer may accept a refresh token only once."""
     document = read_document(file)
     for each in document.get("users", ()):
         if each.get("name", "") == user:

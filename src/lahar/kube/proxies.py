@@ -48,7 +48,7 @@ def _covers(entry: str, server: URL) -> bool:
 
 
 def _checked(proxy: str, source: str) -> str:
-    """The messages leave the URL out, as it may hold a password."""
+    """Validate a proxy's URL. The errors do not quote it, as it may hold a password."""
     try:
         url = URL(proxy)
     except ValueError:

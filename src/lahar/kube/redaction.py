@@ -1,4 +1,4 @@
-"""A refusal may quote what was sent, and it goes on into logs, Events and statuses."""
+"""Removes secrets from the API server's errors, before they reach logs, Events and statuses."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lahar.api.meta import Manifest
 
-_SHORTEST = 6  # hiding values such as "1" or "true" would only garble the message
+_MIN_SECRET_LENGTH = 6  # hiding values such as "1" or "true" would only garble the message
 # The server quotes the whole object, not only the patch, when it cannot decode the result.
 _PATCHED_OBJECT = re.compile(r'(?<=patch: Invalid value: )"(?:[^"\\]++|\\.)*+"')
 
@@ -14,7 +14,9 @@ _PATCHED_OBJECT = re.compile(r'(?<=patch: Invalid value: )"(?:[^"\\]++|\\.)*+"')
 def without_secrets(message: str, sent: Manifest) -> str:
     """`message` without the env values of a pod or Job, or the data of a Secret or ConfigMap."""
     message = _PATCHED_OBJECT.sub("[hidden]", message)
-    values = {each for each in _secrets(sent) if isinstance(each, str) and len(each) >= _SHORTEST}
+    values = {
+        each for each in _secrets(sent) if isinstance(each, str) and len(each) >= _MIN_SECRET_LENGTH
+    }
     for value in sorted(values, key=len, reverse=True):
         for form in (json.dumps(value, ensure_ascii=False)[1:-1], value):
             message = message.replace(form, "[hidden]")

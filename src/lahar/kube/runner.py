@@ -1,7 +1,8 @@
-"""Runs deciders against a cluster: changes in, steps when due, writes out.
+"""Runs the scheduler and the controllers against a real cluster.
 
-Deciders run on a thread of their own, so that however long a step takes, the event loop goes on
-renewing the lease, answering probes and reading watches.
+It passes them watch events and the results of writes, steps them when due, and submits their
+writes. They run on a thread of their own, so that however long a step takes, the event loop goes on
+renewing the Lease, answering probes and reading watches.
 """
 
 import asyncio
@@ -22,14 +23,16 @@ from lahar.kube.writer import URGENT_SLOTS, Source, Writer
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-_BACKLOG = 3 * URGENT_SLOTS  # enough to keep the writer busy during the next step
-_UNDISTURBED_SECONDS = 0.05
+_MAX_BACKLOG = 3 * URGENT_SLOTS  # enough to keep the writer busy during the next step
+_BLOCKING_WAIT_SECONDS = 0.05
 
 
-class _Seat:
-    """A decider, and when it needs a step."""
+class _Inbox:
+    """A decider, the events and results that it has yet to see, and when its next step is due."""
 
-    def __init__(self, decider: Decider, settled: Callable[["_Seat", Write, Refusal | None], None]):
+    def __init__(
+        self, decider: Decider, settled: Callable[["_Inbox", Write, Refusal | None], None]
+    ):
         self.decider = decider
         self.source = Source(partial(settled, self))
         self.changes: list[tuple[Object, bool]] = []
@@ -38,7 +41,7 @@ class _Seat:
 
 
 class Runner:
-    """Keeps deciders informed from the start, but steps them only while `stepping` is set."""
+    """Passes events to the deciders from the start, but steps them only after `start_stepping`."""
 
     def __init__(
         self,
@@ -48,21 +51,21 @@ class Runner:
     ) -> None:
         self.writer = writer
         self.busy_since: float | None = None
-        self._stepping = self._retired = False
+        self._stepping = self._stopped = False
         self._stepped = stepped
-        self._seats = [_Seat(decider, self._settled) for decider in deciders]
-        self._routes: dict[type[Object], list[_Seat]] = defaultdict(list)
-        for seat in self._seats:
-            for kind in seat.decider.watches:
-                self._routes[kind].append(seat)
+        self._inboxes = [_Inbox(decider, self._settled) for decider in deciders]
+        self._routes: dict[type[Object], list[_Inbox]] = defaultdict(list)
+        for inbox in self._inboxes:
+            for kind in inbox.decider.watches:
+                self._routes[kind].append(inbox)
         self._reports: dict[Ref, Event] = {}
         self._thread = ThreadPoolExecutor(1, "deciders")
         self._wake = asyncio.Event()
 
     def changed(self, obj: Object, gone: bool) -> None:
         change = obj, gone
-        for seat in self._routes[type(obj)]:
-            seat.changes.append(change)
+        for inbox in self._routes[type(obj)]:
+            inbox.changes.append(change)
         self._wake.set()
 
     def malformed(self, ref: Ref, cause: str) -> None:
@@ -70,76 +73,78 @@ class Runner:
         self.report(Event(ref, "Warning", "Malformed", f"Lahar ignores this: {cause}"))
 
     def report(self, event: Event) -> None:
-        """Send an Event of the driver's own. A standby keeps the last for each object."""
+        """Send an Event that no decider made. A standby keeps the last one for each object."""
         self._reports[event.target] = event
         self._wake.set()
 
     def start_stepping(self) -> None:
-        self._stepping = not self._retired
+        self._stepping = not self._stopped
         self._wake.set()
 
     def stop_stepping(self) -> None:
-        """For good."""
-        self._stepping, self._retired = False, True
+        """Stop stepping the deciders. It cannot be started again."""
+        self._stepping, self._stopped = False, True
 
-    async def until_informed(self) -> None:
+    async def flush(self) -> None:
         """Return once the deciders have seen every change so far."""
-        await self._serve()
+        await self._run_once()
         await self.call(lambda: None)
 
     async def call(self, function: Callable[[], T]) -> T:
         """Run `function` between steps, where it may touch the deciders."""
         future = self._thread.submit(function)
-        # Two busy threads would pass the interpreter's lock to and fro at every socket call.
-        # So stand still for the usual short job, and carry on only beside a long one.
-        wait([future], _UNDISTURBED_SECONDS)
+        # Two busy threads would contend for the GIL at every socket call. So block the event
+        # loop during the usual short call, and let it run only beside a long one.
+        wait([future], _BLOCKING_WAIT_SECONDS)
         return future.result() if future.done() else await asyncio.wrap_future(future)
 
     async def reconfigure(self, change: Callable[[], None]) -> None:
         """Like `call`, and then give every decider a step."""
         await self.call(change)
-        for seat in self._seats:
-            seat.wake_at = 0
+        for inbox in self._inboxes:
+            inbox.wake_at = 0
         self._wake.set()
 
     async def run(self) -> None:
         while True:
             self._wake.clear()
-            await self._serve()
+            await self._run_once()
             await asyncio.sleep(0)  # let writes out and changes in, even if work is left
-            await self._rest()
+            await self._wait_for_work()
 
-    async def _serve(self) -> None:
-        """Give each decider its news, and a step if one is due."""
-        for seat in self._seats:
-            if self._stepping and seat.source.backlog > _BACKLOG:
-                continue  # its news can wait too, and is cheaper in bulk
-            changes, seat.changes = seat.changes, []
-            outcomes, seat.outcomes = seat.outcomes, []
+    async def _run_once(self) -> None:
+        """Pass each decider its pending events and results, and step it if that is due."""
+        for inbox in self._inboxes:
+            if self._stepping and inbox.source.backlog > _MAX_BACKLOG:
+                continue  # its events can wait too, and are cheaper in bulk
+            changes, inbox.changes = inbox.changes, []
+            outcomes, inbox.outcomes = inbox.outcomes, []
             if changes or outcomes:
-                seat.wake_at = 0
-            step = self._stepping and seat.wake_at is not None and seat.wake_at <= time.time()
+                inbox.wake_at = 0
+            step = self._stepping and inbox.wake_at is not None and inbox.wake_at <= time.time()
             if not (step or changes or outcomes):
                 continue
             self.busy_since = time.monotonic()
-            writes, rejects = await self.call(partial(self._turn, seat, changes, outcomes, step))
+            writes, rejects = await self.call(
+                partial(self._deliver_and_step, inbox, changes, outcomes, step)
+            )
             self.busy_since = None
             for ref, cause in rejects:
                 self.malformed(ref, cause)
             if writes and self._stepping:
-                self.writer.submit(seat.source, writes)
+                self.writer.submit(inbox.source, writes)
                 await asyncio.sleep(0)  # they should not wait for the next decider
         while self._stepping and self._reports:
             self.writer.report(self._reports.popitem()[1])
 
-    def _turn(
+    def _deliver_and_step(
         self,
-        seat: _Seat,
+        inbox: _Inbox,
         changes: list[tuple[Object, bool]],
         outcomes: list[tuple[Write, Refusal | None]],
         step: bool,
     ) -> tuple[list[Write], list[tuple[Ref, str]]]:
-        decider, now = seat.decider, time.time()
+        decider, now = inbox.decider, time.time()
         rejects = []
         for write, refusal in outcomes:
             decider.settle(write, refusal, now)
@@ -154,20 +159,20 @@ class Runner:
         if not step:
             return [], rejects
         started = time.perf_counter()
-        writes, seat.wake_at = decider.step(time.time())
+        writes, inbox.wake_at = decider.step(time.time())
         self._stepped(decider, time.perf_counter() - started)
         return writes, rejects
 
-    async def _rest(self) -> None:
+    async def _wait_for_work(self) -> None:
         times = [
-            seat.wake_at
-            for seat in self._seats
-            if self._stepping and seat.wake_at is not None and seat.source.backlog <= _BACKLOG
+            inbox.wake_at
+            for inbox in self._inboxes
+            if self._stepping and inbox.wake_at is not None and inbox.source.backlog <= _MAX_BACKLOG
         ]
         with suppress(TimeoutError):
             async with asyncio.timeout(min(times) - time.time() if times else None):
                 await self._wake.wait()
 
-    def _settled(self, seat: _Seat, write: Write, refusal: Refusal | None) -> None:
-        seat.outcomes.append((write, refusal))
+    def _settled(self, inbox: _Inbox, write: Write, refusal: Refusal | None) -> None:
+        inbox.outcomes.append((write, refusal))
         self._wake.set()

@@ -1,4 +1,4 @@
-"""Turns one write into requests, and their answers into an outcome."""
+"""Sends one write as HTTP requests, with retries, and classifies the result."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
+from lahar.api.disruptions import disruption_target
 from lahar.api.meta import Manifest, Ref, timestamp
 from lahar.api.writes import Bind, Create, Delete, Evict, Failure, Patch, Refusal
 from lahar.kube.backoff import back_off
@@ -16,13 +17,13 @@ from lahar.kube.transport import JSON, ApiError, UnreachableError
 
 log = logging.getLogger(__name__)
 
-Settled = Create | Patch | Delete | Bind | Evict
-_UNCLEAR_ATTEMPTS = 4
-_COMPLAINT_SECONDS = 30
+ObjectWrite = Create | Patch | Delete | Bind | Evict
+_MAX_AMBIGUOUS_ATTEMPTS = 4
+_LOG_INTERVAL_SECONDS = 30
 
 
 class Sender:
-    """Waits out throttling and outages, and awaits `permit` before every request."""
+    """Sends writes, retrying through throttling and outages. It awaits `permit` before each."""
 
     def __init__(
         self,
@@ -37,7 +38,7 @@ class Sender:
         self._replaced = replaced
         self._quiet_until: dict[tuple[str, int], float] = {}
 
-    async def send(self, write: Settled) -> Refusal | None:
+    async def send(self, write: ObjectWrite) -> Refusal | None:
         refusal = await self._send(write)
         self.count(type(write).__name__.lower(), refusal)
         return refusal
@@ -49,7 +50,7 @@ class Sender:
         self, method: str, path: str, body: Manifest, what: str, content_type: str = JSON
     ) -> Refusal | None:
         """Make a request that is safe to repeat. `what` names its kind of object in the log."""
-        failures = unclear = 0
+        failures = ambiguous = 0
         while True:
             try:
                 async with self._client.transport.open(
@@ -59,15 +60,17 @@ class Sender:
                 return None
             except ApiError as error:
                 error.args = (without_secrets(str(error), body),)
-                self._complain(f"{method} {what}", error)
+                self._log_error(f"{method} {what}", error)
                 failures += 1
-                unclear += error.unclear
-                if unclear == _UNCLEAR_ATTEMPTS or not (error.unclear or _passing(error)):
-                    # What refuses a repeat may be the effect of our own first attempt.
-                    return Refusal(Failure.UNKNOWN if unclear else _failure(error), str(error))
+                ambiguous += error.ambiguous
+                if ambiguous == _MAX_AMBIGUOUS_ATTEMPTS or not (
+                    error.ambiguous or _is_transient(error)
+                ):
+                    # A retry may have been refused because our first attempt succeeded.
+                    return Refusal(Failure.UNKNOWN if ambiguous else _failure(error), str(error))
                 await back_off(failures, error)
 
-    async def _send(self, write: Settled) -> Refusal | None:
+    async def _send(self, write: ObjectWrite) -> Refusal | None:
         target = write.target
         resource = target.kind.resource
         what = qualified(resource)
@@ -79,7 +82,7 @@ class Sender:
             kind = {"apiVersion": resource.api_version, "kind": resource.kind}
             path = path_of(resource, target.namespace)
             return await self.request("POST", path, kind | write.manifest, what)
-        if not target.name:  # the path would stand for every object of the kind
+        if not target.name:  # the path would mean every object of the kind
             return Refusal(Failure.NOT_FOUND, f"a {resource.kind} has no empty name")
         match write:
             case Bind():
@@ -90,7 +93,7 @@ class Sender:
                 options = _delete_options(target) | {"propagationPolicy": write.propagation}
                 return await self.request("DELETE", path, options, what)
             case Evict():
-                refusal = await self._patch(_mark_as_victim(write), path, what)
+                refusal = await self._patch(_disruption_patch(write), path, what)
                 return refusal or await self.request("DELETE", path, _delete_options(target), what)
 
     async def _bind(self, bind: Bind, path: str) -> Refusal | None:
@@ -126,16 +129,16 @@ class Sender:
         content_type = STRATEGIC_PATCH if patch.strategic else MERGE_PATCH
         return await self.request("PATCH", path, body, what, content_type)
 
-    def _complain(self, request: str, error: ApiError) -> None:
+    def _log_error(self, request: str, error: ApiError) -> None:
         if error.code in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
             log.debug("%s: %s", request, error)  # ordinary races
         elif time.monotonic() >= self._quiet_until.get((request, error.code), 0):
-            self._quiet_until[request, error.code] = time.monotonic() + _COMPLAINT_SECONDS
+            self._quiet_until[request, error.code] = time.monotonic() + _LOG_INTERVAL_SECONDS
             log.warning("%s: %s", request, error)
 
 
-class Pace:
-    """Lets `rate` requests a second through, after a first `burst`."""
+class RateLimiter:
+    """A token bucket: `rate` requests a second, with bursts of up to `burst`."""
 
     def __init__(self, rate: float, burst: int) -> None:
         self._interval = 1 / rate
@@ -144,14 +147,14 @@ class Pace:
 
     async def wait(self) -> None:
         now = time.monotonic()
-        turn = max(self._next, now - self._credit)
-        self._next = turn + self._interval
-        if turn > now:
-            await asyncio.sleep(turn - now)
+        slot = max(self._next, now - self._credit)
+        self._next = slot + self._interval
+        if slot > now:
+            await asyncio.sleep(slot - now)
 
 
-def _passing(error: ApiError) -> bool:
-    """The request was not looked at, for a cause that has nothing to do with it."""
+def _is_transient(error: ApiError) -> bool:
+    """Return True if the server never processed the request, so it can simply be sent again."""
     waitable = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.UNAUTHORIZED)
     return error.code in waitable or isinstance(error, UnreachableError)
 
@@ -170,12 +173,7 @@ def _delete_options(target: Ref) -> Manifest:
     return {"preconditions": {"uid": target.uid}} if target.uid else {}
 
 
-def _mark_as_victim(evict: Evict) -> Patch:
-    condition = {
-        "type": "DisruptionTarget",
-        "status": "True",
-        "reason": "PreemptionByScheduler",
-        "message": evict.message,
-        "lastTransitionTime": timestamp(int(time.time())),
-    }
+def _disruption_patch(evict: Evict) -> Patch:
+    stamp = timestamp(int(time.time()))
+    condition = disruption_target("PreemptionByScheduler", evict.message, stamp)
     return Patch(evict.target, {"status": {"conditions": [condition]}}, status=True, strategic=True)

@@ -22,8 +22,8 @@ JSON = "application/json"
 Query = Mapping[str, str | int]
 REQUEST_SECONDS = 70  # just over the server's own limit, so that its answer comes first
 _CONNECT_SECONDS = 10
-_LONGEST_RETRY_AFTER = 30
-_MOST_WARNINGS = 100
+_MAX_RETRY_AFTER = 30
+_MAX_WARNINGS = 100
 _WARNING = re.compile(r'299 \S+ "(.*)"')
 
 
@@ -39,7 +39,7 @@ class ApiError(Exception):
         self.retry_after = retry_after
 
     @property
-    def unclear(self) -> bool:
+    def ambiguous(self) -> bool:
         """The request may have taken effect."""
         return self.code >= 500 or (self.code == 0 and not isinstance(self, UnreachableError))
 
@@ -63,7 +63,7 @@ class Transport:
         self.credentials = credentials
         self.server = credentials.server
         self.warnings: dict[str, None] = {}
-        """The first that the server has sent, each once and in order."""
+        """The server's distinct Warning headers, in order."""
         self._reload = reload
         self._reloading = asyncio.Lock()
         self._reload_after = 0.0
@@ -116,7 +116,7 @@ class Transport:
                     timeout=aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_SECONDS),
                 ) as response:
                     for header in response.headers.getall("Warning", ()):
-                        self._note(header)
+                        self._record_warning(header)
                     if response.status < 300:
                         yield response
                         return
@@ -136,9 +136,9 @@ class Transport:
             cause = type(error).__name__
             raise ApiError(0, f"lost the connection to {self.server}: {cause}") from None
 
-    def _note(self, warning: str) -> None:
+    def _record_warning(self, warning: str) -> None:
         found = _WARNING.fullmatch(warning)
-        if found and len(self.warnings) < _MOST_WARNINGS:
+        if found and len(self.warnings) < _MAX_WARNINGS:
             self.warnings[re.sub(r"\\(.)", r"\1", found[1])] = None
 
     def _unreachable(self, cause: object) -> UnreachableError:
@@ -147,13 +147,15 @@ class Transport:
         return UnreachableError(0, f"cannot reach {self.server}{way}: {cause}")
 
     async def _renew(self, used: Credentials) -> bool:
-        """Whether there are newer credentials than `used` now."""
+        """Reload the credentials. Return True if they are now newer than `used`."""
         async with self._reloading:
             if self.credentials is used and time.monotonic() >= self._reload_after:
                 try:
                     renewed = await self._reload()
                     if renewed.server != self.server:
-                        raise InputError(f"the kubeconfig's are for {renewed.server}")
+                        raise InputError(
+                            f"the kubeconfig now names another server, {renewed.server}"
+                        )
                     self.credentials = renewed
                 except InputError as error:
                     log.warning("Cannot renew credentials: %s", error)
@@ -171,5 +173,5 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     retry_after = 1 if throttled else None
     header = response.headers.get("Retry-After", "")
     if header.isdecimal() and (throttled or response.status >= 500):
-        retry_after = min(int(header), _LONGEST_RETRY_AFTER)
+        retry_after = min(int(header), _MAX_RETRY_AFTER)
     return ApiError(response.status, message, status.reason, retry_after)

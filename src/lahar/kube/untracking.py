@@ -1,4 +1,4 @@
-"""Takes the Job controller's finalizer off every pod, for when no controller is left to."""
+"""Removes the Job controller's finalizer from every pod, after Lahar is uninstalled."""
 
 import asyncio
 from collections.abc import Iterator
@@ -10,14 +10,14 @@ from lahar.api.meta import Ref
 from lahar.api.pod import Pod
 from lahar.api.tracking import TRACKING, untrack
 from lahar.api.writes import Failure
-from lahar.kube.access import Right, require
+from lahar.kube.access import Permission, require_permissions
 from lahar.kube.client import Client
 from lahar.kube.decoding import at_any_depth
 from lahar.kube.sender import Sender
 from lahar.kube.writer import URGENT_SLOTS
 
 _ROUNDS = 3
-_PAUSE_SECONDS = 1  # for a controller that still runs to show itself
+_PAUSE_SECONDS = 1  # long enough for a controller that still runs to add it again
 
 
 class _Metadata(msgspec.Struct):
@@ -35,8 +35,10 @@ _decode = msgspec.json.Decoder(_Pod).decode
 
 
 async def untrack_all(client: Client) -> int:
-    """Returns how many pods had the finalizer. Raises InputError if any still has it."""
-    await require(client, (Right(verb, Pod.resource) for verb in ("list", "patch")))
+    """Remove the finalizer, and return how many pods had it. Raise InputError if any keeps it."""
+    await require_permissions(
+        client, (Permission(verb, Pod.resource) for verb in ("list", "patch"))
+    )
     sender = Sender(client)
     seen: set[Ref] = set()
     refused: dict[Ref, str] = {}
@@ -65,7 +67,7 @@ async def untrack_all(client: Client) -> int:
 
 
 async def _tracked(client: Client) -> list[Ref]:
-    """From among all pods, as a user may have taken a Job's labels off one."""
+    """List the pods that have the finalizer. It uses no selector, as labels can be removed."""
     found = []
     async for page in client.pages(Pod.resource):
         for item in page.items or ():

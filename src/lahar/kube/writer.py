@@ -1,9 +1,9 @@
-"""Decides which writes are in flight.
+"""Queues writes, and decides which are in flight.
 
 Writes to one object go in order. So do a node's bindings that name GPU cards, as its device plugin
-serves pods in the order of their stamps. Urgent writes go first, from each source in turn, so that
-a controller creating ten thousand pods does not hold up binds. Trailing writes and Events use the
-quiet moments, and get a share of a busy stretch once it has gone on for a while.
+serves pods in the order of their timestamps. Urgent writes go first, round-robin by source, so that
+a controller creating ten thousand pods does not hold up binds. Trailing (low-priority) writes and
+Events go when no urgent write is in flight, and get a few slots once they have waited for a while.
 """
 
 import asyncio
@@ -16,20 +16,20 @@ from typing import Any
 from lahar.api.meta import Object
 from lahar.api.writes import Bind, Event, Failure, Patch, Refusal, Write
 from lahar.kube.events import EventQueue
-from lahar.kube.sender import Sender, Settled
+from lahar.kube.sender import ObjectWrite, Sender
 
 URGENT_SLOTS = 32
 _TRAILING_SLOTS = 16
 _TRAILING_SLOTS_WHEN_BUSY = 4
-_PATIENCE_SECONDS = 10
+_MAX_TRAILING_DELAY = 10
 _ROUND_TRIP_SECONDS = 0.1
 
-_Address = tuple[type[Object], str, str]
+_ObjectKey = tuple[type[Object], str, str]
 
 
 @dataclass(eq=False)
 class Source:
-    """One origin of writes."""
+    """The writes of one decider, and the callback for their results."""
 
     settled: Callable[[Write, Refusal | None], None]
     backlog: int = 0
@@ -40,30 +40,30 @@ class Source:
 @dataclass(slots=True, eq=False)
 class _Entry:
     source: Source
-    write: Settled
-    superseded: tuple[Settled, ...] = ()
+    write: ObjectWrite
+    superseded: tuple[ObjectWrite, ...] = ()
     """Earlier writes that this one has made needless. They share its outcome."""
     started: bool = False
     deferred: bool = False
-    """Its turn came while an earlier binding of cards on its node was unsettled."""
+    """It is ready, but waits for an earlier binding of cards on its node."""
 
 
 class Writer:
     def __init__(self, sender: Sender, component: str) -> None:
         self.sender = sender
         self._events = EventQueue(sender, component)
-        self._chains: dict[_Address, list[_Entry]] = {}
+        self._chains: dict[_ObjectKey, list[_Entry]] = {}
         """The unsettled writes to each object. Only the first may be in a queue or in flight."""
         self._card_binds: dict[str, deque[_Entry]] = {}
         """By node, the unsettled bindings that name cards. Only the first may be in flight."""
-        self._turns: deque[Source] = deque()
+        self._round_robin: deque[Source] = deque()
         self._trailing: deque[_Entry] = deque()
         self._urgent_tasks: set[asyncio.Task[None]] = set()
         self._trailing_tasks: set[asyncio.Task[None]] = set()
         self._urgent_waiting = 0
         self._quiet_at = time.monotonic()
-        self._reminder: asyncio.TimerHandle | None = None
-        self._events_turn = False
+        self._recheck_timer: asyncio.TimerHandle | None = None
+        self._event_is_next = False
         self._stopped = False
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Gets the exception if sending meets a bug."""
@@ -97,9 +97,9 @@ class Writer:
             task.cancel()
 
     def _add(self, entry: _Entry) -> None:
-        chain = self._chains.setdefault(_address(entry.write), [])
+        chain = self._chains.setdefault(_object_key(entry.write), [])
         if isinstance(entry.write, Bind):
-            self._overtake(chain)
+            self._drop_stale_patches(chain)
         last = chain[-1] if chain else None
         waiting = last and not last.started and last.source is entry.source
         if last and waiting and _supersedes(entry.write, last.write):
@@ -109,17 +109,20 @@ class Writer:
         chain.append(entry)
         if node := _node_with_cards(entry.write):
             self._card_binds.setdefault(node, deque()).append(entry)
-        urgent = not _trails(entry.write)
+        urgent = not _is_trailing(entry.write)
         entry.source.backlog += urgent
         self._urgent_waiting += urgent
-        # An urgent write takes along the trailing ones that are ahead of it.
+        # Trailing writes that are ahead of an urgent one to the same object become urgent.
         if len(chain) == 1 or (urgent and not chain[0].started):
             self._enqueue(chain[0], urgent)
 
-    def _overtake(self, chain: list[_Entry]) -> None:
-        """Why a pod waited is not worth a request ahead of its binding. Patches that are
-        conditional on its version get the refusal that they would get after it."""
-        while chain and not chain[-1].started and _trails_conditionally(chain[-1].write):
+    def _drop_stale_patches(self, chain: list[_Entry]) -> None:
+        """Drop a pod's unsent conditional status patches when its binding arrives.
+
+        They say why it waited, and are not worth delaying the binding. Each gets the conflict that
+        it would get if it were sent afterwards.
+        """
+        while chain and not chain[-1].started and _is_conditional_trailing(chain[-1].write):
             entry = chain.pop()
             entry.started = True  # so its place in the queue is skipped
             for write in (*entry.superseded, entry.write):
@@ -130,21 +133,21 @@ class Writer:
             self._trailing.append(entry)
             return
         if not entry.source.ready:
-            self._turns.append(entry.source)
+            self._round_robin.append(entry.source)
         entry.source.ready.append(entry)
 
     def _fill_slots(self) -> None:
         if self._stopped:
             return
-        while self._turns and len(self._urgent_tasks) < URGENT_SLOTS:
-            source = self._turns.popleft()
+        while self._round_robin and len(self._urgent_tasks) < URGENT_SLOTS:
+            source = self._round_robin.popleft()
             self._start(source.ready.popleft(), self._urgent_tasks)
             if source.ready:
-                self._turns.append(source)
+                self._round_robin.append(source)
         slots = self._trailing_slots()
         while len(self._trailing_tasks) < slots and (self._trailing or self._events):
-            self._events_turn = not self._events_turn
-            if self._events and (self._events_turn or not self._trailing):
+            self._event_is_next = not self._event_is_next
+            if self._events and (self._event_is_next or not self._trailing):
                 self._spawn(self._events.send(*self._events.take()), self._trailing_tasks)
             else:
                 self._start(self._trailing.popleft(), self._trailing_tasks)
@@ -153,21 +156,21 @@ class Writer:
         if not self._urgent_tasks:
             return _TRAILING_SLOTS
         # One slow write, held up by some webhook, is no reason to hold back the rest for long.
-        patience = _PATIENCE_SECONDS if self._turns else _ROUND_TRIP_SECONDS
-        if time.monotonic() - self._quiet_at > patience:
+        max_delay = _MAX_TRAILING_DELAY if self._round_robin else _ROUND_TRIP_SECONDS
+        if time.monotonic() - self._quiet_at > max_delay:
             return _TRAILING_SLOTS_WHEN_BUSY
-        if self._reminder is None:
-            self._reminder = asyncio.get_running_loop().call_later(
-                _ROUND_TRIP_SECONDS, self._remind
+        if self._recheck_timer is None:
+            self._recheck_timer = asyncio.get_running_loop().call_later(
+                _ROUND_TRIP_SECONDS, self._recheck
             )
         return 0
 
-    def _remind(self) -> None:
-        self._reminder = None
+    def _recheck(self) -> None:
+        self._recheck_timer = None
         self._fill_slots()
 
     def _start(self, entry: _Entry, tasks: set[asyncio.Task[None]]) -> None:
-        if entry.started:  # one that was taken along is in two queues
+        if entry.started:  # one that became urgent is in both queues
             return
         node = _node_with_cards(entry.write)
         if node and self._card_binds[node][0] is not entry:
@@ -190,16 +193,16 @@ class Writer:
 
     async def _send(self, entry: _Entry) -> None:
         refusal = await self.sender.send(entry.write)
-        address = _address(entry.write)
-        chain = self._chains[address]
+        key = _object_key(entry.write)
+        chain = self._chains[key]
         del chain[0]
         if chain:
-            self._enqueue(chain[0], not all(_trails(each.write) for each in chain))
+            self._enqueue(chain[0], not all(_is_trailing(each.write) for each in chain))
         else:
-            del self._chains[address]
+            del self._chains[key]
         if node := _node_with_cards(entry.write):
             self._next_card_bind(node)
-        urgent = not _trails(entry.write)
+        urgent = not _is_trailing(entry.write)
         entry.source.backlog -= urgent
         self._urgent_waiting -= urgent
         for write in (*entry.superseded, entry.write):
@@ -214,19 +217,19 @@ class Writer:
             self._enqueue(binds[0], urgent=True)
 
 
-def _node_with_cards(write: Settled) -> str | None:
+def _node_with_cards(write: ObjectWrite) -> str | None:
     return write.node if isinstance(write, Bind) and write.cards else None
 
 
-def _address(write: Settled) -> _Address:
+def _object_key(write: ObjectWrite) -> _ObjectKey:
     return write.target[:3]
 
 
-def _trails(write: Settled) -> bool:
+def _is_trailing(write: ObjectWrite) -> bool:
     return isinstance(write, Patch) and write.trailing
 
 
-def _trails_conditionally(write: Settled) -> bool:
+def _is_conditional_trailing(write: ObjectWrite) -> bool:
     return (
         isinstance(write, Patch)
         and write.trailing
@@ -234,7 +237,7 @@ def _trails_conditionally(write: Settled) -> bool:
     )
 
 
-def _supersedes(new: Settled, old: Settled) -> bool:
+def _supersedes(new: ObjectWrite, old: ObjectWrite) -> bool:
     """Whether sending only `new` leaves the object as sending both would."""
     return (
         isinstance(new, Patch)

@@ -1,1 +1,1 @@
-"""A real control plane on loopback, with a stand-in for the kubelet."""
+"""`lahar sandbox`: a real control plane on loopback, with a fake kubelet."""

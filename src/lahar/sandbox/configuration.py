@@ -1,6 +1,6 @@
 """Keeps the scheduler's configuration in Volcano's ConfigMap, as on a cluster.
 
-`lahar explain`, `snapshot` and `check` read it there, and so judge by what the sandbox runs.
+`lahar explain`, `snapshot` and `check` read it there, and so use the one that the sandbox runs.
 """
 
 import asyncio
@@ -40,7 +40,7 @@ def config_map(text: str) -> Manifest:
 
 
 async def copy_changes(client: Client, file: Path, copied: str) -> None:
-    complaint = ""
+    last_error = ""
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         # An editor may remove the file while saving it, and a pipe can be read only once.
@@ -49,8 +49,8 @@ async def copy_changes(client: Client, file: Path, copied: str) -> None:
         try:
             if (text := read_configuration(file)) != copied:
                 await client.patch(ConfigMap.resource, NAMESPACE, _NAME, config_map(text))
-            copied, complaint = text, ""
+            copied, last_error = text, ""
         except InputError as error:
-            if str(error) != complaint:
-                complaint = str(error)
-                log.error("%s. The last good configuration stays in use", complaint)
+            if str(error) != last_error:
+                last_error = str(error)
+                log.error("%s. The last good configuration stays in use", last_error)

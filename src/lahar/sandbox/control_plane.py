@@ -82,12 +82,14 @@ class ControlPlane:
             *self._api_server_flags,
         )
         deadline = time.monotonic() + _START_SECONDS
-        while not (self._answers("/readyz") and self._answers("/api/v1/namespaces/default")):
+        while not (
+            self._responds_ok("/readyz") and self._responds_ok("/api/v1/namespaces/default")
+        ):
             for name in ("etcd", "kube-apiserver"):
                 if not self.children[name].running:
-                    raise InputError(f"{name} stopped. {self.children[name].last_words()}")
+                    raise InputError(f"{name} stopped. {self.children[name].log_tail()}")
             if time.monotonic() > deadline:
-                log = self.children["kube-apiserver"].last_words()
+                log = self.children["kube-apiserver"].log_tail()
                 raise InputError(f"kube-apiserver is not ready after {_START_SECONDS} s. {log}")
             time.sleep(0.05)
 
@@ -149,7 +151,7 @@ class ControlPlane:
         self.children[name] = child
         return child
 
-    def _answers(self, path: str) -> bool:
+    def _responds_ok(self, path: str) -> bool:
         try:
             context = ssl.create_default_context(cafile=self.certificate)
             connection = HTTPSConnection(LOOPBACK, self.port, timeout=5, context=context)

@@ -1,4 +1,4 @@
-"""A stand-in for every node's kubelet. It runs nothing, and reports what a `PodWorker` says."""
+"""A fake kubelet for every node. It runs nothing, and reports the statuses of a `PodWorker`."""
 
 import asyncio
 import logging
@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 _IN_FLIGHT = 16
 
 
-class _WholePod(Object, frozen=True):
-    """With the commands that the scheduler's Pod leaves out."""
+class _FullPod(Object, frozen=True):
+    """A pod with its full spec, including the commands that `lahar.api.pod` leaves out."""
 
     resource = Pod.resource
     spec: Manifest = {}
@@ -33,7 +33,7 @@ class _WholePod(Object, frozen=True):
 
 
 @dataclass
-class _Resident:
+class _BoundPod:
     pod: Pod
     worker: PodWorker
     changed: asyncio.Event = field(default_factory=asyncio.Event)
@@ -42,11 +42,11 @@ class _Resident:
 
 class Kubelet:
     def __init__(self, client: Client) -> None:
-        self._pod_informer = Informer(client, _WholePod, self._on_pod, fields="spec.nodeName!=")
+        self._pod_informer = Informer(client, _FullPod, self._on_pod, fields="spec.nodeName!=")
         self._node_informer = Informer(client, Node, self._on_node)
         self._sender = Sender(client)
         self._slots = asyncio.Semaphore(_IN_FLIGHT)
-        self._residents: dict[str, _Resident] = {}
+        self._pods: dict[str, _BoundPod] = {}
         self._states: dict[str, KubeletState] = {}
         self._tasks = asyncio.TaskGroup()
 
@@ -63,39 +63,39 @@ class Kubelet:
             return
         if state is not self._states.get(node.key, KubeletState.UP):
             self._states[node.key] = state
-            for resident in self._residents.values():
-                if resident.pod.spec.node_name == node.key:
-                    self._follow(resident)
+            for bound in self._pods.values():
+                if bound.pod.spec.node_name == node.key:
+                    self._follow(bound)
 
-    def _on_pod(self, whole: Object, gone: bool) -> None:
-        assert isinstance(whole, _WholePod)
-        pod = Pod(whole.metadata, msgspec.convert(whole.spec, PodSpec), whole.status)
-        resident = self._residents.get(pod.metadata.uid)
-        if resident is None:
-            resident = _Resident(pod, PodWorker(pod, _script(whole), time.time()))
-            self._residents[pod.metadata.uid] = resident
-            self._tasks.create_task(self._work(resident))
-        resident.pod, resident.gone = pod, gone
-        self._follow(resident)
+    def _on_pod(self, full: Object, gone: bool) -> None:
+        assert isinstance(full, _FullPod)
+        pod = Pod(full.metadata, msgspec.convert(full.spec, PodSpec), full.status)
+        bound = self._pods.get(pod.metadata.uid)
+        if bound is None:
+            bound = _BoundPod(pod, PodWorker(pod, _script(full), time.time()))
+            self._pods[pod.metadata.uid] = bound
+            self._tasks.create_task(self._work(bound))
+        bound.pod, bound.gone = pod, gone
+        self._follow(bound)
         if gone:
-            del self._residents[pod.metadata.uid]
+            del self._pods[pod.metadata.uid]
 
-    def _follow(self, resident: _Resident) -> None:
-        pod = resident.pod
-        resident.worker.follow(pod, self._states.get(pod.spec.node_name, KubeletState.UP))
-        resident.changed.set()
+    def _follow(self, bound: _BoundPod) -> None:
+        pod = bound.pod
+        bound.worker.follow(pod, self._states.get(pod.spec.node_name, KubeletState.UP))
+        bound.changed.set()
 
-    async def _work(self, resident: _Resident) -> None:
-        while not resident.gone:
-            resident.changed.clear()
+    async def _work(self, bound: _BoundPod) -> None:
+        while not bound.gone:
+            bound.changed.clear()
             now = time.time()
-            left = resident.worker.due() - now
+            left = bound.worker.due() - now
             if left <= 0:
-                await self._send(resident.pod, resident.worker.act(now, timestamp(int(now))))
+                await self._send(bound.pod, bound.worker.act(now, timestamp(int(now))))
                 continue
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if left == math.inf else left):
-                    await resident.changed.wait()
+                    await bound.changed.wait()
 
     async def _send(self, pod: Pod, status: Manifest | None) -> None:
         meta = pod.metadata
@@ -111,7 +111,7 @@ class Kubelet:
                 await self._sender.request("DELETE", path, options, "pods")
 
 
-def _script(pod: _WholePod) -> Script:
+def _script(pod: _FullPod) -> Script:
     try:
         return script_of({"metadata": {"annotations": pod.metadata.annotations}, "spec": pod.spec})
     except InputError as error:

@@ -39,7 +39,10 @@ async def run_sandbox(
         await create_all(client, [namespace, *webhook_configurations(_WEBHOOK, address)])
         await client.create(config_map(configuration))
         await create_all(client, (gpu_node(index, gpus) for index in range(nodes)))
-        background = [tasks.create_task(Kubelet(client).run()), tasks.create_task(_guard(plane))]
+        background = [
+            tasks.create_task(Kubelet(client).run()),
+            tasks.create_task(_watch_children(plane)),
+        ]
         if followed:
             background.append(tasks.create_task(copy_changes(client, followed, configuration)))
         settings = Settings(
@@ -57,9 +60,9 @@ async def run_sandbox(
             task.cancel()
 
 
-async def _guard(plane: ControlPlane) -> None:
+async def _watch_children(plane: ControlPlane) -> None:
     while True:
         for child in plane.children.values():
             if not child.running:
-                raise InputError(f"{child.name} stopped. {child.last_words()}")
+                raise InputError(f"{child.name} stopped. {child.log_tail()}")
         await asyncio.sleep(1)

@@ -37,13 +37,13 @@ class Child:
     def running(self) -> bool:
         if self.process.poll() is None:
             return True
-        self._dismiss_reaper()
+        self._stop_reaper()
         return False
 
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         return "\n".join([f"The end of {self.log.name}:", *self.output().splitlines()[-10:]])
 
     def stop(self, grace: float = 0) -> int:
@@ -54,18 +54,18 @@ class Child:
             self.process.wait(grace)
         except subprocess.TimeoutExpired:
             self.process.kill()
-        self._dismiss_reaper()
+        self._stop_reaper()
         return self.process.wait()
 
-    def _dismiss_reaper(self) -> None:
-        """Once the child is gone, its id may be given to a stranger."""
+    def _stop_reaper(self) -> None:
+        """Stop the process that would kill the child, as the child's pid may now be reused."""
         if self._reaper.returncode is None:
             self._reaper.kill()
             self._reaper.communicate()
 
 
 def free_port() -> int:
-    """A port that the kernel gives to no one else for a minute, though a server can bind it."""
+    """Return a free port. It is left in TIME_WAIT, so that nobody else is given it for a minute."""
     with socket.create_server((LOOPBACK, 0)) as probe:
         port: int = probe.getsockname()[1]
         with socket.create_connection((LOOPBACK, port)):

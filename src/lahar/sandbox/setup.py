@@ -1,4 +1,4 @@
-"""What an empty control plane lacks: CRDs, webhooks and nodes."""
+"""Creates the CRDs, webhook configurations and nodes of a sandbox."""
 
 import asyncio
 from collections.abc import Iterable
@@ -34,7 +34,7 @@ async def create_all(client: Client, manifests: Iterable[Manifest]) -> None:
 
 
 def webhook_configurations(name: str, address: Address) -> list[Manifest]:
-    """The chart's, but with a URL, as no Service can be reached here."""
+    """Return the chart's webhook configurations, with a URL in place of a Service."""
 
     def hook(kind: type[Object], verb: str) -> Manifest:
         plural = kind.resource.plural

@@ -28,12 +28,12 @@ from lahar.sim.inputs.files import Input, Inputs, Setting
 from lahar.sim.inputs.timeline import Timeline, start_of
 from lahar.sim.recurrence import Recurrence
 
-PATIENCE = 24 * 3600.0
-"""How long a run with no set end goes on while nothing happens but what recurs for ever."""
+IDLE_LIMIT = 24 * 3600.0
+"""A run with no set end stops after this long with only recurring activity, such as CronJobs."""
 
 
 class Simulation:
-    """`config` takes the place of every scheduler configuration in the input."""
+    """A simulated cluster that runs `inputs`. `config` overrides their scheduler configurations."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Simulation:
         self.server = ApiServer(self.store, self.clock, self.scheduler_names[0])
         self.history = History(self.store, self.clock)
         self.end = self.clock.start
-        """Where the last run was told to stop, or else the last time that anything came of it."""
+        """When the last run ended: at `until` if given, else at the last change or input."""
         self.cut_short = False
         """Whether a run with no set end was stopped although something was still recurring."""
         self._kubelet = Kubelet(self.store, self.clock)
@@ -73,7 +73,7 @@ class Simulation:
 
         self.inputs = inputs
         self.configs = _configs([config] if config else inputs.scheduler_confs, self.warnings)
-        """Each with the time from which it is in force."""
+        """The scheduler's configurations, each with the time at which it takes effect."""
         first, *later = self.configs
         names = self.scheduler_names
         scheduler = Scheduler(
@@ -111,14 +111,14 @@ class Simulation:
 
     @property
     def horizon(self) -> float:
-        """The last thing known to lie ahead, in seconds from the start. It grows as pods start."""
+        """The time of the last known input or pod exit, from the start. It grows as pods start."""
         return max(self._awaited, self._timeline.last) - self.clock.start
 
     def submit(self, objects: Sequence[Input]) -> None:
         self._timeline.schedule(objects)
 
     def run(self, until: float | None = None, tick: Callable[[], None] | None = None) -> None:
-        """Run to `until`, in seconds from the start, or else until nothing more will come of it.
+        """Run to `until`, in seconds from the start, or else until all work has finished.
 
         `tick` is called after each instant.
         """
@@ -128,7 +128,7 @@ class Simulation:
             if tick is not None:
                 tick()
             coming = min(clock.next_time(), *(link.wake_at for link in self.links))
-            if coming > clock.start + (self.horizon + PATIENCE if until is None else until):
+            if coming > clock.start + (self.horizon + IDLE_LIMIT if until is None else until):
                 break
             clock.advance(coming)
         if until is not None:
@@ -139,7 +139,7 @@ class Simulation:
         self.cut_short = until is None and coming < math.inf
 
     def _await_end(self, entry: Entry[Pod]) -> None:
-        """Make a run with no set end wait for this pod, unless its like will come for ever."""
+        """Make a run with no set end wait for this pod, unless such pods recur for ever."""
         pod = entry.obj
         if entry.gone or pod.status.phase != "Running" or not pod.spec.node_name:
             self._running.discard(entry)
@@ -166,17 +166,17 @@ class Simulation:
         self.links[0].wake_at = self.clock.now
 
 
-class Standing(NamedTuple):
+class InitialState(NamedTuple):
     objects: list[Object]
     config: Config
     now: float
     warnings: list[str]
 
 
-def as_they_stand(inputs: Inputs, config: Setting | None = None) -> Standing:
-    """The input as an API server would hold it, in file order, with nothing run.
+def initial_state(inputs: Inputs, config: Setting | None = None) -> InitialState:
+    """Return the objects as an API server would store them, in file order, without running.
 
-    Times are ignored: every object is applied, so the last version of each stands.
+    Times are ignored: every object is applied, so the last version of each is returned.
     """
     clock = Clock(start_of(inputs.objects))
     store = Store(clock)
@@ -184,7 +184,7 @@ def as_they_stand(inputs: Inputs, config: Setting | None = None) -> Standing:
     Timeline(store, ApiServer(store, clock), clock, warnings).apply(inputs.objects)
     _, latest = _configs([config] if config else inputs.scheduler_confs, warnings)[-1]
     entries = sorted(store.entries(), key=lambda entry: entry.rank)
-    return Standing([entry.obj for entry in entries], latest, clock.now, warnings)
+    return InitialState([entry.obj for entry in entries], latest, clock.now, warnings)
 
 
 def _configs(settings: Sequence[Setting], warnings: list[str]) -> list[tuple[float, Config]]:

@@ -9,9 +9,9 @@ from aiohttp import web
 
 from lahar.web.server import Address
 
-_FRESH_SECONDS = 2.0
-_REST_FACTOR = 50
-"""A page stands for this many times what it took to make, so making pages takes 2% of the time."""
+_MIN_CACHE_SECONDS = 2.0
+_CACHE_FACTOR = 50
+"""A page is cached for this many times its rendering time, so rendering takes at most 2%."""
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
@@ -20,24 +20,24 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-Make = Callable[[], Awaitable[tuple[str, float]]]
+Render = Callable[[], Awaitable[tuple[str, float]]]
 """Gives the HTML, and the seconds of work that went into it."""
 
 
-def page_application(make: Make, address: Address) -> web.Application:
+def page_application(render: Render, address: Address) -> web.Application:
     lock = asyncio.Lock()
     body, stale_at = b"", 0.0
 
     async def serve(request: web.Request) -> web.Response:
         nonlocal body, stale_at
-        # Or any web site could read the page, by pointing a name of its own at the loopback.
+        # Without this check, any web site could read the page by DNS rebinding.
         if _is_loopback(address.host) and not _is_loopback(_host_of(request)):
             raise web.HTTPMisdirectedRequest(text="This page answers only to localhost.")
         async with lock:
             if time.monotonic() >= stale_at:
-                html, cost = await make()
+                html, cost = await render()
                 body = html.encode(errors="replace")
-                stale_at = time.monotonic() + max(_FRESH_SECONDS, cost * _REST_FACTOR)
+                stale_at = time.monotonic() + max(_MIN_CACHE_SECONDS, cost * _CACHE_FACTOR)
         headers = _HEADERS if "paused" in request.query else _HEADERS | {"Refresh": "5"}
         return web.Response(body=body, content_type="text/html", charset="utf-8", headers=headers)
 

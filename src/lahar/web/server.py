@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from lahar.api.errors import InputError
 
 Check = Callable[[], str | None]
-"""Says what is wrong, or None."""
+"""A probe. It returns what is wrong, or None."""
 
 
 class Address(NamedTuple):

@@ -10,35 +10,35 @@ from aiohttp import web
 
 from lahar.admission import review
 from lahar.admission.queues import Queues
-from lahar.admission.warnings.survey import Features, Survey
+from lahar.admission.warnings.collector import Features, WarningCollector
 from lahar.api.batch import Job
 from lahar.api.errors import InputError, at
 from lahar.api.meta import Manifest, Object
 from lahar.api.scheduling import Queue
 
 MAX_BODY = 8 << 20  # an update brings two objects, and the API server takes 3 MiB of each
-_MOST_WARNINGS = 10
-_MOST_DRY_RUNS = 20  # each is a round trip, and the API server waits only so long for us
+_MAX_WARNINGS = 10
+_MAX_DRY_RUNS = 20  # each is a round trip, and the API server waits only so long for us
 
 
 class ClusterView(Protocol):
-    """What the verdicts need from the cluster."""
+    """What the webhooks need from the cluster."""
 
     @property
     def queues(self) -> Queues:
-        """As last seen, which may be a moment ago."""
+        """The queues in the informer's cache, which may be slightly stale."""
 
     async def current_queues(self) -> Queues: ...
 
-    async def try_template(self, template: Manifest) -> None:
-        """Have the API server apply all of Kubernetes' rules to it. Raises InputError."""
+    async def validate_template(self, template: Manifest) -> None:
+        """Validate a pod template by a dry run on the API server. Raises InputError."""
 
     @property
     def features(self) -> Features | None:
-        """Of the scheduler configuration in force, if that is known."""
+        """The features of the scheduler's current configuration, or None if it is unknown."""
 
-    async def look_up(self, survey: Survey) -> bool:
-        """Show `survey` the objects that it needs. Returns whether it has seen all its classes."""
+    async def look_up(self, collector: WarningCollector) -> bool:
+        """Fetch the objects that `collector` needs. Return True if no lookup failed."""
 
 
 class _Kind(msgspec.Struct):
@@ -80,7 +80,7 @@ class Webhooks:
             raise web.HTTPBadRequest(text=f"this is not an AdmissionReview: {error}") from None
         try:
             if request.kind.kind != kind.resource.kind:
-                raise InputError(f"{http.path} judges only the kind {kind.resource.kind}")
+                raise InputError(f"{http.path} admits only the kind {kind.resource.kind}")
             more = self._mutate(kind, request) if mutate else await self._validate(kind, request)
             verdict = {"allowed": True, **more}
         except (InputError, RecursionError) as error:
@@ -106,43 +106,43 @@ class Webhooks:
         return {"patchType": "JSONPatch", "patch": msgspec.json.encode(patch)} if patch else {}
 
     async def _validate(self, kind: type[Object], request: _Request) -> Manifest:
-        def judge(queues: Queues) -> None:
+        def validate(queues: Queues) -> None:
             if request.object is None:
                 review.admit_deletion(kind, request.name, queues, self._settings)
             else:
                 review.admit(kind, request.object, request.old_object, queues, self._settings)
 
-        # One `kubectl apply` makes a queue and uses it sooner than any watch can tell us. So the
-        # remembered queues may admit work, but never deny it, nor judge a change to their own tree.
+        # One `kubectl apply` can create a queue and use it before the watch shows it. So cached
+        # queues are enough to admit a job, but not to deny one, nor to validate a Queue.
         if kind is Queue:
-            judge(await self._cluster.current_queues())
+            validate(await self._cluster.current_queues())
         else:
             try:
-                judge(self._cluster.queues)
+                validate(self._cluster.queues)
             except InputError:
-                judge(await self._cluster.current_queues())
-        if request.object is None or _asks_the_same(request.object, request.old_object):
+                validate(await self._cluster.current_queues())
+        if request.object is None or _is_unchanged(request.object, request.old_object):
             return {}
         if kind is Job and request.old_object is None:
-            for index, task in enumerate(request.object["spec"]["tasks"][:_MOST_DRY_RUNS]):
+            for index, task in enumerate(request.object["spec"]["tasks"][:_MAX_DRY_RUNS]):
                 with at(f"spec.tasks[{index}]"):
-                    await self._cluster.try_template(task["template"])
+                    await self._cluster.validate_template(task["template"])
         return {"warnings": await self._warnings(kind, request.object)}
 
     async def _warnings(self, kind: type[Object], manifest: Manifest) -> list[str]:
-        survey = Survey()
+        collector = WarningCollector()
         for queue in self._cluster.queues.values() if kind is Queue else ():
-            survey.notice(queue)
+            collector.observe(queue)
         with suppress(InputError):  # it was admitted, so what cannot be read must not stop it
-            survey.judge(kind, manifest)
-        all_classes = await self._cluster.look_up(survey)
-        warnings = survey.warnings(self._cluster.features, all_classes=all_classes)
-        return list(islice(warnings, _MOST_WARNINGS))
+            collector.check(kind, manifest)
+        all_classes = await self._cluster.look_up(collector)
+        warnings = collector.warnings(self._cluster.features, all_classes=all_classes)
+        return list(islice(warnings, _MAX_WARNINGS))
 
 
-def _asks_the_same(new: Manifest, old: Manifest | None) -> bool:
-    def asked(manifest: Manifest) -> tuple[object, ...]:
+def _is_unchanged(new: Manifest, old: Manifest | None) -> bool:
+    def checked_fields(manifest: Manifest) -> tuple[object, ...]:
         meta = manifest.get("metadata") or {}
         return manifest.get("spec"), meta.get("labels"), meta.get("annotations")
 
-    return old is not None and asked(new) == asked(old)
+    return old is not None and checked_fields(new) == checked_fields(old)

@@ -1,5 +1,5 @@
-"""What an admissible object asks for in vain. The webhooks, `check` and `simulate` all say it.
+"""Warnings about fields that are valid but have no effect, for webhooks, `check` and `simulate`.
 
-`parts` splits an object into the pieces that can be judged alone. `specs`, `marks` and `support`
-each hold a table of what can be in vain, and `survey` settles it against the cluster.
+`parts` splits an object into itself and its templates. `specs`, `metadata` and `unsupported` list
+the possible warnings, and `collector` keeps those that apply to the cluster and its configuration.
 """

@@ -15,11 +15,11 @@ from lahar.api.pod import Pod, PodTemplate
 from lahar.api.scheduling import PodGroup, Queue
 
 WORKLOADS = (Deployment, ReplicaSet, StatefulSet, DaemonSet, BatchJob)
-_AUTOMATIC = "podgroup-"
+_AUTO_GROUP_PREFIX = "podgroup-"
 
 
 class Place(Flag):
-    """What carries some labels and annotations, as far as that decides whether they are read."""
+    """The kind of object or template that a label or annotation is on."""
 
     JOB = auto()
     GROUP = auto()
@@ -35,13 +35,15 @@ class Place(Flag):
 
 
 class Part(NamedTuple):
+    """An object, or a task or template inside it."""
+
     prefix: str
     """The path to it, with a dot at its end; empty for the object itself."""
     place: Place
     metadata: ObjectMeta
     spec: object
     queue: str = ""
-    """The queue that its pods go to, where the object tells."""
+    """The queue of its pods, if the object says."""
 
 
 class _WorkloadSpec(Model, frozen=True):
@@ -49,7 +51,10 @@ class _WorkloadSpec(Model, frozen=True):
 
 
 def parts_of(obj: Object, manifest: Manifest) -> Iterator[Part]:
-    """Nothing of what the default scheduler runs. Raises InputError if a template is malformed."""
+    """Yield the object and its templates, except pods and workloads of the default scheduler.
+
+    Raises InputError if a template is malformed.
+    """
     meta = obj.metadata
     match obj:
         case Pod():
@@ -60,12 +65,12 @@ def parts_of(obj: Object, manifest: Manifest) -> Iterator[Part]:
             yield Part("", Place.OTHER, meta, None)
             yield from _job("", ObjectMeta(), fields.read("spec", obj.spec, JobSpec))
         case CronJob():
-            held, path = obj.spec.job_template, "spec.jobTemplate"
+            job_template, path = obj.spec.job_template, "spec.jobTemplate"
             yield Part("", Place.OTHER, meta, None)
             yield from _job(
                 f"{path}.",
-                fields.read(f"{path}.metadata", held.metadata, ObjectMeta),
-                fields.read(f"{path}.spec", held.spec, JobSpec),
+                fields.read(f"{path}.metadata", job_template.metadata, ObjectMeta),
+                fields.read(f"{path}.spec", job_template.spec, JobSpec),
             )
         case PodGroup():
             yield Part("", Place.GROUP, meta, obj.spec, obj.spec.queue)
@@ -80,9 +85,9 @@ def parts_of(obj: Object, manifest: Manifest) -> Iterator[Part]:
 
 
 def is_derived(obj: Object) -> bool:
-    """Whether a controller copied it from an object that is judged itself."""
+    """Return True if a controller made it from another object, which gets the warnings."""
     owner = obj.metadata.controller
-    if isinstance(obj, PodGroup) and obj.metadata.name.startswith(_AUTOMATIC):
+    if isinstance(obj, PodGroup) and obj.metadata.name.startswith(_AUTO_GROUP_PREFIX):
         return True
     sources = (Job, Deployment) if not isinstance(obj, Pod) else (Job,)
     return owner is not None and any(
@@ -102,7 +107,7 @@ def _job(prefix: str, meta: ObjectMeta, spec: JobSpec) -> Iterator[Part]:
 def _pod(prefix: str, pod: PodTemplate) -> Iterator[Part]:
     if pod.spec.scheduler_name in ("", "default-scheduler"):
         return
-    marks = pod.metadata.annotations
-    ordinary = marks.get(keys.GROUP_NAME, _AUTOMATIC).startswith(_AUTOMATIC)
+    annotations = pod.metadata.annotations
+    ordinary = annotations.get(keys.GROUP_NAME, _AUTO_GROUP_PREFIX).startswith(_AUTO_GROUP_PREFIX)
     place = Place.ORDINARY_POD if ordinary else Place.MEMBER
-    yield Part(prefix, place, pod.metadata, pod.spec, marks.get(keys.POD_QUEUE, ""))
+    yield Part(prefix, place, pod.metadata, pod.spec, annotations.get(keys.POD_QUEUE, ""))

@@ -1,11 +1,11 @@
-"""Fields of a spec that count only if the configuration or the cluster has something."""
+"""Warnings about spec fields that need a plugin, an action or another object to have effect."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from lahar.admission.fields import quoted
-from lahar.admission.warnings.doubt import Doubt, needs
+from lahar.admission.warnings.field_warning import FieldWarning, needs
 from lahar.admission.warnings.parts import Part
 from lahar.api import quantity
 from lahar.api.batch import JobSpec, TaskSpec
@@ -21,8 +21,8 @@ _Row = tuple[str, Feature, Callable[[Any], object]]
 """A field, what it needs, and whether a spec sets it."""
 
 
-def _deserves_more(queue: QueueSpec) -> bool:
-    """Admission wants a guarantee repeated as `deserved`, whichever plugin is in use."""
+def _sets_deserved(queue: QueueSpec) -> bool:
+    """Return True if `deserved` is more than the copy of the guarantee that admission requires."""
     return bool(queue.deserved) and (
         parse_resources(queue.deserved) != parse_resources(queue.guarantee.resource)
     )
@@ -39,7 +39,7 @@ def _spreads(when: str) -> Callable[[PodSpec], bool]:
 _FIELDS: dict[type, list[_Row]] = {
     QueueSpec: [
         ("weight", Feature.WEIGHTS, lambda queue: queue.weight > 1),
-        ("deserved", Feature.DESERVED, _deserves_more),
+        ("deserved", Feature.DESERVED, _sets_deserved),
         ("capability", Feature.QUEUE_LIMITS, lambda queue: queue.capability),
         ("guarantee", Feature.QUEUE_LIMITS, lambda queue: queue.guarantee.resource),
         ("priority", Feature.QUEUE_ORDER, lambda queue: queue.priority),
@@ -105,7 +105,7 @@ _CARD_RESOURCES = {
 }
 
 
-def spec_doubts(part: Part) -> Iterator[Doubt]:
+def spec_warnings(part: Part) -> Iterator[FieldWarning]:
     spec, path = part.spec, f"{part.prefix}spec"
     for field, feature, is_set in _FIELDS.get(type(spec), ()):
         if is_set(spec):
@@ -118,46 +118,52 @@ def spec_doubts(part: Part) -> Iterator[Doubt]:
         case TaskSpec(partition_policy=policy) if policy and policy.network_topology:
             yield needs(f"{part.prefix}partitionPolicy.networkTopology", Feature.TOPOLOGY)
         case PodSpec():
-            # A pod that the API server has admitted keeps its priority, whatever befalls the class.
+            # A pod that the API server has admitted keeps its priority if the class is deleted.
             yield from _priority(path, spec.priority_class_name, resolved=spec.priority is not None)
             yield from _pod(path, spec)
         case BudgetSpec():
             lacking = Feature.DISRUPTION_BUDGETS
             message = f"spec: does not limit Lahar's evictions without {lacking.value}"
-            yield Doubt(message, (lacking,), only_with=Feature.EVICTION)
+            yield FieldWarning(message, (lacking,), only_with=Feature.EVICTION)
         case HyperNodeSpec():
             for index, member in enumerate(spec.members):
                 if member.selector.label_match and not member.selector.label_match.compile():
                     place = f"spec.members[{index}].selector.labelMatch"
-                    yield Doubt(f"{place}: it is empty, so it selects nothing")
+                    yield FieldWarning(f"{place}: it is empty, so it selects nothing")
         case JobFlowSpec():
             for name, times in Counter(flow.name for flow in spec.flows).items():
                 if times > 1:
-                    yield Doubt(f"spec.flows: {quoted(name)} is listed again, but runs only once")
+                    yield FieldWarning(
+                        f"spec.flows: {quoted(name)} is listed again, but runs only once"
+                    )
 
 
-def _queue(queue: QueueSpec) -> Iterator[Doubt]:
-    if _deserves_more(queue):
+def _queue(queue: QueueSpec) -> Iterator[FieldWarning]:
+    if _sets_deserved(queue):
         message = f"spec.deserved: is not taken back from borrowers without {Feature.RECLAIM.value}"
-        yield Doubt(message, (Feature.RECLAIM,))
+        yield FieldWarning(message, (Feature.RECLAIM,))
     if queue.parent not in ("", ROOT_QUEUE):
         tree = Feature.QUEUE_TREE
         message = f"spec.parent: has no effect on shares and limits without {tree.value}"
-        yield Doubt(message, (tree, Feature.INHERITED_NODE_GROUPS))
+        yield FieldWarning(message, (tree, Feature.INHERITED_NODE_GROUPS))
 
 
-def _priority(path: str, name: str, *, resolved: bool = False) -> Iterator[Doubt]:
+def _priority(path: str, name: str, *, resolved: bool = False) -> Iterator[FieldWarning]:
     if name:
         path, plugin = f"{path}.priorityClassName", Feature.PRIORITY
-        yield Doubt(f"{path}: neither orders nor preempts without {plugin.value}", (plugin,))
+        yield FieldWarning(f"{path}: neither orders nor preempts without {plugin.value}", (plugin,))
         if not resolved:
-            yield Doubt(f"{path}: there is no PriorityClass {quoted(name)}", unless_class=name)
+            yield FieldWarning(
+                f"{path}: there is no PriorityClass {quoted(name)}", unless_class=name
+            )
 
 
-def _pod(path: str, pod: PodSpec) -> Iterator[Doubt]:
+def _pod(path: str, pod: PodSpec) -> Iterator[FieldWarning]:
     if any(volume.persistent_volume_claim or volume.ephemeral for volume in pod.volumes):
         feature = Feature.VOLUMES
-        yield Doubt(f"{path}.volumes: claims are not bound without {feature.value}", (feature,))
+        yield FieldWarning(
+            f"{path}.volumes: claims are not bound without {feature.value}", (feature,)
+        )
     for field, containers in (
         ("containers", pod.containers),
         ("initContainers", pod.init_containers),
@@ -168,10 +174,12 @@ def _pod(path: str, pod: PodSpec) -> Iterator[Doubt]:
             asked = {name for name, amount in limits.items() if amount not in (0, "0")}
             for name, feature in _CARD_RESOURCES.items():
                 if name in asked:
-                    yield Doubt(f"{place}: {name} gets no card without {feature.value}", (feature,))
+                    yield FieldWarning(
+                        f"{place}: {name} gets no card without {feature.value}", (feature,)
+                    )
             if quantity.VGPU_NUMBER not in asked:
                 for name in filter(asked.__contains__, _VGPU_SHARES):
-                    yield Doubt(
+                    yield FieldWarning(
                         f"{place}: {name} needs {quantity.VGPU_NUMBER} beside it, or the device "
                         "plugin gives the container no card"
                     )

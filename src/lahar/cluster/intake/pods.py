@@ -10,7 +10,7 @@ from lahar.api.errors import InputError, at
 from lahar.api.meta import key_of, seconds
 from lahar.api.pod import Pod
 from lahar.api.selectors import matches
-from lahar.api.tracking import has_succeeded, is_as_good_as_gone
+from lahar.api.tracking import has_succeeded, is_effectively_deleted
 from lahar.cluster.events import Freed
 from lahar.cluster.model.inventory import Grants
 from lahar.cluster.model.job import Job, Subgroup
@@ -39,7 +39,9 @@ class PodIntake:
         cluster = self._cluster
         task = cluster.tasks.get(pod.key)
         ours = pod.spec.scheduler_name in self._scheduler_names
-        relevant = not is_as_good_as_gone(pod) if ours else pod.spec.node_name and not pod.released
+        relevant = (
+            not is_effectively_deleted(pod) if ours else pod.spec.node_name and not pod.released
+        )
         if task and (task.pod.metadata.uid != pod.metadata.uid or not relevant):
             self.forget(task.pod)
             task = None

@@ -68,8 +68,7 @@ class PodCreator:
         self._denials: dict[str, Denial] = {}
         """By task, until one of its pods gets through."""
         self._windows: dict[str, int] = {}
-        """Slow start: by task whose pods were denied, how many creations may be in flight at once.
-        """
+        """Slow start: by task whose pods were denied, how many creations may be in flight."""
         self._admitted: dict[str, PodSpec] = {}
         """By task, a pod as the API server stored it: webhooks and LimitRanges add to templates."""
         self._rollbacks = 0

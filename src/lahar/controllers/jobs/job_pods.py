@@ -69,10 +69,7 @@ class Deletions:
 
 
 class JobPods:
-    """One Job's pods, updated one at a time.
-
-    It is rebuilt when the spec, version or retry changes.
-    """
+    """One Job's pods, updated one at a time. Rebuilt when the spec, version or retry changes."""
 
     def __init__(
         self,
@@ -93,13 +90,9 @@ class JobPods:
         """The unwanted pods for which no deletion is in flight."""
         self.history_changed = False
         self.urgent = False
-        """Whether to write the record at once, as a pod is gone whose outcome only the record
-        keeps.
-        """
+        """Whether to write the record at once, as it alone has the outcome of a deleted pod."""
         self.disruptions: list[tuple[Pod, Cause, bool]] = []
-        """New disruptions, for `Lifecycle` to drain: the pod, the cause, and whether it is a
-        repeat.
-        """
+        """For `Lifecycle` to drain: each disrupted pod, the cause, and whether it is a repeat."""
         self.free_restarts = record.free_restarts
         self._deletions, self._finalizers = deletions, finalizers
         self._prefix = len(job.metadata.name) + 1
@@ -252,9 +245,7 @@ class JobPods:
         return cause
 
     def _succeeded_before_stop(self, pod: Pod) -> bool:
-        """Return True if `pod` succeeded just before the Job stopped, so a resume need not rerun
-        it.
-        """
+        """Return True if `pod` succeeded just before the Job stopped, so need not run again."""
         if pod.status.phase != "Succeeded" or cause_of(pod):
             return False
         if not (self._stopped or self._renewal == phases.RESUME_JOB):

@@ -69,7 +69,7 @@ class NamespaceQuotas:
         return need
 
     def room(self, job: str = "") -> Need:
-        """What is neither used nor claimed by another Job."""
+        """Return the quota that is neither used nor reserved by another Job."""
         own = self.reservations.get(job, {})
         return {
             limit: free - self.reserved.get(limit, 0) + own.get(limit, 0)

@@ -15,7 +15,7 @@ from lahar.api.quantity import PODS, Resources, parse_resources
 from lahar.api.requests import pod_requests
 from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
 from lahar.api.selectors import matches
-from lahar.api.tracking import has_succeeded, is_as_good_as_gone
+from lahar.api.tracking import has_succeeded, is_effectively_deleted
 from lahar.scheduler.framework.config import Config
 
 AnyObject = TypeVar("AnyObject", bound=Object)
@@ -161,7 +161,7 @@ class Record:
 
     def _observe_pod(self, pod: Pod) -> None:
         entry = self.pods.get(pod.key)
-        gone = is_as_good_as_gone(pod)
+        gone = is_effectively_deleted(pod)
         if entry and (gone or entry.pod.metadata.uid != pod.metadata.uid):
             self.forget(entry.pod)
             entry = None

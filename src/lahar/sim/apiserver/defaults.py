@@ -1,4 +1,4 @@
-"""What Kubernetes adds to a pod or a node that is written down only in part."""
+"""The defaults that Kubernetes gives pods and nodes."""
 
 from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass, RuntimeClass
 from lahar.api.errors import InputError
@@ -9,7 +9,7 @@ DEFAULT_SCHEDULER = "default-scheduler"
 
 
 def node_defaults(manifest: Manifest) -> Manifest:
-    """A node is as large as its capacity, and Ready, unless it says otherwise."""
+    """Return the node with capacity, allocatable and a Ready condition, if any is missing."""
     status = dict(manifest.get("status", {}))
     if not status.get("allocatable") and "capacity" in status:
         status["allocatable"] = status["capacity"]
@@ -22,7 +22,7 @@ def node_defaults(manifest: Manifest) -> Manifest:
 
 
 def pod_defaults(manifest: Manifest, store: Store, *, admitted: bool = False) -> Manifest:
-    """Raises InputError where the API server would refuse the pod.
+    """Return the pod with its defaults. Raise InputError if the API server would refuse it.
 
     An `admitted` pod comes from a live cluster, and its classes may be missing from the dump.
     """

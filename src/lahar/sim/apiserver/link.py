@@ -1,4 +1,4 @@
-"""The connection between one decider and the simulated API server."""
+"""Connects the scheduler or the controllers to the simulated API server."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class Link:
             store.watch(kind, self._changed.setdefault)
 
     def connect(self, decider: Decider) -> None:
-        """Start over with a decider that knows nothing yet."""
+        """Replace the decider with a new one, as after a restart, and list all objects to it."""
         self.decider = decider
         self.wake_at = -math.inf
         self._shown.clear()
@@ -44,7 +44,7 @@ class Link:
     def is_due(self, now: float) -> bool:
         return bool(self._changed) or self.wake_at <= now
 
-    def turn(self, now: float) -> list[Write]:
+    def step(self, now: float) -> list[Write]:
         """Show the decider what has changed, step it and carry out its writes."""
         self.deliver(now)
         writes, wake_at = self.decider.step(now)
@@ -54,8 +54,8 @@ class Link:
         return writes
 
     def deliver(self, now: float) -> None:
-        """Each changed object is shown once, as it is now. New ones come in the input's order."""
-        # Removals come first, so that none follows the arrival of a namesake.
+        """Pass each changed object to the decider once, in its latest version, in input order."""
+        # Removals come first, so that none follows the creation of an object with the same name.
         changed = sorted(self._changed, key=lambda entry: -1 if entry.gone else entry.rank)
         self._changed.clear()
         decider, shown = self.decider, self._shown
@@ -70,6 +70,7 @@ class Link:
             decider.forget(entry.obj, now)
 
     def carry_out(self, write: Write, now: float) -> None:
+        """Apply a write, and pass its result to the decider."""
         refusal = self._server.write(write)
         if type(write) is not Event:
             self.decider.settle(write, refusal, now)
@@ -77,14 +78,14 @@ class Link:
 
 
 def settle(clock: Clock, store: Store, links: Sequence[Link]) -> None:
-    """Finish this instant. The scheduler steps only while everything else is quiet."""
+    """Run timers and deciders until none is due now. A link steps only if those before are idle."""
     now, rounds = clock.now, 0
     writes: list[Write] = []
     while True:
         if not clock.fire_due():
             for link in links:
                 if link.is_due(now):
-                    writes = link.turn(now) or writes
+                    writes = link.step(now) or writes
                     break
             else:
                 return

@@ -18,7 +18,7 @@ def merged(base: Manifest, patch: Manifest) -> Manifest:
 
 
 def reapplied(before: Manifest, after: Manifest) -> Manifest:
-    """The patch that `kubectl apply` sends: all of `after`, less what only `before` had."""
+    """Return the patch of `kubectl apply`: all of `after`, and null for what only `before` had."""
     patch = dict(after)
     for key, old in before.items():
         new = after.get(key)

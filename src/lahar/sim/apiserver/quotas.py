@@ -17,41 +17,41 @@ class OverQuotaError(InputError):
 
 
 @dataclass(slots=True)
-class _Ledger:
+class _Usage:
     entry: Entry[ResourceQuota]
     used: Resources = field(default_factory=dict)
     charges: dict[str, Resources] = field(default_factory=dict)
-    unseen: Resources | None = None
-    """Usage in the starting status that no pod of the input accounts for. It stays for ever."""
-    stale: bool = False
+    untracked: Resources | None = None
+    """Usage in the initial status that no pod of the input accounts for. It is never released."""
+    enqueued: bool = False
 
     @property
     def hard(self) -> Resources:
         return parse_resources(self.entry.obj.spec.hard or self.entry.obj.status.hard)
 
     def total(self, resource: str) -> int:
-        return self.used.get(resource, 0) + (self.unseen or {}).get(resource, 0)
+        return self.used.get(resource, 0) + (self.untracked or {}).get(resource, 0)
 
 
 class Quotas:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store = store
         self._clock = clock
-        self._ledgers: dict[str, dict[str, _Ledger]] = defaultdict(dict)
+        self._usages: dict[str, dict[str, _Usage]] = defaultdict(dict)
         store.watch(ResourceQuota, self._quota_changed)
         store.watch(Pod, self._pod_changed)
 
     def covers(self, namespace: str) -> bool:
-        return bool(self._ledgers.get(namespace))
+        return bool(self._usages.get(namespace))
 
     def admit(self, pod: Pod) -> None:
         """Raise OverQuotaError if a quota of the pod's namespace has no room for it."""
         wanted = pod_usage(pod.spec)
-        for name, ledger in self._ledgers[pod.metadata.namespace].items():
-            if not in_scope(ledger.entry.obj, pod.spec):
+        for name, usage in self._usages[pod.metadata.namespace].items():
+            if not in_scope(usage.entry.obj, pod.spec):
                 continue
-            for resource, limit in ledger.hard.items():
-                more, used = wanted.get(resource, 0), ledger.total(resource)
+            for resource, limit in usage.hard.items():
+                more, used = wanted.get(resource, 0), usage.total(resource)
                 if more and used + more > limit:
                     asked, taken, most = (format_amount(resource, n) for n in (more, used, limit))
                     raise OverQuotaError(
@@ -61,49 +61,49 @@ class Quotas:
 
     def _quota_changed(self, entry: Entry[ResourceQuota]) -> None:
         meta = entry.obj.metadata
-        ledgers = self._ledgers[meta.namespace]
+        usages = self._usages[meta.namespace]
         if entry.gone:
-            del ledgers[meta.name]
+            del usages[meta.name]
             return
-        if meta.name not in ledgers:
-            ledgers[meta.name] = _Ledger(entry)
+        if meta.name not in usages:
+            usages[meta.name] = _Usage(entry)
             for pod in self._store.table(Pod).values():
                 if pod.obj.metadata.namespace == meta.namespace:
-                    self._charge(ledgers[meta.name], pod)
-        self._touch(ledgers[meta.name])
+                    self._charge(usages[meta.name], pod)
+        self._enqueue(usages[meta.name])
 
     def _pod_changed(self, entry: Entry[Pod]) -> None:
-        if ledgers := self._ledgers.get(entry.obj.metadata.namespace):
-            for ledger in ledgers.values():
-                self._charge(ledger, entry)
+        if usages := self._usages.get(entry.obj.metadata.namespace):
+            for usage in usages.values():
+                self._charge(usage, entry)
 
-    def _charge(self, ledger: _Ledger, entry: Entry[Pod]) -> None:
+    def _charge(self, usage: _Usage, entry: Entry[Pod]) -> None:
         pod, uid = entry.obj, entry.obj.metadata.uid
-        counts = not entry.gone and not pod.finished and in_scope(ledger.entry.obj, pod.spec)
-        if counts and uid not in ledger.charges:
-            ledger.charges[uid] = pod_usage(pod.spec)
-            add(ledger.used, ledger.charges[uid])
-            self._touch(ledger)
-        elif not counts and uid in ledger.charges:
-            add(ledger.used, ledger.charges.pop(uid), times=-1)
-            self._touch(ledger)
+        counts = not entry.gone and not pod.finished and in_scope(usage.entry.obj, pod.spec)
+        if counts and uid not in usage.charges:
+            usage.charges[uid] = pod_usage(pod.spec)
+            add(usage.used, usage.charges[uid])
+            self._enqueue(usage)
+        elif not counts and uid in usage.charges:
+            add(usage.used, usage.charges.pop(uid), times=-1)
+            self._enqueue(usage)
 
-    def _touch(self, ledger: _Ledger) -> None:
-        if not ledger.stale:
-            ledger.stale = True
-            self._clock.soon(lambda: self._publish(ledger))
+    def _enqueue(self, usage: _Usage) -> None:
+        if not usage.enqueued:
+            usage.enqueued = True
+            self._clock.soon(lambda: self._update_status(usage))
 
-    def _publish(self, ledger: _Ledger) -> None:
-        entry = ledger.entry
+    def _update_status(self, usage: _Usage) -> None:
+        entry = usage.entry
         if entry.gone:
             return
-        if ledger.unseen is None:
+        if usage.untracked is None:
             stated = parse_resources(entry.obj.status.used)
-            ledger.unseen = {
-                name: max(value - ledger.used.get(name, 0), 0) for name, value in stated.items()
+            usage.untracked = {
+                name: max(value - usage.used.get(name, 0), 0) for name, value in stated.items()
             }
-        hard = ledger.hard
-        used = {resource: ledger.total(resource) for resource in hard}
+        hard = usage.hard
+        used = {resource: usage.total(resource) for resource in hard}
         status = {"hard": format_resources(hard), "used": format_resources(used)}
         self._store.update(entry, entry.manifest | {"status": status})
-        ledger.stale = False
+        usage.enqueued = False

@@ -8,6 +8,7 @@ from typing import Any
 
 from lahar.admission.review import Settings, admit, admit_deletion
 from lahar.api.core import Namespace, Node
+from lahar.api.disruptions import disruption_target
 from lahar.api.errors import InputError
 from lahar.api.kinds import KINDS, decode_as
 from lahar.api.meta import Manifest, Object, Ref, key_of
@@ -21,7 +22,7 @@ from lahar.sim.apiserver.patches import merged, reapplied, with_conditions, with
 from lahar.sim.apiserver.quotas import Quotas
 from lahar.sim.apiserver.store import Entry, RefusedError, Store, describe
 
-_KEPT_EVENTS = 100_000
+_MAX_EVENTS = 100_000
 _SERVER_FIELDS = ("uid", "creationTimestamp", "resourceVersion", "generation", "deletionTimestamp")
 _BUILT_IN_FINALIZER = re.compile(r"[^/]*|([^/]*\.)?(kubernetes|k8s)\.io/.*")
 _MUTABLE_POD_FIELDS = {"activeDeadlineSeconds", "containers", "schedulingGates", "tolerations"}
@@ -29,16 +30,16 @@ _GATED_POD_FIELDS = {"affinity", "nodeSelector"}
 
 
 class ApiServer:
-    """`write` is the deciders' door, and `apply` and `delete` are the user's."""
+    """The scheduler and controllers call `write`; the simulated user calls `apply` and `delete`."""
 
     def __init__(self, store: Store, clock: Clock, scheduler_name: str = "volcano") -> None:
-        self.events: deque[Event] = deque(maxlen=_KEPT_EVENTS)
+        self.events: deque[Event] = deque(maxlen=_MAX_EVENTS)
         self.cards: dict[str, tuple[int, ...]] = {}
         """The GPUs that each bound pod was given, by uid."""
         self.warnings: dict[str, str] = {}
         """The latest Warning Event about each object, by uid."""
         self.refusals: dict[str, str] = {}
-        """By an owner's uid, why the last object that was to be made for it was denied."""
+        """By an owner's uid, why the creation of its last dependent was denied."""
         self._store = store
         self._clock = clock
         self._settings = Settings(scheduler_name=scheduler_name)
@@ -68,7 +69,9 @@ class ApiServer:
     def create(self, target: Ref, manifest: Manifest) -> Entry[Any]:
         """Create an object for a controller. Raises RefusedError."""
         kind = target.kind
-        meta: Manifest = _settable(manifest.get("metadata", {})) | {"name": target.name}
+        meta: Manifest = _without_server_fields(manifest.get("metadata", {})) | {
+            "name": target.name
+        }
         if kind.resource.namespaced:
             meta["namespace"] = target.namespace
         manifest = manifest | {"metadata": meta}
@@ -166,8 +169,8 @@ class ApiServer:
         kind, old = type(entry.obj), entry.manifest
         before = self._applied.get(entry.obj.metadata.uid, {})
         patch = reapplied(before, manifest)
-        patch["metadata"] = _settable(patch["metadata"])
-        # A status is only a starting state, except on a node, whose size it holds.
+        patch["metadata"] = _without_server_fields(patch["metadata"])
+        # A status in the input is only the initial one, except a node's, which has its capacity.
         if kind is not Node and manifest.get("status") in (None, before.get("status")):
             patch.pop("status", None)
         if kind is Pod:
@@ -193,7 +196,7 @@ class ApiServer:
             if (version and version != current.resource_version) or (uid and uid != current.uid):
                 raise RefusedError(Failure.CONFLICT, f"{describe(write.target)} has been modified")
             meta = with_finalizers(entry.manifest, meta) if write.strategic else meta
-            patch = patch | {"metadata": _settable(meta)}
+            patch = patch | {"metadata": _without_server_fields(meta)}
         if write.target.kind.resource.status_subresource:
             patch = {part: patch[part] for part in patch if (part == "status") == write.status}
         if write.strategic and (conditions := (patch.get("status") or {}).get("conditions")):
@@ -258,14 +261,14 @@ def from_cluster(manifest: Manifest) -> bool:
 
 
 def _live_finalizers(manifest: Manifest) -> list[str]:
-    """Less those whose controllers do not run here, which would keep the object for ever."""
+    """Return the object's finalizers, without those whose controllers are not simulated."""
     names: list[str] = manifest["metadata"]["finalizers"]
     if from_cluster(manifest):
         return [name for name in names if name == TRACKING]
     return [name for name in names if not _BUILT_IN_FINALIZER.fullmatch(name)]
 
 
-def _settable(meta: Manifest) -> Manifest:
+def _without_server_fields(meta: Manifest) -> Manifest:
     return {field: value for field, value in meta.items() if field not in _SERVER_FIELDS}
 
 
@@ -285,14 +288,3 @@ def _check_pod_update(changes: Manifest, before: Manifest, pod: Pod) -> None:
     ]
     if sizes[0] != sizes[1]:
         raise InputError("spec.containers: resources cannot be changed on a pod that exists")
-
-
-def disruption_target(reason: str, message: str, stamp: str) -> Manifest:
-    """The condition that says who is ending a pod."""
-    return {
-        "type": "DisruptionTarget",
-        "status": "True",
-        "reason": reason,
-        "message": message,
-        "lastTransitionTime": stamp,
-    }

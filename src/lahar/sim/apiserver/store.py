@@ -32,12 +32,12 @@ class RefusedError(Exception):
 
 @dataclass(slots=True, eq=False)
 class Entry(Generic[Kind]):
-    """One object for all its life, in its latest version."""
+    """A stored object in its latest version. The entry stays the same across updates."""
 
     obj: Kind
     manifest: Manifest
     rank: int
-    """Its place in the input. An object that a controller makes takes its owner's."""
+    """Its position in the input. An object that a controller creates gets its owner's."""
     gone: bool = False
 
 
@@ -109,7 +109,7 @@ class Store:
         entry = Entry(_decode(kind, manifest), manifest, rank)
         self._tables[kind][key] = self._by_uid[uid] = entry
         self._link(entry)
-        self._announce(entry)
+        self._notify(entry)
         if owners:
             self._collect_if_orphaned(entry)
         return entry
@@ -136,25 +136,25 @@ class Store:
         manifest = manifest | {"metadata": meta}
         changed = {part: value for part, value in manifest.items() if part not in kept}
         new = replace(_decode(type(old), changed), **kept)
-        held, holds = old.metadata.finalizers, new.metadata.finalizers
-        if old.metadata.deletion_timestamp and not set(holds) <= set(held):
+        old_finalizers, new_finalizers = old.metadata.finalizers, new.metadata.finalizers
+        if old.metadata.deletion_timestamp and not set(new_finalizers) <= set(old_finalizers):
             message = "metadata.finalizers: none can be added to an object that is being deleted"
             raise RefusedError(Failure.DENIED, message)
         entry.obj, entry.manifest = new, manifest
         if new.metadata.owner_references != old.metadata.owner_references:
             self._unlink(old)
             self._link(entry)
-        self._announce(entry)
-        if held and not holds:
-            self._remove_if_free(entry)
+        self._notify(entry)
+        if old_finalizers and not new_finalizers:
+            self._finish_deletion(entry)
 
     def patch(self, entry: Entry[Kind], patch: Manifest) -> None:
         self.update(entry, merged(entry.manifest, patch))
 
     def delete(self, entry: Entry[Kind], *, foreground: bool = False, force: bool = False) -> None:
-        """A running pod gets its grace period, which the kubelet ends, unless it is forced.
+        """Delete an object once it has no finalizers.
 
-        All else goes as soon as it has no finalizer.
+        A running pod also gets its grace period, which the kubelet ends, unless `force` is set.
         """
         obj, meta = entry.obj, entry.obj.metadata
         if entry.gone:
@@ -177,10 +177,10 @@ class Store:
             self._mark_deleted(entry, 0)
         else:
             self.remove(entry)
-        self._remove_if_free(entry)
+        self._finish_deletion(entry)
 
     def remove(self, entry: Entry[Kind]) -> None:
-        """Take an object out now, whatever its finalizers, and delete whatever only it owned."""
+        """Remove an object now, whatever its finalizers, and garbage-collect its dependents."""
         if entry.gone:
             return
         obj, uid = entry.obj, entry.obj.metadata.uid
@@ -189,30 +189,30 @@ class Store:
         del self._by_uid[uid]
         self._removed.add(uid)
         self._unlink(obj)
-        self._announce(entry)
+        self._notify(entry)
         for dependent in list(self._dependents.get(uid, {}).values()):
             self._collect_if_orphaned(dependent)
         for owner in obj.metadata.owner_references:
             waiting = owner.uid in self._awaiting_dependents and owner.uid in self._by_uid
             if waiting and owner.uid not in self._dependents:
                 self._awaiting_dependents.remove(owner.uid)
-                self._remove_if_free(self._by_uid[owner.uid])
+                self._finish_deletion(self._by_uid[owner.uid])
 
     def _mark_deleted(self, entry: Entry[Kind], grace: int) -> None:
         deadline = timestamp(self._clock.now + grace)
-        marks = {"deletionTimestamp": deadline, "deletionGracePeriodSeconds": grace}
+        fields = {"deletionTimestamp": deadline, "deletionGracePeriodSeconds": grace}
         if entry.obj.metadata.deletion_timestamp is None:
-            marks["generation"] = entry.obj.metadata.generation + 1
-        self.patch(entry, {"metadata": marks})
+            fields["generation"] = entry.obj.metadata.generation + 1
+        self.patch(entry, {"metadata": fields})
 
-    def _remove_if_free(self, entry: Entry[Any]) -> None:
+    def _finish_deletion(self, entry: Entry[Any]) -> None:
         meta = entry.obj.metadata
         waits = meta.finalizers or meta.deletion_grace_period_seconds
         if meta.deletion_timestamp and not waits and meta.uid not in self._awaiting_dependents:
             self.remove(entry)
 
     def _collect_if_orphaned(self, entry: Entry[Any]) -> None:
-        # An owner that was never here is no cause: a dump may hold only some kinds.
+        # An owner that never existed here does not count as deleted: a dump may lack its kind.
         owners = (owner.uid for owner in entry.obj.metadata.owner_references)
         if all(uid in self._removed or uid in self._awaiting_dependents for uid in owners):
             self._clock.soon(lambda: self.delete(entry))
@@ -229,7 +229,7 @@ class Store:
             if not siblings:
                 self._dependents.pop(owner.uid, None)
 
-    def _announce(self, entry: Entry[Any]) -> None:
+    def _notify(self, entry: Entry[Any]) -> None:
         for watcher in self._watchers[type(entry.obj)]:
             watcher(entry)
 

@@ -22,7 +22,7 @@ from lahar.sim.explain.remedies import Remedy, find_remedies
 from lahar.sim.explain.verdicts import NodeVerdict, is_pending, judge_pods
 from lahar.sim.inputs.files import Input, Inputs, Setting
 from lahar.sim.inputs.warnings import input_warnings
-from lahar.sim.simulation import as_they_stand
+from lahar.sim.simulation import initial_state
 
 _INSTANTS_PLAYED = 500
 _JOBS_FORECAST = 200
@@ -66,7 +66,7 @@ def explain(
     scheduler_names: Sequence[str] = ("volcano",),
 ) -> Explanation:
     """All about one Job, PodGroup or pod; without `name`, the short of all that waits."""
-    objects, parsed, now, warnings = as_they_stand(inputs, config)
+    objects, parsed, now, warnings = initial_state(inputs, config)
     dry_run = DryRun(inputs.objects, Stage(parsed, now, scheduler_names))
     cluster = dry_run.scheduler.cluster
     pods = [each for each in objects if isinstance(each, Pod) and is_pending(each)]

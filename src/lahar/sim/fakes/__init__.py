@@ -1,1 +1,1 @@
-"""Models of the kubelet and of the controllers that Kubernetes itself runs."""
+"""Fakes of the kubelet, and of the controllers that Kubernetes itself runs."""

@@ -1,4 +1,4 @@
-"""Keeps the status of PodDisruptionBudgets in step with the pods they select."""
+"""A fake disruption controller: it keeps the status of PodDisruptionBudgets up to date."""
 
 import math
 from collections import defaultdict
@@ -18,8 +18,8 @@ class _Budget:
     selector: Selector | None
     pods: dict[str, Entry[Pod]] = field(default_factory=dict)
     offset: tuple[int, int, int] | None = None
-    """How far the starting status is from a count of the input: expected, healthy, allowed."""
-    stale: bool = False
+    """The initial status minus a count of the input's pods: expected, healthy and allowed."""
+    enqueued: bool = False
 
 
 class Budgets:
@@ -47,7 +47,7 @@ class Budgets:
             for pod in self._store.table(Pod).values():
                 if pod.obj.metadata.namespace == meta.namespace:
                     self._select(budget, pod)
-        self._touch(budget)
+        self._enqueue(budget)
 
     def _pod_changed(self, entry: Entry[Pod]) -> None:
         if budgets := self._budgets.get(entry.obj.metadata.namespace):
@@ -58,16 +58,16 @@ class Budgets:
         meta = entry.obj.metadata
         if not entry.gone and budget.selector is not None and matches(budget.selector, meta.labels):
             budget.pods[meta.uid] = entry
-            self._touch(budget)
+            self._enqueue(budget)
         elif budget.pods.pop(meta.uid, None):
-            self._touch(budget)
+            self._enqueue(budget)
 
-    def _touch(self, budget: _Budget) -> None:
-        if not budget.stale:
-            budget.stale = True
-            self._clock.soon(lambda: self._publish(budget))
+    def _enqueue(self, budget: _Budget) -> None:
+        if not budget.enqueued:
+            budget.enqueued = True
+            self._clock.soon(lambda: self._update_status(budget))
 
-    def _publish(self, budget: _Budget) -> None:
+    def _update_status(self, budget: _Budget) -> None:
         entry = budget.entry
         if entry.gone:
             return
@@ -79,7 +79,7 @@ class Budgets:
         if budget.offset is None:
             budget.offset = _offset(entry, expected, healthy) if healthy else (0, 0, 0)
             if "status" in entry.manifest:
-                budget.stale = False
+                budget.enqueued = False
                 return
         expected, healthy = expected + budget.offset[0], healthy + budget.offset[1]
         desired = _desired(entry.obj, expected)
@@ -90,10 +90,10 @@ class Budgets:
             "disruptionsAllowed": max(healthy - desired + budget.offset[2], 0),
         }
         self._store.update(entry, entry.manifest | {"status": status})
-        budget.stale = False
+        budget.enqueued = False
 
     def _expected(self, pods: list[Pod]) -> int:
-        """Each workload counts at its full size, however many of its pods exist."""
+        """Return `expectedPods`. Each workload counts at its full size, however many pods exist."""
         sizes: dict[str, int] = {}
         for pod in pods:
             owner = self._store.controller_of(pod)

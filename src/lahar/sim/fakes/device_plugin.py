@@ -1,4 +1,4 @@
-"""A stand-in for the GPU device plugins: it unlocks a node once its new pod has its cards."""
+"""A fake GPU device plugin: it releases a node's lock once a pod with cards is bound there."""
 
 from functools import partial
 
@@ -22,8 +22,12 @@ class DevicePlugin:
         if not pod.spec.node_name or pod.status.phase != "Pending":
             return
         node = self._store.table(Node).get(pod.spec.node_name)
-        for mark, lock in _LOCKS.items():
-            if node and lock in node.obj.metadata.annotations and mark in pod.metadata.annotations:
+        for annotation, lock in _LOCKS.items():
+            if (
+                node
+                and lock in node.obj.metadata.annotations
+                and annotation in pod.metadata.annotations
+            ):
                 self._clock.soon(partial(self._unlock, node, lock))
 
     def _unlock(self, node: Entry[Node], lock: str) -> None:

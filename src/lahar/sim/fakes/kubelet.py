@@ -13,7 +13,7 @@ from lahar.sim.inputs.script import KubeletState, kubelet_state, script_of
 
 
 @dataclass(slots=True, eq=False)
-class _Resident:
+class _BoundPod:
     entry: Entry[Pod]
     worker: PodWorker
     due: float = math.inf
@@ -23,7 +23,7 @@ class Kubelet:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store = store
         self._clock = clock
-        self._pods: dict[str, _Resident] = {}
+        self._pods: dict[str, _BoundPod] = {}
         self._states: dict[str, KubeletState] = {}
         store.watch(Pod, self._pod_changed)
         store.watch(Node, self._node_changed)
@@ -37,39 +37,39 @@ class Kubelet:
         state = KubeletState.UP if entry.gone else kubelet_state(meta.annotations)
         if state is not self._states.get(meta.name, KubeletState.UP):
             self._states[meta.name] = state
-            for resident in list(self._pods.values()):
-                if resident.entry.obj.spec.node_name == meta.name:
-                    self._pod_changed(resident.entry)
+            for bound in list(self._pods.values()):
+                if bound.entry.obj.spec.node_name == meta.name:
+                    self._pod_changed(bound.entry)
 
     def _pod_changed(self, entry: Entry[Pod]) -> None:
         pod = entry.obj
         if not pod.spec.node_name:
             return
-        resident = self._pods.get(pod.metadata.uid)
+        bound = self._pods.get(pod.metadata.uid)
         if entry.gone or (pod.finished and not pod.metadata.deletion_grace_period_seconds):
-            if resident is not None:
+            if bound is not None:
                 del self._pods[pod.metadata.uid]
-                self._wake(resident, math.inf)
+                self._schedule(bound, math.inf)
             return
-        if resident is None:
+        if bound is None:
             worker = PodWorker(pod, script_of(entry.manifest), self._clock.now)
-            resident = self._pods[pod.metadata.uid] = _Resident(entry, worker)
-        resident.worker.follow(pod, self._states.get(pod.spec.node_name, KubeletState.UP))
-        self._wake(resident, resident.worker.due())
+            bound = self._pods[pod.metadata.uid] = _BoundPod(entry, worker)
+        bound.worker.follow(pod, self._states.get(pod.spec.node_name, KubeletState.UP))
+        self._schedule(bound, bound.worker.due())
 
-    def _wake(self, resident: _Resident, when: float) -> None:
-        if when == resident.due:
+    def _schedule(self, bound: _BoundPod, when: float) -> None:
+        if when == bound.due:
             return
-        resident.due = when
+        bound.due = when
         if when == math.inf:
-            self._clock.cancel(resident)
+            self._clock.cancel(bound)
         else:
-            self._clock.at(when, lambda: self._act(resident), key=resident)
+            self._clock.at(when, lambda: self._act(bound), key=bound)
 
-    def _act(self, resident: _Resident) -> None:
-        entry = resident.entry
-        resident.due = math.inf
-        report = resident.worker.act(self._clock.now, self._clock.timestamp)
+    def _act(self, bound: _BoundPod) -> None:
+        entry = bound.entry
+        bound.due = math.inf
+        report = bound.worker.act(self._clock.now, self._clock.timestamp)
         if report is not None:
             report["conditions"] = with_conditions(entry.manifest, report.get("conditions", []))
             status = entry.manifest["status"] | report

@@ -1,23 +1,23 @@
-"""What becomes of pods when their node goes down, is deleted or is tainted NoExecute."""
+"""Fake node lifecycle, taint eviction and pod garbage collection controllers."""
 
 import math
 from functools import partial
 
 from lahar.api.core import Node, Taint
+from lahar.api.disruptions import disruption_target
 from lahar.api.meta import LATEST, Manifest
 from lahar.api.pod import Pod
 from lahar.sim.apiserver.clock import Clock
 from lahar.sim.apiserver.patches import with_conditions
-from lahar.sim.apiserver.server import disruption_target
 from lahar.sim.apiserver.store import Entry, Store
 from lahar.sim.inputs.script import KubeletState, kubelet_state
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _OUTAGES = ("node.kubernetes.io/not-ready", _UNREACHABLE)
-_SILENCE_SECONDS = 50
+_NODE_GRACE_SECONDS = 50
 """How long a node may be silent before it is marked unreachable."""
-_OUTAGE_SECONDS = 300
+_DEFAULT_TOLERATION_SECONDS = 300
 """How long the API server lets a pod tolerate an outage, unless the pod says otherwise."""
 
 
@@ -26,25 +26,25 @@ class Outages:
         self._store = store
         self._clock = clock
         self._taints: dict[Entry[Node], set[Taint]] = {}
-        self._residents: dict[str, dict[Entry[Pod], None]] = {}
+        self._pods_by_node: dict[str, dict[Entry[Pod], None]] = {}
         self._down: set[Entry[Node]] = set()
         store.watch(Node, self._node_changed)
         store.watch(Pod, self._pod_changed)
 
     def _pod_changed(self, pod: Entry[Pod]) -> None:
         if node := pod.obj.spec.node_name:
-            residents = self._residents.setdefault(node, {})
+            pods = self._pods_by_node.setdefault(node, {})
             if pod.gone:
-                residents.pop(pod, None)
+                pods.pop(pod, None)
             else:
-                residents[pod] = None
+                pods[pod] = None
 
     def _node_changed(self, node: Entry[Node]) -> None:
-        residents = self._residents.get(node.obj.metadata.name, ())
+        pods = self._pods_by_node.get(node.obj.metadata.name, ())
         self._follow_kubelet(node)
         if node.gone:
             del self._taints[node]
-            for pod in residents:
+            for pod in pods:
                 self._clock.soon(partial(self._collect, pod))
             return
         taints = [taint for taint in node.obj.spec.taints if taint.effect == "NoExecute"]
@@ -52,24 +52,26 @@ class Outages:
         known = self._taints.get(node, set(taints))
         self._taints[node] = set(taints)
         for taint in taints:
-            for pod in () if taint in known else residents:
-                when = self._clock.now + _patience(pod.manifest, taint)
+            for pod in () if taint in known else pods:
+                when = self._clock.now + _toleration_seconds(pod.manifest, taint)
                 if when < math.inf:
-                    self._clock.at(when, partial(self._expel, pod, node, taint))
+                    self._clock.at(when, partial(self._evict, pod, node, taint))
 
     def _follow_kubelet(self, node: Entry[Node]) -> None:
         state = kubelet_state(node.obj.metadata.annotations)
         down = state is KubeletState.DOWN and not node.gone
         if down and node not in self._down:
-            when = self._clock.now + _SILENCE_SECONDS
+            when = self._clock.now + _NODE_GRACE_SECONDS
             self._down.add(node)
-            self._clock.at(when, partial(self._mark, node, reachable=False), key=(self, node))
+            self._clock.at(
+                when, partial(self._set_reachable, node, reachable=False), key=(self, node)
+            )
         elif not down and node in self._down:
             self._down.remove(node)
             self._clock.cancel((self, node))
-            self._clock.soon(partial(self._mark, node, reachable=True))
+            self._clock.soon(partial(self._set_reachable, node, reachable=True))
 
-    def _mark(self, node: Entry[Node], *, reachable: bool) -> None:
+    def _set_reachable(self, node: Entry[Node], *, reachable: bool) -> None:
         if node.gone:
             return
         taints = node.manifest.get("spec", {}).get("taints", ())
@@ -82,7 +84,7 @@ class Outages:
         status = {"conditions": with_conditions(node.manifest, [ready])}
         self._store.patch(node, {"spec": {"taints": taints or None}, "status": status})
 
-    def _expel(self, pod: Entry[Pod], node: Entry[Node], taint: Taint) -> None:
+    def _evict(self, pod: Entry[Pod], node: Entry[Node], taint: Taint) -> None:
         if taint not in self._taints.get(node, ()) or pod.gone:
             return
         if not pod.obj.terminating:
@@ -103,7 +105,7 @@ class Outages:
         self._store.patch(pod, {"status": status | {"conditions": conditions}})
 
 
-def _patience(pod: Manifest, taint: Taint) -> float:
+def _toleration_seconds(pod: Manifest, taint: Taint) -> float:
     """For how many seconds the pod tolerates the taint."""
     for toleration in pod["spec"].get("tolerations", ()):
         any_value = toleration.get("operator") == "Exists"
@@ -112,6 +114,6 @@ def _patience(pod: Manifest, taint: Taint) -> float:
             and toleration.get("key", "") in ("", taint.key)
             and (any_value or toleration.get("value", "") == taint.value)
         ):
-            patience = toleration.get("tolerationSeconds")
-            return math.inf if patience is None or patience > LATEST else float(max(patience, 0))
-    return _OUTAGE_SECONDS if taint.key in _OUTAGES else 0
+            seconds = toleration.get("tolerationSeconds")
+            return math.inf if seconds is None or seconds > LATEST else float(max(seconds, 0))
+    return _DEFAULT_TOLERATION_SECONDS if taint.key in _OUTAGES else 0

@@ -7,24 +7,24 @@ and is then deleted again with no grace.
 
 import math
 
+from lahar.api.disruptions import disruption_target
 from lahar.api.meta import Manifest, seconds, timestamp
 from lahar.api.pod import Pod
 from lahar.api.tracking import told_to_stop
-from lahar.sim.apiserver.server import disruption_target
 from lahar.sim.inputs.script import KubeletState, Script
 
-_FIRST_BACKOFF = 10
-_LONGEST_BACKOFF = 300
-_SHORTEST_GRACE = 2
+_INITIAL_BACKOFF = 10
+_MAX_BACKOFF = 300
+_MIN_GRACE = 2
 """What the kubelet allows even a pod that was deleted by force."""
 _REJECTION_TIME = 1
-"""So that time passes while a controller replaces rejected pods for ever."""
+"""Rejecting a pod takes this long, so that time passes if it is replaced over and over."""
 _KILLED = 137
-_UNSEEN_EXIT = 255
+_UNKNOWN_EXIT = 255
 
 
 class PodWorker:
-    """Tell it of each change with `follow`, and call `act` at the time that `due` gives."""
+    """Call `follow` on each change to the pod, and `act` at the time that `due` returns."""
 
     def __init__(self, pod: Pod, script: Script, now: float) -> None:
         status = pod.status
@@ -80,8 +80,8 @@ class PodWorker:
             return self._start(now, stamp)
         if self._rebooted:
             self._rebooted = False
-            if self._pod.terminating or not self._restarts_after(_UNSEEN_EXIT):
-                return self._end(_UNSEEN_EXIT, stamp, "Unknown")
+            if self._pod.terminating or not self._restarts_after(_UNKNOWN_EXIT):
+                return self._end(_UNKNOWN_EXIT, stamp, "Unknown")
             return self._restart(now, stamp)
         exited = self._exits <= now and not self._crashed
         if self._pod.terminating and (exited or self._end_of_grace() <= now):
@@ -94,7 +94,7 @@ class PodWorker:
             return self._evict(stamp)
         if self._crashed:
             return self._restart(now, stamp)
-        backoff = min(_FIRST_BACKOFF * 2 ** min(self._restarts, 5), _LONGEST_BACKOFF)
+        backoff = min(_INITIAL_BACKOFF * 2 ** min(self._restarts, 5), _MAX_BACKOFF)
         self._crashed, self._exits = True, now + backoff
         return self._status("Running", {"waiting": {"reason": "CrashLoopBackOff"}}, stamp)
 
@@ -130,7 +130,7 @@ class PodWorker:
             message = "The pod used more local storage than its limit"
             return self._status("Failed", state, stamp) | evicted | {"message": message}
         status = self._end(self._script.exit_code_on_term, stamp) | evicted
-        # Only an eviction for the node's sake gets the condition.
+        # Only a node-pressure eviction gets the condition.
         message = "The node was low on memory"
         status["conditions"].append(disruption_target("TerminationByKubelet", message, stamp))
         return status | {"message": message}
@@ -173,4 +173,4 @@ class PodWorker:
     def _end_of_grace(self) -> float:
         meta = self._pod.metadata
         forced = meta.finalizers and not meta.deletion_grace_period_seconds
-        return seconds(meta.deletion_timestamp, math.inf) + (_SHORTEST_GRACE if forced else 0)
+        return seconds(meta.deletion_timestamp, math.inf) + (_MIN_GRACE if forced else 0)

@@ -1,4 +1,4 @@
-"""Stand-ins for Kubernetes' volume controllers, and for the provisioner of every class."""
+"""Fakes of Kubernetes' volume controllers, and of the provisioner of every StorageClass."""
 
 from collections.abc import Callable
 from functools import partial
@@ -30,7 +30,7 @@ _INHERITED = ("accessModes", "volumeMode", "volumeAttributesClassName")
 
 class Volumes:
     def __init__(self, store: Store, clock: Clock, awaits: Callable[[float], None]) -> None:
-        """`awaits` is told of each time to come at which a volume will be ready."""
+        """`awaits` is called with each future time at which a volume will be provisioned."""
         self._store = store
         self._clock = clock
         self._awaits = awaits
@@ -43,12 +43,12 @@ class Volumes:
         """By the key of a claim, the volume that names it."""
         self._provisioning: set[_Claim] = set()
         self._pool_of: dict[str, Entry[CSIStorageCapacity]] = {}
-        self._lacking: dict[str, Entry[Pod]] = {}
-        """By its key, the pod whose ephemeral claim a namesake is in the way of."""
+        self._blocked_pods: dict[str, Entry[Pod]] = {}
+        """By claim key, the pod whose ephemeral claim has the name of another claim."""
         self._due: dict[_Claim, None] = {}
         store.watch(PersistentVolumeClaim, self._claim_changed)
         store.watch(PersistentVolume, self._volume_changed)
-        store.watch(StorageClass, lambda _: self._look_at(*self._unbound))
+        store.watch(StorageClass, lambda _: self._enqueue(*self._unbound))
         store.watch(Pod, self._pod_changed)
 
     def _pod_changed(self, entry: Entry[Pod]) -> None:
@@ -61,10 +61,10 @@ class Volumes:
             self._unbound.pop(entry, None)
         else:
             self._unbound[entry] = None
-            self._look_at(entry)
+            self._enqueue(entry)
         if entry.gone:
             self._clock.soon(partial(self._reclaim, entry.obj))
-            if pod := self._lacking.pop(entry.obj.key, None):
+            if pod := self._blocked_pods.pop(entry.obj.key, None):
                 self._pod_changed(pod)
 
     def _volume_changed(self, entry: Entry[PersistentVolume]) -> None:
@@ -74,12 +74,12 @@ class Volumes:
             return
         if named:
             self._named_by[named.key] = entry
-            self._look_at(*filter(None, [self._claims.get(named.key)]))
+            self._enqueue(*filter(None, [self._claims.get(named.key)]))
         elif entry.obj.available:
             self._available[entry] = None
-            self._look_at(*self._unbound)
+            self._enqueue(*self._unbound)
 
-    def _look_at(self, *claims: _Claim) -> None:
+    def _enqueue(self, *claims: _Claim) -> None:
         if claims and not self._due:
             self._clock.soon(self._sync_due)
         self._due.update(dict.fromkeys(claims))
@@ -99,13 +99,13 @@ class Volumes:
             name = f"{meta.name}-{volume.get('name', '')}"
             if existing := self._claims.get(f"{meta.namespace}/{name}"):
                 if self._store.controller_of(existing.obj) is not entry:
-                    self._lacking[existing.obj.key] = entry
+                    self._blocked_pods[existing.obj.key] = entry
                 continue
             template = volume["ephemeral"].get("volumeClaimTemplate", {})
             own: Manifest = {"name": name, "namespace": meta.namespace}
             own |= {"ownerReferences": [owner | {"controller": True}]}
-            marks = {k: v for k, v in template.get("metadata", {}).items() if k in _COPIED}
-            claim = _manifest("PersistentVolumeClaim", marks | own, template.get("spec", {}))
+            metadata = {k: v for k, v in template.get("metadata", {}).items() if k in _COPIED}
+            claim = _manifest("PersistentVolumeClaim", metadata | own, template.get("spec", {}))
             self._store.add(PersistentVolumeClaim, claim)
 
     def _sync(self, entry: _Claim) -> None:
@@ -125,13 +125,13 @@ class Volumes:
                 return
         found = self._classes.get(claim.class_name)
         late = found is not None and found.obj.binds_late
-        suiting = [
+        matching = [
             each
             for each in (() if late else self._available)
             if each.obj.class_name == claim.class_name and each.obj.suits(claim)
         ]
-        if suiting:
-            self._bind(entry, min(suiting, key=lambda each: each.obj.size))
+        if matching:
+            self._bind(entry, min(matching, key=lambda each: each.obj.size))
         elif found and found.obj.provisions and (claim.selected_node or not late):
             if entry not in self._provisioning:
                 self._provisioning.add(entry)
@@ -142,9 +142,9 @@ class Volumes:
     def _bind(self, claim: _Claim, volume: Entry[PersistentVolume]) -> None:
         bound = {"status": {"phase": "Bound"}}
         self._store.patch(volume, {"spec": {"claimRef": claim.obj.reference}, **bound})
-        marks = {"annotations": {BIND_COMPLETED: "yes"}}
+        metadata = {"annotations": {BIND_COMPLETED: "yes"}}
         self._store.patch(
-            claim, {"metadata": marks, "spec": {"volumeName": volume.obj.key}, **bound}
+            claim, {"metadata": metadata, "spec": {"volumeName": volume.obj.key}, **bound}
         )
 
     def _provision(self, entry: _Claim, storage_class: StorageClass) -> None:

@@ -71,7 +71,7 @@ def _compile(info: inspect.Type) -> _Check:
             choices = [each for each in info.types if not isinstance(each, inspect.NoneType)]
             return _compile(choices[0]) if len(choices) == 1 else _anything
         case inspect.DateTimeType():
-            return _moment
+            return _timestamp
         case inspect.StrType():
             return _exactly(str)
         case inspect.IntType():
@@ -95,7 +95,7 @@ def _struct(info: inspect.StructType) -> _Check:
         for name, child in value.items():
             if (inner := checks.get(name)) is None:
                 if unread is not None and name not in unread:
-                    unknown.append(([f".{name[:80]}"], _resembled(name[:80], known)))
+                    unknown.append(([f".{name[:80]}"], _closest_field(name[:80], known)))
                 continue
             before = len(unknown)
             try:
@@ -171,7 +171,7 @@ def _quantities(value: Any, unknown: _Unknown) -> None:
             raise _FieldError(f"{resource}: {quantity} is too large to count")
 
 
-def _moment(value: Any, unknown: _Unknown) -> None:
+def _timestamp(value: Any, unknown: _Unknown) -> None:
     try:
         moment = msgspec.convert(value, datetime)
         if moment.tzinfo is not None and moment.year < 3000:
@@ -189,7 +189,7 @@ def _mismatch(wanted: type, value: object) -> _FieldError:
 
 
 @lru_cache(maxsize=1024)
-def _resembled(name: str, known: frozenset[str]) -> str | None:
+def _closest_field(name: str, known: frozenset[str]) -> str | None:
     spellings = {each.lower(): each for each in sorted(known)}
     close = get_close_matches(name.lower(), spellings, n=1, cutoff=0.8)
     return spellings[close[0]] if close else None

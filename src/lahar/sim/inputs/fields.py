@@ -73,7 +73,7 @@ RETYPED: dict[type, dict[str, Any]] = {
     },
     **{kind: {"spec": WorkloadSpec} for kind in WORKLOADS if kind is not core.BatchJob},
 }
-"""Fields that the simulator reads though the API types leave them loose or out."""
+"""By type, the fields that the simulator reads and that `lahar.api` omits or leaves untyped."""
 
 _UNREAD = {
     ObjectMeta: "selfLink deletionGracePeriodSeconds finalizers managedFields clusterName",
@@ -100,12 +100,12 @@ _UNREAD = {
     core.PriorityClass: "apiVersion kind description",
     core.RuntimeClass: "apiVersion kind handler",
 }
-_WHOLE_KINDS = (
+_COMPLETE_KINDS = (
     *(core.Node, core.PodDisruptionBudget, core.ResourceQuota, pod.Pod, *WORKLOADS),
     *(batch.Job, cron.CronJob, flow.JobFlow, flow.JobTemplate),
     *(scheduling.HyperNode, scheduling.PodGroup, scheduling.Queue),
 )
-_WHOLE_PARTS = (
+_COMPLETE_PARTS = (
     *(LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, core.QuotaSpec),
     *(RollingUpdate, Strategy),
     *(pod.Affinity, pod.NodeAffinity, pod.PodAffinity, pod.PodAffinityTerm, pod.PodTemplate),
@@ -118,8 +118,8 @@ _WHOLE_PARTS = (
 )
 
 UNREAD: dict[type, frozenset[str]] = {
-    **dict.fromkeys(_WHOLE_KINDS, frozenset({"apiVersion", "kind", "status"})),
-    **dict.fromkeys(_WHOLE_PARTS, frozenset()),
+    **dict.fromkeys(_COMPLETE_KINDS, frozenset({"apiVersion", "kind", "status"})),
+    **dict.fromkeys(_COMPLETE_PARTS, frozenset()),
     **{model: frozenset(names.split()) for model, names in _UNREAD.items()},
 }
 """The fields that exist but are not read. Any field may appear in a type that is not listed."""

@@ -18,7 +18,7 @@ from lahar.api.meta import Manifest, Object, Ref, key_of
 from lahar.scheduler.framework.config import CONFIG_KEYS, config_key
 from lahar.sim.apiserver.server import from_cluster
 from lahar.sim.inputs.checks import check_fields
-from lahar.sim.inputs.rules import check_rules, pods_asked
+from lahar.sim.inputs.rules import check_rules, pod_count
 from lahar.sim.inputs.script import DELETE_AT, SUBMIT_AT
 from lahar.sim.inputs.snapshot import check_format
 
@@ -66,13 +66,13 @@ class Inputs:
     scheduler_confs: list[Setting] = field(default_factory=list)
     controller_confs: list[Setting] = field(default_factory=list)
     _pods: int = 0
-    _doubts: list[str] = field(default_factory=list)
+    _warnings: list[str] = field(default_factory=list)
     _skipped: Counter[str] = field(default_factory=Counter)
 
     @property
     def warnings(self) -> list[str]:
         kinds = ", ".join(f"{count} {kind}" for kind, count in self._skipped.most_common(20))
-        return [f"not simulated, so skipped: {kinds}"] * bool(kinds) + self._doubts
+        return [f"not simulated, so skipped: {kinds}"] * bool(kinds) + self._warnings
 
     def add_text(self, text: str, name: str) -> None:
         with at(name):
@@ -114,11 +114,11 @@ class Inputs:
         warnings = check_fields(kind, manifest, strict=not _is_dumped(manifest))
         manifest = manifest | {"metadata": _metadata(kind, manifest)}
         warnings += check_rules(kind, manifest)
-        self._pods += pods_asked(kind, manifest)
+        self._pods += pod_count(kind, manifest)
         if self._pods > MAX_PODS:
             raise InputError(f"it takes the input past the limit of {MAX_PODS:,} pods")
         entry = Input(kind, manifest, source)
-        self._doubts += (f"{entry.place}: {warning}" for warning in warnings)
+        self._warnings += (f"{entry.place}: {warning}" for warning in warnings)
         annotations = manifest["metadata"].get("annotations", {})
         if SUBMIT_AT in annotations:
             entry.submit_at = parse_duration(annotations[SUBMIT_AT])
@@ -206,7 +206,7 @@ def files_in(path: str | Path) -> Iterator[str | Path]:
 
 
 def _kind_of(manifest: Manifest) -> type[Object] | None:
-    """None for a kind that plays no part, unless it looks like a slip for one that does."""
+    """Return the manifest's kind, or None if it is not simulated. A likely typo is an error."""
     api_version, name = _text(manifest, "apiVersion"), manifest["kind"]
     kind, group = find_kind(api_version, name), group_of(api_version)
     if kind is not None:
@@ -214,12 +214,14 @@ def _kind_of(manifest: Manifest) -> type[Object] | None:
             wanted = kind.resource.api_version
             raise InputError(f"apiVersion: {api_version} is not served; use {wanted}")
         return kind
-    namesakes = [each.resource.api_version for (_, known), each in KINDS.items() if known == name]
-    groups = [group_of(each) for each in namesakes]
+    versions = [each.resource.api_version for (_, known), each in KINDS.items() if known == name]
+    groups = [group_of(each) for each in versions]
     is_cron = (group, name) == ("batch", "CronJob")
-    slipped = group in _OUR_GROUPS or "volcano" in group or get_close_matches(group, groups, 1, 0.9)
-    if namesakes and slipped and not is_cron:
-        raise InputError(f"apiVersion: a {name} has {' or '.join(namesakes)}, not {api_version}")
+    mistyped = (
+        group in _OUR_GROUPS or "volcano" in group or get_close_matches(group, groups, 1, 0.9)
+    )
+    if versions and mistyped and not is_cron:
+        raise InputError(f"apiVersion: a {name} has {' or '.join(versions)}, not {api_version}")
     siblings = {known.lower(): known for own, known in KINDS if own == group}
     if close := get_close_matches(name.lower()[:80], siblings, 1, 0.85):
         raise InputError(f"kind: unknown; did you mean {siblings[close[0]]}?")

@@ -34,7 +34,7 @@ tiers:
       binpack.resources: {GPU}
 """
 
-_LONGEST = 3e9
+_MAX_NUMBER = 3e9
 _NUMBER = re.compile(r"\d{1,15}(\.\d{0,15})?([eE][+-]?\d{1,2})?", re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
@@ -141,11 +141,11 @@ def _job(cells: list[str], delimiter: str) -> TraceJob:
 
 
 def _number(cell: str, delimiter: str) -> float:
-    # Where semicolons part the cells, 5.810 is as likely to mean 5810.
+    # Where semicolons separate the cells, 5.810 is as likely to mean 5810.
     if not _NUMBER.fullmatch(cell) or (delimiter == ";" and _THOUSANDS.fullmatch(cell)):
         raise InputError(f"{cell[:40]!r} is not a plain number such as 5810, with no separators")
-    if float(cell) > _LONGEST:
-        raise InputError(f"{cell} is above the limit of {_LONGEST:,.0f}")
+    if float(cell) > _MAX_NUMBER:
+        raise InputError(f"{cell} is above the limit of {_MAX_NUMBER:,.0f}")
     return float(cell)
 
 

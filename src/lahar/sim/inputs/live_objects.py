@@ -18,7 +18,7 @@ from lahar.sim.inputs.files import Input, Inputs
 
 
 class _Workload(Object, frozen=True):
-    """With the template from which an evicted pod is replaced. `lahar.api` leaves that out."""
+    """A workload with its pod template, from which an evicted pod is replaced."""
 
     spec: WorkloadSpec = WorkloadSpec()
 
@@ -36,7 +36,7 @@ class _BatchJob(_Workload, frozen=True):
     status: BatchJobStatus = BatchJobStatus()
 
 
-WHOLE_KINDS: dict[type[Object], type[Object]] = {
+KINDS_WITH_TEMPLATES: dict[type[Object], type[Object]] = {
     core.ReplicaSet: _ReplicaSet,
     core.StatefulSet: _StatefulSet,
     core.BatchJob: _BatchJob,
@@ -50,7 +50,7 @@ _SCRIPT = frozenset(
 
 
 def inputs_from(objects: Iterable[Object], scheduler_names: Collection[str], now: float) -> Inputs:
-    """No pod of them ends by itself in the simulation, as nothing tells when a real one will."""
+    """Return `objects` as inputs. No pod exits by itself, as nothing says when a real one will."""
     inputs = Inputs()
     for obj in objects:
         if isinstance(obj, _Workload):
@@ -61,22 +61,22 @@ def inputs_from(objects: Iterable[Object], scheduler_names: Collection[str], now
         assert kind is not None
         manifest = {"apiVersion": api_version, "kind": name} | msgspec.to_builtins(obj)
         if kind in (Pod, core.Node):  # they are many, and their types declare no command
-            manifest["metadata"] = _unscripted(manifest["metadata"])
+            manifest["metadata"] = _without_script(manifest["metadata"])
         else:
-            manifest = _unscripted(manifest)
+            manifest = _without_script(manifest)
         if kind is Pod and seconds(obj.metadata.deletion_timestamp, now) + STUCK_AFTER < now:
-            manifest = _staying(manifest)
+            manifest = _as_foreign_pod(manifest)
         inputs.objects.append(Input(kind, manifest, "the cluster"))
     return inputs
 
 
-def _unscripted(data: Any) -> Any:
+def _without_script(data: Any) -> Any:
     if isinstance(data, dict):
-        return {key: _unscripted(value) for key, value in data.items() if key not in _SCRIPT}
-    return [_unscripted(each) for each in data] if isinstance(data, list | tuple) else data
+        return {key: _without_script(value) for key, value in data.items() if key not in _SCRIPT}
+    return [_without_script(each) for each in data] if isinstance(data, list | tuple) else data
 
 
-def _staying(pod: Manifest) -> Manifest:
-    """A pod that is stuck terminating keeps its room, as another scheduler's pod would."""
+def _as_foreign_pod(pod: Manifest) -> Manifest:
+    """Make a pod that is stuck terminating another scheduler's, so that it keeps its room."""
     meta = {"deletionTimestamp": None, "ownerReferences": None}
     return merged(pod, {"metadata": meta, "spec": {"schedulerName": DEFAULT_SCHEDULER}})

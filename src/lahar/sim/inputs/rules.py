@@ -1,4 +1,4 @@
-"""What the API server and the simulator ask of an input, beyond the types of its fields."""
+"""Validates an input beyond the types of its fields, as the API server and the simulator need."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -31,8 +31,8 @@ from lahar.sim.inputs.script import (
     parse_kubelet_state,
 )
 
-_OF_PODS = (RUN_FOR, EXIT_CODE, EXIT_CODE_ON_TERM, EVICT_AFTER)
-_ANNOTATIONS = (SUBMIT_AT, DELETE_AT, *_OF_PODS, KUBELET, PROVISION_TIME, TIME_LIMIT)
+_POD_ANNOTATIONS = (RUN_FOR, EXIT_CODE, EXIT_CODE_ON_TERM, EVICT_AFTER)
+_ANNOTATIONS = (SUBMIT_AT, DELETE_AT, *_POD_ANNOTATIONS, KUBELET, PROVISION_TIME, TIME_LIMIT)
 _PARSERS: dict[str, Callable[[str], object]] = {
     EXIT_CODE: parse_exit_code,
     EXIT_CODE_ON_TERM: parse_exit_code,
@@ -45,9 +45,9 @@ _UNSIMULATED = (
 
 
 def check_rules(kind: type[Object], manifest: Manifest) -> list[str]:
-    """Raise InputError for what cannot be simulated, and return warnings about the doubtful."""
+    """Raise InputError for what cannot be simulated. Return warnings about what is ignored."""
     meta, spec = manifest["metadata"], manifest.get("spec", {})
-    warnings = [] if kind is Pod else _check_annotations("metadata", meta, _OF_PODS)
+    warnings = [] if kind is Pod else _check_annotations("metadata", meta, _POD_ANNOTATIONS)
     for path, template in _templates(kind, manifest):
         misplaced = () if kind is Pod else (SUBMIT_AT, DELETE_AT)
         own = template.get("metadata", {})
@@ -68,7 +68,7 @@ def check_rules(kind: type[Object], manifest: Manifest) -> list[str]:
         if not from_cluster(manifest):
             warnings += (f"spec.{name}: not simulated" for name in _UNSIMULATED if name in spec)
     elif kind is Job:
-        replicas = pods_asked(kind, manifest)
+        replicas = pod_count(kind, manifest)
         if replicas > MAX_REPLICAS:
             fields.deny(
                 "spec.tasks", f"{replicas:,} replicas are over the limit of {MAX_REPLICAS:,}"
@@ -86,7 +86,7 @@ def check_rules(kind: type[Object], manifest: Manifest) -> list[str]:
     return warnings
 
 
-def pods_asked(kind: type[Object], manifest: Manifest) -> int:
+def pod_count(kind: type[Object], manifest: Manifest) -> int:
     spec = manifest.get("spec", {})
     if kind is Job:
         return sum(max(task.get("replicas", 0), 0) for task in spec.get("tasks", ()))

@@ -27,6 +27,8 @@ _SLEEP_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Script(NamedTuple):
+    """How a simulated pod's containers behave once they have started."""
+
     seconds: float
     """How long the containers run; infinity if they never exit."""
     exit_code: int
@@ -62,7 +64,7 @@ def script_of(pod: Manifest) -> Script:
 
 
 def kubelet_state(annotations: Mapping[str, str]) -> KubeletState:
-    """Of the node that has these annotations."""
+    """Return the state of the kubelet that a node's annotations ask for."""
     return parse_kubelet_state(annotations.get(KUBELET, KubeletState.UP))
 
 

@@ -11,15 +11,15 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from msgspec import field, inspect
+from msgspec import inspect
 
 from lahar.api import keys
 from lahar.api.batch import JobSpec, JobVolume
 from lahar.api.documents import format_yaml, parse_config_file
 from lahar.api.errors import InputError
-from lahar.api.meta import Manifest, Model, Object, ObjectMeta, timestamp
-from lahar.api.pod import Container, Pod, PodTemplate, Volume
-from lahar.api.storage import ClaimSpec, PersistentVolumeClaim, VolumeSpec
+from lahar.api.meta import Manifest, Object, ObjectMeta, timestamp
+from lahar.api.pod import Container, Pod, PodTemplate
+from lahar.api.storage import ClaimSpec
 from lahar.sim.apiserver.defaults import DEFAULT_SCHEDULER
 from lahar.sim.inputs.fields import RETYPED
 from lahar.sim.inputs.script import DELETE_AT, RUN_FOR, SUBMIT_AT, script_of
@@ -35,25 +35,11 @@ _KEPT_ANNOTATIONS = re.compile(
 )
 
 
-class _Ephemeral(Model, frozen=True):
-    volume_claim_template: PersistentVolumeClaim | None = None
-
-
-class _Disk(Model, frozen=True):
-    volume_id: str = field(default="", name="volumeID")
-    disk_uri: str = field(default="", name="diskURI")
-    pd_name: str = ""
-
-
 _UNTYPED: dict[type, dict[str, Any]] = RETYPED | {
     Container: {},  # the simulator reads its command, which a snapshot must not have
     JobVolume: {"volumeClaim": ClaimSpec},
-    Volume: {"ephemeral": _Ephemeral},
-    VolumeSpec: dict.fromkeys(
-        ("awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk"), _Disk
-    ),
 }
-"""What the fields that `lahar.api` leaves as plain data hold. Any others are emptied."""
+"""The types of the fields that `lahar.api` leaves as plain data. Other such fields are emptied."""
 
 
 def header(now: float, scheduler_conf: str) -> Manifest:
@@ -81,12 +67,13 @@ def check_format(manifest: Manifest) -> None:
 
 
 def redact(kind: type[Object], manifest: Manifest) -> Manifest:
+    """Return the manifest with only the fields that a snapshot keeps."""
     head = {"apiVersion": kind.resource.api_version, "kind": kind.resource.kind}
     return head | _struct(kind, manifest)
 
 
 def batch_workloads(pods: Iterable[Manifest], workloads: Iterable[Manifest]) -> list[Manifest]:
-    """Those that own a pod which is not the default scheduler's; they replace evicted pods."""
+    """Return the workloads that own a pod of any scheduler but the default one."""
     owners = {
         owner["uid"]
         for pod in pods
@@ -141,7 +128,7 @@ def _fields(model: type) -> dict[str, inspect.Type]:
 
 
 def _keep_run_time(pod: Manifest, kept: Manifest) -> None:
-    """The simulator ends a pod whose command is `sleep 60`; the command goes, its length stays."""
+    """Replace a command such as `sleep 60`, which is dropped, with a run-for annotation."""
     with suppress(InputError, TypeError, AttributeError):
         if (seconds := script_of(pod).seconds) < math.inf:
             annotations = kept.setdefault("metadata", {}).setdefault("annotations", {})
@@ -149,7 +136,7 @@ def _keep_run_time(pod: Manifest, kept: Manifest) -> None:
 
 
 def _without_credentials(text: str) -> str:
-    """Volcano's `metrics` section and its extender may hold passwords. Lahar uses neither."""
+    """Drop the `metrics` section and the extender's arguments, which may hold passwords."""
     try:
         document = parse_config_file(text)
     except InputError:

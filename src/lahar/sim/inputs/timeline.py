@@ -25,7 +25,7 @@ _CONDITION_STAMPS = ("lastTransitionTime", "lastHeartbeatTime", "lastUpdateTime"
 
 
 def start_of(inputs: Sequence[Input]) -> float:
-    """A dump of a cluster begins at its latest timestamp, so that ages and run times carry on."""
+    """Return the start time. A dump starts at its latest timestamp, so that ages carry on."""
     stamps = {stamp for each in inputs if not each.submit_at for stamp in _stamps(each.manifest)}
     moments = []
     for stamp in stamps:
@@ -50,7 +50,7 @@ def _stamps(manifest: Manifest) -> Iterator[str]:
 
 
 class Timeline:
-    """Plays the user's part."""
+    """Applies and deletes the input's objects at their times, as a user would."""
 
     def __init__(self, store: Store, server: ApiServer, clock: Clock, warnings: list[str]) -> None:
         self.last = clock.start
@@ -61,7 +61,7 @@ class Timeline:
         self._warnings = warnings
 
     def schedule(self, inputs: Sequence[Input]) -> None:
-        """An input that is due already is applied in this instant."""
+        """Set a timer for each input. One whose time has passed is applied in this instant."""
         instants: dict[float, list[Input]] = defaultdict(list)
         for each in inputs:
             instants[max(self._clock.start + each.submit_at, self._clock.now)].append(each)
@@ -92,7 +92,7 @@ class Timeline:
         try:
             entry = self._server.apply(each.kind, each.manifest, rank)
         except OverQuotaError as error:
-            # The pod is valid, and whether it gets in may be the very question asked.
+            # Not an input error: whether the quota admits the pod may be what is being tested.
             self._warnings.append(f"{each.place}: refused: {error}")
             return
         except InputError as error:

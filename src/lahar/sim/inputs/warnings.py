@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from lahar.admission.warnings.survey import Survey
+from lahar.admission.warnings.collector import WarningCollector
 from lahar.api.core import Node, PriorityClass
 from lahar.api.errors import InputError
 from lahar.api.kinds import decode_as
@@ -14,18 +14,18 @@ from lahar.sim.inputs.files import Input
 
 
 def input_warnings(
-    judged: Iterable[Input], configs: Iterable[Config], others: Iterable[Input] = ()
+    checked: Iterable[Input], configs: Iterable[Config], others: Iterable[Input] = ()
 ) -> list[str]:
-    """One line for each thing that `judged` asks for in vain, under all of `configs`."""
-    survey = Survey()
+    """Return a line for each field of `checked` that has no effect under any of `configs`."""
+    collector = WarningCollector()
     for each in others:
         if each.kind in (Node, PriorityClass, Queue):
-            survey.notice(decode_as(each.kind, each.manifest))
-    for each in judged:
+            collector.observe(decode_as(each.kind, each.manifest))
+    for each in checked:
         with suppress(InputError):  # its controller reports a malformed object of a dump
-            survey.judge(each.kind, each.manifest, each.place)
+            collector.check(each.kind, each.manifest, each.place)
     features = {feature for config in configs for feature in features_of(config)}
     return [
         f"{first}{f' and {len(rest):,} more' if rest else ''}: {message}"
-        for message, (first, *rest) in survey.warnings(features, all_classes=True).items()
+        for message, (first, *rest) in collector.warnings(features, all_classes=True).items()
     ]

@@ -1,4 +1,4 @@
-"""Stand-ins for Kubernetes' own workload controllers, reduced to the pods that they keep."""
+"""Fakes of Kubernetes' own workload controllers, which only create and delete pods."""
 
 from lahar.sim.fakes.workloads.manager import Workloads
 

@@ -16,14 +16,14 @@ from lahar.sim.fakes.workloads.pods import PodControl
 from lahar.sim.inputs.fields import BatchJobStatus, WorkloadSpec
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
-_FREE_FAILURES = 6
+_FAILURES_BEFORE_BACKOFF = 6
 _BACKOFF = 600
 """Kubernetes' longest wait to replace a pod, which it reaches at the seventh failure in a row."""
 
 
 @dataclass(slots=True)
 class _Progress:
-    """What a Job has come to. It outlasts the pods that it was learnt from."""
+    """A Job's counts and timers. They are kept after its pods are deleted."""
 
     counted: set[Entry[Pod]] = field(default_factory=set)
     phases: Counter[str] = field(default_factory=Counter)
@@ -62,7 +62,7 @@ class BatchJobs:
             progress.failures_in_a_row, progress.backoff_until = 0, 0.0
             return
         progress.failures_in_a_row += 1
-        if progress.failures_in_a_row > _FREE_FAILURES:
+        if progress.failures_in_a_row > _FAILURES_BEFORE_BACKOFF:
             progress.backoff_until = self._clock.now + _BACKOFF
             if job := self._store.controller_of(pod):
                 self._sync_at(progress.backoff_until, job)
@@ -108,7 +108,7 @@ class BatchJobs:
             self._grow(job, spec, min(left, spec.parallelism))
 
     def _shrink(self, job: BatchJob, size: int) -> None:
-        """A pod that the Job itself deletes is no failure of the Job, however it exits."""
+        """Delete the pods beyond `size`. They do not count as failures, however they exit."""
         for pod in self._pods.surplus(job, size):
             self._progress[job.metadata.uid].counted.add(pod)
             self._store.delete(pod)
@@ -128,6 +128,6 @@ class BatchJobs:
             if len(live) >= size:
                 return
             if index not in busy and index not in progress.done_indexes:
-                marks = {"metadata": {"labels": {_INDEX: index}, "annotations": {_INDEX: index}}}
+                indexed = {"metadata": {"labels": {_INDEX: index}, "annotations": {_INDEX: index}}}
                 pod_name = self._pods.new_name(job, f"{index}-")
-                self._pods.create(job, pod_name, merged(template, marks))
+                self._pods.create(job, pod_name, merged(template, indexed))

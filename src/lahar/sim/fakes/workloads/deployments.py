@@ -25,14 +25,16 @@ class Deployments:
         self._server = server
         self._pods = pods
         self.rolling: set[Entry[Deployment]] = set()
-        """Those that have pods of an older template, so that their next step waits for pods."""
-        self._lost_sets: dict[str, OwnerReference] = {}
-        """By the key of its Deployment, a ReplicaSet that pods name and that is not here."""
+        """The Deployments in a rollout, which must be synced when any of their pods changes."""
+        self._missing_sets: dict[str, OwnerReference] = {}
+        """By the key of its Deployment, a ReplicaSet that pods name but that the input lacks."""
 
-    def note_lost_set(self, entry: Entry[Pod], owner: OwnerReference) -> None:
+    def note_missing_set(self, entry: Entry[Pod], owner: OwnerReference) -> None:
         pod = entry.obj
         if not (entry.gone or pod.finished or pod.terminating):
-            self._lost_sets[key_of(pod.metadata.namespace, owner.name.rpartition("-")[0])] = owner
+            self._missing_sets[key_of(pod.metadata.namespace, owner.name.rpartition("-")[0])] = (
+                owner
+            )
 
     def sync(self, entry: Entry[Deployment], spec: WorkloadSpec) -> None:
         sets, wanted = self._store.dependents(entry.obj, ReplicaSet), _unhashed(spec.template)
@@ -94,12 +96,16 @@ class Deployments:
             "metadata": {"annotations": meta.annotations, "ownerReferences": [reference_to(owner)]},
             "spec": {"replicas": 0, "template": template},
         }
-        lost = self._lost_sets.pop(owner.key, None)
-        if lost is None or not first:
+        missing = self._missing_sets.pop(owner.key, None)
+        if missing is None or not first:
             target = Ref(ReplicaSet, meta.namespace, f"{meta.name}-{digest}")
             return self._server.create(target, manifest)
-        # A dump of Deployments and pods: the link between them is made again, not the pods.
-        manifest["metadata"] |= {"namespace": meta.namespace, "name": lost.name, "uid": lost.uid}
+        # A dump has Deployments and pods but no ReplicaSets: recreate the one that owns the pods.
+        manifest["metadata"] |= {
+            "namespace": meta.namespace,
+            "name": missing.name,
+            "uid": missing.uid,
+        }
         return self._store.add(ReplicaSet, manifest)
 
 

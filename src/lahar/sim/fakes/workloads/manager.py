@@ -22,42 +22,42 @@ class Workloads:
     def __init__(self, store: Store, server: ApiServer, clock: Clock) -> None:
         self._store = store
         self._clock = clock
-        self._stale: dict[Entry[Any], None] = {}
+        self._queue: dict[Entry[Any], None] = {}
         self._retry_at: dict[Entry[Any], float] = {}
         self._pods = PodControl(store, server)
         self._deployments = Deployments(store, server, self._pods)
         self._stateful_sets = StatefulSets(store, server, self._pods)
-        self._batch_jobs = BatchJobs(store, clock, self._pods, self._touch_at)
+        self._batch_jobs = BatchJobs(store, clock, self._pods, self._enqueue_at)
         store.watch(Pod, self._pod_changed)
         for kind in WORKLOADS:
-            store.watch(kind, self._touch)
+            store.watch(kind, self._enqueue)
 
     def _pod_changed(self, entry: Entry[Pod]) -> None:
         owner = entry.obj.metadata.controller
         if owner is None or not owner.api_version.startswith(("apps/", "batch/")):
             return
-        self._pods.notice(entry, owner.uid)
+        self._pods.observe(entry, owner.uid)
         if owner.kind == "Job":
             self._batch_jobs.count(entry, owner.uid)
         workload = self._store.controller_of(entry.obj)
         if workload is not None and type(workload.obj) in WORKLOADS:
-            self._touch(workload)
+            self._enqueue(workload)
             if (parent := self._store.controller_of(workload.obj)) in self._deployments.rolling:
-                self._touch(parent)
+                self._enqueue(parent)
         elif owner.kind == "ReplicaSet":
-            self._deployments.note_lost_set(entry, owner)
+            self._deployments.note_missing_set(entry, owner)
 
-    def _touch(self, entry: Entry[Any]) -> None:
-        if not self._stale:
+    def _enqueue(self, entry: Entry[Any]) -> None:
+        if not self._queue:
             self._clock.soon(self._sync)
-        self._stale[entry] = None
+        self._queue[entry] = None
 
-    def _touch_at(self, when: float, entry: Entry[Any]) -> None:
-        self._clock.at(when, lambda: self._touch(entry))
+    def _enqueue_at(self, when: float, entry: Entry[Any]) -> None:
+        self._clock.at(when, lambda: self._enqueue(entry))
 
     def _sync(self) -> None:
-        stale, self._stale = self._stale, {}
-        for entry in sorted(stale, key=lambda entry: entry.rank):
+        queued, self._queue = self._queue, {}
+        for entry in sorted(queued, key=lambda entry: entry.rank):
             if entry.gone or entry.obj.metadata.deletion_timestamp:
                 continue
             spec = msgspec.convert(entry.manifest.get("spec", {}), WorkloadSpec)
@@ -74,4 +74,4 @@ class Workloads:
             except RefusedError:
                 if self._retry_at.get(entry, 0.0) <= self._clock.now:
                     self._retry_at[entry] = self._clock.now + _RETRY_REFUSED
-                    self._touch_at(self._retry_at[entry], entry)
+                    self._enqueue_at(self._retry_at[entry], entry)

@@ -14,7 +14,7 @@ class PodControl:
         self._server = server
         self._live: dict[str, dict[Entry[Pod], None]] = defaultdict(dict)
 
-    def notice(self, entry: Entry[Pod], owner_uid: str) -> None:
+    def observe(self, entry: Entry[Pod], owner_uid: str) -> None:
         if entry.gone or entry.obj.finished or entry.obj.terminating:
             self._live[owner_uid].pop(entry, None)
         else:

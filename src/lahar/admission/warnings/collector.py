@@ -1,15 +1,15 @@
-"""Gathers the doubts about some objects, and settles them against what the cluster has."""
+"""Collects warnings about objects, and keeps those that apply to the cluster."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from lahar.admission import fields
-from lahar.admission.warnings.doubt import Doubt
-from lahar.admission.warnings.marks import mark_doubts
+from lahar.admission.warnings.field_warning import FieldWarning
+from lahar.admission.warnings.metadata import metadata_warnings
 from lahar.admission.warnings.parts import is_derived, parts_of
-from lahar.admission.warnings.specs import spec_doubts
-from lahar.admission.warnings.support import support_doubts
+from lahar.admission.warnings.specs import spec_warnings
+from lahar.admission.warnings.unsupported import unsupported_warnings
 from lahar.api.core import SYSTEM_PRIORITIES, Node, PriorityClass
 from lahar.api.errors import InputError
 from lahar.api.features import Feature
@@ -20,42 +20,48 @@ from lahar.api.scheduling import ROOT_QUEUE, Queue
 Features = Collection[Feature]
 
 
-class Survey:
-    """A `place` is how the caller names an object to the user."""
+class WarningCollector:
+    """Warnings about a set of objects. A `place` is an object's name as shown to the user."""
 
     def __init__(self) -> None:
         self.classes: set[str] = set()
-        self.sizes: dict[str, Resources] = {}
-        """By node."""
+        self.allocatable: dict[str, Resources] = {}
+        """By node name."""
         self._queues: dict[str, Queue] = {}
-        self._doubts: dict[Doubt, dict[str, None]] = defaultdict(dict)
+        self._candidates: dict[FieldWarning, dict[str, None]] = defaultdict(dict)
         self._guaranteed: dict[str, str] = {}
-        """The place of each queue that was judged and has a guarantee."""
+        """The place of each queue that was checked and has a guarantee."""
 
-    def judge(self, kind: type[Object], manifest: Manifest, place: str = "") -> None:
-        """Raises InputError if the object is malformed."""
+    def check(self, kind: type[Object], manifest: Manifest, place: str = "") -> None:
+        """Collect the possible warnings about an object. Raises InputError if it is malformed."""
         obj = fields.read("", manifest, kind)
-        self.notice(obj)
+        self.observe(obj)
         if isinstance(obj, Queue) and obj.spec.guarantee.resource:
             self._guaranteed[obj.key] = place
         for part in () if is_derived(obj) else parts_of(obj, manifest):
-            for doubt in (*support_doubts(part, manifest), *mark_doubts(part), *spec_doubts(part)):
-                self._doubts[doubt][place] = None
+            for warning in (
+                *unsupported_warnings(part, manifest),
+                *metadata_warnings(part),
+                *spec_warnings(part),
+            ):
+                self._candidates[warning][place] = None
 
-    def notice(self, obj: Object) -> None:
-        """Take `obj` as part of the cluster, without judging it."""
+    def observe(self, obj: Object) -> None:
+        """Note that `obj` exists in the cluster, without checking it."""
         if isinstance(obj, PriorityClass):
             self.classes.add(obj.key)
         elif isinstance(obj, Queue):
             self._queues[obj.key] = obj
         elif isinstance(obj, Node):
             with suppress(InputError):
-                self.sizes[obj.key] = parse_resources(obj.status.allocatable or obj.status.capacity)
+                self.allocatable[obj.key] = parse_resources(
+                    obj.status.allocatable or obj.status.capacity
+                )
 
     @property
     def unseen_classes(self) -> list[str]:
-        """The PriorityClasses that are named, and have not been noticed."""
-        named = {doubt.unless_class for doubt in self._doubts}
+        """The PriorityClasses that the checked objects name, and that were not observed."""
+        named = {warning.unless_class for warning in self._candidates}
         return sorted(named - self.classes - {"", *SYSTEM_PRIORITIES})
 
     @property
@@ -63,23 +69,31 @@ class Survey:
         return bool(self._guaranteed)
 
     def warnings(self, features: Features | None, *, all_classes: bool) -> dict[str, list[str]]:
-        """The places of each message. What is not known gives no warning: the `features`, the
-        nodes if none was noticed, and which classes are missing unless `all_classes` were."""
+        """Return each warning that applies, with the places that it applies to.
+
+        Those that depend on something unknown are left out: on the configuration if `features` is
+        None, on nodes if none was observed, and on PriorityClasses unless `all_classes` were
+        observed.
+        """
         missing = self.unseen_classes if all_classes else ()
         found: dict[str, list[str]] = {}
-        for doubt, places in self._doubts.items():
-            if doubt.unless_class in missing if doubt.unless_class else _stands(doubt, features):
-                found.setdefault(doubt.message, []).extend(places)
+        for warning, places in self._candidates.items():
+            if (
+                warning.unless_class in missing
+                if warning.unless_class
+                else _applies(warning, features)
+            ):
+                found.setdefault(warning.message, []).extend(places)
         nested = features is None or Feature.QUEUE_TREE in features
         for message, place in self._excess_guarantees(nested=nested):
             found.setdefault(message, []).append(place)
         return found
 
     def _excess_guarantees(self, *, nested: bool) -> Iterator[tuple[str, str]]:
-        if not (self.sizes and self._guaranteed):
+        if not (self.allocatable and self._guaranteed):
             return
         size: Resources = {}
-        for each in self.sizes.values():
+        for each in self.allocatable.values():
             add(size, each)
         guarantees = {name: _guarantee(queue) for name, queue in self._queues.items()}
         total: Resources = {}
@@ -100,12 +114,12 @@ class Survey:
                     yield message, place
 
 
-def _stands(doubt: Doubt, features: Features | None) -> bool:
-    if not doubt.unless:
+def _applies(warning: FieldWarning, features: Features | None) -> bool:
+    if not warning.unless:
         return True
-    if features is None or (doubt.only_with and doubt.only_with not in features):
+    if features is None or (warning.only_with and warning.only_with not in features):
         return False
-    return not any(feature in features for feature in doubt.unless)
+    return not any(feature in features for feature in warning.unless)
 
 
 def _guarantee(queue: Queue) -> Resources:

@@ -1,8 +1,8 @@
-"""What an object asks for that Lahar does not do under any configuration."""
+"""Warnings about features that Lahar does not support under any configuration."""
 
 from collections.abc import Iterator
 
-from lahar.admission.warnings.doubt import Doubt, unsupported
+from lahar.admission.warnings.field_warning import FieldWarning, unsupported
 from lahar.admission.warnings.parts import Part
 from lahar.api.batch import JobSpec, TaskSpec
 from lahar.api.flow import JobFlowSpec
@@ -13,7 +13,7 @@ from lahar.api.scheduling import QueueSpec
 
 _TDM = "the tdm plugin"
 _COLOCATION = "colocation"
-_MARKS = {
+_UNSUPPORTED_KEYS = {
     "volcano.sh/revocable-zone": _TDM,
     "volcano.sh/jdb-min-available": _TDM,
     "volcano.sh/jdb-max-unavailable": _TDM,
@@ -27,29 +27,29 @@ _MARKS = {
     "volcano.sh/resource-group": "a webhook on pods",
     "scheduling.volcano.sh/queue-allocation-gate": "a webhook on pods",
 }
-"""Labels and annotations, with what gives them meaning."""
+"""Labels and annotations, each with the part of Volcano that reads it."""
 
 
-def support_doubts(part: Part, manifest: Manifest) -> Iterator[Doubt]:
-    """`manifest` is the whole object."""
+def unsupported_warnings(part: Part, manifest: Manifest) -> Iterator[FieldWarning]:
+    """Yield the warnings about `part`. `manifest` is the whole object that it belongs to."""
     spec, path = part.spec, f"{part.prefix}spec"
-    yield from _marks(f"{part.prefix}metadata", part.metadata)
+    yield from _metadata(f"{part.prefix}metadata", part.metadata)
     match spec:
         case PodSpec():
             yield from _pod(path, spec)
         case JobSpec():
             for name, arguments in spec.plugins.items():
                 for problem in read_flags(name, arguments)[1] if name in JOB_PLUGINS else ():
-                    yield Doubt(f"{path}.plugins.{name}: {problem}, so it has no effect")
+                    yield FieldWarning(f"{path}.plugins.{name}: {problem}, so it has no effect")
         case TaskSpec() if spec.topology_policy not in ("", "none"):
             yield unsupported(f"{part.prefix}topologyPolicy", "the numa-aware plugin")
         case JobFlowSpec():
             for index, flow in enumerate(spec.flows):
                 place = f"spec.flows[{index}]"
                 if flow.patch:
-                    yield Doubt(f"{place}.patch: has no effect, as in Volcano")
+                    yield FieldWarning(f"{place}.patch: has no effect, as in Volcano")
                 if flow.depends_on and flow.depends_on.probe:
-                    yield Doubt(f"{place}.dependsOn.probe: has no effect, as in Volcano")
+                    yield FieldWarning(f"{place}.dependsOn.probe: has no effect, as in Volcano")
         case QueueSpec():
             if manifest.get("spec", {}).get("extendClusters"):
                 yield unsupported("spec.extendClusters", "forwarding to other clusters")
@@ -58,17 +58,17 @@ def support_doubts(part: Part, manifest: Manifest) -> Iterator[Doubt]:
                     yield unsupported(f"spec: {name}", "dynamic resource allocation")
 
 
-def _marks(path: str, metadata: ObjectMeta) -> Iterator[Doubt]:
+def _metadata(path: str, metadata: ObjectMeta) -> Iterator[FieldWarning]:
     for key in metadata.labels | metadata.annotations:
-        if key in _MARKS and metadata.setting(key) not in ("", "none", "false"):
-            yield unsupported(f"{path}: {key}", _MARKS[key])
+        if key in _UNSUPPORTED_KEYS and metadata.setting(key) not in ("", "none", "false"):
+            yield unsupported(f"{path}: {key}", _UNSUPPORTED_KEYS[key])
     if metadata.annotations.get("volcano.sh/vgpu-mode") == "mig":
         yield unsupported(f"{path}: volcano.sh/vgpu-mode", "dynamic MIG")
     if ",mig:" in metadata.annotations.get("volcano.sh/node-vgpu-register", ""):
         yield unsupported(f"{path}: volcano.sh/node-vgpu-register", "dynamic MIG")
 
 
-def _pod(path: str, spec: PodSpec) -> Iterator[Doubt]:
+def _pod(path: str, spec: PodSpec) -> Iterator[FieldWarning]:
     if spec.resource_claims:
         yield unsupported(f"{path}.resourceClaims", "dynamic resource allocation")
     asked = {
