@@ -176,7 +176,7 @@ class Trial:
         def successor():
             if isinstance(decider, Scheduler):
                 return Scheduler(self.config, **self._options)
-            return Controllers(narrate=self._options["write_status"])
+            return Controllers(write_status=self._options["write_status"])
 
         weather = self._weather or random_weather(self.rng)
         options = {"rng": self.rng, "weather": weather, "successor": successor}

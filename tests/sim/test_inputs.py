@@ -143,7 +143,7 @@ def test_a_configuration_may_be_bare_or_in_its_config_map(tmp_path):
         assert read_setting(tmp_path / "conf").text == config()
 
 
-def test_objects_as_they_stand_have_defaults_and_nothing_has_run():
+def test_the_initial_state_has_defaults_and_nothing_has_run():
     small = manifest("v1", "Node", "n", status={"capacity": {"cpu": 2, "pods": 10}})
     runtime = manifest("node.k8s.io/v1", "RuntimeClass", "kata", overhead={"podFixed": {"cpu": 1}})
     usual = priority_class("usual", 7, globalDefault=True, preemptionPolicy="Never")

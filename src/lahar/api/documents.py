@@ -17,7 +17,7 @@ MAX_ALIASED_VALUES = 1_000_000
 """Aliases may add this many values to a file, and ten more for each character of it."""
 MAX_ALIASED_IN_CONFIG = 100_000
 
-_LONGEST_NUMBER = 100
+_MAX_NUMBER_LENGTH = 100
 _STRING_TAG = "tag:yaml.org,2002:str"
 _SPACE = re.compile(r"\s*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -51,7 +51,7 @@ class _Dumper(yaml.CSafeDumper):
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         # PyYAML leaves `y` and `1e3` unquoted, which kubectl reads as a boolean and a number.
-        ambiguous = len(text) < _LONGEST_NUMBER and not isinstance(_plain(text), str)
+        ambiguous = len(text) < _MAX_NUMBER_LENGTH and not isinstance(_plain(text), str)
         return self.represent_scalar(_STRING_TAG, text, "'" if ambiguous else None)
 
 
@@ -243,7 +243,7 @@ def _build(events: Iterator[Any], strict: bool, max_aliased: int) -> Iterator[tu
 def _scalar(event: Any) -> Any:
     if event.tag in ("!", _STRING_TAG) or (event.tag is None and event.style):
         return event.value
-    return _plain(event.value) if len(event.value) < _LONGEST_NUMBER else event.value
+    return _plain(event.value) if len(event.value) < _MAX_NUMBER_LENGTH else event.value
 
 
 @lru_cache(maxsize=4096)

@@ -7,7 +7,7 @@ from lahar.api.errors import InputError
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = re.compile(r"(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(ns|us|µs|ms|s|m|h|d)", re.ASCII)
 _DURATION = re.compile(rf"0|\+?(?:{_PART.pattern}){{1,8}}", re.ASCII)
-_LONGEST = 2**63 / 1e9  # Go's own limit, about 292 years
+_MAX_SECONDS = 2**63 / 1e9  # Go's own limit, about 292 years
 
 
 def parse_duration(text: str) -> float:
@@ -15,7 +15,7 @@ def parse_duration(text: str) -> float:
     if not _DURATION.fullmatch(text.strip()):
         raise InputError(f"{text[:60]!r} is not a duration such as 90s, 10m or 1h30m")
     total = float(sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text)))
-    if total > _LONGEST:
+    if total > _MAX_SECONDS:
         raise InputError(f"{text!r} is longer than the limit of 292 years")
     return total
 

@@ -9,7 +9,7 @@ from lahar.scheduler.views.node_counts import NodeCounts
 from lahar.sim.explain.explanation import Explanation, JobExplanation, PodExplanation
 from lahar.sim.explain.remedies import Remedy
 
-_NAMED = 5
+_MAX_NAMES = 5
 _NO_ESTIMATE = ("invalid", "pods", "never")
 
 
@@ -17,7 +17,7 @@ def print_overview(result: Explanation) -> None:
     if not result.jobs and not result.pods:
         print("Nothing is waiting.")
     if result.jobs:
-        rows = ((name, *_in_brief(job)) for name, job in result.jobs.items())
+        rows = ((name, *_table_row(job)) for name, job in result.jobs.items())
         print_table(("JOB", "QUEUE", "STAGE", "STARTS IN", "REASON"), rows)
     if result.jobs and result.pods:
         print()
@@ -35,7 +35,7 @@ def print_job(result: Explanation) -> None:
         return
     queue = f" in queue {job.queue}" if job.queue else ""
     print(plain(f"{name} waits{queue}, at the stage {job.stage}."))
-    _section("Why", [*job.limits, *_rivals(job)])
+    _section("Why", [*job.limits, *_jobs_ahead(job)])
     if job.nodes:
         _section("Nodes, for the next pod that it needs", _node_lines(job.nodes))
     _section("Pods that leave to make room for it", job.evicts)
@@ -51,8 +51,8 @@ def print_job(result: Explanation) -> None:
         print("\nNone of the changes that were tried would start it now.")
 
 
-def _in_brief(job: JobExplanation) -> tuple[str, ...]:
-    """Only what binds it. The rest is told for a job that is asked about by name."""
+def _table_row(job: JobExplanation) -> tuple[str, ...]:
+    """Return the job's row in the overview, with only its main reason for waiting."""
     start = "-" if job.starts_in is None else format_duration(job.starts_in)
     reason = "; ".join(job.limits) or job.summary
     reason += f": {_some(job.evicts)}" if job.evicts else ""
@@ -64,7 +64,7 @@ def _section(title: str, lines: Sequence[str]) -> None:
         print(f"\n{title}:", *(f"  {plain(line)}" for line in lines), sep="\n")
 
 
-def _rivals(job: JobExplanation) -> list[str]:
+def _jobs_ahead(job: JobExplanation) -> list[str]:
     lists = {"ahead of it in its queue": job.ahead, "holding against it": job.held_for}
     return [f"{title}: {_some(names)}" for title, names in lists.items() if names]
 
@@ -87,12 +87,12 @@ def _advice(remedy: Remedy) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
+    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more
 
 
 def _print_pods(pods: dict[str, PodExplanation]) -> None:
-    """Pods that were judged alike share their verdicts, and a row."""
+    """Print one row for each set of pods that have the same verdict on every node."""
     alike: dict[int, list[str]] = {}
     for name, pod in pods.items():
         alike.setdefault(id(pod.nodes), []).append(name)
@@ -101,7 +101,7 @@ def _print_pods(pods: dict[str, PodExplanation]) -> None:
         nodes = pods[first].nodes.values()
         verdicts = Counter(node.verdict for node in nodes)
         reasons = Counter(reason for node in nodes for reason in node.reasons)
-        why = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(_NAMED))
+        why = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(_MAX_NAMES))
         title = f"{first} (+{len(others)})" if others else first
         rows.append((title, verdicts["fits"], verdicts["busy"], verdicts["never"], why))
     print_table(("POD", "FITS", "BUSY", "NEVER", "REASONS"), rows)

@@ -1,4 +1,4 @@
-"""volcano-controller.conf, which says how to discover the network's topology."""
+"""Parses volcano-controller.conf, which configures the discovery of HyperNodes from labels."""
 
 import re
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from lahar.api.errors import InputError
 from lahar.api.meta import Model
 
 MAX_LENGTH = 65536
-_LONGEST_TYPE = 20
+_MAX_TYPE_LENGTH = 20
 
 
 class Level(NamedTuple):
@@ -67,8 +67,8 @@ def _chain(name: str, labels: tuple[_Label, ...]) -> Chain:
     keys = [label.node_label for label in labels]
     place = f"networkTopologyTypes.{name[:60]}"
     fabric = re.sub("[^a-z0-9]+", "-", name.lower()).strip("-")
-    if not fabric or len(name) > _LONGEST_TYPE:
-        raise InputError(f"{place}: the name needs 1 to {_LONGEST_TYPE} letters or digits")
+    if not fabric or len(name) > _MAX_TYPE_LENGTH:
+        raise InputError(f"{place}: the name needs 1 to {_MAX_TYPE_LENGTH} letters or digits")
     if len(keys) < 2 or not all(keys) or len(set(keys)) < len(keys):
         raise InputError(
             f"{place}: list at least two different labels, from the widest to the node's own"

@@ -21,7 +21,7 @@ from lahar.controllers.workqueue import WorkQueue
 class Controllers:
     """All the controllers, as one Decider: watch events go in, and writes come out.
 
-    `narrate=False` leaves out Normal Events and status writes that only inform.
+    `write_status=False` leaves out Normal Events and status writes that only inform.
     """
 
     def __init__(
@@ -29,10 +29,10 @@ class Controllers:
         *,
         scheduler_names: Collection[str] = ("volcano",),
         inherit_owner_annotations: bool = True,
-        narrate: bool = True,
+        write_status: bool = True,
     ) -> None:
         store = self._store = Store()
-        workqueue = self._workqueue = WorkQueue(store.kinds, narrate=narrate)
+        workqueue = self._workqueue = WorkQueue(store.kinds, write_status=write_status)
         names = tuple(scheduler_names)
         commands = Commands(store, workqueue)
         self._queues = QueueController(store, workqueue, commands)

@@ -50,7 +50,7 @@ class Store:
         if old is None or old.metadata.uid != obj.metadata.uid:
             return
         if old.metadata.resource_version != obj.metadata.resource_version:
-            self.put(obj)  # its last state may be news, such as a pod's success
+            self.put(obj)  # its last state may be new, such as a pod's success
             old = obj
         del objects[key]
         for handler in self._handlers[type(obj)]:

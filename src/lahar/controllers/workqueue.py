@@ -65,8 +65,8 @@ class Expectation:
 class WorkQueue:
     """Reconciles enqueued keys, and collects the writes and Events that the controllers send."""
 
-    def __init__(self, watched: Collection[type[Object]], *, narrate: bool) -> None:
-        self.narrate = narrate
+    def __init__(self, watched: Collection[type[Object]], *, write_status: bool) -> None:
+        self.write_status = write_status
         self._watched = watched
         self._due: OrderedDict[_Item, None] = OrderedDict()
         self._timers = Timers()
@@ -156,7 +156,7 @@ class WorkQueue:
 
     def record_event(self, subject: Ref, reason: str, message: str) -> None:
         """Record a Normal Event on `subject`."""
-        if self.narrate:
+        if self.write_status:
             self._writes.append(Event(subject, "Normal", reason, message))
 
     def warn(self, subject: Ref, reason: str, message: str, *, topic: str | None = None) -> None:

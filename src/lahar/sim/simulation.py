@@ -87,7 +87,7 @@ class Simulation:
         controllers = Controllers(
             scheduler_names=names,
             inherit_owner_annotations=inherit_owner_annotations,
-            narrate=write_status,
+            write_status=write_status,
         )
         self.links = [link(each, self.store, self.server) for each in (controllers, scheduler)]
         for offset, parsed in later:

@@ -194,7 +194,7 @@ class Lifecycle:
         while phase in phases.ACTIVE and (after := next_phase(job_pods, phase, counts)) != phase:
             path.append(phase := after)
         # An empty phase already means Pending, so that write is optional.
-        idle = path == [self._phase] and not self._workqueue.narrate
+        idle = path == [self._phase] and not self._workqueue.write_status
         return Decision(path) if path and not idle else None
 
     def _fail_if_stranded(
@@ -279,7 +279,7 @@ class Lifecycle:
 
     def _explain_wait(self, group: PodGroup) -> None:
         """Repeat the PodGroup's Unschedulable message as an Event on the Job."""
-        if self._workqueue.narrate and group.status.conditions:
+        if self._workqueue.write_status and group.status.conditions:
             newest = max(group.status.conditions, key=lambda c: seconds(c.last_transition_time))
             if newest.type == "Unschedulable" and newest.status == "True":
                 self._workqueue.warn(self._job.ref, "PodGroupPending", newest.message, topic="")
@@ -338,7 +338,7 @@ class Lifecycle:
                 Finalizers(self._workqueue),
             )
             job_pods.fill(pods, now)
-        if self._workqueue.narrate or phase not in phases.ACTIVE or job.status.terminating:
+        if self._workqueue.write_status or phase not in phases.ACTIVE or job.status.terminating:
             patch |= status.counts_patch(job.status, job_pods, count(job_pods))
         record = (
             Record(command=record.command) if phase in phases.FINAL else history.stored_in(record)
@@ -352,14 +352,14 @@ class Lifecycle:
 
     def _write_counts(self, counts: Counts, now: float) -> None:
         """Write the pod counts and the record to the status if they changed, after REPORT_DELAY."""
-        job, job_pods, narrate = self._job, self.job_pods, self._workqueue.narrate
+        job, job_pods, write_status = self._job, self.job_pods, self._workqueue.write_status
         final = self._phase in phases.FINAL
         # After the watch shows a write, one more pass finds no change and clears the flags.
         unsaved = job_pods.history_changed and not final
         blocker = status.blocker_patch(job, self.creator.blocker)
         urgent = blocker or self._finalizers.urgent or self._disruptions.patch(job)
         if self._report_at is None:
-            recount = narrate and status.counts_patch(job.status, job_pods, counts)
+            recount = write_status and status.counts_patch(job.status, job_pods, counts)
             if not (unsaved or recount or urgent or self._resources_patch()):
                 return
             self._report_at = now + REPORT_DELAY

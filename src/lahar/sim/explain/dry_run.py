@@ -42,7 +42,7 @@ class DryRun:
         Workloads(store, server, clock)
         Budgets(store, clock)
         self.scheduler = Scheduler(stage.config, scheduler_names=names, write_status=False)
-        controllers = Controllers(scheduler_names=names, narrate=False)
+        controllers = Controllers(scheduler_names=names, write_status=False)
         self._links = [Link(each, store, server) for each in (controllers, self.scheduler)]
         Timeline(store, server, clock, []).apply([replace(o, delete_at=None) for o in objects])
         settle(clock, store, self._links)

@@ -12,7 +12,7 @@ from lahar.api.meta import Manifest
 from lahar.controllers.jobs.plugins.base import Plugin, PluginObject, PodDraft, append
 from lahar.controllers.jobs.plugins.basics import job_selector
 
-_LONGEST_VARIABLE = 128 * 1024
+_MAX_ENV_LENGTH = 128 * 1024
 """Linux starts no program with a longer environment variable."""
 
 # Not every `nc` has -z, so it connects and sends nothing. Each failure is logged with its cause.
@@ -83,7 +83,7 @@ class TensorFlow(Plugin):
     name = "tensorflow"
 
     def check(self) -> None:
-        if len(memoryview(self._cluster)) > _LONGEST_VARIABLE:
+        if len(memoryview(self._cluster)) > _MAX_ENV_LENGTH:
             raise InputError("TF_CONFIG would be longer than the 128 KiB that Linux allows")
 
     def on_pod_create(self, pod: PodDraft) -> None:
