@@ -2,14 +2,14 @@
 
 import random
 import re
-from datetime import datetime
 
 import pytest
 
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
+from lahar.scheduler.status import groups
 from tests.builders import amounts, cluster, gang, job, node, nodes, pod, queue, simulate
-from tests.explain.asking import GANG_BREAKING, about
+from tests.explain.asking import GANG_BREAKING
 
 
 def told(sim, name):
@@ -25,7 +25,7 @@ def test_it_is_written_when_the_cause_changes_and_not_every_cycle():
     work = [queue("q"), job("a", gpus=8), gang("x", 2, gpus=8, queue="q")]
     sim = simulate(nodes(2, gpus=8), work, churn, until=300)
     (message,) = told(sim, "x")
-    assert "must wait for room" in message
+    assert "The cluster is full" in message
     assert sim.get(PodGroup, "x").status.conditions[0].message == message
 
     sim.patch(Queue, "q", {"spec": {"capability": amounts(gpus=4)}}).run_for(1)
@@ -74,15 +74,7 @@ def test_a_pod_that_gets_its_quota_asks_for_nodes():
     assert pod_reason(sim, "x-0") == "Unschedulable"
 
 
-def test_an_estimate_that_others_could_spoil_says_so():
-    work = [pod("a", node="n1", gpus=8, limit=100), gang("x", 2, gpus=8)]
-    alone = simulate(nodes(2, gpus=8), work, until=0)
-    assert "Expected to start by 2026-01-01T00:01:40Z." in told(alone, "x")[0]
-    rivals = [pod("b", node="n2", gpus=8, limit=50), gang("small", 1, gpus=8)]
-    assert "unless other waiting" in told(simulate(nodes(2, gpus=8), work, rivals, until=0), "x")[0]
-
-
-def random_work(rng, *, spread):
+def random_work(rng):
     work = [nodes(3, gpus=8), queue("q", capability=amounts(gpus=rng.choice([16, 64])))]
     sizes = [(rng.randint(1, 3), rng.choice([2, 4, 8])) for _ in range(rng.choice([1, 2, 6]))]
     priorities = rng.choice([[1], [1, 2, 3, 4]])
@@ -90,41 +82,79 @@ def random_work(rng, *, spread):
     for n in range(10):
         pods, gpus = rng.choice(sizes)
         seconds = rng.randint(1, 9) * 100
-        marks = {"priority": rng.choice(priorities), "at": rng.randint(0, spread)}
+        marks = {"priority": rng.choice(priorities), "at": rng.randint(0, 600)}
         marks |= {"queue": rng.choice(queues), "limit": seconds}
         work.append(job(f"j{n}", pods=pods, gpus=gpus, run_for=seconds, **marks))
     return work
 
 
-@pytest.mark.slow
-def test_an_estimate_with_no_proviso_is_kept_when_limits_are_true():
-    promises = 0
-    for seed in range(15):
-        sim = cluster(random_work(random.Random(seed), spread=0), validate=False).run(0)
-        zero = sim.unix_now
-        reasons = {row.job: row.reason for row in sim.report.jobs if row.started is None}
-        assert all(reasons.values()), seed
-        sim.run()
-        for name, reason in reasons.items():
-            if match := re.search(r"start by (\S+Z)\.", reason):
-                promises += 1
-                promised = datetime.fromisoformat(match[1]).timestamp() - zero
-                assert sim.started(name) <= promised, (seed, name)
-    assert promises > 3
-
-
 @pytest.mark.parametrize("seed", range(4))
 def test_explaining_changes_no_decision(seed):
-    work = random_work(random.Random(seed), spread=600)
+    work = random_work(random.Random(seed))
     options = {"config": GANG_BREAKING, "validate": False}
     loud, quiet = (simulate(work, write_status=each, **options) for each in (True, False))
     assert loud.runs() == quiet.runs()
     assert len(loud.runs()) >= 10
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_estimate_of_lahar_explain_is_exact_when_limits_are_true(seed):
-    work = random_work(random.Random(seed), spread=0)
-    sim = simulate(work, validate=False, write_status=False)
-    last = max(sim.report.jobs, key=lambda row: row.started or 0)
-    assert about(last.job, work)["startsIn"] == last.started > 0
+def test_a_step_writes_the_conditions_of_only_so_many_pods_and_later_steps_do_the_rest():
+    sim = cluster(nodes(1, gpus=8), gang("x", 500, gpus=1), validate=False)
+    sizes = writes_per_step(sim)
+    sim.run(1)
+
+    assert max(sizes) < groups.WRITES_PER_STEP + 10
+    assert all(each.status.condition("PodScheduled") for each in sim.all(Pod))
+
+
+def test_a_step_works_out_only_so_many_reasons_and_later_steps_do_the_rest(monkeypatch):
+    monkeypatch.setattr(groups, "WORK_PER_STEP", 10)
+    running = [pod(f"p{n}", node="n1", gpus=1, priority=1) for n in range(8)]
+    waiting = [job(f"x{n}", gpus=8, cpu=n + 1, priority=1, at=1) for n in range(20)]
+    sim = cluster(nodes(1, gpus=8), running, waiting, config=GANG_BREAKING).run(0)
+    sizes = writes_per_step(sim, lambda write: getattr(write, "reason", "") == "Unschedulable")
+    sim.run(2)
+
+    assert max(sizes) <= 2
+    assert all("8 pods stay because" in told(sim, each.key)[0] for each in sim.all(PodGroup)[8:])
+    assert sum(sizes) == 20
+
+
+def writes_per_step(sim, counts=lambda write: True):
+    sizes, step = [], sim.scheduler.step
+
+    def counting(now):
+        result = step(now)
+        sizes.append(sum(map(counts, result.writes)))
+        return result
+
+    sim.scheduler.step = counting
+    return sizes
+
+
+GUARANTEED = queue("g", guarantee=amounts(gpus=8), deserved=amounts(gpus=8))
+
+
+@pytest.mark.parametrize(
+    ("work", "opening"),
+    [
+        ([job("a", pods=2, gpus=8)], "The cluster is full: it needs 1 pod (8 nvidia.com/gpu)."),
+        ([GUARANTEED, job("a", pods=2, gpus=8, queue="g")], "The cluster is full"),
+        ([job("a", pods=2, gpus=8), job("b", pods=2, gpus=8)], "The cluster is full"),
+        ([node("cpu"), job("a", pods=2, gpus=8)], "The nodes that it can use are full"),
+        (
+            [queue("default", capability=amounts(gpus=8)), job("a", gpus=8)],
+            "Queue default would exceed its quota of nvidia.com/gpu",
+        ),
+        (
+            [pod("a", gpus=8, node="n1"), job("b", pods=2, gpus=8, priority=9)],
+            "The room is held for default/b",
+        ),
+        (
+            [GUARANTEED, job("a", gpus=8)],
+            "The cluster is short of nvidia.com/gpu: its size, less what is guaranteed to queue g,",
+        ),
+    ],
+)
+def test_a_reason_begins_with_the_plain_cause(work, opening):
+    sim = simulate(nodes(2, gpus=8), work, job("x", gpus=8, at=1), until=2)
+    assert sim.job("x").reason.startswith(opening)

@@ -116,7 +116,7 @@ def test_a_snapshot_makes_the_decisions_that_the_cluster_then_makes(cluster, tmp
     cluster.run_lahar("--controllers=false")
     eventually(lambda: cluster.placements() == placements(result))
     explained = json.loads(terminal("explain wide -o json"))["jobs"]["default/wide"]
-    assert "q is short of nvidia.com/gpu: its capability is 6" in explained["summary"]
+    assert "q would exceed its quota of nvidia.com/gpu: its capability is 6" in explained["summary"]
 
 
 def read_only_account(cluster):
@@ -155,7 +155,7 @@ def test_a_dry_run_reports_with_read_only_rights_while_another_scheduler_acts(cl
 
     # The other scheduler gives the room to another job, and Lahar goes on from there.
     cluster.create(gang("other", 1, gpus=8, node="n2", priority="high"))
-    run.wait_for_log("Would leave default/new waiting: It must wait for room")
+    run.wait_for_log("Would leave default/new waiting: The cluster is full")
     cluster.create(gang("urgent", 1, gpus=8, priority="high"))
     run.wait_for_log("Would evict old-0 of default/old, because of preempt")
     assert run.output().count("default/wide waiting") == 1

@@ -27,7 +27,7 @@ TWO = nodes(2, gpus=8)
             ],
             "enqueue",
             "quota",
-            "queue q is short of nvidia.com/gpu: its capability is 8, 6 is taken and the job needs",
+            "Queue q would exceed its quota of nvidia.com/gpu: its capability is 8, 6 is taken",
             id="quota",
         ),
         pytest.param(
@@ -44,7 +44,7 @@ TWO = nodes(2, gpus=8)
             [pod("a", node="n1", gpus=8), job("big", pods=2, gpus=8, priority=9), pod("x", gpus=1)],
             "allocate",
             "held",
-            "the room is held for default/big",
+            "The room is held for default/big",
             id="a hold",
         ),
         pytest.param(

@@ -32,7 +32,7 @@ def test_waiting_jobs_are_in_the_order_in_which_they_then_start():
     for name, priority in (("old", 1), ("urgent", 5), ("young", 1)):
         sim.start(job(name, gpus=8, priority=priority, run_for=50, limit=50))
 
-    waiting, start = view(sim).waiting, sim.unix_now - sim.now
+    waiting, start = view(sim.run(30)).waiting, sim.unix_now - sim.now
     sim.run()
 
     assert [row.job for row in waiting] == ["default/urgent", "default/old", "default/young"]

@@ -42,7 +42,7 @@ def test_a_parent_limits_its_children_together():
     sim = cluster(FLEET, limited("p", {"H100": 6}), [queue(n, parent="p") for n in "ab"])
     sim.start(job("one", gpus=4, queue="a", run_for=50, **H100))
     sim.submit(job("two", gpus=4, queue="b", **H100)).run_for(10)
-    assert "queue p is short of nvidia.com/gpu" in sim.reason("two")
+    assert "queue p would exceed its quota of nvidia.com/gpu" in sim.reason("two")
     assert 50 <= sim.run().started("two") < 55
 
 

@@ -54,7 +54,7 @@ def print_job(result: Explanation) -> None:
 def _table_row(job: JobExplanation) -> tuple[str, ...]:
     """Return the job's row in the overview, with only its main reason for waiting."""
     start = "-" if job.starts_in is None else format_duration(job.starts_in)
-    reason = "; ".join(job.limits) or job.summary
+    reason = job.limits[0] if job.limits else job.summary
     reason += f": {_some(job.evicts)}" if job.evicts else ""
     return job.queue or "", job.stage or job.state, start, reason[:1].upper() + reason[1:]
 

@@ -8,7 +8,7 @@ from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.views.overview import Overview
 
 _REASONS_SECONDS = 0.1
-"""The CPU time allowed for reasons and estimates. Scheduling is paused meanwhile."""
+"""The CPU time allowed for reasons. Scheduling is paused meanwhile."""
 
 
 async def make_page(term: LeaderTerm | None) -> tuple[str, float]:

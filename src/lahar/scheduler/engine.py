@@ -10,6 +10,7 @@ from lahar.api.pod import Pod
 from lahar.api.timers import Timers
 from lahar.api.writes import Evict, Refusal, Step, Write
 from lahar.cluster.intake.objects import Intake
+from lahar.cluster.model.task import FOREVER
 from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.registry import ALLOCATORS
 from lahar.scheduler.binding.dispatch import Dispatcher
@@ -23,7 +24,9 @@ from lahar.scheduler.framework.meter import Meter
 from lahar.scheduler.search.session import Session
 from lahar.scheduler.status.groups import Reporter
 from lahar.scheduler.views.diagnosis import Diagnoses
+from lahar.scheduler.views.forecast import Forecast
 from lahar.scheduler.views.gathering import gather
+from lahar.scheduler.views.inspection import Inspection
 from lahar.scheduler.views.overview import Evictions, Overview, overview
 from lahar.scheduler.views.stats import Stats
 
@@ -57,23 +60,26 @@ class Scheduler:
         self.cluster = Cluster()
         for allocator in ALLOCATORS:
             self.cluster.add_inventory(allocator(self.cluster))
+        self._scheduler_names = scheduler_names
+        self._default_queue = default_queue
+        self._write_status = write_status
         self._intake = Intake(self.cluster, scheduler_names, default_queue, node_selector)
         self._lone_pods = LonePods(self.cluster, scheduler_names)
         self._restarting_jobs = RestartingJobs(self.cluster)
-        self._asked: tuple[float, Diagnoses] | None = None
-        """What `reason` has worked out since the last step, and for what time."""
+        self._inspection: Inspection | None = None
+        """The last one since the last step, with what it has worked out."""
         self.meter = Meter()
         self._timers = Timers()
         self.nominations = Nominations(self.cluster)
         self._dispatcher = Dispatcher(
             self.cluster, self._timers, self.nominations, write_status=write_status
         )
-        self._reporter = Reporter(self.cluster, self._timers, write_status=write_status)
+        self._reporter = Reporter(self.cluster, self._timers, self.meter, write_status=write_status)
         self._evictions = Evictions(self.cluster)
         self._checker: Checker | None = None
         if validate:
             record = Record(config, scheduler_names, default_queue, node_selector)
-            self._checker = Checker(record, self.cluster, self.nominations, self.reason)
+            self._checker = Checker(record, self.cluster, self.nominations, self._plain_reason)
         self._adopt(config)
 
     def configure(self, config: Config) -> None:
@@ -116,36 +122,68 @@ class Scheduler:
 
     def step(self, now: float) -> Step:
         self._dispatcher.prebinder.advance(now)
-        self._asked = None
+        self._inspection = None
         unfinished = self.cycle.run(now)
         unfinished |= self._dispatcher.prebinder.advance(now)
         writes, self._dispatcher.writes = self._dispatcher.writes, []
-        writes += self._reporter.report(Diagnoses(self.cycle, now).story, now)
-        step = Step(writes, now if unfinished or self._reporter.behind else self._timers.next())
+        # Scheduling goes before estimates.
+        due = self._forecast.advance(now) if self._write_status and not unfinished else FOREVER
+        writes += self._reporter.report(Diagnoses(self.cycle, self._forecast, now).status_of, now)
+        wake_at = now if unfinished or self._reporter.behind else self._timers.next()
+        if due < (FOREVER if wake_at is None else wake_at):
+            wake_at = due
+        step = Step(writes, wake_at)
         if self._checker:
             self._checker.check(step, now)
         return step
 
     def reason(self, key: str, now: float) -> str | None:
-        """Why the PodGroup `namespace/name` has pods waiting, if it has."""
-        job = self.cluster.jobs.get(key)
-        if self._asked is None or self._asked[0] != now:
-            self._asked = (now, Diagnoses(self.cycle, now))
-        diagnosis = self._asked[1].of(job) if job else None
+        """Why the PodGroup `namespace/name` has pods waiting, if it has, and its estimated start.
+
+        If the estimates are out of date, this makes a whole forward run first.
+        """
+        inspection = self.inspect(now)
+        if (job := inspection.job(key)) and inspection.diagnosis(job):
+            inspection.update_estimates()
+        diagnosis = inspection.diagnosis(job) if job else None
         return diagnosis.message if diagnosis else None
+
+    def inspect(self, now: float) -> Inspection:
+        """For questions about the scheduler's state, until its next step."""
+        if self._inspection is None or self._inspection.now != now:
+            self._inspection = Inspection(self.cycle, self._forecast, now)
+        return self._inspection
 
     def stats(self) -> Stats:
         return gather(self.cycle, self._dispatcher)
 
     def overview(self, now: float, has_time: Callable[[], bool] = lambda: True) -> Overview:
-        return overview(self.cycle, self._evictions, now, has_time)
+        return overview(self.cycle, self._forecast, self._evictions, now, has_time)
+
+    def _plain_reason(self, key: str, now: float) -> str | None:
+        """Like `reason`, but with no forward run."""
+        inspection = self.inspect(now)
+        diagnosis = inspection.diagnosis(job) if (job := inspection.job(key)) else None
+        return diagnosis.reason if diagnosis else None
+
+    def _for_forward_run(self) -> "Scheduler":
+        """A scheduler that decides as this one does, and has seen no object yet."""
+        other = Scheduler(
+            self.cycle.session.policy.config,
+            scheduler_names=self._scheduler_names,
+            default_queue=self._default_queue,
+            write_status=False,
+        )
+        other._dispatcher.skip_prebind = True
+        other.cycle.strict = self.cycle.strict
+        return other
 
     def _pass_on(self, obj: Object) -> None:
         if self._dispatcher.prebinder.by_job:
             self._dispatcher.prebinder.notice(obj)
 
     def _adopt(self, config: Config) -> None:
-        self._asked = None
+        self._inspection = None
         cluster = self.cluster
         session = Session(cluster, config, self.meter)
         policy = session.policy
@@ -162,3 +200,4 @@ class Scheduler:
             self._reporter,
         )
         self.cycle.strict = self._dispatcher.prebinder.strict = self._checker is not None
+        self._forecast = Forecast(self.cycle, self._for_forward_run, self._reporter.note_cause)

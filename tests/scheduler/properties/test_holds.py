@@ -146,7 +146,7 @@ def test_honest_backfill_never_delays_the_first_holder_beyond_its_estimate(seed)
 
 
 def estimate(sim, name):
-    found = re.search(r"expected to start by ([\d\-t:]+z)", sim.reason(name))
+    found = re.search(r"estimated start: ([\d\-t:]+z)", sim.reason(name))
     return (
         datetime.fromisoformat(found[1].upper()).timestamp() - sim.unix_now + sim.now
         if found

@@ -56,7 +56,7 @@ class Peers:
         self.sets: dict[Query, MatchingPods] = {}
         self._tasks = tasks
         self._regroup = regroup
-        self._namespaces: dict[str, Mapping[str, str]] = {}
+        self.namespaces: dict[str, Mapping[str, str]] = {}
         self._tasks_by_label: dict[str, dict[str, dict[Task, None]]] = {}
         self._sets_by_label: dict[tuple[str, str] | None, dict[MatchingPods, None]] = {}
 
@@ -104,12 +104,12 @@ class Peers:
 
     def label_namespace(self, name: str, labels: Mapping[str, str] | None) -> bool:
         """Record a namespace's labels, and say whether any query reads them."""
-        if self._namespaces.get(name) == labels:
+        if self.namespaces.get(name) == labels:
             return False
         if labels is None:
-            del self._namespaces[name]
+            del self.namespaces[name]
         else:
-            self._namespaces[name] = labels
+            self.namespaces[name] = labels
         affected = [
             each
             for each in self.sets.values()
@@ -170,7 +170,7 @@ class Peers:
         return True
 
     def _namespace_labels(self, name: str) -> Mapping[str, str]:
-        return {"kubernetes.io/metadata.name": name, **self._namespaces.get(name, {})}
+        return {"kubernetes.io/metadata.name": name, **self.namespaces.get(name, {})}
 
 
 def _index_label(query: Query) -> Requirement | None:

@@ -52,6 +52,8 @@ class Dispatcher:
         self.refusals: dict[Job, tuple[int, float, str]] = {}
         """For jobs whose binds failed: how often, when to try again, and why."""
         self._nominated: dict[Job, dict[str, Task]] = {}
+        self.skip_prebind = False
+        """For a scheduler whose writes go nowhere, so that no precondition would be met."""
         self.prebinder = Prebinder(cluster, timers, self._write, self._unplace)
 
     def prepare(
@@ -83,7 +85,7 @@ class Dispatcher:
                 if not task.confirmed:
                     self._send(binds[task], _InFlight(task))
 
-        if preconditions or job in self.prebinder.by_job:
+        if not self.skip_prebind and (preconditions or job in self.prebinder.by_job):
             self.prebinder.add(assignments, preconditions, release, now)
         else:
             release(assignments)

@@ -57,6 +57,8 @@ class Cycle:
         self.session = session
         self.strict = False
         """Whether to raise on an error in an attempt, or on a missed wake-up."""
+        self.revision = 0
+        """Rises with each attempt and each batch of events."""
         self.nominations = nominations
         self.prebinder = dispatcher.prebinder
         self.pending = PendingQueue(session.policy)
@@ -75,6 +77,7 @@ class Cycle:
         self._reporter = reporter
         self._yielded: set[tuple[EquivalenceClass, EquivalenceClass]] = set()
         """Since the last commit, who has let which rival go first."""
+        self._recovering: list[Job] = []
         self._last_event = self._last_check = -FOREVER
 
     def close(self) -> None:
@@ -101,9 +104,15 @@ class Cycle:
             self._take_in(now)
         return True
 
+    def sync_jobs(self, now: float, *, complete: bool = False) -> None:
+        """Take in the objects that have come so far, and attempt no job. Once they are
+        `complete`, shares are worked out and nominations recovered too."""
+        self._take_in(now, first=complete)
+
     def _schedule(self, job: Job, now: float) -> Plan | None:
         """Attempt one job and act on the outcome. Returns the plan if one was committed."""
         equivalents = self.pending.places[job][0]
+        self.revision += 1
         try:
             outcome = self.attempts.attempt(job, equivalents, now)
             if isinstance(outcome, Plan) and (rival := self._rivals.of(outcome, now)):
@@ -151,7 +160,10 @@ class Cycle:
         self.session.txn.rollback()
         if job in self.nominations.by_job:
             return Plan(job)  # gives the room up, so that the rival can have it
-        return Wait(Reason(Cause.PREEMPTED, rival.equivalents.jobs[0].name), (ANY_EVENT,))
+        # Giving up its hold would be an event that wakes it, to hold and give up again for ever.
+        may_hold = self.pending.places[job][0].may_hold
+        reason = Reason(Cause.PREEMPTED, rival.equivalents.jobs[0].name)
+        return Wait(reason, (ANY_EVENT,), may_hold=may_hold)
 
     def _wait(self, job: Job, equivalents: EquivalenceClass, wait: Wait, now: float) -> None:
         before, reason = equivalents.reason, wait.reason
@@ -206,17 +218,17 @@ class Cycle:
         batch = cluster.events
         if batch.kinds or batch.freed or batch.placed or batch.anything:
             self._apply(batch, now)
-        recovering = []
         while changes.jobs:
             jobs, changes.jobs = changes.jobs, {}
             for job in jobs:
                 self._job_sync.sync(job, now)
                 changes.jobs.pop(job, None)
-                if first and job.nominated:
+                if job.nominated:
                     job.nominated = False
-                    recovering.append(job)
+                    self._recovering.append(job)
         if first:
             self._refresh_plugins(now)
+            recovering, self._recovering = self._recovering, []
             for job in sorted(recovering, key=self.session.policy.job_key):
                 self._recover(job, now)
         if cluster.usable.tolerations_changed:
@@ -224,6 +236,7 @@ class Cycle:
             self.holds.reset()
         if batch:
             cluster.events, self._last_event = EventBatch(), now
+            self.revision += 1
             if batch.freed or batch.shares_changed or batch.anything:
                 self.pending.queue_order.use_fell += 1
                 self._rivals.forget()

@@ -146,10 +146,15 @@ class Shortfall(NamedTuple):
             format_amount(self.resource, int(each))
             for each in (self.limit, self.taken, self.wanted)
         )
-        return (
-            f"queue {self.queue.name} is short of {self.resource}: its {self.rule} is {limit}, "
-            f"{taken} is taken and the job needs {wanted}"
-        )
+        if self.of_cluster:
+            cause, taken = "the cluster is short of", f"{taken} is in use or promised"
+        else:
+            cause = (
+                f"queue {self.queue.name} would exceed its {'share' if self.soft else 'quota'} of"
+            )
+            taken = f"{taken} is taken"
+        numbers = f"its {self.rule} is {limit}, {taken} and the job needs {wanted}"
+        return f"{cause} {self.resource}: {numbers}"
 
 
 class Quota(ABC):

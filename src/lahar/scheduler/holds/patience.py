@@ -23,7 +23,7 @@ class Patience:
 
     def __init__(self, span: float) -> None:
         self._span = span
-        self._records: dict[Job, _Record] = {}
+        self.records: dict[Job, _Record] = {}
 
     def watch(self, hold: Hold, now: float) -> None:
         """Set the time at which a hold that was planned, or has made progress, will lapse."""
@@ -32,28 +32,28 @@ class Patience:
             for task, (_, end) in hold.awaited.items()
             if end == FOREVER and task.state is State.PLACED
         }
-        record, hold.lapses = self._records.get(hold.job), FOREVER
+        record, hold.lapses = self.records.get(hold.job), FOREVER
         if not awaited:
             return
         if record is None or record.since < hold.job.placed_at:
-            record = self._records[hold.job] = _Record(self._span, now)
+            record = self.records[hold.job] = _Record(self._span, now)
         if not record.awaited:
             record.since = now
         record.awaited, hold.lapses = awaited, record.since + record.span
 
     def lapse(self, job: Job) -> None:
-        record = self._records[job]
+        record = self.records[job]
         record.given_up |= record.awaited
         record.awaited, record.span = set(), 2 * record.span
 
     def given_up(self, job: Job) -> Collection[Task]:
         """The running pods that the job no longer waits for."""
-        return self._records[job].given_up if job in self._records else ()
+        return self.records[job].given_up if job in self.records else ()
 
     def note_freed(self, freed: list[Freed], now: float) -> bool:
         """Returns whether some job had given up on one of these pods."""
         tasks, outlasted = {each.task for each in freed}, False
-        for record in self._records.values():
+        for record in self.records.values():
             if not record.awaited.isdisjoint(tasks):
                 record.awaited, record.since = record.awaited - tasks, now
             if not record.given_up.isdisjoint(tasks):
@@ -61,4 +61,4 @@ class Patience:
         return outlasted
 
     def forget(self, job: Job) -> None:
-        self._records.pop(job, None)
+        self.records.pop(job, None)

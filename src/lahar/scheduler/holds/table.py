@@ -6,7 +6,7 @@ a change could move it. It counts in the cluster's state only inside `Transactio
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from weakref import WeakSet
 
@@ -45,12 +45,13 @@ class Holds:
         self._session = session
         self._pending = pending
         self._planner = HoldPlanner(session, nominations)
+        self.patience = self._planner.patience
         self.ranks: dict[Job, Rank] = {}
         self._ranked: list[tuple[Rank, Job]] = []
         self.plans: dict[Job, Hold] = {}
         self._infeasible: set[EquivalenceClass | Job] = set()
         """Those that would not fit even when all batch work has ended."""
-        self._overtaken: WeakSet[Job] = WeakSet()
+        self.overtaken: WeakSet[Job] = WeakSet()
         self._standing: list[Hold] = []
         """The holds of the first `_scanned` of the ranked jobs, in order."""
         self._scanned = 0
@@ -78,6 +79,12 @@ class Holds:
                 self._rescan()
             insort(self._ranked, (rank, job))
 
+    def adopt(self, hold: Hold) -> None:
+        """Take over a hold that another scheduler planned, for a job that has been added."""
+        hold.update_claims(self._session.cluster)
+        self.plans[hold.job] = hold
+        self._rescan()
+
     def remove(self, job: Job) -> None:
         if job in self.ranks:
             index = bisect_left(self._ranked, (self.ranks.pop(job),))
@@ -91,10 +98,7 @@ class Holds:
     def forget(self, job: Job) -> None:
         """The job waits no more."""
         self.remove(job)
-        self._planner.patience.forget(job)
-
-    def in_order(self) -> Iterator[Job]:
-        return (job for _, job in self._ranked)
+        self.patience.forget(job)
 
     def against(
         self, demand: Demand, now: float, *, over_share: bool, planning: bool = True
@@ -129,6 +133,15 @@ class Holds:
                 (should if within_share else must).append(hold)
         return must, should
 
+    def binding(self, demand: Demand, now: float) -> list[Hold]:
+        """The planned holds that keep nodes or quota from a waiting job. Changes nothing."""
+        urgent = self._pending.places[demand.job][0].urgent
+        shortfall = self._session.policy.shortfall(demand.queue, demand.amounts)
+        over_share = not urgent and shortfall is not None and shortfall.soft
+        must, _ = self.against(demand, now, over_share=over_share, planning=False)
+        pool = self._session.pool(demand)
+        return [h for h in must if h.nodes & pool or (h.quota and h.queue is demand.queue)]
+
     def share_is_held(self, demand: Demand, holds: Iterable[Hold]) -> bool:
         """Return True if `demand` would use fair share that a holder in its own queue needs.
 
@@ -137,7 +150,7 @@ class Holds:
         """
         queue, within_share = demand.queue, self._session.policy.within_share
         for hold in holds:
-            if hold.job in self._overtaken and hold.queue is queue:
+            if hold.job in self.overtaken and hold.queue is queue:
                 wanted = hold.demand.amounts
                 alone = {name: n - queue.usage(name) for name, n in wanted.items()}
                 both = {
@@ -149,7 +162,7 @@ class Holds:
     def note_overtaken(self, holds: Iterable[Hold]) -> None:
         """Another queue, being within its share, has taken the room of these holds."""
         for hold in holds:
-            self._overtaken.add(hold.job)
+            self.overtaken.add(hold.job)
 
     def note_placed(self, rows: set[int], queue: Queue | None, heeded: Sequence[Hold] = ()) -> None:
         """Holds that were not `heeded` must be planned again if their room was taken."""
@@ -175,7 +188,7 @@ class Holds:
         for row in {each.row for each in freed}:
             # A change of expected end alone must outdate what is cached about the node too.
             self._session.cluster.nodes.touch(row)
-        outlasted = self._planner.patience.note_freed(freed, now)
+        outlasted = self.patience.note_freed(freed, now)
         if self._infeasible and (outlasted or any(each.is_service for each in freed)):
             self._infeasible.clear()
             self._rescan()
@@ -198,7 +211,7 @@ class Holds:
         """Plan the holds of the jobs that outrank `rank`, or of all."""
         for hold in [hold for hold in self.plans.values() if hold.expires <= now]:
             if hold.lapses <= now:
-                self._planner.patience.lapse(hold.job)
+                self.patience.lapse(hold.job)
             self._drop(hold)
         while self._scanned < len(self._ranked) and len(self._standing) < MOST_HOLDS:
             next_rank, job = self._ranked[self._scanned]
@@ -224,7 +237,7 @@ class Holds:
                 self.plans[job] = hold
                 self._standing.append(hold)
                 return
-        self._infeasible.add(job if self._planner.patience.given_up(job) else equivalents)
+        self._infeasible.add(job if self.patience.given_up(job) else equivalents)
 
     def _plan(self, demand: Demand, now: float) -> Hold | None:
         hold = self._planner.plan(demand, self._competing(self._standing, demand), now)

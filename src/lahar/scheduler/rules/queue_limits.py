@@ -79,11 +79,10 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
                     else queue.backlog.get(name, 0)
                 )
                 if ahead + wanted > total.get(name, 0):
-                    rule = "limit, the cluster's size,"
                     size = total.get(name, 0)
-                    shortfall = Shortfall(queue, name, size, ahead, wanted, rule, of_cluster=True)
+                    shortfall = Shortfall(queue, name, size, ahead, wanted, "size", of_cluster=True)
         if shortfall:
-            reason = f"queue resource quota insufficient: {shortfall}"
+            reason = str(shortfall)
             name, of_cluster = shortfall.resource, shortfall.of_cluster
             return Vote(False, reason, for_nodes=of_cluster, resource=name, shortfall=shortfall)
         return Vote(admit=True)
@@ -151,8 +150,9 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
             if after and beyond_own_guarantee and taken(level, name) + wanted + after > limit:
                 owed = sorted(level.children, key=lambda each: -unused(each, wanted))
                 others = " and others" if len(owed) > 1 and unused(owed[1], wanted) else ""
-                rule = f"limit, less what is guaranteed to queue {owed[0].name}{others},"
                 left, of_cluster = max(limit - after, 0), limit != level.capability.get(name)
+                whole = "size" if of_cluster else "capability"
+                rule = f"{whole}, less what is guaranteed to queue {owed[0].name}{others},"
                 return Shortfall(
                     level, name, left, taken(level, name), wanted, rule, of_cluster=of_cluster
                 )

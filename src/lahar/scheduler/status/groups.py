@@ -14,11 +14,16 @@ from lahar.cluster.intake.objects import PODS_GONE
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import State, Task
 from lahar.cluster.state import Cluster
+from lahar.scheduler.framework.meter import Meter
 from lahar.scheduler.status.outbox import Outbox, Retried
 from lahar.scheduler.status.queues import QueueStatus
 
 LONGEST_MESSAGE = 1000
-_JOBS_PER_STEP = 100
+JOBS_PER_STEP = 100
+QUEUES_PER_STEP = 200
+WRITES_PER_STEP = 400
+WORK_PER_STEP = 5_000
+"""In the units of `Meter.work`. No further job's reason is worked out beyond it."""
 _FREE_REWRITES = 3
 _LONGEST_PAUSE = 300.0
 _REMEMBERED_FAULTS = 10_000
@@ -26,6 +31,7 @@ _SCHEDULED = "tasks in gang are ready to be scheduled"
 
 
 def phase_of(job: Job) -> str:
+    """The phase that its PodGroup should have now."""
     finished = job.states[State.SUCCEEDED] + job.states[State.FAILED]
     enough = job.bound >= max(job.spec.min_member, 1)
     began = job.phase in ("Running", "Unknown") or (enough and job.bound == len(job.tasks))
@@ -45,28 +51,36 @@ def phase_of(job: Job) -> str:
     return "Pending"
 
 
-class Story(NamedTuple):
-    """Why a job waits."""
+class WaitStatus(NamedTuple):
+    """Why a job waits, for its conditions and Events."""
 
     summary: object
     """Equal for as long as the cause is."""
-    tell: Callable[[], tuple[str, bool]]
-    """The message, and whether more nodes would help."""
+    describe: Callable[[], tuple[str, bool]]
+    """Works out the message, and whether more nodes would help."""
+    estimate: str = ""
+    """A sentence with the estimated start. Only the PodGroup's condition has it, as Events and
+    the conditions of pods are not kept up to date."""
 
 
 @dataclass(slots=True)
 class _Wait:
-    """A job's wait, as it was last told."""
+    """Why a job waits, as last written."""
 
     summary: object
     message: str
     pod_reason: str
+    since: float
+    estimate: str = ""
+    has_event: bool = False
     pods_version: int = -1
-    """The job's version when its pods were last told."""
+    """The job's version when all of its pods last had their condition."""
 
 
 @dataclass(slots=True)
-class _Told:
+class _Written:
+    """What was last written for one job."""
+
     uid: str
     counts: Manifest | None = None
     version: str = ""
@@ -79,99 +93,120 @@ class _Told:
 
 
 class Reporter:
-    def __init__(self, cluster: Cluster, timers: Timers, *, write_status: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, timers: Timers, meter: Meter, *, write_status: bool
+    ) -> None:
         self._cluster = cluster
         self._timers = timers
+        self._meter = meter
         self._write_status = write_status
         self._outbox = Outbox(timers)
         self._queues = QueueStatus(cluster.queues)
         self._changed: dict[Job, None] = {}
         self._admitted: dict[Job, None] = {}
-        self._told: dict[Job, _Told] = {}
+        self._written: dict[Job, _Written] = {}
         self._faults: dict[tuple[Ref, str], None] = {}
         self._writes: list[Write] = []
 
     @property
     def behind(self) -> bool:
-        return bool(self._changed)
+        """Whether something is left for the next step."""
+        return bool(self._changed or (self._write_status and self._cluster.queues.touched))
 
     def note(self, job: Job) -> None:
+        """The job has changed, so its status may have to."""
         self._changed[job] = None
         if job.phase == "Inqueue" and job.group and job.group.status.phase != "Inqueue":
             self._admitted[job] = None
 
     def note_cause(self, jobs: list[Job]) -> None:
-        """These jobs now wait for another reason."""
+        """These jobs now wait for another reason, or have another estimated start."""
         if self._write_status:
             self._changed.update(dict.fromkeys(jobs))
 
     def forget(self, job: Job) -> None:
-        for counter in (self._changed, self._admitted, self._told):
-            counter.pop(job, None)
+        for jobs in (self._changed, self._admitted, self._written):
+            jobs.pop(job, None)
         self._timers.cancel(("status", job))
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         self._outbox.settle(write, refusal, now)
 
-    def report(self, story_of: Callable[[Job], Story | None], now: float) -> list[Write]:
-        for job in self._due():
-            # A group with no uid is only assumed so far.
-            if job.group and job.group.metadata.uid:
-                told = self._told.get(job)
-                if told is None or told.uid != job.uid:
-                    told = self._told[job] = _Told(job.uid)
-                if self._write_status:
-                    self._follow_wait(job, told, story_of(job), now)
-                self._report_group(job, job.group, told, now)
+    def report(self, status_of: Callable[[Job], WaitStatus | None], now: float) -> list[Write]:
+        """One step's writes. Admissions all go at once, as pods wait for them; the rest is bounded
+        in jobs, work and writes, and what is left makes `behind` true."""
+        most_work = self._meter.work + WORK_PER_STEP
+        admitted, self._admitted = self._admitted, {}
+        for job in admitted | dict.fromkeys(islice(self._changed, JOBS_PER_STEP)):
+            if len(self._writes) < WRITES_PER_STEP and self._meter.work < most_work:
+                self._changed.pop(job, None)
+                self._report_job(job, status_of, now)
+            elif job in admitted:
+                self._report_job(job, None, now)
+        if not self._changed:
+            self._changed = {}  # an emptied dict stays slow to iterate
         if self._write_status:
-            self._writes += map(self._outbox.send, self._queues.writes())
+            self._writes += map(self._outbox.send, self._queues.writes(QUEUES_PER_STEP))
         if self._cluster.changes.faults:
             self._report_faults()
         writes, self._writes = self._writes, []
         return writes
 
-    def _due(self) -> list[Job]:
-        """Admissions at once, as pods wait for them; of the rest, only a slice in each step."""
-        due = list(self._admitted | dict.fromkeys(islice(self._changed, _JOBS_PER_STEP)))
-        self._admitted = {}
-        for job in due:
-            self._changed.pop(job, None)
-        if not self._changed:
-            self._changed = {}  # an emptied dict stays slow to iterate
-        return due
+    def _report_job(
+        self, job: Job, status_of: Callable[[Job], WaitStatus | None] | None, now: float
+    ) -> None:
+        # A group with no uid is only assumed so far.
+        if job.group and job.group.metadata.uid:
+            written = self._written.get(job)
+            if written is None or written.uid != job.uid:
+                written = self._written[job] = _Written(job.uid)
+            if self._write_status and status_of:
+                self._update_wait(job, written, status_of(job), now)
+            self._report_group(job, job.group, written, now)
 
-    def _follow_wait(self, job: Job, told: _Told, story: Story | None, now: float) -> None:
-        if story is None:
-            told.wait = None
+    def _update_wait(
+        self, job: Job, written: _Written, status: WaitStatus | None, now: float
+    ) -> None:
+        if status is None:
+            written.wait = None
             if not job.pending:
-                told.pods, told.rewrites, told.quiet_until = {}, 0, 0.0
+                written.pods, written.rewrites, written.quiet_until = {}, 0, 0.0
             return
-        if told.wait is None or told.wait.summary != story.summary:
-            if now < told.quiet_until:
-                self._timers.set(("status", job), told.quiet_until, partial(self.note, job))
+        if written.wait is None or written.wait.summary != status.summary:
+            if now < written.quiet_until:
+                self._timers.set(("status", job), written.quiet_until, partial(self.note, job))
+                if written.wait:
+                    written.wait.estimate = status.estimate
                 return
             # A cause that keeps changing is rewritten ever more rarely.
-            told.rewrites += 1
-            if told.rewrites > _FREE_REWRITES:
-                told.quiet_until = now + min(2.0 ** min(told.rewrites, 16), _LONGEST_PAUSE)
-            message, short_of_nodes = story.tell()
+            written.rewrites += 1
+            if written.rewrites > _FREE_REWRITES:
+                written.quiet_until = now + min(2.0 ** min(written.rewrites, 16), _LONGEST_PAUSE)
+            message, short_of_nodes = status.describe()
             # A cluster autoscaler buys nodes for the reason Unschedulable alone.
             reason = "Unschedulable" if short_of_nodes else "Queued"
-            told.wait = _Wait(story.summary, message[:LONGEST_MESSAGE], reason)
-        if told.wait.pods_version != job.version:
-            told.wait.pods_version = job.version
-            self._tell_pods(job, told, told.wait, now)
+            written.wait = _Wait(status.summary, message[:LONGEST_MESSAGE], reason, now)
+        written.wait.estimate = status.estimate
+        if written.wait.pods_version != job.version:
+            if self._report_pods(job, written, written.wait, now):
+                written.wait.pods_version = job.version
+            else:
+                self._changed[job] = None
 
-    def _tell_pods(self, job: Job, told: _Told, wait: _Wait, now: float) -> None:
-        """A pod is told once for each reason; new numbers are not worth thousands of writes."""
-        before, told.pods = told.pods, {}
+    def _report_pods(self, job: Job, written: _Written, wait: _Wait, now: float) -> bool:
+        """Give its pending pods their condition, and return whether the step had room for all.
+
+        A pod's is written once for each reason: new numbers are not worth thousands of writes.
+        """
+        tasks = [t for each, alike in job.pending.items() if not each.is_placeholder for t in alike]
+        written.pods = {task: written.pods[task] for task in tasks if task in written.pods}
         condition = _condition("PodScheduled", "False", wait.pod_reason, wait.message, now)
-        for task in (
-            t for kind, tasks in job.pending.items() if not kind.is_placeholder for t in tasks
-        ):
-            pod, told.pods[task] = task.pod, wait.pod_reason
+        for task in tasks:
+            pod = task.pod
             shown = pod.status.condition("PodScheduled")
-            if before.get(task, shown and shown.reason) != wait.pod_reason:
+            if written.pods.get(task, shown and shown.reason) != wait.pod_reason:
+                if len(self._writes) >= WRITES_PER_STEP:
+                    return False
                 # The version keeps this from landing after the pod's bind.
                 version = {"resourceVersion": pod.metadata.resource_version}
                 body = {"metadata": version, "status": {"conditions": [condition]}}
@@ -180,8 +215,10 @@ class Reporter:
                     self._outbox.send(Retried(patch, task, partial(self._redo_pod, job, task))),
                     Event(pod.ref, "Warning", "FailedScheduling", wait.message),
                 ]
+            written.pods[task] = wait.pod_reason
+        return True
 
-    def _report_group(self, job: Job, group: PodGroup, told: _Told, now: float) -> None:
+    def _report_group(self, job: Job, group: PodGroup, written: _Written, now: float) -> None:
         status: Manifest = {"phase": job.phase}
         shown: Manifest = {"phase": group.status.phase or ("" if self._write_status else "Pending")}
         condition = None
@@ -190,38 +227,46 @@ class Reporter:
             status |= {"running": job.running, "succeeded": succeeded, "failed": failed}
             shown = {name: getattr(group.status, name) for name in status}
         if job.pods_gone and job.phase == "Inqueue" and not (job.automatic or job.owner):
-            condition = _pods_gone(group, told, now)
+            condition = _pods_gone(group, written, now)
         elif self._write_status:
-            condition = self._new_condition(job, group, told, now)
+            condition = self._new_condition(job, group, written, now)
         # What was sent counts until the watch shows something newer.
-        lagging = job in self._outbox.in_flight or told.version == group.metadata.resource_version
-        known = told.counts if told.counts and lagging else shown
-        # While its binds are on their way, the next word on a group is that it runs.
+        lagging = (
+            job in self._outbox.in_flight or written.version == group.metadata.resource_version
+        )
+        known = written.counts if written.counts and lagging else shown
+        # While its binds are on their way, wait, and write that the group runs.
         binding = job.phase == "Inqueue" and job.ready and job.whole and not job.owner
         if condition is None and (status == known or binding):
             return
-        told.counts, told.version = status, group.metadata.resource_version
+        written.counts, written.version = status, group.metadata.resource_version
         body = {"status": status | {"conditions": [condition]} if condition else status}
         pods_wait = known["phase"] in ("", "Pending") and job.admitted and not job.ready
         patch = Patch(group.ref, body, status=True, trailing=not pods_wait)
         self._writes.append(self._outbox.send(Retried(patch, job, partial(self._redo_group, job))))
 
-    def _new_condition(self, job: Job, group: PodGroup, told: _Told, now: float) -> Manifest | None:
-        """The group's one condition, if the cause of its wait changed or the wait ended."""
+    def _new_condition(
+        self, job: Job, group: PodGroup, written: _Written, now: float
+    ) -> Manifest | None:
+        """The group's one condition, if its wait has ended or has a new cause or estimate."""
+        wait = written.wait
         if job.whole and job.phase in ("Running", "Completed"):
-            wanted, reason = ("Scheduled", ""), _SCHEDULED
-            event = Event(group.ref, "Normal", "Scheduled", "pod group is ready")
-        elif told.wait:
-            wanted, reason = ("Unschedulable", told.wait.message), "NotEnoughResources"
-            event = Event(group.ref, "Warning", "Unschedulable", told.wait.message)
+            wanted, reason, wait = ("Scheduled", ""), _SCHEDULED, None
+        elif wait:
+            message = wait.message[: LONGEST_MESSAGE - len(wait.estimate)] + wait.estimate
+            wanted, reason = ("Unschedulable", message), "NotEnoughResources"
         else:
             return None
         shown = [(each.type, each.message) for each in group.status.conditions[-1:]]
-        if wanted in ([told.condition] if told.condition else shown):
+        if wanted in ([written.condition] if written.condition else shown):
             return None
-        told.condition = wanted
-        self._writes.append(event)
-        return _condition(wanted[0], "True", reason, wanted[1], now)
+        written.condition = wanted
+        if wait is None:
+            self._writes.append(Event(group.ref, "Normal", "Scheduled", "pod group is ready"))
+        elif not wait.has_event:
+            wait.has_event = True
+            self._writes.append(Event(group.ref, "Warning", "Unschedulable", wait.message))
+        return _condition(wanted[0], "True", reason, wanted[1], wait.since if wait else now)
 
     def _report_faults(self) -> None:
         faults, self._cluster.changes.faults = self._cluster.changes.faults, []
@@ -233,24 +278,24 @@ class Reporter:
                     del self._faults[next(iter(self._faults))]
 
     def _redo_group(self, job: Job) -> None:
-        if told := self._told.get(job):
-            told.counts = told.condition = None
+        if written := self._written.get(job):
+            written.counts = written.condition = None
             self.note(job)
 
     def _redo_pod(self, job: Job, task: Task) -> None:
-        told = self._told.get(job)
-        if told and told.pods.pop(task, None) and told.wait:
-            told.wait.pods_version = -1
+        written = self._written.get(job)
+        if written and written.pods.pop(task, None) and written.wait:
+            written.wait.pods_version = -1
             self.note(job)
 
 
-def _pods_gone(group: PodGroup, told: _Told, now: float) -> Manifest | None:
+def _pods_gone(group: PodGroup, written: _Written, now: float) -> Manifest | None:
     """The condition from which a restarted scheduler knows to charge the group nothing."""
     wanted = ("Unschedulable", "Its pods are gone. It is charged nothing until it has a pod again.")
     shown = any(each.reason == PODS_GONE for each in group.status.conditions)
-    if told.condition == wanted or (told.condition is None and shown):
+    if written.condition == wanted or (written.condition is None and shown):
         return None
-    told.condition = wanted
+    written.condition = wanted
     return _condition(wanted[0], "True", PODS_GONE, wanted[1], now)
 
 

@@ -15,8 +15,10 @@ class QueueStatus:
         self._sent: dict[Queue, tuple[str, dict[str, Quantity]]] = {}
         """The object's uid, and what it was last sent."""
 
-    def writes(self) -> Iterator[Retried]:
-        touched, self._queues.touched = self._queues.touched, {}
+    def writes(self, most: int) -> Iterator[Retried]:
+        """For at most so many of the queues whose use has changed, and for their ancestors."""
+        touched = list(self._queues.touched)
+        touched, self._queues.touched = touched[:most], dict.fromkeys(touched[most:])
         for queue in dict.fromkeys(each for leaf in touched for each in leaf.path):
             source = queue.object
             if source is None:

@@ -1,84 +1,121 @@
-"""When waiting jobs will start, if every pod runs for its whole time limit."""
+"""Keeps each waiting job's estimated start, and decides when to work the estimates out again."""
 
-from collections.abc import Callable
-from itertools import islice
+import logging
+from collections.abc import Callable, Iterator
 
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.cycle.loop import Cycle
-from lahar.scheduler.holds.expected_ends import ExpectedEnds, play_out, start_nominated
+from lahar.scheduler.views.carry_over import CarryOver
+from lahar.scheduler.views.forward_run import Engine, ForwardRun
+from lahar.scheduler.views.snapshot import snapshot
 
-_MOST_PODS = 2048
-
-
-def foreseeable(cycle: Cycle, depth: int) -> list[Job]:
-    """The head of the line, as far as a forecast goes: each job costs a search for room."""
-    cluster, jobs, pods = cycle.session.cluster, [], 0
-    for job in islice(cycle.holds.in_order(), depth if cluster.timed or cluster.leaving else 0):
-        jobs.append(job)
-        pods += job.spec.min_member
-        if pods > _MOST_PODS:
-            break
-    return jobs
-
-
-def expected_starts(
-    cycle: Cycle, jobs: list[Job], now: float, has_time: Callable[[], bool] = lambda: True
-) -> dict[Job, float]:
-    """Each job in turn takes the room that comes free first, and then runs for its own limit.
-
-    A job gets no estimate if it waits for a pod with no limit, or for anything but pods' ends.
-    """
-    session, starts = cycle.session, {}
-    ends = ExpectedEnds(session.cluster)
-    ends.advance(now)
-    # What an earlier job leaves over, on a node or in a queue, is free only from that job's start.
-    free_from: dict[int | Queue, float] = {}
-    with session.txn.dry_run():
-        start_nominated(session, cycle.nominations, now)
-        for job in jobs:
-            if not has_time():
-                break
-            if job in cycle.nominations.by_job:
-                continue
-            plans = (session.find_room(demand, ends) for demand in session.demands(job))
-            plan = next(filter(None, plans), None)
-            if plan is None:
-                continue
-            freed: set[int | Queue] = {task.row for task in plan.victims}
-            freed.update(queue for task in plan.victims for queue in _limits(task.job))
-            used: list[int | Queue] = [
-                *freed,
-                *_limits(job),
-                *(assignment.row for assignment in plan.assignments),
-            ]
-            start = max(ends.start(plan), *(free_from.get(place, now) for place in used))
-            free_from |= dict.fromkeys(freed, start)
-            play_out(session, plan.victims, plan.assignments, start)
-            if now < start < FOREVER:
-                starts[job] = start
-    return starts
+DEPTH = 100
+"""How many jobs get an estimate: those that will start first."""
+WORK_PER_STEP = 500
+"""In the units of `Meter.work`. Beyond it, a run goes on in the next step."""
+SHORTEST_PAUSE = 10.0
+_PAUSE_PER_WORK = 0.005
+"""Seconds between runs for each unit of work in the last, so that they take little of a core."""
+_PAUSE_PER_CHANGE = 0.3
+"""And for each estimate that changed, as that is a write to the API server."""
+_log = logging.getLogger(__name__)
 
 
-def may_be_overtaken(cycle: Cycle, job: Job, now: float) -> bool:
-    """Whether jobs that are waiting already could go in another order than the forecast's."""
-    own = cycle.pending.places[job][0]
-    others = (
-        equivalents for equivalents in cycle.pending.classes.values() if equivalents is not own
-    )
-    if job is not next(cycle.holds.in_order()):
-        return any(equivalents.feasible is not False for equivalents in others)
-    policy = cycle.session.policy
-    overdue = job.created + policy.waiting_time(job) <= now
-    return any(
-        (equivalents.queue is not job.queue and bool(policy.shares))
-        or equivalents.jobs[0].priority > job.priority
-        or (equivalents.jobs[0].priority == job.priority and not overdue)
-        for equivalents in others
-        if equivalents.feasible is not False
-    )
+class Forecast:
+    """The only source of estimated starts. They come from the last `ForwardRun` that ended."""
 
+    def __init__(
+        self, cycle: Cycle, new_engine: Callable[[], Engine], changed: Callable[[list[Job]], None]
+    ) -> None:
+        """`changed` is called with the jobs whose estimates a run has changed."""
+        self._cycle = cycle
+        self._new_engine = new_engine
+        self._changed = changed
+        self._starts: dict[Job, float] = {}
+        self._first_start = FOREVER
+        self._seen: tuple[int, int] | None = None
+        """The scheduler's revision when the last run began."""
+        self._cut_at: int | None = None
+        """The depth of the last run, if that is what ended it."""
+        self._not_before = -FOREVER
+        self._running: Iterator[int] | None = None
 
-def _limits(job: Job | None) -> list[Queue]:
-    return [queue for queue in job.queue.path if queue.capability] if job and job.queue else []
+    def start_of(self, job: Job, now: float) -> float | None:
+        start = self._starts.get(job, now)
+        return start if start > now and not self._cycle.session.policy.started(job) else None
+
+    def advance(self, now: float) -> float:
+        """Do one step's worth of a run, if one is due. Returns when to call again."""
+        if self._running is None:
+            due = max(now if self._seen != self._revision else self._first_start, self._not_before)
+            if not (self._starts or self._can_tell):
+                return FOREVER
+            if due > now:
+                return due
+            self._running = self._run(now, DEPTH)
+        work = 0
+        for more in self._running:
+            if (work := work + more) >= WORK_PER_STEP:
+                return now
+        self._running = None
+        return self.advance(now)
+
+    def bring_up_to_date(self, now: float, depth: int = DEPTH) -> None:
+        """Make a whole run at once, unless the last one still stands."""
+        too_shallow = self._cut_at is not None and self._cut_at < depth
+        if self._running or too_shallow or self._seen != self._revision or self._first_start <= now:
+            self._running = None
+            for _ in self._run(now, depth):
+                pass
+
+    @property
+    def _revision(self) -> tuple[int, int]:
+        return self._cycle.revision, len(self._cycle.pending.places)
+
+    @property
+    def _can_tell(self) -> bool:
+        """Whether a job waits, and the end of some pod may be known."""
+        cluster = self._cycle.session.cluster
+        return bool(self._cycle.pending.places and (cluster.timed or cluster.leaving))
+
+    def _run(self, now: float, depth: int) -> Iterator[int]:
+        """Yields the work of each slice, and at its end replaces the estimates."""
+        cycle, self._seen, self._cut_at = self._cycle, self._revision, None
+        waiting = self._waiting() if self._can_tell else {}
+        starts: dict[Job, float] = {}
+        work = 0
+        if waiting:
+            try:
+                engine = self._new_engine()
+                batches = snapshot(cycle.session.cluster, cycle.nominations.by_job, engine.watches)
+                run = ForwardRun(engine, now, set(waiting), depth)
+                for _ in run.slices(batches, CarryOver(cycle)):
+                    more, work = run.work - work, run.work
+                    yield more
+                starts = {waiting[key]: start for key, start in run.starts.items()}
+                self._cut_at = depth if run.cut_short else None
+            except Exception:
+                # An estimate is not worth stopping the scheduler for.
+                if cycle.strict:
+                    raise
+                _log.exception("Estimating start times failed")
+        before, self._starts = self._starts, starts
+        changed = [job for job in before | starts if before.get(job) != starts.get(job)]
+        self._changed([job for job in changed if job in cycle.pending.places])
+        self._first_start = min(starts.values(), default=FOREVER)
+        if waiting:
+            pause = work * _PAUSE_PER_WORK + len(changed) * _PAUSE_PER_CHANGE
+            self._not_before = now + max(pause, SHORTEST_PAUSE)
+
+    def _waiting(self) -> dict[str, Job]:
+        """By key, the jobs that have yet to start. It is empty if all will start at once."""
+        cycle = self._cycle
+        started, nominated = cycle.session.policy.started, cycle.nominations.by_job
+        jobs = {
+            job.key: job
+            for job, (equivalents, _) in cycle.pending.places.items()
+            if equivalents.feasible is not False and not started(job)
+        }
+        at_once = not cycle.session.cluster.leaving and all(j in nominated for j in jobs.values())
+        return {} if at_once else jobs

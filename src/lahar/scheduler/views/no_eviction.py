@@ -12,21 +12,21 @@ _REASONS_NAMED = 4
 
 
 def why_not_evict(
-    session: Session, actions: Sequence[VictimRules], demand: Demand, now: float, *, census: bool
+    session: Session, actions: Sequence[VictimRules], demand: Demand, now: float, *, by_pod: bool
 ) -> list[str]:
-    """A line for each evicting action. Only a `census` looks at the running pods, one by one."""
+    """A line for each evicting action. With `by_pod`, it counts why running pods must stay."""
     if not actions:
         return ["neither preempt nor reclaim is among the actions"]
     lines = []
     for rules in actions:
         reason = rules.bars_claimant(demand) or rules.beyond_share(demand)
-        if not reason and census:
-            reason = _census(session, rules, demand, now)
+        if not reason and by_pod:
+            reason = _why_pods_stay(session, rules, demand, now)
         lines.append(f"{rules.action}: {reason or 'the pods that may go would not make room'}")
     return lines
 
 
-def _census(session: Session, rules: VictimRules, demand: Demand, now: float) -> str:
+def _why_pods_stay(session: Session, rules: VictimRules, demand: Demand, now: float) -> str:
     victims = Victims(session.cluster, rules, demand, now)
     victims.breaking = rules.may_break
     spared = victims.spared
@@ -44,12 +44,13 @@ def _census(session: Session, rules: VictimRules, demand: Demand, now: float) ->
                 session.txn.remove(each)
         shortfall = session.policy.shortfall(demand.queue, demand.amounts)
         enough = not (shortfall and not shortfall.soft) and session.placer.place(demand)
+    session.meter.work += len(session.cluster.tasks)
     parts = [
         f"{pods(count)} {'stays' if count == 1 else 'stay'} because {why}"
         for why, count in (+spared).most_common(_REASONS_NAMED)
     ]
     if taken and enough:
-        parts.insert(0, "the room that evicting would free is not this job's to take")
+        parts.insert(0, "evicting would make room, but that room would go to other jobs")
     elif taken:
         parts.insert(0, f"evicting the {pods(len(taken))} that may go would not be enough")
     nobody = "other queues run no pods" if rules.reclaim else "its queue runs no other pods"

@@ -1,4 +1,4 @@
-"""The nodes counted by what keeps a pod off them."""
+"""Counts the nodes by the reasons for which the filters reject a pod."""
 
 from collections import Counter
 
@@ -55,8 +55,9 @@ def count_nodes(session: Session, task: Task) -> NodeCounts:
     return NodeCounts(_count(left), totals[busy], totals[never], reasons[busy], reasons[never])
 
 
-def strand(session: Session, demand: Demand) -> tuple[int, NodeCounts | None]:
-    """How many members fit, and the nodes as the first that does not finds them."""
+def place_until_stuck(session: Session, demand: Demand) -> tuple[int, NodeCounts | None]:
+    """Place the gang's pods in a dry run, ignoring network topology. Returns how many fit, and
+    the nodes counted for the first pod that does not, if there is one."""
     placed = 0
     with session.txn.dry_run():
         for pod_set in session.placer.hardest_first(demand.pod_sets):

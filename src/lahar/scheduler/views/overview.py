@@ -16,7 +16,7 @@ from lahar.cluster.state import Cluster
 from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.views.diagnosis import Diagnoses
-from lahar.scheduler.views.forecast import expected_starts, foreseeable, may_be_overtaken
+from lahar.scheduler.views.forecast import Forecast
 from lahar.scheduler.views.occupancy import Occupancy, occupancy
 
 MOST_QUEUES = 200
@@ -47,7 +47,7 @@ class WaitingRow(NamedTuple):
     reason: str | None
     """None if there was no time to work it out."""
     start: float | None
-    may_be_overtaken: bool
+    """Its estimated start."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ class Overview(NamedTuple):
 
 
 class Evictions:
-    """The latest that this process made, newest first."""
+    """The latest evictions that this process made, newest first."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -95,9 +95,9 @@ class Evictions:
 
 
 def overview(
-    cycle: Cycle, evictions: Evictions, now: float, has_time: Callable[[], bool]
+    cycle: Cycle, forecast: Forecast, evictions: Evictions, now: float, has_time: Callable[[], bool]
 ) -> Overview:
-    """Reasons, and then estimates, are costly, so they are worked out only while `has_time`."""
+    """Reasons are costly, so they are worked out only while `has_time`."""
     cluster = cycle.session.cluster
     nodes = occupancy(cluster, cycle.session.policy)
     waiting: Counter[Queue] = Counter()
@@ -108,7 +108,7 @@ def overview(
         now,
         list(islice(_queues(cycle, waiting, nodes.gpus), MOST_QUEUES)),
         len(cluster.queues.by_name),
-        list(_waiting(cycle, now, has_time)),
+        list(_waiting(cycle, forecast, now, has_time)),
         len(cycle.pending.places),
         nodes,
         list(evictions.recent),
@@ -146,26 +146,25 @@ def _queues(cycle: Cycle, waiting: Counter[Queue], gpus: bool) -> Iterator[Queue
         )
 
 
-def _waiting(cycle: Cycle, now: float, has_time: Callable[[], bool]) -> Iterator[WaitingRow]:
-    line, diagnoses = _first_in_line(cycle), Diagnoses(cycle, now, depth=0)
-    reasons = {job: diagnoses.of(job) for job, _ in line if has_time()}
-    starts = expected_starts(cycle, foreseeable(cycle, MOST_WAITING), now, has_time)
-    for job, equivalents in line:
-        diagnosis = reasons.get(job)
+def _waiting(
+    cycle: Cycle, forecast: Forecast, now: float, has_time: Callable[[], bool]
+) -> Iterator[WaitingRow]:
+    diagnoses = Diagnoses(cycle, forecast, now)
+    for job, equivalents in _first_pending(cycle):
+        diagnosis = diagnoses.of(job) if has_time() else None
         yield WaitingRow(
             job=job.name,
             queue=equivalents.queue.name,
             priority=job.priority,
             since=job.created,
             cause=equivalents.reason.cause.value if equivalents.reason else "new",
-            reason=diagnosis.message if diagnosis else None,
-            start=starts.get(job),
-            may_be_overtaken=job in starts and may_be_overtaken(cycle, job, now),
+            reason=diagnosis.reason if diagnosis else None,
+            start=forecast.start_of(job, now),
         )
 
 
-def _first_in_line(cycle: Cycle) -> list[tuple[Job, EquivalenceClass]]:
-    """In the order of their turns, were none of them to start."""
+def _first_pending(cycle: Cycle) -> list[tuple[Job, EquivalenceClass]]:
+    """The head of the pending queue: jobs in the order of their attempts, if none started."""
     classes, policy = cycle.pending.classes.values(), cycle.session.policy
     queue_keys = {
         queue: policy.queue_key(queue) for queue in {equivalents.queue for equivalents in classes}

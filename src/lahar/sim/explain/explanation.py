@@ -14,18 +14,19 @@ from lahar.api.meta import Object, timestamp
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import FOREVER, NOWHERE, State
-from lahar.scheduler.views.diagnosis import Diagnoses, Diagnosis
+from lahar.cluster.model.task import NOWHERE, State
+from lahar.scheduler.views.diagnosis import Diagnosis
 from lahar.scheduler.views.node_counts import NodeCounts
-from lahar.sim.explain.dry_run import DryRun, Stage
+from lahar.scheduler.views.node_verdicts import NodeVerdict
+from lahar.sim.explain.dry_run import DryRun, DryRunOptions
 from lahar.sim.explain.remedies import Remedy, find_remedies
-from lahar.sim.explain.verdicts import NodeVerdict, is_pending, judge_pods
+from lahar.sim.explain.verdicts import is_pending, judge_pods
 from lahar.sim.inputs.files import Input, Inputs, Setting
 from lahar.sim.inputs.warnings import input_warnings
 from lahar.sim.simulation import initial_state
 
-_INSTANTS_PLAYED = 500
-_JOBS_FORECAST = 200
+ESTIMATE_DEPTH = 1000
+"""How many jobs get an estimated start. A command can afford more than a running scheduler."""
 
 
 class PodExplanation(msgspec.Struct):
@@ -65,17 +66,17 @@ def explain(
     namespace: str | None = None,
     scheduler_names: Sequence[str] = ("volcano",),
 ) -> Explanation:
-    """All about one Job, PodGroup or pod; without `name`, the short of all that waits."""
+    """Explain one Job, PodGroup or pod in full; without `name`, briefly all that wait."""
     objects, parsed, now, warnings = initial_state(inputs, config)
-    dry_run = DryRun(inputs.objects, Stage(parsed, now, scheduler_names))
-    cluster = dry_run.scheduler.cluster
+    dry_run = DryRun(inputs.objects, DryRunOptions(parsed, now, scheduler_names))
+    state = dry_run.state
     pods = [each for each in objects if isinstance(each, Pod) and is_pending(each)]
-    diagnoses = Diagnoses(dry_run.scheduler.cycle, now, depth=_JOBS_FORECAST)
     if name is None:
+        state.update_estimates(ESTIMATE_DEPTH)
         pods = [pod for pod in pods if namespace in (None, pod.metadata.namespace)]
         found = {
-            job.name: _explain(dry_run, job, diagnoses.of(job))
-            for job in cluster.jobs.values()
+            job.name: _explain(dry_run, job, state.diagnosis(job))
+            for job in state.jobs()
             if namespace in (None, job.key.partition("/")[0])
         }
         jobs = {key: each for key, each in found.items() if each.state in ("waiting", "starts")}
@@ -90,10 +91,7 @@ def explain(
         if job is None:
             jobs = {subject.key: JobExplanation("idle", _why_no_job(dry_run, subject))}
         else:
-            title, diagnosis = job.name, diagnoses.of(job, thorough=True)
-            jobs = {title: _explain(dry_run, job, diagnosis)}
-            if diagnosis and not dry_run.is_bound(job):
-                _look_ahead(dry_run, job, diagnosis, jobs[title])
+            jobs = {job.name: _explain_in_full(dry_run, job)}
     warnings += input_warnings(judged, [parsed], inputs.objects)
     verdicts = judge_pods(objects, parsed, now, pods)
     return Explanation({k: PodExplanation(v) for k, v in verdicts.items()}, jobs, warnings)
@@ -116,13 +114,13 @@ def _find(dry_run: DryRun, name: str, namespace: str | None) -> Object:
 
 
 def _job_of(dry_run: DryRun, subject: Object) -> Job | None:
-    cluster = dry_run.scheduler.cluster
+    state = dry_run.state
     if isinstance(subject, Pod):
-        task = cluster.tasks.get(subject.key)
+        task = state.task(subject.key)
         return task.job if task else None
     if isinstance(subject, PodGroup):
-        return cluster.jobs.get(subject.key)
-    return next((j for j in cluster.jobs.values() if j.owner and j.name == subject.key), None)
+        return state.job(subject.key)
+    return next((j for j in state.jobs() if j.owner and j.name == subject.key), None)
 
 
 def _pods_of(
@@ -162,20 +160,31 @@ def _why_no_job(dry_run: DryRun, subject: Object) -> str:
     if isinstance(subject, Pod):
         if subject.spec.node_name:
             return f"It is bound to {subject.spec.node_name}."
-        if subject.spec.scheduler_name not in dry_run.stage.scheduler_names:
+        if subject.spec.scheduler_name not in dry_run.options.scheduler_names:
             return f"It is left to the scheduler {subject.spec.scheduler_name}."
     phase = subject.status.state.phase if isinstance(subject, batch.Job) else ""
     return f"It is {phase}, and has no PodGroup." if phase else "It has no PodGroup."
 
 
+def _explain_in_full(dry_run: DryRun, job: Job) -> JobExplanation:
+    state = dry_run.state
+    waits = not state.has_started(job)
+    if waits:
+        state.update_estimates(ESTIMATE_DEPTH)
+    diagnosis = state.diagnosis(job, thorough=True)
+    result = _explain(dry_run, job, diagnosis)
+    if diagnosis and waits and not state.awaits_victims(job):
+        result.suggestions = find_remedies(dry_run, job, diagnosis)
+    return result
+
+
 def _explain(dry_run: DryRun, job: Job, diagnosis: Diagnosis | None) -> JobExplanation:
-    queue = job.queue.name if job.queue else None
+    state, queue = dry_run.state, job.queue.name if job.queue else None
     placed = job.placed()
     if diagnosis is None:
         if not placed:
             return JobExplanation("idle", "It has no pod that runs or waits.", queue)
-        nodes = dry_run.scheduler.cluster.nodes
-        names = sorted({nodes.names[task.row] for task in placed if task.row != NOWHERE})
+        names = sorted({state.node_name(task.row) for task in placed if task.row != NOWHERE})
         where = ", ".join(names[:5]) + (f" and {len(names) - 5} more nodes" if names[5:] else "")
         if any(task.planned for task in placed):
             return JobExplanation("starts", f"It can start now, on {where}.", queue)
@@ -183,7 +192,7 @@ def _explain(dry_run: DryRun, job: Job, diagnosis: Diagnosis | None) -> JobExpla
     limits = diagnosis.limits
     if placed:
         waiting = job.states[State.PENDING] + job.states[State.GATED]
-        limits = [f"of its pods, {len(placed)} have a node and {waiting} wait", *limits]
+        limits = [*limits, f"of its pods, {len(placed)} have a node and {waiting} wait"]
     if refusal := job.owner and dry_run.server.refusals.get(job.owner.metadata.uid):
         limits = [*limits, refusal]
     classes, named = dry_run.store.table(PriorityClass), job.spec.priority_class_name
@@ -202,23 +211,9 @@ def _explain(dry_run: DryRun, job: Job, diagnosis: Diagnosis | None) -> JobExpla
         diagnosis.holders,
         diagnosis.nodes,
         diagnosis.preemption,
-        evicts=dry_run.victims_of(job),
+        evicts=state.victims_of(job),
     )
-    _set_start(result, diagnosis.start, dry_run.stage.now)
+    if diagnosis.start is not None:
+        result.estimated_start = timestamp(round(diagnosis.start))
+        result.starts_in = diagnosis.start - state.now
     return result
-
-
-def _look_ahead(dry_run: DryRun, job: Job, diagnosis: Diagnosis, result: JobExplanation) -> None:
-    """Add the remedies, and an estimate by the engine itself. This uses the dry run up."""
-    if not dry_run.is_evicting(job):
-        result.suggestions = find_remedies(dry_run, job, diagnosis)
-    start = dry_run.play_until_bound(job, _INSTANTS_PLAYED)
-    if start is not None:
-        diagnosis.start, diagnosis.may_be_overtaken = start if start < FOREVER else None, False
-        result.summary = diagnosis.message
-        _set_start(result, diagnosis.start, dry_run.stage.now)
-
-
-def _set_start(result: JobExplanation, start: float | None, now: float) -> None:
-    result.estimated_start = None if start is None else timestamp(round(start))
-    result.starts_in = None if start is None else start - now

@@ -8,18 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from lahar.api import batch, keys, templates
-from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass, Taint
+from lahar.api.core import SYSTEM_PRIORITIES, Taint
 from lahar.api.duration import format_duration
 from lahar.api.meta import Manifest
 from lahar.api.quantity import format_amount, format_resources, parse_resources
-from lahar.api.taints import HARD_EFFECTS
-from lahar.cluster.model.task import FOREVER
-from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.framework.config import Config
-from lahar.scheduler.framework.wait import Cause
-from lahar.scheduler.rules.node_rules import selected, untolerated
-from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.views.diagnosis import Diagnosis
+from lahar.scheduler.views.inspection import Cause, Demand, Inspection
 from lahar.sim.explain.edits import Edit, Path
 
 _ALTERNATIVES = 3
@@ -31,34 +26,35 @@ class Proposal(NamedTuple):
     description: str
     edits: list[Edit]
     resubmit: bool = True
-    """The fields cannot be changed on a job that exists, so it loses its place in line."""
+    """The fields cannot be changed on a job that exists, so it must be submitted again."""
     config: Config | None = None
     """In place of the scheduler's."""
 
 
-class Ladder(NamedTuple):
-    """Proposals of one sort, mildest first. If one starts the job, the later ones should too."""
+class Series(NamedTuple):
+    """Proposals of one kind, smallest first. If one starts the job, the later ones should too."""
 
-    rungs: int
-    rung: Callable[[int], Proposal]
+    length: int
+    at: Callable[[int], Proposal]
 
     @staticmethod
-    def of(*proposals: Proposal) -> "Ladder":
-        return Ladder(len(proposals), proposals.__getitem__)
+    def of(*proposals: Proposal) -> "Series":
+        return Series(len(proposals), proposals.__getitem__)
 
 
 class Proposals:
-    def __init__(self, cycle: Cycle, demand: Demand, diagnosis: Diagnosis, now: float) -> None:
+    def __init__(
+        self, state: Inspection, config: Config, demand: Demand, diagnosis: Diagnosis
+    ) -> None:
         assert demand.job.group is not None
-        self._cycle = cycle
-        self._cluster = cycle.session.cluster
+        self._state = state
+        self._config = config
         self._demand = demand
         self._job = demand.job
         self._group = demand.job.group
         self._diagnosis = diagnosis
-        self._now = now
 
-    def ladders(self) -> Iterator[Ladder]:
+    def all(self) -> Iterator[Series]:
         owner = self._job.owner
         yield self._fewer_replicas(owner) if owner else self._smaller_gang()
         if self._diagnosis.cause is not Cause.NEVER:
@@ -76,7 +72,7 @@ class Proposals:
         room = self._diagnosis.room
         return 1 if room is None else len(self._demand.tasks) - room
 
-    def _fewer_replicas(self, owner: batch.Job) -> Ladder:
+    def _fewer_replicas(self, owner: batch.Job) -> Series:
         tasks, names = owner.spec.tasks, templates.task_names(owner)
         wanted = Counter(task.role for task in self._demand.tasks)
         index = max(range(len(tasks)), key=lambda index: wanted[names[index]])
@@ -85,7 +81,7 @@ class Proposals:
         surplus = self._surplus if len(wanted) == 1 else 1
         most = (wanted[names[index]] - surplus) // unit
 
-        def rung(step: int) -> Proposal:
+        def proposal(step: int) -> Proposal:
             replicas = (most - step) * unit
             total = sum(each.replicas for each in tasks) - task.replicas + replicas
             at: Path = ("spec", "tasks", index)
@@ -106,13 +102,13 @@ class Proposals:
             mutable = all(edit.path[-1] in ("replicas", "minAvailable") for edit in edits)
             return Proposal("replicas", text, edits, resubmit=not mutable)
 
-        return Ladder(most, rung)
+        return Series(most, proposal)
 
-    def _smaller_gang(self) -> Ladder:
+    def _smaller_gang(self) -> Series:
         group, size = self._group, self._group.spec.min_member
         most = size - self._surplus
 
-        def rung(step: int) -> Proposal:
+        def proposal(step: int) -> Proposal:
             edits = [Edit.of(group, ("spec", "minMember"), most - step)]
             text = f"lower minMember from {size} to {most - step}"
             if declared := parse_resources(group.spec.min_resources or {}):
@@ -121,28 +117,28 @@ class Proposals:
                 text += ", and minResources in proportion"
             return Proposal("replicas", text, edits, resubmit=False)
 
-        return Ladder(most, rung)
+        return Series(most, proposal)
 
-    def _priority(self) -> Ladder:
+    def _priority(self) -> Series:
         classes = [
             each
-            for each in self._cluster.stored(PriorityClass).values()
+            for each in self._state.priority_classes()
             if each.value > self._job.priority and each.key not in SYSTEM_PRIORITIES
         ]
         classes.sort(key=lambda each: (each.preemption_policy != "Never", each.value, each.key))
         path = ("spec", "priorityClassName")
 
-        def rung(step: int) -> Proposal:
+        def proposal(step: int) -> Proposal:
             name, owner = classes[step].key, self._job.owner
             edits = [Edit.of(owner or self._group, path, name)]
             edits += [] if owner else self._on_pods(path, lambda _: name)
             return Proposal("priority", f"use PriorityClass {name} ({classes[step].value})", edits)
 
-        return Ladder(len(classes), rung)
+        return Series(len(classes), proposal)
 
-    def _time_limit(self) -> Ladder:
-        holds = self._cycle.holds.plans.values() if self._diagnosis.cause is Cause.HELD else ()
-        gaps = {int(hold.start - self._now) for hold in holds if hold.start < FOREVER}
+    def _time_limit(self) -> Series:
+        ends = self._diagnosis.backfill_until if self._diagnosis.cause is Cause.HELD else ()
+        gaps = {int(end - self._state.now) for end in ends}
 
         def proposal(limit: str) -> Proposal:
             edits = self._on_pods(("metadata", "annotations", keys.TIME_LIMIT), lambda _: limit)
@@ -150,19 +146,19 @@ class Proposals:
             return Proposal("timeLimit", text, edits)
 
         longest_first = sorted((gap for gap in gaps if gap > 0), reverse=True)
-        return Ladder.of(*(proposal(format_duration(gap)) for gap in longest_first))
+        return Series.of(*(proposal(format_duration(gap)) for gap in longest_first))
 
-    def _gang_actions(self) -> Iterator[Ladder]:
-        """They evict a gang whole, where turning off the gang plugin's switch would break it."""
-        config = self._cycle.session.policy.config
+    def _gang_actions(self) -> Iterator[Series]:
+        """Add an action that evicts gangs whole. Turning `gang`'s switch off would break them."""
+        config = self._config
         for action in ("preempt", "reclaim"):
             if action in config.actions and f"gang{action}" not in config.actions:
                 wider = replace(config, actions=[*config.actions, f"gang{action}"])
                 text = f"add gang{action} to the scheduler's actions, to evict gangs whole"
-                yield Ladder.of(Proposal("action", text, [], resubmit=False, config=wider))
+                yield Series.of(Proposal("action", text, [], resubmit=False, config=wider))
 
-    def _capability(self) -> Ladder:
-        """Room for this job alone, or else for all that would go before it too."""
+    def _capability(self) -> Series:
+        """Raise capabilities enough for this job alone, or else for all that wait there too."""
         proposals = []
         for with_others in (False, True):
             edits, said = [], []
@@ -179,29 +175,24 @@ class Proposals:
             text = f"raise the capability of {', and of '.join(said)}"
             if edits and (proposal := Proposal("quota", text, edits, False)) not in proposals:
                 proposals.append(proposal)
-        return Ladder.of(*proposals)
+        return Series.of(*proposals)
 
-    def _deserved(self) -> Ladder:
-        """What a queue deserves, it may reclaim."""
-        queue, config = self._demand.queue, self._cycle.session.policy.config
+    def _deserved(self) -> Series:
+        """Raise the queue's `deserved`, so that it may reclaim enough for this job."""
+        queue, config = self._demand.queue, self._config
         reclaims = any(action.endswith("reclaim") for action in config.actions)
         needs = {name: queue.usage(name) + n for name, n in self._demand.amounts.items()}
         more = format_resources({k: n for k, n in needs.items() if n > queue.deserved.get(k, 0)})
         if not (reclaims and config.plugin("capacity") and queue.object and more):
-            return Ladder.of()
+            return Series.of()
         edits = [Edit.of(queue.object, ("spec", "deserved", k), n) for k, n in more.items()]
         amounts = ", ".join(f"{n} {name}" for name, n in more.items())
         text = f"raise what queue {queue.name} deserves to {amounts}"
-        return Ladder.of(Proposal("quota", text, edits, resubmit=False))
+        return Series.of(Proposal("quota", text, edits, resubmit=False))
 
-    def _tolerations(self) -> Iterator[Ladder]:
+    def _tolerations(self) -> Iterator[Series]:
         """One for each set of taints that keeps it off the most nodes that it selects."""
-        nodes = self._cluster.nodes
-        counts: Counter[tuple[Taint, ...]] = Counter()
-        for rules in dict.fromkeys(run[0].shape for run in self._demand.pod_sets):
-            by_code = untolerated(nodes, rules.node_rules, HARD_EFFECTS)
-            codes = nodes.taints.codes[selected(nodes, rules.node_rules)].tolist()
-            counts.update(tuple(by_code[code]) for code in codes if by_code[code])
+        counts = self._state.untolerated_taints(self._demand)
         # Kubernetes' own taints say that a node is broken or being drained.
         usable = [
             taints
@@ -209,7 +200,7 @@ class Proposals:
             if not any(taint.key.startswith("node.kubernetes.io/") for taint in taints)
         ]
         for taints in usable[:_ALTERNATIVES]:
-            yield Ladder.of(self._tolerate(taints))
+            yield Series.of(self._tolerate(taints))
 
     def _tolerate(self, taints: Sequence[Taint]) -> Proposal:
         added = msgspec.to_builtins(list(taints))
@@ -219,18 +210,18 @@ class Proposals:
         named = ", ".join(f"{t.key}{'=' * bool(t.value)}{t.value}:{t.effect}" for t in taints)
         return Proposal("toleration", f"tolerate the taint {named}", edits)
 
-    def _selectors(self) -> Iterator[Ladder]:
-        pods = [run[0].pod for run in self._demand.pod_sets]
+    def _selectors(self) -> Iterator[Series]:
+        pods = [pod_set[0].pod for pod_set in self._demand.pod_sets]
         labels = {key: value for p in pods for key, value in (p.spec.node_selector or {}).items()}
         drops: list[tuple[str, Path]] = [
             (f"the node selector {key}={value}", ("spec", "nodeSelector", key))
             for key, value in list(labels.items())[:_ALTERNATIVES]
         ]
-        if any(run[0].shape.node_rules.required for run in self._demand.pod_sets):
+        if any(pod_set[0].shape.node_rules.required for pod_set in self._demand.pod_sets):
             drops.append(("the required node affinity", _REQUIRED))
         for what, path in drops:
             edits = self._on_pods(path, lambda _: None)
-            yield Ladder.of(Proposal("selector", f"drop {what}", edits))
+            yield Series.of(Proposal("selector", f"drop {what}", edits))
 
     def _on_pods(self, path: Path, value: Callable[[Manifest], object]) -> list[Edit]:
         """The same field in each of its templates, or else of its pods, given each one's spec."""

@@ -14,7 +14,7 @@ from lahar.cluster.model.job import Job
 from lahar.scheduler.views.diagnosis import Diagnosis
 from lahar.sim.explain.dry_run import DryRun
 from lahar.sim.explain.edits import Edit, edited, resubmitted
-from lahar.sim.explain.proposals import Ladder, Proposal, Proposals
+from lahar.sim.explain.proposals import Proposal, Proposals, Series
 from lahar.sim.inputs.files import Input
 
 
@@ -28,36 +28,35 @@ class Remedy(msgspec.Struct):
 
 
 def find_remedies(base: DryRun, job: Job, diagnosis: Diagnosis) -> list[Remedy]:
-    """The mildest change of each sort that gets the job bound, or gets it room by eviction."""
-    cycle = base.scheduler.cycle
-    demands = cycle.session.demands(job) if job.group and not job.ready else []
-    if not demands:
+    """The smallest change of each kind that gets the job bound, or gets it room by eviction."""
+    demand = base.state.demand(job) if job.group and not job.ready else None
+    if demand is None:
         return []
     objects = base.objects()
-    leaving = {task.key for task in base.scheduler.cluster.leaving}
+    leaving = base.state.terminating_pods()
 
     def prove(proposal: Proposal) -> Remedy | None:
         changed = edited(objects, proposal.edits)
         if not _queues_admitted(changed, proposal.edits):
             return None
-        stage = replace(base.stage, config=proposal.config or base.stage.config)
-        trial = DryRun(resubmitted(changed, job) if proposal.resubmit else changed, stage)
-        again = trial.scheduler.cluster.jobs.get(job.key)
-        if again is None or not (trial.is_bound(again) or trial.is_evicting(again)):
+        options = replace(base.options, config=proposal.config or base.options.config)
+        state = DryRun(resubmitted(changed, job) if proposal.resubmit else changed, options).state
+        again = state.job(job.key)
+        if again is None or not (state.has_started(again) or state.awaits_victims(again)):
             return None
-        evicts = sorted({task.key for task in trial.scheduler.cluster.leaving} - leaving)
+        evicts = sorted(state.terminating_pods() - leaving)
         return Remedy(
             proposal.change, proposal.description, proposal.resubmit, proposal.edits, evicts
         )
 
-    ladders = Proposals(cycle, demands[0], diagnosis, base.stage.now).ladders()
-    return [remedy for ladder in ladders if (remedy := _mildest(ladder, prove))]
+    proposals = Proposals(base.state, base.options.config, demand, diagnosis)
+    return [remedy for series in proposals.all() if (remedy := _smallest(series, prove))]
 
 
-def _mildest(ladder: Ladder, prove: Callable[[Proposal], Remedy | None]) -> Remedy | None:
-    """Usually the first rung works or none does, so the ends are tried before the middle."""
-    attempt = cache(lambda step: prove(ladder.rung(step)))
-    fails, works = 0, ladder.rungs - 1
+def _smallest(series: Series, prove: Callable[[Proposal], Remedy | None]) -> Remedy | None:
+    """A binary search. Usually the first works or none does, so the ends are tried first."""
+    attempt = cache(lambda step: prove(series.at(step)))
+    fails, works = 0, series.length - 1
     if works < 0 or attempt(fails):
         return attempt(fails) if works >= 0 else None
     if not attempt(works):
@@ -69,7 +68,7 @@ def _mildest(ladder: Ladder, prove: Callable[[Proposal], Remedy | None]) -> Reme
 
 
 def _queues_admitted(objects: list[Input], edits: list[Edit]) -> bool:
-    """Whether the webhook would let the edited queues be, beside their parents and siblings."""
+    """Whether the webhook would admit the edited queues, given their parents and siblings."""
     names = {edit.name for edit in edits if edit.kind == "Queue"}
     manifests = {each.ref.name: each.manifest for each in objects if each.kind is Queue}
     queues = {name: decode_as(Queue, manifest) for name, manifest in manifests.items()}

@@ -15,8 +15,7 @@ from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Bind, Delete, Evict, Write
 from lahar.controllers.groups import OWNER_TIMEOUT
-from lahar.scheduler.binding.nominations import Awaiting
-from lahar.scheduler.views.diagnosis import Diagnoses
+from lahar.scheduler.views.inspection import Inspection
 from lahar.scheduler.views.no_eviction import pods
 from lahar.sim.apiserver.link import Link
 from lahar.sim.inputs.files import Inputs, Setting
@@ -92,11 +91,15 @@ class _Takeover:
             until = min(coming) - sim.clock.start + OWNER_TIMEOUT
         return [*starts, *self._removed(), *waits]
 
+    @property
+    def _state(self) -> Inspection:
+        return self._sim.scheduler.inspect(self._sim.clock.now)
+
     def _note(self, write: Write) -> None:
         if not isinstance(write, Bind | Evict | Delete) or write.target.kind is not Pod:
             return
         key = write.target.key
-        task, entry = self._sim.scheduler.cluster.tasks.get(key), self._pods.get(key)
+        task, entry = self._state.task(key), self._pods.get(key)
         if task is None or entry is None:
             return
         job, pod = task.job.name if task.job else key, entry.obj
@@ -108,7 +111,7 @@ class _Takeover:
             removal.names.append(pod.metadata.name)
 
     def _starts(self) -> Iterator[Intention]:
-        for job in self._sim.scheduler.cluster.jobs.values():
+        for job in self._state.jobs():
             plain = job.name in self._binds and not self._existing.isdisjoint(job.tasks)
             if job.group and job.admitted and job.key not in self._admitted and not plain:
                 yield Intention(job.name, "admit", f"admit {job.name}")
@@ -126,14 +129,12 @@ class _Takeover:
             yield Intention(job, f"{names} {why}", f"{what}{when}, {why}", victims)
 
     def _waits(self) -> Iterator[Intention]:
-        scheduler = self._sim.scheduler
-        diagnoses = Diagnoses(scheduler.cycle, self._sim.clock.now)
-        for job in scheduler.cycle.pending.places:
-            kept = scheduler.nominations.by_job.get(job)
-            if kept and kept.awaiting is Awaiting.PODS:
-                nodes = _some(scheduler.cluster.nodes.names[row] for row in kept.rows.values())
-                yield Intention(job.name, "keep", f"keep room for {job.name} on {nodes}")
-            elif diagnosis := diagnoses.of(job):
+        state = self._state
+        state.update_estimates()
+        for job in state.pending_jobs():
+            if nodes := state.nodes_awaiting_pods(job):
+                yield Intention(job.name, "keep", f"keep room for {job.name} on {_some(nodes)}")
+            elif diagnosis := state.diagnosis(job):
                 text = f"leave {job.name} waiting: {diagnosis.message}"
                 yield Intention(job.name, diagnosis.cause.value, text)
 

@@ -9,7 +9,7 @@ from lahar.api import core
 from lahar.api.kinds import find_kind
 from lahar.api.meta import Manifest, Object, seconds
 from lahar.api.pod import Pod
-from lahar.scheduler.search.session import STUCK_AFTER
+from lahar.scheduler.views.inspection import STUCK_AFTER
 from lahar.sim.apiserver.defaults import DEFAULT_SCHEDULER
 from lahar.sim.apiserver.patches import merged
 from lahar.sim.inputs import script

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from lahar.api.quantity import CPU, Resources, add, is_gpu, parse_resources
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import Assignment
-from lahar.scheduler.binding.nominations import Awaiting
+from lahar.scheduler.views.inspection import Inspection, QueueAmounts
 from lahar.sim.results.results import Report
 from lahar.sim.simulation import Simulation
 
@@ -58,12 +58,13 @@ class Recorder:
         self._kept: list[Kept] = []
         self._open: dict[tuple[Job, Purpose], tuple[list[Assignment], dict[str, Kept]]] = {}
         self._usage: dict[str, list[Usage]] = {}
-        self._books: dict[str, tuple[Mapping[str, float], ...]] = {}
+        self._amounts: dict[str, QueueAmounts] = {}
 
     def note(self) -> None:
-        now = self._simulation.clock.elapsed
-        self._note_kept(now)
-        self._note_usage(now)
+        clock = self._simulation.clock
+        state = self._simulation.scheduler.inspect(clock.now)
+        self._note_kept(state, clock.elapsed)
+        self._note_usage(state, clock.elapsed)
 
     def recording(self, report: Report) -> Recording:
         nodes: dict[str, Resources] = {}
@@ -72,25 +73,19 @@ class Recorder:
             most |= {key: max(n, most.get(key, 0)) for key, n in parse_resources(size).items()}
         return Recording(report, nodes, self._kept, self._usage)
 
-    def _plans(self) -> Iterator[tuple[tuple[Job, Purpose], list[Assignment]]]:
-        scheduler = self._simulation.scheduler
-        for job, hold in scheduler.cycle.holds.plans.items():
-            yield (job, "hold"), hold.assignments
-        for job, nomination in scheduler.nominations.by_job.items():
-            if nomination.awaiting is Awaiting.VICTIMS:
-                yield (job, "eviction"), [claim.assignment for claim in nomination.claims]
-
-    def _note_kept(self, now: float) -> None:
-        names = self._simulation.scheduler.cluster.nodes.names
+    def _note_kept(self, state: Inspection, now: float) -> None:
         before, self._open = self._open, {}
-        for (job, purpose), assignments in self._plans():
+        for (job, purpose), assignments in _kept_room(state):
             known, spans = before.get((job, purpose), ([], {}))
             if known == assignments:
                 self._open[job, purpose] = before.pop((job, purpose), ([], {}))
                 continue
             by_node: dict[str, Resources] = {}
             for assignment in assignments:
-                add(by_node.setdefault(names[assignment.row], {}), assignment.task.shape.request)
+                add(
+                    by_node.setdefault(state.node_name(assignment.row), {}),
+                    assignment.task.shape.request,
+                )
             standing = {}
             for node, amounts in by_node.items():
                 if node in spans and spans[node].amounts == amounts:
@@ -103,30 +98,28 @@ class Recorder:
             for span in spans.values():
                 span.end = now
 
-    def _note_usage(self, now: float) -> None:
-        session = self._simulation.scheduler.cycle.session
-        shares = next(iter(session.policy.shares), None)
-        queues = session.cluster.queues
-        for name in self._books.keys() - queues.by_name.keys():
-            self._set_usage(name, now, ({}, {}, {}, {}))
-        for name, queue in queues.by_name.items():
-            if queue is not queues.root:
-                # Without a plugin for queues, no quota is in force.
-                quota = (
-                    (shares.deserved(queue), queue.guarantee, queue.capability)
-                    if shares
-                    else ({}, {}, {})
-                )
-                self._set_usage(name, now, (queue.allocated, *quota))
+    def _note_usage(self, state: Inspection, now: float) -> None:
+        queues = dict(state.queues())
+        for name in self._amounts.keys() - queues.keys():
+            self._set_usage(name, now, QueueAmounts())
+        for name, amounts in queues.items():
+            self._set_usage(name, now, amounts)
 
-    def _set_usage(self, queue: str, now: float, books: tuple[Mapping[str, float], ...]) -> None:
-        if books == self._books.get(queue):
+    def _set_usage(self, queue: str, now: float, amounts: QueueAmounts) -> None:
+        if amounts == self._amounts.get(queue):
             return
-        self._books[queue] = tuple(map(dict, books))
-        gpus = [_gpus(book) for book in books]
-        cpus = [book.get(CPU, 0) / 1000 or None for book in books]
+        self._amounts[queue] = QueueAmounts(*map(dict, amounts))
+        gpus = [_gpus(each) for each in amounts]
+        cpus = [each.get(CPU, 0) / 1000 or None for each in amounts]
         levels = Level(gpus[0] or 0, *gpus[1:]), Level(cpus[0] or 0, *cpus[1:])
         self._usage.setdefault(queue, []).append(Usage(now, *levels))
+
+
+def _kept_room(state: Inspection) -> Iterator[tuple[tuple[Job, Purpose], list[Assignment]]]:
+    for job, assignments in state.holds():
+        yield (job, "hold"), assignments
+    for job, assignments in state.preemptors():
+        yield (job, "eviction"), assignments
 
 
 def _gpus(amounts: Mapping[str, float]) -> float | None:

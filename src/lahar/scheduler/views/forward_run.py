@@ -1,0 +1,158 @@
+"""Runs a second scheduler into the future, to see when it starts the jobs that wait now.
+
+Every pod ends at its time limit, a pod with none runs on, and no new job arrives. This module
+plays the API server, the kubelets and the controllers for that scheduler.
+"""
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from lahar.api.meta import Object
+from lahar.api.pod import Pod, PodStatus
+from lahar.api.scheduling import PodGroup
+from lahar.api.writes import Bind, Decider, Evict, Write
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import FOREVER, NOWHERE, State, Task
+from lahar.scheduler.cycle.loop import Cycle
+from lahar.scheduler.views.carry_over import CarryOver
+from lahar.scheduler.views.snapshot import running, terminating, uncreated_pods
+
+WORK_PER_JOB = 1000
+"""A run for N jobs ends after N times this much work beyond loading, however few have started."""
+_WORK_PER_CYCLE = 5
+_WORK_PER_ATTEMPT = 3
+
+
+class Engine(Decider, Protocol):
+    cycle: Cycle
+
+
+class ForwardRun:
+    """Iterate over `slices` to run it. `starts` then has the start of each job that had to wait."""
+
+    def __init__(self, engine: Engine, now: float, waiting: set[str], depth: int) -> None:
+        """`engine` has seen nothing yet. The run ends when `depth` of the `waiting` jobs, which
+        are given by the keys of their PodGroups, have started."""
+        self.starts: dict[str, float] = {}
+        self.cut_short = False
+        """Whether it ended at its depth, so that a deeper run might start more jobs."""
+        self._engine = engine
+        self._cycle = engine.cycle
+        self._cluster = engine.cycle.session.cluster
+        self._now = self._began = now
+        self._waiting = waiting
+        self._depth = depth
+        self._ends: list[tuple[float, str]] = []
+        self._evicted: set[str] = set()
+        self._changed: dict[Job, None] = {}
+        """Jobs whose controller may have something to do."""
+        self._work = 0
+
+    @property
+    def work(self) -> int:
+        """So far, in the units of `Meter.work`."""
+        attempts = _WORK_PER_ATTEMPT * self._cycle.revision
+        return self._work + attempts + self._cycle.session.meter.work
+
+    def slices(self, batches: list[list[Object]], carry_over: CarryOver) -> Iterator[None]:
+        """Pauses after each batch of objects that it loads, and after each cycle."""
+        for batch in batches:
+            for each in batch:
+                self._observe(each)
+            if type(batch[0]) is PodGroup:
+                job = self._cluster.jobs[batch[0].key]
+                carry_over.restore_job(self._cycle, job, self._now)
+                if job.placeholders:
+                    self._run_controller(job)
+            yield
+        carry_over.restore_holds(self._cycle, self._now)
+        most_work = self.work + WORK_PER_JOB * self._depth
+        while self.work < most_work:
+            writes, wake_at = self._engine.step(self._now)
+            self._work += _WORK_PER_CYCLE + len(self._cluster.queues.by_name) // 16
+            for write in writes:
+                self._carry_out(write)
+            if not self._waiting:
+                return
+            if len(self.starts) >= self._depth:
+                break
+            if not writes and not self._advance(FOREVER if wake_at is None else wake_at):
+                return
+            changed, self._changed = self._changed, {}
+            for job in changed:
+                self._run_controller(job)
+            yield
+        self.cut_short = True
+
+    def _observe(self, obj: Object) -> None:
+        self._engine.observe(obj, self._now)
+        self._work += 2
+        if type(obj) is Pod and (end := self._end_of(obj.key)) < FOREVER:
+            heappush(self._ends, (end, obj.key))
+
+    def _carry_out(self, write: Write) -> None:
+        self._engine.settle(write, None, self._now)
+        key = write.target.key
+        if isinstance(write, Bind):
+            task = self._cluster.tasks[key]
+            self._observe(running(task.pod, write.node, self._now, write.annotations))
+            if job := task.job:
+                if job.key in self._waiting and self._cycle.session.policy.started(job):
+                    self._waiting.remove(job.key)
+                    if self._now > self._began:
+                        self.starts[job.key] = self._now
+                if job.placeholders or job.states[State.PLACED] == job.spec.min_member:
+                    self._changed[job] = None
+        elif isinstance(write, Evict):
+            task = self._cluster.tasks[key]
+            self._evicted.add(key)
+            self._observe(terminating(task.pod, task.gone_by))
+        elif write.target.kind is PodGroup and self._cluster.jobs[key].placeholders:
+            self._changed[self._cluster.jobs[key]] = None
+
+    def _advance(self, wake_at: float) -> bool:
+        """Go to the next time at which something happens. Return False if there is none."""
+        ends = self._ends
+        while ends and ends[0][0] != self._end_of(ends[0][1]):
+            heappop(ends)
+        coming = min(ends[0][0] if ends else FOREVER, wake_at)
+        if coming == FOREVER:
+            return False
+        self._now = max(coming, self._now)
+        while ends and ends[0][0] <= self._now:
+            end, key = heappop(ends)
+            if end == self._end_of(key):
+                self._end(self._cluster.tasks[key])
+        return True
+
+    def _end_of(self, key: str) -> float:
+        task = self._cluster.tasks.get(key)
+        if task is None or task.row == NOWHERE:
+            return FOREVER
+        # A terminating pod may reach its time limit before its grace period ends.
+        at_limit = task.started + task.limit
+        return min(task.end(self._now), at_limit if at_limit >= self._now else FOREVER)
+
+    def _end(self, task: Task) -> None:
+        pod, job = task.pod, task.job
+        if job and job.owner and (pod.terminating or job.states[State.PLACED] == 1):
+            self._changed[job] = None
+        if not pod.terminating:
+            self._observe(replace(pod, status=replace(pod.status, phase="Succeeded")))
+            return
+        self._engine.forget(pod, self._now)
+        # The replacement of a pod that was terminating before the run may exist already.
+        if task.key in self._evicted and pod.metadata.controller and job and not job.owner:
+            meta = replace(pod.metadata, deletion_timestamp=None)
+            self._observe(Pod(meta, replace(pod.spec, node_name=""), PodStatus()))
+
+    def _run_controller(self, job: Job) -> None:
+        """Create the pods that a Volcano Job lacks, or delete it once all have succeeded."""
+        for pod in list(uncreated_pods(self._cluster, job)):
+            self._observe(pod)
+        if job.owner and job.group and 0 < job.states[State.SUCCEEDED] == len(job.tasks):
+            for each in (job.owner, job.group):
+                self._engine.forget(each, self._now)
