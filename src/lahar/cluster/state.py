@@ -8,8 +8,8 @@ from typing import Protocol, TypeVar, cast
 from lahar.api.meta import Object, Ref
 from lahar.api.pod import Pod
 from lahar.api.quantity import Resources, add
-from lahar.cluster.claims import Claim, NodeClaims
 from lahar.cluster.events import EventBatch
+from lahar.cluster.kept_room import KeptOnNodes, KeptRoom
 from lahar.cluster.model.inventory import AnyInventory, Grants
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.peers import ByRow, MatchingPods, Peers, bump
@@ -70,11 +70,11 @@ class Cluster:
         """Plugins that are told of each pod once, when it is first seen."""
         self.changes = Changes()
         self.events = EventBatch()
-        self.node_claims = NodeClaims(self.nodes)
+        self.kept_on_nodes = KeptOnNodes(self.nodes)
         self.revisions: dict[type[Object], int] = defaultdict(int)
         """By kind; rises with each change to an object in `stored`."""
         self._stored: dict[type[Object], dict[str, Object]] = defaultdict(dict)
-        self._claims: dict[Task, dict[Claim, Queue | None]] = {}
+        self._kept: dict[Task, dict[KeptRoom, Queue | None]] = {}
 
     def stored(self, kind: type[AnyObject]) -> dict[str, AnyObject]:
         """The objects of a kind that has no model of its own, such as PriorityClass, by key."""
@@ -98,9 +98,9 @@ class Cluster:
         for row, tasks in self.tasks_on.items():
             for task in tasks:
                 counter.count(task, row, 1)
-        for task, claims in self._claims.items():
-            for claim in claims:
-                counter.count(task, claim.assignment.row, 1)
+        for task, rooms in self._kept.items():
+            for room in rooms:
+                counter.count(task, room.assignment.row, 1)
 
     def attach(self, task: Task, row: int, grants: Grants) -> None:
         """Put a task on a node, and count it there, in its job and in its queue."""
@@ -131,33 +131,33 @@ class Cluster:
         if row != NOWHERE and state is not State.PENDING:
             self.attach(task, row, task.grants)
 
-    def claim(self, claim: Claim) -> None:
-        task = claim.assignment.task
+    def keep(self, room: KeptRoom) -> None:
+        task = room.assignment.task
         queue = task.job.queue if task.job else None
-        self._claims.setdefault(task, {})[claim] = queue
-        self._count_claim(claim, queue, 1)
+        self._kept.setdefault(task, {})[room] = queue
+        self._count_kept(room, queue, 1)
 
-    def release(self, claim: Claim) -> None:
-        """Undo `claim`, unless that happened when its task changed or went."""
-        task = claim.assignment.task
-        if claim in self._claims.get(task, ()):
-            queue = self._claims[task].pop(claim)
-            if not self._claims[task]:
-                del self._claims[task]
-            self._count_claim(claim, queue, -1)
+    def release(self, room: KeptRoom) -> None:
+        """Undo `keep`, unless that happened when its task changed or went."""
+        task = room.assignment.task
+        if room in self._kept.get(task, ()):
+            queue = self._kept[task].pop(room)
+            if not self._kept[task]:
+                del self._kept[task]
+            self._count_kept(room, queue, -1)
 
     def release_all(self, task: Task) -> None:
-        for claim in list(self._claims.get(task, ())):
-            self.release(claim)
+        for room in list(self._kept.get(task, ())):
+            self.release(room)
 
-    def is_kept(self, claim: Claim) -> bool:
-        return claim in self._claims.get(claim.assignment.task, ())
+    def is_kept(self, room: KeptRoom) -> bool:
+        return room in self._kept.get(room.assignment.task, ())
 
-    def anchors(self) -> set[Task]:
+    def affinity_targets(self) -> set[Task]:
         """The running pods that nominated pods have required affinity to."""
         anchors: set[Task] = set()
-        for task, claims in self._claims.items():
-            rows = [claim.assignment.row for claim in claims if claim.counter != "held"]
+        for task, rooms in self._kept.items():
+            rows = [room.assignment.row for room in rooms if room.counter != "held"]
             for term in task.shape.pod_rules.affinity if task.shape.pod_rules and rows else ():
                 codes = self.nodes.label(term.topology_key).codes
                 members = self.peers.sets[term.query].members
@@ -167,11 +167,11 @@ class Cluster:
         return anchors
 
     def recycle_rows(self, rows: set[int]) -> None:
-        """Give up those of `rows` that have no node, no pod and no claim."""
+        """Give up those of `rows` that have no node, no pod and no kept room."""
         nodes = self.nodes
         rows = {row for row in rows if not nodes.present[row] and not self.tasks_on.get(row)}
         if rows:
-            rows -= {claim.assignment.row for claims in self._claims.values() for claim in claims}
+            rows -= {room.assignment.row for rooms in self._kept.values() for room in rooms}
         for row in sorted(rows):
             if nodes.row_of.get(nodes.names[row]) == row:
                 nodes.recycle(row)
@@ -183,9 +183,9 @@ class Cluster:
         for resource, value in shape.padding.items():
             self.nodes.padding[resource][row] += sign * value
         if leaving:
-            self.node_claims.count_leaving(task, row, sign)
+            self.kept_on_nodes.count_leaving(task, row, sign)
         if task.grants or task.peers or shape.pod_rules or shape.ports or self.pod_counters:
-            self._count_extras(Assignment(task, row, task.grants), sign, claim=False)
+            self._count_extras(Assignment(task, row, task.grants), sign, kept=False)
         if job:
             if not leaving:
                 job.count_ready(task, sign)
@@ -200,17 +200,17 @@ class Cluster:
                 if leaving:
                     job.queue.count("leaving", charge, sign)
 
-    def _count_claim(self, claim: Claim, queue: Queue | None, sign: int) -> None:
-        self.node_claims.count_claim(claim, sign)
-        self._count_extras(claim.assignment, sign, claim=True)
-        if queue and claim.counter != "held":
+    def _count_kept(self, room: KeptRoom, queue: Queue | None, sign: int) -> None:
+        self.kept_on_nodes.count_kept(room, sign)
+        self._count_extras(room.assignment, sign, kept=True)
+        if queue and room.counter != "held":
             queue.count(
-                claim.counter,
-                _charge(claim.assignment.task, claim.assignment.grants, claim.amounts),
+                room.counter,
+                _charge(room.assignment.task, room.assignment.grants, room.amounts),
                 sign,
             )
 
-    def _count_extras(self, assignment: Assignment, sign: int, *, claim: bool) -> None:
+    def _count_extras(self, assignment: Assignment, sign: int, *, kept: bool) -> None:
         task, row, grants = assignment
         for inventory, grant in grants:
             inventory.count(task, row, grant, sign)
@@ -220,15 +220,15 @@ class Cluster:
             if not any(by_address.values()):
                 del self.ports[protocol, port]
         if task.peers or task.shape.pod_rules:
-            self.peers.count(task, row, sign, claim=claim)
+            self.peers.count(task, row, sign, kept=kept)
         for counter in self.pod_counters:
             counter.count(task, row, sign)
 
     def _regroup(self, task: Task, peers: tuple[MatchingPods, ...]) -> None:
-        for claim in self._claims.get(task, ()):
+        for room in self._kept.get(task, ()):
             for sign, sets in ((-1, task.peers), (1, peers)):
                 for each in sets:
-                    each.count(task, claim.assignment.row, sign, claim=True)
+                    each.count(task, room.assignment.row, sign, kept=True)
         job = task.job if task.state is State.PENDING else None
         if job:
             job.remove_pending(task)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Protocol
 
 from lahar.api.quantity import Resources
-from lahar.cluster.claims import Claim
+from lahar.cluster.kept_room import KeptRoom
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Assignment, State, Task
 from lahar.cluster.state import Cluster
@@ -15,7 +15,7 @@ from lahar.cluster.state import Cluster
 class Held(Protocol):
     """What one hold keeps on nodes, and in its queue."""
 
-    claims: list[Claim]
+    kept: list[KeptRoom]
     quota: Resources
 
     @property
@@ -44,10 +44,10 @@ class Transaction:
         self._undo.append(partial(self._cluster.attach, *assignment))
         return assignment
 
-    def release(self, claim: Claim) -> None:
-        if self._cluster.is_kept(claim):
-            self._cluster.release(claim)
-            self._undo.append(partial(self._cluster.claim, claim))
+    def release(self, room: KeptRoom) -> None:
+        if self._cluster.is_kept(room):
+            self._cluster.release(room)
+            self._undo.append(partial(self._cluster.keep, room))
 
     def assign(self, target: object, attribute: str, value: object) -> None:
         """Set an attribute until the rollback."""
@@ -77,15 +77,15 @@ class Transaction:
         """Count these holds as taken, until the block ends. What is placed in it stays."""
         for hold in holds:
             hold.queue.count("held", hold.quota, 1)
-            for claim in hold.claims:
-                self._cluster.claim(claim)
+            for room in hold.kept:
+                self._cluster.keep(room)
         try:
             yield
         finally:
             for hold in holds:
                 hold.queue.count("held", hold.quota, -1)
-                for claim in hold.claims:
-                    self._cluster.release(claim)
+                for room in hold.kept:
+                    self._cluster.release(room)
 
     def assume_started(self, placed: Sequence[Assignment], now: float) -> None:
         """Until the rollback, let tasks that are placed here be victims like running ones."""

@@ -31,9 +31,9 @@ class MatchingPods:
     weights: dict[str, ByRow] = field(default_factory=dict)
     """By topology key, the summed weights of the terms that score nodes for the members."""
 
-    def count(self, task: Task, row: int, sign: int, *, claim: bool = False) -> None:
+    def count(self, task: Task, row: int, sign: int, *, kept: bool = False) -> None:
         bump(self.blocking, row, sign)
-        if not claim:
+        if not kept:
             bump(self.present, row, sign)
             if task.state is not State.LEAVING:
                 bump(self.staying, row, sign)
@@ -90,15 +90,15 @@ class Peers:
             if not self.sets[query].referrers:
                 self._drop(self.sets.pop(query))
 
-    def count(self, task: Task, row: int, sign: int, *, claim: bool = False) -> None:
+    def count(self, task: Task, row: int, sign: int, *, kept: bool = False) -> None:
         for each in task.peers:
-            each.count(task, row, sign, claim=claim)
+            each.count(task, row, sign, kept=kept)
         if rules := task.shape.pod_rules:
             for term in rules.anti_affinity:
                 bump(
                     self.sets[term.query].anti_affinity.setdefault(term.topology_key, {}), row, sign
                 )
-            for term in () if claim else rules.scoring:
+            for term in () if kept else rules.scoring:
                 weights = self.sets[term.query].weights.setdefault(term.topology_key, {})
                 bump(weights, row, sign * term.weight)
 

@@ -148,7 +148,7 @@ class Queues:
         self.touched[queue] = None
         self.epoch += 1
 
-    def replant(self) -> None:
+    def rebuild_tree(self) -> None:
         """Rebuild the tree after parents changed, moving each queue's amounts with it."""
         paths = {queue: self._path(queue) for queue in self.by_name.values()}
         if all(queue.path == path for queue, path in paths.items()):

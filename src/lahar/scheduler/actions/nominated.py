@@ -18,7 +18,7 @@ class Nominated:
     def attempt(self, job: Job, nomination: Nomination, now: float) -> Plan | Wait:
         """Start the job, or go on waiting, or give the room up with a plan that has no pods."""
         session, txn, awaiting = self._session, self._session.txn, nomination.awaiting
-        intact = all(map(session.cluster.is_kept, nomination.claims))
+        intact = all(map(session.cluster.is_kept, nomination.kept))
         no_pods = awaiting is Awaiting.PODS and bool(
             job.awaits_gang or (job.placeholders and intact)
         )
@@ -29,9 +29,9 @@ class Nominated:
         if no_pods or job.awaits_gang:
             return Plan(job)
         savepoint = txn.savepoint()
-        for claim in nomination.claims:
-            txn.release(claim)
-        planned = [claim.assignment for claim in nomination.claims]
+        for room in nomination.kept:
+            txn.release(room)
+        planned = [room.assignment for room in nomination.kept]
         demands = self._demands(job, nomination.rows)
         for demand in () if self._behind_earlier(job, nomination, now) else demands:
             if assignments := self._place(demand, nomination.rows, planned):

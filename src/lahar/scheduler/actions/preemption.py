@@ -73,7 +73,7 @@ class Preemption(EvictingAction):
         if (
             session.policy.shortfall(demand.queue, demand.amounts)
             or any(session.fit.conflicts(pods[0]) for pods in demand.pod_sets)
-            or session.cluster.anchors()
+            or session.cluster.affinity_targets()
         ):
             hints += (ANY_POD_LEAVES, ANY_POD_IS_PLACED)
         return tuple(hints)

@@ -200,7 +200,7 @@ class Dispatcher:
         retry_at = self._back_off(job, f"the API server refused to bind it: {refusal.message}", now)
         earlier = self._nominations.cancel(job)
         if job.ready and not job.whole:
-            kept = [claim.assignment for claim in earlier.claims] if earlier else []
+            kept = [room.assignment for room in earlier.kept] if earlier else []
             assignments = [
                 each for each in kept if each.task.job is job and each.task.state is State.PENDING
             ]

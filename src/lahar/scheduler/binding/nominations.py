@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from lahar.api.quantity import Resources, add
-from lahar.cluster.claims import Claim
+from lahar.cluster.kept_room import KeptRoom
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, Assignment, Task
 from lahar.cluster.state import Cluster
@@ -21,7 +21,7 @@ class Awaiting(Enum):
 @dataclass(slots=True)
 class Nomination:
     awaiting: Awaiting
-    claims: list[Claim]
+    kept: list[KeptRoom]
     rows: dict[str, int]
     """By pod key."""
     serial: int
@@ -51,32 +51,32 @@ class Nominations:
     ) -> None:
         """Keep this room for a job that has none kept. It inherits the age of `replacing`."""
         if awaiting is Awaiting.VICTIMS:
-            claims = self._after_victims(assignments)
+            rooms = self._after_victims(assignments)
         else:
-            claims = [Claim(each, each.task.shape.footprint, "reserved") for each in assignments]
-        for claim in claims:
-            self._cluster.claim(claim)
+            rooms = [KeptRoom(each, each.task.shape.footprint, "reserved") for each in assignments]
+        for room in rooms:
+            self._cluster.keep(room)
         rows = {each.task.key: each.row for each in assignments}
         serial = replacing.serial if replacing else next(self._serials)
         victims = victims or (replacing.victims if replacing else ())
-        self.by_job[job] = Nomination(awaiting, claims, rows, serial, until, lenders, victims)
+        self.by_job[job] = Nomination(awaiting, rooms, rows, serial, until, lenders, victims)
         self._cluster.changes.jobs[job] = None
 
     def cancel(self, job: Job) -> Nomination | None:
         nomination = self.by_job.pop(job, None)
         if nomination:
-            for claim in nomination.claims:
-                self._cluster.release(claim)
+            for room in nomination.kept:
+                self._cluster.release(room)
             self._cluster.changes.jobs[job] = None
         return nomination
 
-    def _after_victims(self, assignments: Sequence[Assignment]) -> list[Claim]:
+    def _after_victims(self, assignments: Sequence[Assignment]) -> list[KeptRoom]:
         wanted: dict[int, Resources] = {}
         for task, row, _ in assignments:
             add(wanted.setdefault(row, {}), task.shape.footprint)
-        claims = self._cluster.node_claims
-        last = {row: claims.last_awaited(row, amounts) for row, amounts in wanted.items()}
+        kept = self._cluster.kept_on_nodes
+        last = {row: kept.last_awaited(row, amounts) for row, amounts in wanted.items()}
         return [
-            Claim(each, each.task.shape.footprint, "pipelined", last[each.row])
+            KeptRoom(each, each.task.shape.footprint, "pipelined", last[each.row])
             for each in assignments
         ]

@@ -71,9 +71,9 @@ def check_evictions(
         _check_guarantees(record, reclaimed, [*staying, *_expected(nominations)])
     for name, nomination in served.items():
         wanted: dict[str, Counter[str]] = {}
-        for claim in nomination.claims:
-            node = cluster.nodes.names[claim.assignment.row]
-            wanted.setdefault(node, Counter()).update(footprint(claim.assignment.task.pod))
+        for room in nomination.kept:
+            node = cluster.nodes.names[room.assignment.row]
+            wanted.setdefault(node, Counter()).update(footprint(room.assignment.task.pod))
         for node, amounts in wanted.items():
             used = total(e for e in record.pods.values() if e.node == node and not e.leaving)
             size = record.sizes.get(node, {})
@@ -131,8 +131,8 @@ def _check_no_stump(record: Record, group: PodGroup, evicted: Mapping[Entry, Evi
 def _expected(nominations: Nominations) -> Iterator[Entry]:
     """The pods that have room kept, which count as their queue's already."""
     for job, nomination in nominations.by_job.items():
-        for claim in nomination.claims:
-            yield Entry(claim.assignment.task.pod, job.key, footprint(claim.assignment.task.pod))
+        for room in nomination.kept:
+            yield Entry(room.assignment.task.pod, job.key, footprint(room.assignment.task.pod))
 
 
 def _check_guarantees(

@@ -9,7 +9,7 @@ from lahar.api.core import Node
 from lahar.api.pod import Pod
 from lahar.api.quantity import PODS, Resources
 from lahar.api.selectors import matches
-from lahar.cluster.claims import Claim
+from lahar.cluster.kept_room import KeptRoom
 from lahar.cluster.model.task import NOWHERE, State
 from lahar.cluster.model.terms import Query
 from lahar.cluster.nodes.arrays import LARGEST
@@ -27,7 +27,7 @@ Tally = Counter[tuple[object, ...]]
 class _Kept(NamedTuple):
     """Room kept for a pod. Where that is, is the engine's decision; the sums are recounted."""
 
-    claim: Claim
+    room: KeptRoom
     pod: Pod
     group: str
     node: str
@@ -41,10 +41,10 @@ class Recount:
         self._names = cluster.nodes.names
         self._residents = record.residents()
         self._kept = [
-            _Kept(claim, claim.assignment.task.pod, job.key, self._names[claim.assignment.row])
+            _Kept(room, room.assignment.task.pod, job.key, self._names[room.assignment.row])
             for job, nomination in nominations.by_job.items()
-            for claim in nomination.claims
-            if cluster.is_kept(claim)
+            for room in nomination.kept
+            if cluster.is_kept(room)
         ]
 
     def compare(self) -> None:
@@ -88,12 +88,12 @@ class Recount:
             _same(f"the {name} room of", found, expected)
 
     def _kept_idle(self) -> Tally:
-        """At each claim's due time, all claims due by then must be met by the pods gone by then."""
+        """At each due time, all kept room due by then must come from the pods gone by then."""
         most: Tally = Counter()
-        for node, due in {(kept.node, kept.claim.due) for kept in self._kept}:
+        for node, due in {(kept.node, kept.room.due) for kept in self._kept}:
             lack: Tally = Counter()
             for kept in self._kept:
-                if kept.node == node and kept.claim.due <= due:
+                if kept.node == node and kept.room.due <= due:
                     _add(lack, [node], footprint(kept.pod))
             for entry in self._residents:
                 if entry.node == node and entry.leaving:
@@ -106,7 +106,7 @@ class Recount:
         shares = [
             (kept.node, grant.card, grant.memory, grant.cores)
             for kept in self._kept
-            for grant in self._gpus.grant_in(kept.claim.assignment.grants) or ()
+            for grant in self._gpus.grant_in(kept.room.assignment.grants) or ()
         ]
         for entry in self._residents:
             shares += [(entry.node, *each) for each in self._shares(entry)]
@@ -213,13 +213,13 @@ class Recount:
             _add(books["allocated"], queues, self._charge(entry))
             if entry.leaving:
                 _add(books["leaving"], queues, self._charge(entry))
-        for claim, pod, group, _ in self._kept:
+        for room, pod, group, _ in self._kept:
             shares = [
                 (grant.memory, grant.cores)
-                for grant in self._gpus.grant_in(claim.assignment.grants) or ()
+                for grant in self._gpus.grant_in(room.assignment.grants) or ()
             ]
             _add(
-                books[claim.counter],
+                books[room.counter],
                 record.queues_of(group),
                 with_granted(footprint(pod), pod, shares),
             )

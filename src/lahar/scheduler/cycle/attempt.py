@@ -86,7 +86,7 @@ class Attempts:
 
     def _infeasible(self, job: Job, demands: list[Demand], now: float) -> Plan | Wait:
         session = self._session
-        barred = filter(session.barred, demands)
+        barred = filter(session.filtered_everywhere, demands)
         wait = Wait(Reason(Cause.NEVER), tuple(h for d in barred for h in session.filter_hints(d)))
         return self._admit_or(wait, job, None, self._admissions.vote_infeasible(job, now), now)
 

@@ -82,7 +82,7 @@ class Committer:
         if nomination:
             self._holds.note_started(job)
             if {each.task.key: each.row for each in instead} != nomination.rows:
-                given_up = (claim.assignment for claim in nomination.claims)
+                given_up = (room.assignment for room in nomination.kept)
                 self._cluster.events.freed += (Freed.of(task, row) for task, row, _ in given_up)
                 self._holds.reset()
         return nomination

@@ -268,7 +268,7 @@ class Cycle:
         self.holds.reset()
         for queue in list(cluster.queues.by_name.values()):
             cluster.queues.discard_if_unused(queue)
-        cluster.queues.replant()
+        cluster.queues.rebuild_tree()
         self.pending.queue_order.queues_edited += 1
         for equivalents in self.pending.classes.values():
             equivalents.feasible = None

@@ -77,7 +77,7 @@ def play_out(
 def start_nominated(session: Session, nominations: Nominations, now: float) -> None:
     """In the transaction, start the jobs that have room kept: they too will end."""
     for nomination in nominations.by_job.values():
-        kept = [claim for claim in nomination.claims if session.cluster.is_kept(claim)]
-        for claim in kept:
-            session.txn.release(claim)
-        play_out(session, [], [claim.assignment for claim in kept], now)
+        kept = [room for room in nomination.kept if session.cluster.is_kept(room)]
+        for room in kept:
+            session.txn.release(room)
+        play_out(session, [], [room.assignment for room in kept], now)

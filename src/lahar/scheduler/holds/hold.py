@@ -1,9 +1,9 @@
-"""One job's hold: where it will go, whom it waits for, and what it claims meanwhile."""
+"""One job's hold: where it will go, whom it waits for, and what it keeps meanwhile."""
 
 from dataclasses import dataclass, field
 
 from lahar.api.quantity import Resources, add
-from lahar.cluster.claims import Claim
+from lahar.cluster.kept_room import KeptRoom
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER, Assignment, State, Task
@@ -34,7 +34,7 @@ class Hold:
     rows: set[int] = field(init=False)
     nodes: int = field(init=False)
     """`rows` as a set of bits."""
-    claims: list[Claim] = field(default_factory=list)
+    kept: list[KeptRoom] = field(default_factory=list)
     quota: Resources = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -54,8 +54,8 @@ class Hold:
         """When it is planned again even if no pod ends: one has overrun, or it lapses."""
         return min(self.start + _OVERDUE_AFTER if self.awaited else FOREVER, self.lapses)
 
-    def update_claims(self, cluster: Cluster) -> None:
-        """Claim what it needs, less what it is sure to get from the awaited pods: those that end
+    def update_kept_room(self, cluster: Cluster) -> None:
+        """Keep what it needs, less what it is sure to get from the awaited pods: those that end
         in known time, and those without whose end it could not start on their node anyway."""
         needed: dict[int, Resources] = {}
         for task, row, _ in self.assignments:
@@ -74,11 +74,11 @@ class Hold:
                 add(coming.setdefault(row, {}), size)
             if self.quota and task.job and task.job.queue is self.queue:
                 _take(self.quota, dict(task.charge))
-        self.claims = []
+        self.kept = []
         for each in self.assignments:
             amounts = dict(each.task.shape.footprint)
             _take(amounts, coming.get(each.row, {}))
-            self.claims.append(Claim(each, amounts, "held"))
+            self.kept.append(KeptRoom(each, amounts, "held"))
 
 
 def _spare(cluster: Cluster, row: int, needed: Resources) -> Resources:

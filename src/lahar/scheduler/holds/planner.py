@@ -49,7 +49,7 @@ class HoldPlanner:
         behind = {task.job for task in room.victims if task.state is State.PENDING}
         facts = (start, keeps_quota, entitled, shared, demand.job.version, behind)
         hold = Hold(demand, room.assignments, awaited, *facts)
-        hold.update_claims(session.cluster)
+        hold.update_kept_room(session.cluster)
         self.patience.watch(hold, now)
         return hold
 
@@ -66,7 +66,7 @@ class HoldPlanner:
         if len(elsewhere) < len(freed):
             hold.start = max((end for _, end in hold.awaited.values()), default=now)
             self._session.cluster.events.holders.add(hold.job)
-            hold.update_claims(self._session.cluster)
+            hold.update_kept_room(self._session.cluster)
             self.patience.watch(hold, now)
         return not (elsewhere and hold.awaited and self._better_among(elsewhere, hold))
 

@@ -81,7 +81,7 @@ class Holds:
 
     def adopt(self, hold: Hold) -> None:
         """Take over a hold that another scheduler planned, for a job that has been added."""
-        hold.update_claims(self._session.cluster)
+        hold.update_kept_room(self._session.cluster)
         self.plans[hold.job] = hold
         self._rescan()
 

@@ -97,10 +97,10 @@ class Session:
         return (
             self.placer.could_ever_fit(demand)
             and not self.over_capability(demand)
-            and not self.barred(demand)
+            and not self.filtered_everywhere(demand)
         )
 
-    def barred(self, demand: Demand) -> bool:
+    def filtered_everywhere(self, demand: Demand) -> bool:
         """Whether an allocator or some member's affinity rules out every node, whoever leaves."""
         for task in (pod_set[0] for pod_set in demand.pod_sets):
             # With pod affinity, a `never` may only mean that another member must be placed first.

@@ -27,7 +27,7 @@ class Victims(Candidates):
         """When the first of those reasons ends by time alone."""
         self.examined = 0
         self._rules = rules
-        self._anchors = cluster.anchors()
+        self._anchors = cluster.affinity_targets()
         self._search = VictimSearch(demand.job, demand.tasks, demand.amounts, rules.reclaim, now)
         has = demand.job.allocated
         self._goal = {name: n + has.get(name, 0) for name, n in demand.amounts.items()}

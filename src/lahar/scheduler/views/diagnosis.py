@@ -211,7 +211,7 @@ class Diagnoses:
         too_large = not session.placer.could_ever_fit(demand)
         if too_large:
             cause = "it cannot fit even on an empty cluster"
-        elif diagnosis.cause is Cause.NEVER and session.barred(demand):
+        elif diagnosis.cause is Cause.NEVER and session.filtered_everywhere(demand):
             cause = "its volumes or pod affinity rule out every node"
         elif nodes is None:
             cause = "no network domain within its topology limit has the room"

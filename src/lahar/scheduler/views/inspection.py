@@ -119,7 +119,7 @@ class Inspection:
         """Each job that awaits its victims, with the nodes that its pods will go to."""
         for job, nomination in self._cycle.nominations.by_job.items():
             if nomination.awaiting is Awaiting.VICTIMS:
-                yield job, [claim.assignment for claim in nomination.claims]
+                yield job, [room.assignment for room in nomination.kept]
 
     def untolerated_taints(self, demand: Demand) -> Counter[tuple[Taint, ...]]:
         """For each set of taints, how many of the nodes that its pods select it keeps them off."""
@@ -133,6 +133,6 @@ class Inspection:
 
     def node_verdicts(self, pod_keys: Collection[str]) -> dict[str, dict[str, NodeVerdict]]:
         """What the filters say of each of these pods on each node. It needs no step first."""
-        self._cluster.queues.replant()
+        self._cluster.queues.rebuild_tree()
         self._session.refresh(self.now)
         return node_verdicts(self._session, [self._cluster.tasks[key] for key in pod_keys])

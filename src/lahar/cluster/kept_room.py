@@ -11,12 +11,12 @@ Member = TypeVar("Member")
 
 
 @dataclass(slots=True, eq=False)
-class Claim:
+class KeptRoom:
     assignment: Assignment
     amounts: Resources
     counter: Literal["reserved", "pipelined", "held"]
-    """The queue's counter that it goes to. Reserved room is idle now. Claimed and held room comes
-    from terminating pods first."""
+    """The queue's counter that it goes to. Reserved room is idle now. Pipelined and held room
+    comes from terminating pods first."""
     awaited: Task | None = None
     """Of the terminating pods on its node that a nomination needs, the last to go."""
 
@@ -28,32 +28,32 @@ class Claim:
         return FOREVER if self.counter == "held" else -FOREVER
 
 
-class NodeClaims:
-    """Withholds from each node's free room what its claims will not get from terminating pods."""
+class KeptOnNodes:
+    """Takes kept room out of each node's free room, unless terminating pods will supply it."""
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
-        self._claims: dict[int, dict[Claim, None]] = {}
+        self._kept: dict[int, dict[KeptRoom, None]] = {}
         self._leaving: dict[int, dict[Task, None]] = {}
         self._supplied: dict[int, Resources] = {}
-        """By row, the part of its claims that terminating pods will supply."""
+        """By row, the part of its kept room that terminating pods will supply."""
 
-    def count_claim(self, claim: Claim, sign: int) -> None:
-        row = claim.assignment.row
-        _note(self._claims, row, claim, sign)
-        self._nodes.reserve(row, claim.amounts, sign)
+    def count_kept(self, room: KeptRoom, sign: int) -> None:
+        row = room.assignment.row
+        _note(self._kept, row, room, sign)
+        self._nodes.reserve(row, room.amounts, sign)
         if row in self._leaving:
             self._resupply(row)
 
     def count_leaving(self, task: Task, row: int, sign: int) -> None:
         _note(self._leaving, row, task, sign)
-        if row in self._claims:
+        if row in self._kept:
             self._resupply(row)
 
     def last_awaited(self, row: int, wanted: Resources) -> Task | None:
         """The terminating pod whose end will first leave `wanted` free; None if it is free now."""
         lacking = {name: n - self._nodes.free_on(row, name) for name, n in wanted.items()}
-        # What they supply to earlier claims is not to be had a second time.
+        # What they supply to room that was kept earlier cannot be used twice.
         short = {name for name, n in lacking.items() if n > 0}
         add(lacking, {name: n for name, n in self._supplied.get(row, {}).items() if name in short})
         last = None
@@ -65,11 +65,11 @@ class NodeClaims:
 
     def _resupply(self, row: int) -> None:
         self._nodes.reserve(row, self._supplied.pop(row, {}), 1)
-        if row not in self._claims or row not in self._leaving:
+        if row not in self._kept or row not in self._leaving:
             return
-        # On a timeline of pods going and claims falling due, the deepest lack must stay idle.
+        # As pods go and kept room falls due, the largest shortage is what must stay idle.
         timeline = [(task.gone_by, -1, task.shape.footprint) for task in self._leaving[row]]
-        timeline += [(claim.due, 1, claim.amounts) for claim in self._claims[row]]
+        timeline += [(room.due, 1, room.amounts) for room in self._kept[row]]
         lack: Resources = {}
         deepest: Resources = {}
         supplied: Resources = {}
