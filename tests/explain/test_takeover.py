@@ -7,7 +7,7 @@ import pytest
 from lahar.api.kinds import decode_as
 from lahar.api.meta import timestamp
 from lahar.api.pod import Pod
-from lahar.sim.explain.takeover import SHORTEST_LOOK, intentions
+from lahar.sim.explain.takeover import SHORTEST_HORIZON, planned_actions
 from lahar.sim.inputs.files import Inputs, Setting
 from lahar.sim.inputs.live_objects import KINDS_WITH_TEMPLATES, inputs_from
 from lahar.sim.inputs.snapshot import header, redact
@@ -48,7 +48,7 @@ def dry_run(sim, conf):
         decode_as(KINDS_WITH_TEMPLATES.get(kind, kind), manifest) for kind, manifest in kinds
     ]
     inputs = inputs_from(objects, ["volcano"], sim.unix_now)
-    return intentions(inputs, Setting(conf, "config"), sim.unix_now)
+    return planned_actions(inputs, Setting(conf, "config"), sim.unix_now)
 
 
 def told(sim, conf, verb):
@@ -74,7 +74,7 @@ def test_it_names_the_evictions_that_a_simulation_of_a_snapshot_makes(seed):
     for entry in stored(sim):
         snapshot.add(redact(type(entry.obj), entry.manifest), "snapshot")
     expected = (
-        Cluster(snapshot, validate=False, write_status=False).run(SHORTEST_LOOK + 60).evicted()
+        Cluster(snapshot, validate=False, write_status=False).run(SHORTEST_HORIZON + 60).evicted()
     )
 
     named = {name for each in dry_run(sim, world.config) for name in each.victims}

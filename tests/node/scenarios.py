@@ -10,7 +10,7 @@ from tests.builders import job, priority_class
 from tests.node.workloads import shell
 
 
-class Fate(NamedTuple):
+class JobOutcome(NamedTuple):
     phase: str
     retries: int = 0
     runs: int = 1
@@ -49,10 +49,10 @@ def pods_end_by_themselves(world):
         job("retried", policies=on("PodFailed", "RestartJob"), spec={"maxRetry": 2}, **exits(1)),
     )
     world.expect(
-        done=Fate("Completed", runs=2),
-        broken=Fate("Failed"),
-        coded=Fate("Terminated"),
-        retried=Fate("Failed", retries=2, runs=2),
+        done=JobOutcome("Completed", runs=2),
+        broken=JobOutcome("Failed"),
+        coded=JobOutcome("Terminated"),
+        retried=JobOutcome("Failed", retries=2, runs=2),
     )
 
 
@@ -68,11 +68,11 @@ def preemption(world):
         priority_class("high", 100), job("urgent", pods=2, gpus=2, priority="high", **exits(0))
     )
     world.expect(
-        urgent=Fate("Completed", runs=2),
-        saves=Fate("Running", runs=2),
-        aborts=Fate("Aborted"),
-        killed=Fate("Terminated"),
-        restarts=Fate("Running", runs=2),
+        urgent=JobOutcome("Completed", runs=2),
+        saves=JobOutcome("Running", runs=2),
+        aborts=JobOutcome("Aborted"),
+        killed=JobOutcome("Terminated"),
+        restarts=JobOutcome("Running", runs=2),
     )
 
 
@@ -85,7 +85,9 @@ def drain(world):
     )
     world.drain("two")
     world.expect(
-        saves=Fate("Running", runs=2), gang=Fate("Running", runs=4), aborts=Fate("Aborted")
+        saves=JobOutcome("Running", runs=2),
+        gang=JobOutcome("Running", runs=4),
+        aborts=JobOutcome("Aborted"),
     )
     assert world.nodes_in_use() == {"one"}
 
@@ -93,7 +95,7 @@ def drain(world):
 def a_user_deletes_a_pod_that_then_exits_cleanly(world):
     world.start(job("gang", pods=2, **stops_with(0)))
     world.delete_pod("gang-w-0")
-    world.expect(gang=Fate("Running", runs=3))
+    world.expect(gang=JobOutcome("Running", runs=3))
 
 
 def the_kubelet_rejects_a_pod(world):
@@ -102,7 +104,7 @@ def the_kubelet_rejects_a_pod(world):
     world.fill_unseen("two")
     fragile = {"policies": on("PodFailed", "RestartJob"), "spec": {"maxRetry": 1}}
     world.submit(job("gang", pods=2, cpu="400m", **fragile, **stops_with(143)))
-    world.expect(resident=Fate("Running"), gang=Fate("Running", runs=4))
+    world.expect(resident=JobOutcome("Running"), gang=JobOutcome("Running", runs=4))
     assert world.nodes_in_use() == {"one"}
     world.expect_disruption("gang", "rejected by the kubelet of node two (OutOfcpu)")
 
@@ -116,7 +118,7 @@ def the_kubelet_evicts_a_pod(world):
     )
     greedy["container"]["volumeMounts"] = [{"name": "scratch", "mountPath": "/scratch"}]
     world.submit(job("greedy", policies=on("PodFailed", "AbortJob"), **greedy))
-    world.expect(greedy=Fate("Aborted"))
+    world.expect(greedy=JobOutcome("Aborted"))
     world.expect_disruption("greedy", "evicted by the kubelet")
 
 
@@ -131,9 +133,9 @@ def a_node_dies_under_a_gang_and_comes_back(world):
     world.kill("two")
     world.expect_disruption("gang", "lost with node two")
     # Nothing can tell yet that its pods have stopped, so none is replaced.
-    world.expect(patient=Fate("Running"), gang=Fate("Running", runs=2))
+    world.expect(patient=JobOutcome("Running"), gang=JobOutcome("Running", runs=2))
     world.power_on("two")
-    world.expect(patient=Fate("Running", runs=2), gang=Fate("Running", runs=4))
+    world.expect(patient=JobOutcome("Running", runs=2), gang=JobOutcome("Running", runs=4))
     world.expect_disruption("patient", "reboot of node two")
 
 
@@ -142,9 +144,9 @@ def a_node_dies_under_a_gang_for_good(world):
     assert world.nodes_in_use() == {"one", "two"}
     world.kill("two")
     world.expect_disruption("gang", "lost with node two")
-    world.expect(gang=Fate("Running", runs=2))
+    world.expect(gang=JobOutcome("Running", runs=2))
     world.taint("two", {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"})
-    world.expect(gang=Fate("Running", runs=4))
+    world.expect(gang=JobOutcome("Running", runs=4))
     assert world.nodes_in_use() == {"one"}
 
 

@@ -10,7 +10,7 @@ from lahar.api.pod import Pod
 from tests import builders
 from tests.node.cluster import eventually
 from tests.node.plane import NODES
-from tests.node.scenarios import Fate
+from tests.node.scenarios import JobOutcome
 from tests.node.workloads import GPUS_PER_NODE, debian, shell
 
 CONFIG = """
@@ -35,7 +35,7 @@ class World(ABC):
             self._patch_node(name, {"spec": {"unschedulable": True}})
         self.submit(*jobs)
         sizes = {job["metadata"]["name"]: job["spec"]["tasks"][0]["replicas"] for job in jobs}
-        self._wait_for({name: Fate("Running", runs=size) for name, size in sizes.items()})
+        self._wait_for({name: JobOutcome("Running", runs=size) for name, size in sizes.items()})
         for name in others:
             self._patch_node(name, {"spec": {"unschedulable": None}})
 
@@ -76,7 +76,7 @@ class World(ABC):
         def fate(job):
             status = self._manifest(Job, job).get("status", {})
             phase = status.get("state", {}).get("phase")
-            return Fate(phase, status.get("retryCount", 0), self._runs(job))
+            return JobOutcome(phase, status.get("retryCount", 0), self._runs(job))
 
         return {job: fate(job) for job in jobs}
 

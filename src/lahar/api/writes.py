@@ -61,6 +61,8 @@ class Evict:
     """The action that chose the pod."""
     claimant: str = ""
     """The key of the PodGroup that it makes room for."""
+    why: str = ""
+    """The cause that `message` gives, as a clause."""
 
 
 @dataclass(slots=True, eq=False)

@@ -7,7 +7,7 @@ from lahar.api.duration import format_duration
 from lahar.cli.printing import plain, print_table
 from lahar.scheduler.views.node_counts import NodeCounts
 from lahar.sim.explain.explanation import Explanation, JobExplanation, PodExplanation
-from lahar.sim.explain.remedies import Remedy
+from lahar.sim.explain.suggestions import Suggestion
 
 _MAX_NAMES = 5
 _NO_ESTIMATE = ("invalid", "pods", "never")
@@ -47,7 +47,7 @@ def print_job(result: Explanation) -> None:
         _section("Estimated start", ["unknown: declared time limits do not tell"])
     if job.suggestions:
         _section("Each of these starts it now, in a dry run", list(map(_advice, job.suggestions)))
-    elif job.cause in ("never", "enqueue", "quota", "nodes", "held"):
+    elif job.cause in ("never", "enqueue", "quota", "nodes", "held", "preempted"):
         print("\nNone of the changes that were tried would start it now.")
 
 
@@ -80,10 +80,10 @@ def _node_lines(nodes: NodeCounts) -> list[str]:
     return lines
 
 
-def _advice(remedy: Remedy) -> str:
-    again = ", and submit it again" if remedy.resubmit else ""
-    evicts = f"; that evicts {_some(remedy.evicts)}" if remedy.evicts else ""
-    return f"- {remedy.description}{again}{evicts}"
+def _advice(suggestion: Suggestion) -> str:
+    again = ", and submit it again" if suggestion.resubmit else ""
+    evicts = f"; that evicts {_some(suggestion.evicts)}" if suggestion.evicts else ""
+    return f"- {suggestion.description}{again}{evicts}"
 
 
 def _some(names: Sequence[str]) -> str:

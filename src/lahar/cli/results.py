@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lahar.cli.printing import plain
+from lahar.sim.results.formatting import duration
 from lahar.sim.results.results import SIZES, JobRow, Report, Summary, Waits, title_of
-from lahar.sim.results.wording import duration
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -20,7 +20,7 @@ from lahar.kube.cache import Cache
 from lahar.kube.client import Client, qualified
 from lahar.scheduler.engine import Scheduler
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
-from lahar.sim.explain.takeover import Intention, intentions
+from lahar.sim.explain.takeover import PlannedAction, planned_actions
 from lahar.sim.inputs.files import Setting
 from lahar.sim.inputs.live_objects import KINDS_WITH_TEMPLATES, inputs_from
 from lahar.web.server import application, serving
@@ -111,19 +111,19 @@ class DryRun:
             started = time.monotonic()
             found = await asyncio.to_thread(self._simulate, objects)
             for each in found:
-                if (each.job, each.gist) not in logged:
+                if (each.job, each.summary) not in logged:
                     log.info("Would %s", each.text)
-            logged = {(each.job, each.gist) for each in found}
+            logged = {(each.job, each.summary) for each in found}
             worked = time.monotonic() - started
             await asyncio.sleep(max(_MIN_INTERVAL, _IDLE_FACTOR * worked))
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), _MAX_INTERVAL)
 
-    def _simulate(self, objects: list[Object]) -> list[Intention]:
+    def _simulate(self, objects: list[Object]) -> list[PlannedAction]:
         settings = self._settings
         now = time.time()
         try:
-            return intentions(
+            return planned_actions(
                 inputs_from(objects, settings.scheduler_names, now),
                 Setting(self._configuration.text, "the configuration"),
                 now,

@@ -23,24 +23,24 @@ class Unit(NamedTuple):
     suffix: str
 
     @classmethod
-    def suiting(cls, length: float) -> "Unit":
+    def for_length(cls, length: float) -> "Unit":
         units = (cls(86400, "d"), cls(3600, "h"), cls(60, "m"))
         return next((unit for unit in units if length >= 3 * unit.seconds), cls(1, "s"))
 
 
 def usage_chart(levels: Sequence[tuple[float, Level]], end: float, colour: str) -> Figure:
     """One queue's use over time, against those of its quotas that it has."""
-    unit = Unit.suiting(end)
+    unit = Unit.for_length(end)
     levels = [*levels, (end, levels[-1][1])]
 
     def steps(field: str, **line: object) -> Figure:
         points = [(time, getattr(level, field)) for time, level in levels]
-        turns = [p for i, p in enumerate(points[:-1]) if not i or p[1] != points[i - 1][1]]
-        turns.append(points[-1])
+        corners = [p for i, p in enumerate(points[:-1]) if not i or p[1] != points[i - 1][1]]
+        corners.append(points[-1])
         return {
             "name": field,
-            "x": [round(time / unit.seconds, 5) for time, _ in turns],
-            "y": [value and round(value, 2) for _, value in turns],
+            "x": [round(time / unit.seconds, 5) for time, _ in corners],
+            "y": [value and round(value, 2) for _, value in corners],
             "mode": "lines",
             "line": {"shape": "hv", "width": 1.5, **line},
         }
@@ -66,10 +66,10 @@ def waits_chart(groups: Mapping[str, tuple[Sequence[JobRow], str]]) -> Figure:
     """
     waits = {name: _waits(jobs) for name, (jobs, _) in groups.items()}
     longest = max([1.0, *(each[-1] for each, _ in waits.values() if each)]) * 1.04
-    unit = Unit.suiting(longest)
+    unit = Unit.for_length(longest)
     curves = []
     for name, (started, total) in waits.items():
-        # Even steps of share draw the steep part of a curve, and the longest waits its tail.
+        # Evenly spaced points draw the steep part of a curve; the longest waits draw its tail.
         stride = len(started) // _MOST_POINTS + 1
         points = sorted({0.0, *started[::stride], *started[-_MOST_POINTS // 4 :], longest})
         curve = {

@@ -1,10 +1,10 @@
-"""Renders the templates beside it. Whatever they are given is escaped."""
+"""Renders the HTML templates. Every value that they are given is escaped."""
 
 import re
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lahar.sim.results.wording import count, duration, percent, tenths
+from lahar.sim.results.formatting import count, duration, percent, tenths
 
 COLOURS = (
     *("#3f77c9", "#e08a2e", "#2f9e83", "#9268c9", "#c9618f", "#7d9a34"),

@@ -13,6 +13,7 @@ _CAUSES = {
     "quota": "over quota",
     "nodes": "no room",
     "held": "room is held",
+    "preempted": "would be evicted",
     "evicting": "evicting",
     "starting": "starting",
 }

@@ -89,7 +89,7 @@ def _section(
     key = colours if len(colours) > 1 else {s: c for s, (group, c) in by_size.items() if group}
     timeline = lay_out(run, end)._asdict() | {
         "end": end,
-        "unit": Unit.suiting(end),
+        "unit": Unit.for_length(end),
         "colours": [key.get(job.queue if len(colours) > 1 else _size(job), GREY) for job in jobs],
     }
     return Section(name, run.report, timeline, key, usage, len(active) - len(usage), waits)

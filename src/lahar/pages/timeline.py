@@ -1,4 +1,4 @@
-"""Lays a run out as boxes: time across, and down it the nodes, each one unit high."""
+"""Lays a simulation out as boxes: time on the x axis, and nodes, each one unit high, on the y."""
 
 import heapq
 import math
@@ -45,7 +45,7 @@ class Timeline(NamedTuple):
     boxes: list[Box]
     lanes: int
     waits: list[Box]
-    """Down these go the lanes, not the nodes."""
+    """These are laid out in rows of their own, as they have no node."""
     jobs: list[tuple[str, str, int, int, float]]
     """Title, queue, pods, GPUs and time of submission."""
 

@@ -23,9 +23,9 @@ from lahar.scheduler.framework.config import Config
 from lahar.scheduler.framework.meter import Meter
 from lahar.scheduler.search.session import Session
 from lahar.scheduler.status.groups import Reporter
+from lahar.scheduler.views.collect_stats import collect_stats
 from lahar.scheduler.views.diagnosis import Diagnoses
 from lahar.scheduler.views.forecast import Forecast
-from lahar.scheduler.views.gathering import gather
 from lahar.scheduler.views.inspection import Inspection
 from lahar.scheduler.views.overview import Evictions, Overview, overview
 from lahar.scheduler.views.stats import Stats
@@ -143,10 +143,12 @@ class Scheduler:
         If the estimates are out of date, this makes a whole forward run first.
         """
         inspection = self.inspect(now)
-        if (job := inspection.job(key)) and inspection.diagnosis(job):
-            inspection.update_estimates()
-        diagnosis = inspection.diagnosis(job) if job else None
-        return diagnosis.message if diagnosis else None
+        job = inspection.job(key)
+        if job is None or (diagnosis := inspection.diagnosis(job)) is None:
+            return None
+        inspection.update_estimates()
+        diagnosis.start = self._forecast.start_of(job, now)
+        return diagnosis.message
 
     def inspect(self, now: float) -> Inspection:
         """For questions about the scheduler's state, until its next step."""
@@ -155,7 +157,7 @@ class Scheduler:
         return self._inspection
 
     def stats(self) -> Stats:
-        return gather(self.cycle, self._dispatcher)
+        return collect_stats(self.cycle, self._dispatcher)
 
     def overview(self, now: float, has_time: Callable[[], bool] = lambda: True) -> Overview:
         return overview(self.cycle, self._forecast, self._evictions, now, has_time)

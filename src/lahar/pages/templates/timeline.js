@@ -128,14 +128,14 @@ class Timeline {
 
   // How many jobs wait at each pixel, stacked by colour.
   crowd() {
-    const [left, right] = this.span, {width} = this, turns = new Map();
+    const [left, right] = this.span, {width} = this, changesByColour = new Map();
     const pixel = (time) => Math.min(Math.max(Math.ceil(((time / this.seconds - left) / (right - left)) * width), 0), width + 1);
     for (const {start, end, colour} of this.waits.boxes) {
-      if (!turns.has(colour)) turns.set(colour, new Array(width + 2).fill(0));
-      turns.get(colour)[pixel(start)] += 1;
-      turns.get(colour)[pixel(end)] -= 1;
+      if (!changesByColour.has(colour)) changesByColour.set(colour, new Array(width + 2).fill(0));
+      changesByColour.get(colour)[pixel(start)] += 1;
+      changesByColour.get(colour)[pixel(end)] -= 1;
     }
-    const traces = [...turns].map(([colour, changes]) => {
+    const traces = [...changesByColour].map(([colour, changes]) => {
       let count = 0;
       const y = changes.slice(0, -1).map((change) => (count += change));
       const x = y.map((_, index) => left + (index * (right - left)) / width);

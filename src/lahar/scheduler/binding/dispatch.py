@@ -103,7 +103,7 @@ class Dispatcher:
             task.gone_by = now + task.pod.spec.termination_grace_period_seconds
             self._cluster.events.freed.append(Freed.of(task))
             self._cluster.set_state(task, State.LEAVING)
-            write = Evict(task.pod.ref, f"Pod is evicted, because {why}", action, claimant)
+            write = Evict(task.pod.ref, f"Pod is evicted, because {why}", action, claimant, why)
             self._send(write, _InFlight(task))
         if evictions:
             self.counts["eviction transactions"] += 1

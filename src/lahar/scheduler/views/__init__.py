@@ -1,1 +1,1 @@
-"""Read-only answers about the scheduler: why a job waits, when it starts, and figures."""
+"""Read-only answers about the scheduler: why a job waits, when it will start, and statistics."""

@@ -107,6 +107,9 @@ class Forecast:
         if waiting:
             pause = work * _PAUSE_PER_WORK + len(changed) * _PAUSE_PER_CHANGE
             self._not_before = now + max(pause, SHORTEST_PAUSE)
+        else:
+            # Finding that there was nothing to estimate took a look at every pending job.
+            self._not_before = now + len(cycle.pending.places) // 100 * _PAUSE_PER_WORK
 
     def _waiting(self) -> dict[str, Job]:
         """By key, the jobs that have yet to start. It is empty if all will start at once."""

@@ -58,16 +58,16 @@ class ForwardRun:
         return self._work + attempts + self._cycle.session.meter.work
 
     def slices(self, batches: list[list[Object]], carry_over: CarryOver) -> Iterator[None]:
-        """Pauses after each batch of objects that it loads, and after each cycle."""
+        """Pauses after each object that it loads, and after each cycle."""
         for batch in batches:
             for each in batch:
                 self._observe(each)
+                yield
             if type(batch[0]) is PodGroup:
                 job = self._cluster.jobs[batch[0].key]
                 carry_over.restore_job(self._cycle, job, self._now)
                 if job.placeholders:
                     self._run_controller(job)
-            yield
         carry_over.restore_holds(self._cycle, self._now)
         most_work = self.work + WORK_PER_JOB * self._depth
         while self.work < most_work:

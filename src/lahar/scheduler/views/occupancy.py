@@ -16,7 +16,7 @@ ZONE = "topology.kubernetes.io/zone"
 _LABELS_SAMPLED = 32
 
 _Racks = tuple[str, list[str], Amounts]
-"""What racks are told by, their names, and each node's as an index into those."""
+"""What nodes are grouped by, the names of the racks, and the index of the rack of each node."""
 
 
 class NodeUse(NamedTuple):
@@ -44,7 +44,7 @@ class Occupancy(NamedTuple):
     size: int
     node_count: int
     grouping: str
-    """What racks are told by."""
+    """What nodes are grouped by: `HyperNode`, the key of a label, or nothing."""
     racks: list[Rack]
     rack_count: int
 
@@ -70,13 +70,13 @@ def occupancy(cluster: Cluster, policy: Policy) -> Occupancy:
             nodes.names[row], int(used[row]), int(size[row]), node.spec.unschedulable or unready
         )
         members.setdefault(int(codes[row]), []).append(use)
-    inhabited = sorted(np.flatnonzero(counts).tolist(), key=names.__getitem__)
+    populated = sorted(np.flatnonzero(counts).tolist(), key=names.__getitem__)
     racks = [
         Rack(names[i], int(uses[i]), int(sizes[i]), int(counts[i]), members.get(i, []))
-        for i in inhabited[:MOST_RACKS]
+        for i in populated[:MOST_RACKS]
     ]
     totals = int(uses.sum()), int(sizes.sum()), len(rows)
-    return Occupancy(gpus, *totals, grouping, racks, len(inhabited))
+    return Occupancy(gpus, *totals, grouping, racks, len(populated))
 
 
 def _gpus(cluster: Cluster, policy: Policy) -> tuple[Amounts, Amounts]:
@@ -97,7 +97,7 @@ def _gpus(cluster: Cluster, policy: Policy) -> tuple[Amounts, Amounts]:
 
 
 def _hypernodes(cluster: Cluster, policy: Policy) -> _Racks | None:
-    """The lowest tier, if a plugin keeps the network's tree."""
+    """The lowest tier, if a plugin reads the network topology."""
     tree = next((each.tree for each in policy.having(Confine)), None)
     if tree is None or len(tree) == 1:
         return None

@@ -1,4 +1,4 @@
-"""Plain figures about the scheduler, for metrics."""
+"""The statistics of the scheduler, as plain data for the metrics."""
 
 from dataclasses import dataclass, field
 

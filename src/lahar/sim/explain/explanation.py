@@ -19,7 +19,7 @@ from lahar.scheduler.views.diagnosis import Diagnosis
 from lahar.scheduler.views.node_counts import NodeCounts
 from lahar.scheduler.views.node_verdicts import NodeVerdict
 from lahar.sim.explain.dry_run import DryRun, DryRunOptions
-from lahar.sim.explain.remedies import Remedy, find_remedies
+from lahar.sim.explain.suggestions import Suggestion, find_suggestions
 from lahar.sim.explain.verdicts import is_pending, judge_pods
 from lahar.sim.inputs.files import Input, Inputs, Setting
 from lahar.sim.inputs.warnings import input_warnings
@@ -47,7 +47,7 @@ class JobExplanation(msgspec.Struct, rename="camel"):
     preemption: list[str] = []
     estimated_start: str | None = None
     starts_in: float | None = None
-    suggestions: list[Remedy] = []
+    suggestions: list[Suggestion] = []
     evicts: list[str] = []
     """The pods that leave, or are evicted, to make room for it."""
 
@@ -174,7 +174,7 @@ def _explain_in_full(dry_run: DryRun, job: Job) -> JobExplanation:
     diagnosis = state.diagnosis(job, thorough=True)
     result = _explain(dry_run, job, diagnosis)
     if diagnosis and waits and not state.awaits_victims(job):
-        result.suggestions = find_remedies(dry_run, job, diagnosis)
+        result.suggestions = find_suggestions(dry_run, job, diagnosis)
     return result
 
 
@@ -196,8 +196,8 @@ def _explain(dry_run: DryRun, job: Job, diagnosis: Diagnosis | None) -> JobExpla
     if refusal := job.owner and dry_run.server.refusals.get(job.owner.metadata.uid):
         limits = [*limits, refusal]
     classes, named = dry_run.store.table(PriorityClass), job.spec.priority_class_name
-    told = job.owner is not None and job.owner.status.state.blocked
-    if named and named not in classes and named not in SYSTEM_PRIORITIES and not told:
+    reported = job.owner is not None and job.owner.status.state.blocked
+    if named and named not in classes and named not in SYSTEM_PRIORITIES and not reported:
         limits = [*limits, f"its PriorityClass {named} does not exist"]
     diagnosis.limits = limits
     result = JobExplanation(

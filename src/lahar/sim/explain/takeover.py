@@ -1,6 +1,6 @@
 """What Lahar would do if it took over a cluster, found by simulating the minutes that follow.
 
-The scheduler's first step does not tell. A Job evicts only once the controllers have made its
+The scheduler's first step is not enough. A Job evicts only once the controllers have made its
 pods, and a victim that its owner replaces may evict in turn.
 """
 
@@ -21,16 +21,16 @@ from lahar.sim.apiserver.link import Link
 from lahar.sim.inputs.files import Inputs, Setting
 from lahar.sim.simulation import Simulation
 
-SHORTEST_LOOK = 600.0
-LONGEST_LOOK = 3600.0
+SHORTEST_HORIZON = 600.0
+LONGEST_HORIZON = 3600.0
 """Seconds. The simulation goes on for as long as pods are leaving, up to this."""
 
 _NAMED = 8
 
 
-class Intention(NamedTuple):
+class PlannedAction(NamedTuple):
     job: str
-    gist: str
+    summary: str
     """Equal for as long as only nodes and numbers change."""
     text: str
     victims: tuple[str, ...] = ()
@@ -45,9 +45,11 @@ class _Removal:
     names: list[str] = field(default_factory=list)
 
 
-def intentions(inputs: Inputs, config: Setting, now: float, **options: Any) -> list[Intention]:
+def planned_actions(
+    inputs: Inputs, config: Setting, now: float, **options: Any
+) -> list[PlannedAction]:
     """`options` are those of a Simulation."""
-    return _Takeover(inputs, config, now, options).play()
+    return _Takeover(inputs, config, now, options).run()
 
 
 class _Takeover:
@@ -56,16 +58,16 @@ class _Takeover:
     ) -> None:
         note = self._note
 
-        class Tap(Link):
+        class RecordingLink(Link):
             def carry_out(self, write: Write, now: float) -> None:
                 note(write)
                 super().carry_out(write, now)
 
-        self._sim = Simulation(inputs, config, start=now, link=Tap, **options)
+        self._sim = Simulation(inputs, config, start=now, link=RecordingLink, **options)
         self._pods = self._sim.store.table(Pod)
         self._binds: dict[str, list[str]] = {}
         self._removals: dict[tuple[str, str], _Removal] = {}
-        """By job, and by the message of the eviction; that is empty for a deletion."""
+        """By job, and by the reason for the eviction, which is empty for a deletion."""
         self._admitted = {
             each.ref.key
             for each in inputs.objects
@@ -74,15 +76,15 @@ class _Takeover:
         }
         self._existing = {each.ref.key for each in inputs.objects if each.kind is Pod}
 
-    def play(self) -> list[Intention]:
+    def run(self) -> list[PlannedAction]:
         sim = self._sim
         sim.run(OWNER_TIMEOUT)
         starts, waits = list(self._starts()), list(self._waits())
         # What a CronJob starts later is new work, and no result of the takeover.
         for cron_job in list(sim.store.table(CronJob).values()):
             sim.store.patch(cron_job, {"spec": {"suspend": True}})
-        until = SHORTEST_LOOK
-        while until <= LONGEST_LOOK:
+        until = SHORTEST_HORIZON
+        while until <= LONGEST_HORIZON:
             sim.run(until)
             departures = (entry.obj.metadata.deletion_timestamp for entry in self._pods.values())
             coming = [seconds(each) for each in departures if seconds(each) > sim.clock.now]
@@ -106,37 +108,39 @@ class _Takeover:
         if isinstance(write, Bind):
             self._binds.setdefault(job, []).append(write.node)
         elif pod.spec.node_name and not (pod.finished or pod.terminating):
-            cause = write.message if isinstance(write, Evict) else ""
+            cause = write.why if isinstance(write, Evict) else ""
             removal = self._removals.setdefault((job, cause), _Removal(self._sim.clock.elapsed))
             removal.names.append(pod.metadata.name)
 
-    def _starts(self) -> Iterator[Intention]:
+    def _starts(self) -> Iterator[PlannedAction]:
         for job in self._state.jobs():
             plain = job.name in self._binds and not self._existing.isdisjoint(job.tasks)
             if job.group and job.admitted and job.key not in self._admitted and not plain:
-                yield Intention(job.name, "admit", f"admit {job.name}")
+                yield PlannedAction(job.name, "admit", f"admit {job.name}")
         for name, nodes in self._binds.items():
-            yield Intention(name, "bind", f"bind {pods(len(nodes))} of {name} to {_some(nodes)}")
+            yield PlannedAction(
+                name, "bind", f"bind {pods(len(nodes))} of {name} to {_some(nodes)}"
+            )
 
-    def _removed(self) -> Iterator[Intention]:
-        for (job, message), removal in self._removals.items():
+    def _removed(self) -> Iterator[PlannedAction]:
+        for (job, cause), removal in self._removals.items():
             names = sorted(set(removal.names))
-            why = message.removeprefix("Pod is evicted, ") or "as its Job's spec or policies ask"
-            what = f"{'evict' if message else 'delete'} {_some(names)} of {job}"
+            why = f"because {cause}" if cause else "as its Job's spec or policies ask"
+            what = f"{'evict' if cause else 'delete'} {_some(names)} of {job}"
             late = removal.after > OWNER_TIMEOUT
             when = f" after {format_duration(removal.after)}" if late else ""
-            victims = tuple(names) if message else ()
-            yield Intention(job, f"{names} {why}", f"{what}{when}, {why}", victims)
+            victims = tuple(names) if cause else ()
+            yield PlannedAction(job, f"{names} {why}", f"{what}{when}, {why}", victims)
 
-    def _waits(self) -> Iterator[Intention]:
+    def _waits(self) -> Iterator[PlannedAction]:
         state = self._state
         state.update_estimates()
         for job in state.pending_jobs():
             if nodes := state.nodes_awaiting_pods(job):
-                yield Intention(job.name, "keep", f"keep room for {job.name} on {_some(nodes)}")
+                yield PlannedAction(job.name, "keep", f"keep room for {job.name} on {_some(nodes)}")
             elif diagnosis := state.diagnosis(job):
                 text = f"leave {job.name} waiting: {diagnosis.message}"
-                yield Intention(job.name, diagnosis.cause.value, text)
+                yield PlannedAction(job.name, diagnosis.cause.value, text)
 
 
 def _some(names: Iterable[str]) -> str:

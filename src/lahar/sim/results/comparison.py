@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from lahar.sim.results.formatting import count, duration, percent, tenths
 from lahar.sim.results.results import SIZES, JobRow, Report, Row, Summary, Waits, title_of
-from lahar.sim.results.wording import count, duration, percent, tenths
 
 
 class Trial(Row):
@@ -14,7 +14,7 @@ class Trial(Row):
     summary: Summary
 
 
-class Fate(Row):
+class JobOutcome(Row):
     """What became of one job under one configuration."""
 
     phase: str
@@ -29,7 +29,7 @@ class Change(Row):
     job: str
     queue: str
     gpus: int
-    fates: list[Fate | None]
+    fates: list[JobOutcome | None]
     """In the order of the configurations; None where the job was never created."""
 
 
@@ -37,7 +37,7 @@ class Comparison(Row):
     configs: list[Trial]
     jobs: int
     changes: list[Change]
-    """The jobs whose fate differs, greatest change first."""
+    """The jobs whose outcome differs, greatest change first."""
     warnings: list[str]
 
 
@@ -63,11 +63,11 @@ def compare(reports: Mapping[str, Report]) -> Comparison:
     jobs = {key: job for table in tables for key, job in table.items()}
     changes = []
     for key, job in jobs.items():
-        fates = [_fate(table[key]) if key in table else None for table in tables]
+        fates = [_outcome(table[key]) if key in table else None for table in tables]
         facts = {f and (f.started, f.finished, f.evictions, f.finished and f.phase) for f in fates}
         if len(facts) > 1:
             changes.append(Change(title_of(job), job.queue, job.gpus, fates))
-    changes.sort(key=_gravity, reverse=True)
+    changes.sort(key=_size_of_change, reverse=True)
     trials = [Trial(name, report.summary) for name, report in reports.items()]
     return Comparison(trials, len(jobs), changes, _warnings(reports))
 
@@ -110,7 +110,7 @@ def figures(summaries: Sequence[Summary]) -> dict[str, list[Figure]]:
     }
 
 
-def describe(fate: Fate | None) -> str:
+def describe(fate: JobOutcome | None) -> str:
     if fate is None:
         return "never created"
     if fate.wait is None:
@@ -150,12 +150,12 @@ def _by_identity(jobs: Sequence[JobRow]) -> dict[tuple[str, str, int], JobRow]:
     return table
 
 
-def _fate(job: JobRow) -> Fate:
+def _outcome(job: JobRow) -> JobOutcome:
     wait = None if job.started is None else round(job.started - job.submitted, 3)
-    return Fate(job.phase, job.started, job.finished, wait, job.evictions, job.reason)
+    return JobOutcome(job.phase, job.started, job.finished, wait, job.evictions, job.reason)
 
 
-def _gravity(change: Change) -> tuple[bool, bool, float]:
+def _size_of_change(change: Change) -> tuple[bool, bool, float]:
     """Whether it starts at all counts most, then evictions, then how far its times move."""
     fates = [fate for fate in change.fates if fate]
     starts = [fate.started for fate in fates if fate.started is not None]

@@ -18,7 +18,7 @@ from lahar.sim.explain.proposals import Proposal, Proposals, Series
 from lahar.sim.inputs.files import Input
 
 
-class Remedy(msgspec.Struct):
+class Suggestion(msgspec.Struct):
     change: str
     description: str
     resubmit: bool
@@ -27,7 +27,7 @@ class Remedy(msgspec.Struct):
     """The pods that would be evicted."""
 
 
-def find_remedies(base: DryRun, job: Job, diagnosis: Diagnosis) -> list[Remedy]:
+def find_suggestions(base: DryRun, job: Job, diagnosis: Diagnosis) -> list[Suggestion]:
     """The smallest change of each kind that gets the job bound, or gets it room by eviction."""
     demand = base.state.demand(job) if job.group and not job.ready else None
     if demand is None:
@@ -35,7 +35,7 @@ def find_remedies(base: DryRun, job: Job, diagnosis: Diagnosis) -> list[Remedy]:
     objects = base.objects()
     leaving = base.state.terminating_pods()
 
-    def prove(proposal: Proposal) -> Remedy | None:
+    def prove(proposal: Proposal) -> Suggestion | None:
         changed = edited(objects, proposal.edits)
         if not _queues_admitted(changed, proposal.edits):
             return None
@@ -45,15 +45,15 @@ def find_remedies(base: DryRun, job: Job, diagnosis: Diagnosis) -> list[Remedy]:
         if again is None or not (state.has_started(again) or state.awaits_victims(again)):
             return None
         evicts = sorted(state.terminating_pods() - leaving)
-        return Remedy(
+        return Suggestion(
             proposal.change, proposal.description, proposal.resubmit, proposal.edits, evicts
         )
 
     proposals = Proposals(base.state, base.options.config, demand, diagnosis)
-    return [remedy for series in proposals.all() if (remedy := _smallest(series, prove))]
+    return [suggestion for series in proposals.all() if (suggestion := _smallest(series, prove))]
 
 
-def _smallest(series: Series, prove: Callable[[Proposal], Remedy | None]) -> Remedy | None:
+def _smallest(series: Series, prove: Callable[[Proposal], Suggestion | None]) -> Suggestion | None:
     """A binary search. Usually the first works or none does, so the ends are tried first."""
     attempt = cache(lambda step: prove(series.at(step)))
     fails, works = 0, series.length - 1

@@ -1,4 +1,4 @@
-"""Gathers the scheduler's figures."""
+"""Collects the statistics that the metrics export."""
 
 from lahar.api.quantity import PODS, add
 from lahar.cluster.model.job import Job
@@ -11,7 +11,7 @@ from lahar.scheduler.rules.queue_limits import dominant_share
 from lahar.scheduler.views.stats import JobStats, QueueStats, Stats
 
 
-def gather(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
+def collect_stats(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
     cluster = cycle.session.cluster
     shares = next(iter(cycle.session.policy.shares), None)
 
