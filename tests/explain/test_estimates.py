@@ -182,6 +182,19 @@ def test_a_long_run_is_spread_over_steps(runs):
     assert max(b - a for a, b in pairwise(work)) < 2 * forecast.WORK_PER_STEP
 
 
+@pytest.mark.parametrize(
+    ("work_per_load", "estimates"), [(forward_run.WORK_PER_LOAD, {"default/x": 1099}), (0, {})]
+)
+def test_a_run_ends_at_a_work_limit_that_grows_with_the_cluster(
+    monkeypatch, work_per_load, estimates
+):
+    monkeypatch.setattr(forward_run, "WORK_PER_JOB", 1)
+    monkeypatch.setattr(forward_run, "WORK_PER_LOAD", work_per_load)
+    running = [pod(f"p{n}", node="n1", gpus=1, limit=1000 + n) for n in range(100)]
+    sim = simulate(nodes(1, gpus=100), running, job("x", gpus=100), until=20, validate=False)
+    assert in_conditions(sim) == estimates
+
+
 def test_runs_are_paced_while_jobs_keep_arriving_and_stop_when_nothing_changes(runs):
     work = [job(f"j{n}", gpus=8, limit=1000, at=n) for n in range(40)]
     sim = simulate(nodes(1, gpus=8), work, until=100, validate=False)

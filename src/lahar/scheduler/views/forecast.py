@@ -15,10 +15,10 @@ DEPTH = 100
 WORK_PER_STEP = 500
 """In the units of `Meter.work`. Beyond it, a run goes on in the next step."""
 SHORTEST_PAUSE = 10.0
-_PAUSE_PER_WORK = 0.005
+_PAUSE_PER_WORK = 0.002
 """Seconds between runs for each unit of work in the last, so that they take little of a core."""
 _PAUSE_PER_CHANGE = 0.3
-"""And for each estimate that changed, as that is a write to the API server."""
+"""Seconds between runs for each estimate that changed, as that is a write to the API server."""
 _log = logging.getLogger(__name__)
 
 
@@ -37,7 +37,7 @@ class Forecast:
         self._seen: tuple[int, int] | None = None
         """The scheduler's revision when the last run began."""
         self._cut_at: int | None = None
-        """The depth of the last run, if that is what ended it."""
+        """The depth of the last run, if it was cut short."""
         self._not_before = -FOREVER
         self._running: Iterator[int] | None = None
 
@@ -49,7 +49,7 @@ class Forecast:
         """Do one step's worth of a run, if one is due. Returns when to call again."""
         if self._running is None:
             due = max(now if self._seen != self._revision else self._first_start, self._not_before)
-            if not (self._starts or self._can_tell):
+            if not (self._starts or self._can_estimate):
                 return FOREVER
             if due > now:
                 return due
@@ -62,7 +62,7 @@ class Forecast:
         return self.advance(now)
 
     def bring_up_to_date(self, now: float, depth: int = DEPTH) -> None:
-        """Make a whole run at once, unless the last one still stands."""
+        """Make a whole run at once, unless the last one is up to date."""
         too_shallow = self._cut_at is not None and self._cut_at < depth
         if self._running or too_shallow or self._seen != self._revision or self._first_start <= now:
             self._running = None
@@ -74,7 +74,7 @@ class Forecast:
         return self._cycle.revision, len(self._cycle.pending.places)
 
     @property
-    def _can_tell(self) -> bool:
+    def _can_estimate(self) -> bool:
         """Whether a job waits, and the end of some pod may be known."""
         cluster = self._cycle.session.cluster
         return bool(self._cycle.pending.places and (cluster.timed or cluster.leaving))
@@ -82,7 +82,7 @@ class Forecast:
     def _run(self, now: float, depth: int) -> Iterator[int]:
         """Yields the work of each slice, and at its end replaces the estimates."""
         cycle, self._seen, self._cut_at = self._cycle, self._revision, None
-        waiting = self._waiting() if self._can_tell else {}
+        waiting = self._waiting() if self._can_estimate else {}
         starts: dict[Job, float] = {}
         work = 0
         if waiting:

@@ -21,7 +21,10 @@ from lahar.scheduler.views.carry_over import CarryOver
 from lahar.scheduler.views.snapshot import running, terminating, uncreated_pods
 
 WORK_PER_JOB = 1000
-"""A run for N jobs ends after N times this much work beyond loading, however few have started."""
+"""A run for N jobs may do N times this much work, in the units of `Meter.work`."""
+WORK_PER_LOAD = 10
+"""It may also do this many times the work that it took to load the cluster, because on a large
+cluster many pods may have to end before the first job starts."""
 _WORK_PER_CYCLE = 5
 _WORK_PER_ATTEMPT = 3
 
@@ -38,7 +41,7 @@ class ForwardRun:
         are given by the keys of their PodGroups, have started."""
         self.starts: dict[str, float] = {}
         self.cut_short = False
-        """Whether it ended at its depth, so that a deeper run might start more jobs."""
+        """Whether it hit its depth or work limit, so that a deeper run might start more jobs."""
         self._engine = engine
         self._cycle = engine.cycle
         self._cluster = engine.cycle.session.cluster
@@ -69,7 +72,7 @@ class ForwardRun:
                 if job.placeholders:
                     self._run_controller(job)
         carry_over.restore_holds(self._cycle, self._now)
-        most_work = self.work + WORK_PER_JOB * self._depth
+        most_work = self.work * (1 + WORK_PER_LOAD) + WORK_PER_JOB * self._depth
         while self.work < most_work:
             writes, wake_at = self._engine.step(self._now)
             self._work += _WORK_PER_CYCLE + len(self._cluster.queues.by_name) // 16
