@@ -8,7 +8,7 @@ import pytest
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.scheduler.status import groups
-from tests.builders import amounts, cluster, gang, job, node, nodes, pod, queue, simulate
+from tests.builders import amounts, cluster, gang, job, node, nodes, pod, pod_group, queue, simulate
 from tests.explain.asking import GANG_BREAKING
 
 
@@ -32,6 +32,12 @@ def test_it_is_written_when_the_cause_changes_and_not_every_cycle():
     _, message = told(sim, "x")
     assert "its capability is 4" in message
     assert sim.get(PodGroup, "x").status.conditions[0].message == message
+
+
+def test_a_group_that_lacks_pods_says_so():
+    sim = simulate(nodes(1, gpus=8), pod_group("none", 1), gang("few", 2, minimum=3, gpus=1))
+    assert sim.reason("none") == "it has no pod to schedule."
+    assert sim.reason("few") == "only 2 of the 3 pods of its gang exist."
 
 
 def test_its_length_does_not_grow_with_the_cluster():

@@ -11,6 +11,7 @@ from lahar.sim.explain.suggestions import Suggestion
 
 _MAX_NAMES = 5
 _NO_ESTIMATE = ("invalid", "pods", "never")
+_UNKNOWN_START = "unknown: it waits for pods with no known end, or too much must happen first"
 
 
 def print_overview(result: Explanation) -> None:
@@ -42,11 +43,13 @@ def print_job(result: Explanation) -> None:
     _section("Eviction will not help", job.preemption)
     if job.starts_in is not None:
         when = f"in {format_duration(job.starts_in)}, at {job.estimated_start}"
-        _section("Estimated start", [f"{when}, if pods use their time limits and no work arrives"])
+        assuming = "if pods run to their time limits and no job arrives"
+        _section("Estimated start", [f"{when}, {assuming}"])
     elif job.cause not in _NO_ESTIMATE:
-        _section("Estimated start", ["unknown: declared time limits do not tell"])
+        _section("Estimated start", [_UNKNOWN_START])
     if job.suggestions:
-        _section("Each of these starts it now, in a dry run", list(map(_advice, job.suggestions)))
+        lines = [_suggestion_line(each) for each in job.suggestions]
+        _section("Each of these starts it now, in a dry run", lines)
     elif job.cause in ("never", "enqueue", "quota", "nodes", "held", "preempted"):
         print("\nNone of the changes that were tried would start it now.")
 
@@ -65,7 +68,7 @@ def _section(title: str, lines: Sequence[str]) -> None:
 
 
 def _jobs_ahead(job: JobExplanation) -> list[str]:
-    lists = {"ahead of it in its queue": job.ahead, "holding against it": job.held_for}
+    lists = {"ahead of it in its queue": job.ahead, "room or quota is held for": job.held_for}
     return [f"{title}: {_some(names)}" for title, names in lists.items() if names]
 
 
@@ -80,7 +83,7 @@ def _node_lines(nodes: NodeCounts) -> list[str]:
     return lines
 
 
-def _advice(suggestion: Suggestion) -> str:
+def _suggestion_line(suggestion: Suggestion) -> str:
     again = ", and submit it again" if suggestion.resubmit else ""
     evicts = f"; that evicts {_some(suggestion.evicts)}" if suggestion.evicts else ""
     return f"- {suggestion.description}{again}{evicts}"
@@ -93,11 +96,11 @@ def _some(names: Sequence[str]) -> str:
 
 def _print_pods(pods: dict[str, PodExplanation]) -> None:
     """Print one row for each set of pods that have the same verdict on every node."""
-    alike: dict[int, list[str]] = {}
+    by_verdicts: dict[int, list[str]] = {}
     for name, pod in pods.items():
-        alike.setdefault(id(pod.nodes), []).append(name)
+        by_verdicts.setdefault(id(pod.nodes), []).append(name)
     rows = []
-    for first, *others in alike.values():
+    for first, *others in by_verdicts.values():
         nodes = pods[first].nodes.values()
         verdicts = Counter(node.verdict for node in nodes)
         reasons = Counter(reason for node in nodes for reason in node.reasons)

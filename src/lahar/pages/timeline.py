@@ -43,7 +43,7 @@ class Box(NamedTuple):
 class Timeline(NamedTuple):
     nodes: list[str]
     boxes: list[Box]
-    lanes: int
+    wait_rows: int
     waits: list[Box]
     """These are laid out in rows of their own, as they have no node."""
     jobs: list[tuple[str, str, int, int, float]]
@@ -74,9 +74,9 @@ class _Jobs:
             self.by_name.setdefault(job.job, []).append(index)
 
     def at(self, name: str, time: float) -> int:
-        namesakes = self.by_name[name]
-        born = bisect_right(namesakes, time, key=lambda index: self._jobs[index].submitted)
-        return namesakes[max(born - 1, 0)]
+        same_name = self.by_name[name]
+        submitted = bisect_right(same_name, time, key=lambda index: self._jobs[index].submitted)
+        return same_name[max(submitted - 1, 0)]
 
 
 def lay_out(recording: Recording, end: float) -> Timeline:
@@ -107,13 +107,13 @@ def lay_out(recording: Recording, end: float) -> Timeline:
             job = jobs.at(kept.job, kept.start)
             boxes.append(Box(kept.start, _or(kept.end, end), *place, job, kept.purpose))
 
-    lanes, waits = _in_lanes(
+    wait_rows, waits = _in_rows(
         Box(start, stop, 0, 0, index, "wait", (stop == end and job.reason) or "")
         for index, job in enumerate(report.jobs)
         for start, stop in _gaps(job, of_job[index], end)
     )
     facts = [(title_of(job), job.queue, job.pods, job.gpus, job.submitted) for job in report.jobs]
-    return Timeline(list(bands), boxes, lanes, waits, facts)
+    return Timeline(list(bands), boxes, wait_rows, waits, facts)
 
 
 def _run_box(run: Run, place: tuple[float, float], job: int, end: float) -> Box:
@@ -187,16 +187,16 @@ def _gaps(job: JobRow, runs: Sequence[Run], end: float) -> Iterator[tuple[float,
         yield since, _or(job.finished, end)
 
 
-def _in_lanes(waits: Iterable[Box]) -> tuple[int, list[Box]]:
+def _in_rows(waits: Iterable[Box]) -> tuple[int, list[Box]]:
     free: list[int] = []
     busy: list[tuple[float, int]] = []
     boxes = []
     for wait in sorted(waits, key=attrgetter("start")):
         while busy and busy[0][0] <= wait.start:
             heapq.heappush(free, heapq.heappop(busy)[1])
-        lane = heapq.heappop(free) if free else len(busy)
-        heapq.heappush(busy, (wait.end, lane))
-        boxes.append(wait._replace(top=lane, bottom=lane + 1))
+        row = heapq.heappop(free) if free else len(busy)
+        heapq.heappush(busy, (wait.end, row))
+        boxes.append(wait._replace(top=row, bottom=row + 1))
     return len(free) + len(busy), boxes
 
 

@@ -1,4 +1,4 @@
-"""The deciders' statistics, under the names that Volcano's dashboards query."""
+"""The scheduler's and controllers' metrics, under the names that Volcano's dashboards query."""
 
 import re
 from collections import Counter, defaultdict
@@ -23,7 +23,7 @@ _AMOUNTS = {
     "capacity": "The queue's capability.",
     "real_capacity": "The queue's capability, or else the cluster's size.",
 }
-_CARD_FIGURES = {
+_CARD_METRICS = {
     "shared_number": "Pods on the card.",
     "allocated_memory": "The card's memory that pods hold.",
     "allocated_cores": "The percentage of the card's cores that pods hold.",
@@ -150,7 +150,7 @@ def _card_metrics(cards: list[SharedGpu]) -> Iterator[Metric]:
     values: dict[str, list[tuple[list[str], float]]] = defaultdict(list)
     for card in cards:
         labels = [card.uuid, card.node]
-        # Volcano gives pods no namespace here, so namesakes on one card are added up.
+        # Volcano's metric has no namespace label, so pods of the same name are added up.
         memory: Counter[str] = Counter()
         cores: Counter[str] = Counter()
         for pod, its_memory, its_cores in card.pods:
@@ -165,7 +165,7 @@ def _card_metrics(cards: list[SharedGpu]) -> Iterator[Metric]:
             values["core_allocation_for_a_certain_pod"].append(([*labels, pod], cores[pod]))
     for name, series in values.items():
         labels = ["devID", "NodeName", *(["podName"] if name.endswith("_pod") else [])]
-        yield family(f"volcano_vgpu_device_{name}", _CARD_FIGURES[name], labels, series)
+        yield family(f"volcano_vgpu_device_{name}", _CARD_METRICS[name], labels, series)
 
 
 def controller_metrics(stats: ControllerStats) -> Iterator[Metric]:

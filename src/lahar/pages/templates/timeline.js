@@ -5,7 +5,7 @@ const INK = "#1d2733", RED = "#d1342f", GRID = "#e9edf3";
 const CONFIG = {responsive: true, displayModeBar: false, showTips: false, doubleClick: "reset"};
 const FONT = {family: "Inter, system-ui, sans-serif", size: 11.5, color: "#5d6877"};
 const HATCHES = {hold: {shape: "/", fgcolor: INK}, eviction: {shape: "\\", fgcolor: RED}};
-const MOST_LANES = 12; // with more, waiting jobs are counted and not drawn one by one
+const MOST_WAIT_ROWS = 12; // with more, waiting jobs are counted and not drawn one by one
 const tip = document.getElementById("tip");
 
 // Plotly reads tags and entities in text.
@@ -29,18 +29,18 @@ function duration(seconds) {
 }
 
 class Timeline {
-  constructor(element, {nodes, boxes, lanes, waits, jobs, colours, end, unit: [seconds, suffix]}) {
+  constructor(element, {nodes, boxes, wait_rows: waitRows, waits, jobs, colours, end, unit: [seconds, suffix]}) {
     const read = ([start, end, top, bottom, job, kind, note]) =>
       ({start, end, top, bottom, kind, note, job: jobs[job], colour: colours[job]});
-    Object.assign(this, {element, nodes, end, seconds, suffix, crowded: lanes > MOST_LANES});
+    Object.assign(this, {element, nodes, end, seconds, suffix, crowded: waitRows > MOST_WAIT_ROWS});
     this.names = nodes.map((name) => asText(name.replace(/^.{2,}(.{19})$/u, "…$1")));
     const letters = nodes.reduce((most, name) => Math.max(most, name.length), this.crowded ? 12 : 7);
     this.margin = {l: Math.min(letters, 20) * 7 + 8, r: 8, t: 4, b: 26};
     const tall = Math.max(Math.min(nodes.length * 38, 640), 60);
-    const low = this.crowded ? 110 : Math.max(lanes, 2) * 20;
+    const low = this.crowded ? 110 : Math.max(waitRows, 2) * 20;
     this.height = tall + 14 + low;
     this.runs = {axis: "y", boxes: boxes.map(read), range: [nodes.length || 1, 0], from: 0, height: tall};
-    this.waits = {axis: "y2", boxes: waits.map(read), range: [0, Math.max(lanes, 2)], from: tall + 14, height: low};
+    this.waits = {axis: "y2", boxes: waits.map(read), range: [0, Math.max(waitRows, 2)], from: tall + 14, height: low};
     this.whole = [[0, end / seconds], this.runs.range];
   }
 

@@ -93,6 +93,8 @@ class _Written:
 
 
 class Reporter:
+    """Makes the status writes for the jobs that it is told have changed, and for queues."""
+
     def __init__(
         self, cluster: Cluster, timers: Timers, meter: Meter, *, write_status: bool
     ) -> None:
@@ -198,7 +200,7 @@ class Reporter:
 
         A pod's is written once for each reason: new numbers are not worth thousands of writes.
         """
-        tasks = [t for each, alike in job.pending.items() if not each.is_placeholder for t in alike]
+        tasks = [t for each, same in job.pending.items() if not each.is_placeholder for t in same]
         written.pods = {task: written.pods[task] for task in tasks if task in written.pods}
         condition = _condition("PodScheduled", "False", wait.pod_reason, wait.message, now)
         for task in tasks:

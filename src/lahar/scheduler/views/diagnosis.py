@@ -78,7 +78,7 @@ class Diagnoses:
             return WaitStatus(Cause.STARTING, lambda: (message, False))
         equivalents = self._cycle.pending.class_of(job)
         reason = equivalents.reason if equivalents else None
-        if reason is None or _passes_at_once(job, reason):
+        if reason is None or _is_brief(job, reason):
             return None
 
         def describe() -> tuple[str, bool]:
@@ -143,8 +143,8 @@ class Diagnoses:
         held, never = reason.cause is Cause.HELD, reason.cause is Cause.NEVER
         holds = self._cycle.holds.binding(demand, self._now) if held or thorough else []
         excess = session.over_capability(demand)
-        spent = excess or session.over_label_quota(demand)
-        shortfall = spent or session.policy.shortfall(demand.queue, demand.amounts)
+        exceeded = excess or session.over_label_quota(demand)
+        shortfall = exceeded or session.policy.shortfall(demand.queue, demand.amounts)
         with session.txn.dry_run():
             fits = session.placer.place(demand) is not None
 
@@ -175,7 +175,7 @@ class Diagnoses:
         diagnosis.limits += [*first, *room, *last]
 
         over_quota = (
-            (spent and not spent.of_cluster)
+            (exceeded and not exceeded.of_cluster)
             or self._lacks_quota(demand, holds if held else [])
             or (vote and not vote.for_nodes)
         )
@@ -252,6 +252,8 @@ class Diagnoses:
             return (
                 f"pod {first.key}{others} failed, which leaves {pending + job.ready} of its {size}"
             )
+        if size == 1 and not pending + job.ready:
+            return "it has no pod to schedule"
         return f"only {pending + job.ready} of the {pods(size)} of its gang exist"
 
     def _ahead(self, demand: Demand) -> list[str]:
@@ -277,8 +279,8 @@ def _estimate(start: float | None) -> str:
     return f" Estimated start: {when}, if pods run to their time limits and no job arrives."
 
 
-def _passes_at_once(job: Job, reason: Reason) -> bool:
-    """Whether the job only waits for its pods to be created, which is not worth a write."""
+def _is_brief(job: Job, reason: Reason) -> bool:
+    """Whether the job is starting, or only waits for its pods to be created: not worth a write."""
     if reason.cause is not Cause.PODS:
         return reason.cause is Cause.STARTING
     pods_exist = any(job.states[each] for each in (State.PENDING, State.GATED, State.FAILED))

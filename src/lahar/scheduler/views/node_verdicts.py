@@ -25,10 +25,10 @@ def node_verdicts(session: Session, tasks: Iterable[Task]) -> dict[str, dict[str
     judged: dict[object, dict[str, NodeVerdict]] = {}
     verdicts = {}
     for task in tasks:
-        alike = (task.shape, task.peers, task.job, task.role, _unschedulable_anywhere(task))
-        if alike not in judged:
-            judged[alike] = _filter(session, task)
-        verdicts[task.key] = judged[alike]
+        key = (task.shape, task.peers, task.job, task.role, _unschedulable_anywhere(task))
+        if key not in judged:
+            judged[key] = _filter(session, task)
+        verdicts[task.key] = judged[key]
     return verdicts
 
 

@@ -34,8 +34,10 @@ def edited(objects: Sequence[Input], edits: Sequence[Edit]) -> list[Input]:
         by_object.setdefault((edit.kind, edit.name), []).append(edit)
     result = []
     for each in objects:
-        namesake = each.kind.resource.kind == "Job" and each.kind is not batch.Job
-        for edit in () if namesake else by_object.get((each.kind.resource.kind, each.ref.key), ()):
+        kind = each.kind.resource.kind
+        # A batch/v1 Job may have the same kind and name as the Volcano Job that is edited.
+        is_native_job = kind == "Job" and each.kind is not batch.Job
+        for edit in () if is_native_job else by_object.get((kind, each.ref.key), ()):
             each = replace(each, manifest=_with(each.manifest, edit.path, edit.value))
         result.append(each)
     return result
@@ -64,7 +66,7 @@ def _as_new(each: Input) -> Input:
 
 
 def _with(data: Any, path: Path, value: object) -> Manifest:
-    """A copy that shares all but the way to the field."""
+    """A copy with the field set. Only the maps and lists on its path are copied."""
     step, rest = path[0], path[1:]
     copy = data.copy()
     if rest:

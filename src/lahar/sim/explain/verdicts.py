@@ -19,7 +19,7 @@ def judge_pods(
     """Verdicts by pod key and node name, for `pods` or else for every pending pod.
 
     Nothing is scheduled and no room is kept for anyone, whichever scheduler a pod names.
-    Pods that are judged alike share one dictionary.
+    Pods that the filters cannot tell apart share one dictionary.
     """
     if pods is None:
         pods = (each for each in objects if isinstance(each, Pod) and is_pending(each))

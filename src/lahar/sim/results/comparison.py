@@ -63,17 +63,19 @@ def compare(reports: Mapping[str, Report]) -> Comparison:
     jobs = {key: job for table in tables for key, job in table.items()}
     changes = []
     for key, job in jobs.items():
-        fates = [_outcome(table[key]) if key in table else None for table in tables]
-        facts = {f and (f.started, f.finished, f.evictions, f.finished and f.phase) for f in fates}
+        outcomes = [_outcome(table[key]) if key in table else None for table in tables]
+        facts = {
+            o and (o.started, o.finished, o.evictions, o.finished and o.phase) for o in outcomes
+        }
         if len(facts) > 1:
-            changes.append(Change(title_of(job), job.queue, job.gpus, fates))
+            changes.append(Change(title_of(job), job.queue, job.gpus, outcomes))
     changes.sort(key=_size_of_change, reverse=True)
     trials = [Trial(name, report.summary) for name, report in reports.items()]
     return Comparison(trials, len(jobs), changes, _warnings(reports))
 
 
 def _warnings(reports: Mapping[str, Report]) -> list[str]:
-    """One that some configurations do not give says which do."""
+    """All warnings. One that only some configurations give begins with their names."""
     givers: dict[str, list[str]] = {}
     for name, report in reports.items():
         for warning in dict.fromkeys(report.warnings):
@@ -110,17 +112,18 @@ def figures(summaries: Sequence[Summary]) -> dict[str, list[Figure]]:
     }
 
 
-def describe(fate: JobOutcome | None) -> str:
-    if fate is None:
+def describe(outcome: JobOutcome | None) -> str:
+    if outcome is None:
         return "never created"
-    if fate.wait is None:
+    if outcome.wait is None:
         return "never starts"
-    parts = [f"waits {duration(fate.wait)}" if fate.wait else "starts at once"]
-    if fate.evictions:
-        parts.append(f"{fate.evictions:,} evicted")
-    if fate.finished is not None:
-        verb = fate.phase.lower() if fate.phase in ("Failed", "Aborted", "Terminated") else "ends"
-        parts.append(f"{verb} at {duration(fate.finished)}")
+    parts = [f"waits {duration(outcome.wait)}" if outcome.wait else "starts at once"]
+    if outcome.evictions:
+        parts.append(f"{outcome.evictions:,} evicted")
+    if outcome.finished is not None:
+        failed = outcome.phase in ("Failed", "Aborted", "Terminated")
+        verb = outcome.phase.lower() if failed else "ends"
+        parts.append(f"{verb} at {duration(outcome.finished)}")
     return ", ".join(parts)
 
 
@@ -157,8 +160,8 @@ def _outcome(job: JobRow) -> JobOutcome:
 
 def _size_of_change(change: Change) -> tuple[bool, bool, float]:
     """Whether it starts at all counts most, then evictions, then how far its times move."""
-    fates = [fate for fate in change.fates if fate]
-    starts = [fate.started for fate in fates if fate.started is not None]
-    ends = [fate.finished for fate in fates if fate.finished is not None]
+    outcomes = [outcome for outcome in change.fates if outcome]
+    starts = [outcome.started for outcome in outcomes if outcome.started is not None]
+    ends = [outcome.finished for outcome in outcomes if outcome.finished is not None]
     shift = max(max(each, default=0) - min(each, default=math.inf) for each in (starts, ends))
-    return 0 < len(starts) < len(change.fates), len({f.evictions for f in fates}) > 1, shift
+    return 0 < len(starts) < len(change.fates), len({o.evictions for o in outcomes}) > 1, shift
