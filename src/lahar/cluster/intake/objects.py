@@ -187,7 +187,7 @@ class Intake:
         self._read_spec(job, now)
         self._read_priority(job)
         self._read_owner(job)
-        if job.ready and before != _eviction_terms(job):
+        if group and job.states[State.PLACED] and before != _eviction_terms(job):
             self._cluster.events.anything = True
 
     def _read_spec(self, job: Job, now: float) -> None:
@@ -234,7 +234,7 @@ class Intake:
             job.priority = priority
             if job.queue:
                 job.queue.revision += 1
-            if job.ready:
+            if job.group and job.states[State.PLACED]:
                 self._cluster.events.anything = True
             self._cluster.changes.jobs[job] = None
 

@@ -6,7 +6,7 @@ from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, S
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.holds.loans import loan_time, touched_by
-from lahar.scheduler.queueing.hints import HoldChanges, PodLeavesNodes, QueueHasRoom, idle_room_hint
+from lahar.scheduler.queueing.hints import HoldChanges, QueueHasRoom, room_hint
 from lahar.scheduler.search.demand import Demand
 
 
@@ -56,7 +56,7 @@ class Allocate(Action):
 
     def _short_of_nodes(self, demand: Demand) -> Wait:
         """Notes a lack of quota too, as more nodes would then not help."""
-        session, hint = self.session, idle_room_hint(self.session, demand)
+        session, hint = self.session, room_hint(self.session, demand)
         if spent := session.over_label_quota(demand):
             return Wait(Reason(Cause.QUOTA, spent.resource), (ANY_POD_LEAVES,))
         shortfall = demand.queue.limited and session.policy.shortfall(demand.queue, demand.amounts)
@@ -67,7 +67,7 @@ class Allocate(Action):
 
     def _no_placement(self, demand: Demand, holds: list[Hold], now: float) -> Wait:
         session = self.session
-        hints = (PodLeavesNodes(session.pool(demand)), *session.filter_hints(demand))
+        hints = (room_hint(session, demand), *session.filter_hints(demand))
         if holds:
             return _held(holds, hints, now)
         if spent := session.over_label_quota(demand):

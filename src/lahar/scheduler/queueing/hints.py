@@ -25,8 +25,8 @@ class PodLeavesNodes(Hint):
 
 
 @dataclass(frozen=True)
-class IdleRoom(Hint):
-    """The nodes of `pool` have the idle room for `count` pods that each ask for `amounts`."""
+class FreeRoom(Hint):
+    """The nodes of `pool` have the free room for `count` pods that each ask for `amounts`."""
 
     pool: int
     amounts: tuple[tuple[str, int], ...]
@@ -39,18 +39,18 @@ class IdleRoom(Hint):
         return bool(batch.freed_nodes & self.pool) and self.is_met()
 
     def is_met(self) -> bool:
-        idle, roomy = self.nodes.idle, self.mask
+        free, roomy = self.nodes.free, self.mask
         for name, amount in self.amounts:
-            roomy = roomy & (idle[name] >= amount)
+            roomy = roomy & (free[name] >= amount)
         nodes = np.count_nonzero(roomy)
         if nodes >= self.count or not nodes:
             return bool(nodes)
-        slots = np.minimum.reduce([idle[name][roomy] // amount for name, amount in self.amounts])
+        slots = np.minimum.reduce([free[name][roomy] // amount for name, amount in self.amounts])
         return bool(slots.sum() >= self.count)
 
 
-def idle_room_hint(session: Session, demand: Demand) -> Hint:
-    """For a demand that the idle room cannot take. Where one resource is the cause, the hint
+def room_hint(session: Session, demand: Demand) -> Hint:
+    """For a demand that could not be placed. Where a lack of one resource is the cause, the hint
     names only that, so that jobs which differ in the others share it."""
     for pods in demand.pod_sets:
         task, nodes = pods[0], session.cluster.nodes
@@ -58,7 +58,7 @@ def idle_room_hint(session: Session, demand: Demand) -> Hint:
         amounts = tuple(task.shape.footprint.items())
         extended_first = sorted(amounts, key=lambda each: "/" not in each[0])
         for some in (*((each,) for each in extended_first), amounts):
-            hint = IdleRoom(pool, some, len(pods), mask, nodes)
+            hint = FreeRoom(pool, some, len(pods), mask, nodes)
             if not hint.is_met():
                 return hint
     return PodLeavesNodes(session.pool(demand))
