@@ -59,6 +59,7 @@ class Attempts:
                 attempts.append(Attempt(demand, now, equivalents.over_share))
                 waits.append(outcome)
         equivalents.feasible = bool(attempts)
+        equivalents.amounts = demands[0].amounts if len(demands) == 1 else None
         if not attempts:
             return self._infeasible(job, demands, now)
         if any(each is OVER_SHARE for each in waits):

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from lahar.api.quantity import Resources
 from lahar.cluster.events import Freed
+from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER, State, Task
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.holds.expected_ends import ExpectedEnds, play_out, start_nominated
@@ -52,6 +54,11 @@ class HoldPlanner:
         hold.update_kept_room(session.cluster)
         self.patience.watch(hold, now)
         return hold
+
+    def exceeds_limit(self, queue: Queue, amounts: Resources | None) -> bool:
+        """Whether the amounts are more than the queue may have, so that no wait would help."""
+        lacking = self._session.policy.shortfall(queue, amounts) if amounts else None
+        return lacking is not None and lacking.wanted > lacking.limit
 
     def follow(self, hold: Hold, freed: list[Freed], now: float) -> bool:
         """Update a hold for pods that left. Return False if a better place may have appeared."""

@@ -220,7 +220,11 @@ class Holds:
             self._scanned += 1
             equivalents = self._pending.places[job][0]
             passed_over = equivalents in self._at_limit or equivalents in self._infeasible
-            if job in self.plans or not (passed_over or job in self._infeasible):
+            if job in self.plans or not (
+                passed_over
+                or job in self._infeasible
+                or self._planner.exceeds_limit(equivalents.queue, equivalents.amounts)
+            ):
                 self._consider(job, equivalents, now)
 
     def _consider(self, job: Job, equivalents: EquivalenceClass, now: float) -> None:

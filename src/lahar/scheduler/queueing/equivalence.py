@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from lahar.api.quantity import Resources
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.scheduler.framework.policy import Policy
@@ -28,10 +29,12 @@ class EquivalenceClass:
     """From its last attempt."""
     feasible: bool | None = None
     """Whether an empty cluster would take its jobs, once that is known."""
+    amounts: Resources | None = None
+    """What one of its jobs needs to start, if there is only one way to start it."""
     may_hold: bool = False
     over_share: bool = False
     """Whether its next attempt may go beyond its queue's fair share."""
-    ticket: int = 0
+    generation: int = 0
     """Changes whenever it is queued anew or put to sleep, which voids its earlier entries."""
 
     def index(self, key: JobKey) -> int:

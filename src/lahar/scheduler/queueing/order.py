@@ -13,10 +13,10 @@ _Listing = tuple[tuple[QueueKey, JobKey] | tuple[()], str, int, Queue]
 
 
 class Entry(NamedTuple):
-    """A job that is due an attempt, for as long as its class keeps the ticket."""
+    """A job that is due an attempt, for as long as its class keeps the generation."""
 
     key: JobKey
-    ticket: int
+    generation: int
     equivalents: EquivalenceClass
     job: Job
 
@@ -98,6 +98,6 @@ class JobHeap:
 
 
 def first_valid(entries: list[Entry]) -> Entry | None:
-    while entries and entries[0].ticket != entries[0].equivalents.ticket:
+    while entries and entries[0].generation != entries[0].equivalents.generation:
         heapq.heappop(entries)
     return entries[0] if entries else None

@@ -25,10 +25,10 @@ class PendingQueue:
         self.classes: dict[Hashable, EquivalenceClass] = {}
         self.places: dict[Job, tuple[EquivalenceClass, JobKey]] = {}
         self.queue_order = QueueOrder(policy.queue_key)
-        self._tickets = itertools.count(1)
+        self._generations = itertools.count(1)
         self._urgent: list[Entry] = []
         self._active = JobHeap(self.queue_order)
-        self._last = JobHeap(self.queue_order)
+        self._over_share = JobHeap(self.queue_order)
         self._sleeping = Sleeping(self.queue_order)
 
     def add(self, job: Job, class_key: Hashable, urgency: float | None) -> EquivalenceClass:
@@ -67,7 +67,7 @@ class PendingQueue:
         del equivalents.job_keys[index], equivalents.jobs[index], equivalents.limits[index]
         if not equivalents.jobs:
             self._sleeping.remove(equivalents)
-            equivalents.ticket = 0
+            equivalents.generation = 0
             del self.classes[equivalents.key]
         elif index == 0 or not self.is_asleep(equivalents):
             self.wake(equivalents)
@@ -80,12 +80,13 @@ class PendingQueue:
 
     def next(self) -> Job | None:
         """The job to attempt. It stays next until its class is woken, deferred or put to sleep."""
-        while self._sleeping.fired and (group := self._best_fired()):
-            if self._sleeping.still_fires(group) and (entry := group.heap.first()):
-                self.wake(entry.equivalents)
-                break
-            del self._sleeping.fired[group]
-        entry = first_valid(self._urgent) or self._active.first() or self._last.first()
+        if self._sleeping.fired:
+            self._wake_ahead_of(self._active)
+        entry = first_valid(self._urgent) or self._active.first()
+        if entry is None and self._sleeping.fired:
+            self._wake_ahead_of(self._over_share)
+            entry = self._active.first()
+        entry = entry or self._over_share.first()
         return entry.job if entry else None
 
     def notify(self, batch: EventBatch) -> None:
@@ -111,7 +112,7 @@ class PendingQueue:
     def defer(self, job: Job) -> None:
         """Attempt the job again after all that are within their queues' shares."""
         equivalents, key = self.places[job]
-        self._queue(equivalents, equivalents.index(key), self._last)
+        self._queue(equivalents, equivalents.index(key), self._over_share)
 
     def sleep(self, equivalents: EquivalenceClass, hints: Iterable[Hint], now: float) -> None:
         equivalents.over_share = False
@@ -126,7 +127,7 @@ class PendingQueue:
         for index in range(equivalents.index(key) + 1, len(equivalents.jobs)):
             if equivalents.limits[index] <= loan_time or equivalents.jobs[index] in holders:
                 self._queue(
-                    equivalents, index, self._last if equivalents.over_share else self._active
+                    equivalents, index, self._over_share if equivalents.over_share else self._active
                 )
                 return True
         return False
@@ -136,16 +137,38 @@ class PendingQueue:
         equivalents, sleep = next(iter(self._sleeping.classes.items()), (None, None))
         return equivalents if sleep and sleep.since < time else None
 
-    def _best_fired(self) -> HintGroup | None:
-        """The fired hint whose first class goes before every class that is awake, if any does."""
-        best, first = None, self._active.first()
-        for group in self._sleeping.fired:
-            entry = group.heap.first()
-            if entry is None:
-                return group
-            if first is None or self._goes_before(entry, first):
-                best, first = group, entry
-        return best
+    def _wake_ahead_of(self, awake: JobHeap) -> None:
+        """Of the classes whose hints have fired, wake the first, if it goes before all of `awake`.
+        One that is beyond its queue's fair share does not go before any that is within."""
+        sleeping = self._sleeping
+        while True:
+            best, first = None, awake.first()
+            for group in list(sleeping.fired):
+                entry = group.heap.first()
+                if entry is None:
+                    del sleeping.fired[group]
+                elif awake is self._active and self._is_over_share(entry.equivalents):
+                    entry = self._first_within_share(group)
+                if entry and (first is None or self._goes_before(entry, first)):
+                    best, first = group, entry
+            if best is None or first is None:
+                return
+            if sleeping.still_fires(best):
+                return self.wake(first.equivalents)
+            del sleeping.fired[best]
+
+    def _first_within_share(self, group: HintGroup) -> Entry | None:
+        if group.within_share is None:
+            group.within_share = JobHeap(self.queue_order)
+            for each, entry in group.members.items() if self._sleeping.still_fires(group) else ():
+                if not (self._is_over_share(each) or each.urgent or each in group.newcomers):
+                    group.within_share.add(entry)
+        return group.within_share.first()
+
+    def _is_over_share(self, equivalents: EquivalenceClass) -> bool:
+        amounts = equivalents.amounts
+        shortfall = self._policy.shortfall(equivalents.queue, amounts) if amounts else None
+        return shortfall is not None and shortfall.soft
 
     def _goes_before(self, one: Entry, other: Entry) -> bool:
         ours, theirs = one.equivalents.queue, other.equivalents.queue
@@ -162,6 +185,6 @@ class PendingQueue:
 
     def _entry(self, equivalents: EquivalenceClass, index: int) -> Entry:
         self._sleeping.remove(equivalents)
-        equivalents.ticket = next(self._tickets)
+        equivalents.generation = next(self._generations)
         key, job = equivalents.job_keys[index], equivalents.jobs[index]
-        return Entry(key, equivalents.ticket, equivalents, job)
+        return Entry(key, equivalents.generation, equivalents, job)

@@ -21,6 +21,8 @@ class HintGroup:
     newcomers: dict[EquivalenceClass, None] = field(default_factory=dict)
     """Those that fell asleep after the hint last fired. They join the heap when it next does."""
     pushes: int = 0
+    within_share: JobHeap | None = None
+    """The part of the heap that is within its queues' fair shares, if that was worked out."""
 
 
 class _Sleep(NamedTuple):
@@ -68,6 +70,8 @@ class Sleeping:
         """Fire the hints that these events may satisfy. Returns their urgent classes, which have
         no place in the order of queues and are to be woken at once."""
         events, urgent = batch.events(), []
+        for group in self.fired if batch.freed or batch.shares_changed else ():
+            group.within_share = None
         for group in {each: None for event in events for each in self._by_event[event]}:
             if group.hint.may_help(batch):
                 self.fired.setdefault(group, []).append(batch)
@@ -80,7 +84,8 @@ class Sleeping:
                     else:
                         group.heap.add(group.members[equivalents])
                 group.pushes += len(group.newcomers)
-                group.newcomers = {}
+                if group.newcomers or len(self.fired[group]) == 1:
+                    group.newcomers, group.within_share = {}, None
         return urgent
 
     def still_fires(self, group: HintGroup) -> bool:
