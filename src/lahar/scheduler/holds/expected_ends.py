@@ -17,7 +17,7 @@ _UNSTARTED = 1000
 
 
 class ExpectedEnds(Candidates):
-    thorough = False
+    evicts = False
     heeds_share = True
 
     def __init__(self, cluster: Cluster, given_up: Collection[Task] = ()) -> None:
@@ -57,8 +57,8 @@ class ExpectedEnds(Candidates):
     def quota(self, demand: Demand) -> Resources:
         return demand.quota
 
-    def start(self, plan: Room) -> float:
-        return plan.cost.top[0] if plan.victims else self.now
+    def start(self, room: Room) -> float:
+        return room.cost.top[0] if room.victims else self.now
 
 
 def play_out(

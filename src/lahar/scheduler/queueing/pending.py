@@ -152,7 +152,7 @@ class PendingQueue:
                 if entry and (first is None or self._goes_before(entry, first)):
                     best, first = group, entry
             if best is None or first is None:
-                return
+                return None
             if sleeping.still_fires(best):
                 return self.wake(first.equivalents)
             del sleeping.fired[best]

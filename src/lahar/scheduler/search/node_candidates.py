@@ -1,4 +1,4 @@
-"""Who may be asked to leave, at what price, and what each node would then cost to cure."""
+"""Which pods may be removed to make room, at what price, and what room on each node would cost."""
 
 import heapq
 import math
@@ -14,7 +14,6 @@ from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.shape import Shape
 from lahar.cluster.model.task import NOWHERE, Task
 from lahar.cluster.nodes.arrays import Mask, Rows
-from lahar.cluster.nodes.table import NodeTable
 from lahar.cluster.state import Cluster
 from lahar.scheduler.search.demand import Demand
 
@@ -22,10 +21,10 @@ _LONGEST_TOP = 3
 
 
 class Price(NamedTuple):
-    """Of one task."""
+    """What removing one task costs."""
 
     top: tuple[float, ...]
-    """A plan pays only its highest: the victim's priority, or for a hold its end."""
+    """A set of victims pays only its highest: the victim's priority, or for a hold its end."""
     weight: float
     pods: int = 1
     """Itself and the pods that are lost with it, which the other sums include too."""
@@ -35,7 +34,7 @@ class Price(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """Of a set of tasks; compared field by field."""
+    """What removing a set of tasks costs. Costs are compared field by field."""
 
     top: tuple[float, ...] = ()
     weight: float = 0
@@ -48,6 +47,8 @@ class Cost(NamedTuple):
 
 
 class NodeCandidate(NamedTuple):
+    """The victims that make room for a pod on one node."""
+
     cost: Cost
     slots: int
     """How many members would fit afterwards."""
@@ -55,12 +56,14 @@ class NodeCandidate(NamedTuple):
 
 
 class Candidates(ABC):
-    thorough = True
-    """Whether to spend effort on sparing victims. A hold evicts nobody, and is planned often."""
+    """The pods that one search may remove."""
+
+    evicts = True
+    """If not, they are only waited for, and no effort is spent on sparing them."""
     heeds_share = False
     """Whether the claimant must end within its queue's fair share."""
     lapsed_before = -math.inf
-    """Where prices are times, an offer whose top has passed is out of date."""
+    """Where prices are times, a node candidate whose top has passed is out of date."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
@@ -130,30 +133,36 @@ def _not_lost_anyway(candidates: Candidates, victims: Sequence[Task]) -> list[Ta
 
 
 class CandidateTable:
-    """Each node's offer for one shape, worked out again only when the node has changed."""
+    """Each node's candidate for one shape, worked out again only when the node has changed."""
 
     def __init__(self, candidates: Candidates, shape: Shape) -> None:
         self._nodes = candidates.cluster.nodes
         self._candidates = candidates
         self._shape = shape
-        self._offers: dict[int, NodeCandidate | None] = {}
+        self._by_row: dict[int, NodeCandidate | None] = {}
         self._made_at = np.full(self._nodes.size, -1)
         self.figures = np.zeros((self._nodes.size, _LONGEST_TOP + len(Cost._fields)))
-        """By row: the cost, field by field, then the slots, which are 0 for no offer."""
+        """By row: the cost, field by field, then the slots, or 0 without a candidate."""
 
     def on(self, row: int) -> NodeCandidate | None:
         changed_at = self._nodes.changed_at[row]
         if self._made_at[row] != changed_at:
-            offer = self._offers[row] = _offer(self._nodes, self._candidates, self._shape, row)
+            candidate = self._by_row[row] = _node_candidate(
+                self._nodes, self._candidates, self._shape, row
+            )
             self._made_at[row] = changed_at
-            if offer is None:
+            if candidate is None:
                 self.figures[row, -1] = 0
             else:
-                self.figures[row] = (*_padded(offer.cost.top), *offer.cost[1:], offer.slots)
-        return self._offers[row]
+                self.figures[row] = (
+                    *_padded(candidate.cost.top),
+                    *candidate.cost[1:],
+                    candidate.slots,
+                )
+        return self._by_row[row]
 
-    def offering(self, among: Mask) -> Rows:
-        """The rows that have an offer, with their `figures` up to date."""
+    def rows(self, among: Mask) -> Rows:
+        """The rows that have a candidate, with their `figures` up to date."""
         top = self.figures[:, 0]
         self._made_at[(top < self._candidates.lapsed_before) & (top > -np.inf)] = -1
         for row in ((self._made_at != self._nodes.changed_at) & among).nonzero()[0].tolist():
@@ -165,9 +174,9 @@ def _padded(top: tuple[float, ...]) -> tuple[float, ...]:
     return top + (-math.inf,) * (_LONGEST_TOP - len(top))
 
 
-def _offer(
-    nodes: NodeTable, candidates: Candidates, shape: Shape, row: int
-) -> NodeCandidate | None:
+def _node_candidate(candidates: Candidates, shape: Shape, row: int) -> NodeCandidate | None:
+    """The cheapest victims that free the resources for one pod, without asking the filters."""
+    nodes = candidates.cluster.nodes
     free = {name: nodes.free_on(row, name) for name in shape.footprint}
     lacking = {name: n - free[name] for name, n in shape.footprint.items() if n > free[name]}
     if not lacking:
@@ -207,7 +216,7 @@ def _offer(
 
 
 def _cover(tasks: list[Task], lacking: Resources) -> list[Task] | None:
-    """The shortest run of `tasks` that frees what is lacking, less those it can do without."""
+    """The shortest prefix of `tasks` that frees what is lacking, less those it can do without."""
     left = dict(lacking)
     chosen = []
     for task in tasks:
@@ -227,10 +236,10 @@ def _cover(tasks: list[Task], lacking: Resources) -> list[Task] | None:
 
 
 class NodeCandidates:
-    """The nodes for one kind of task, cheapest to cure first.
+    """The nodes for one kind of task, those on which room is cheapest first.
 
     They are sorted once, as arrays, and only the next of them is ever in the heap, beside those
-    whose offers have changed since.
+    whose candidates have changed since.
     """
 
     def __init__(
@@ -243,17 +252,17 @@ class NodeCandidates:
         self._heap: list[tuple[Cost, int, int, int, NodeCandidate]] = []
         self._versions: dict[int, int] = {}
         self._left = left
-        self._sorted = iter(self._sort(self._table.offering(among)).tolist())
+        self._sorted = iter(self._sort(self._table.rows(among)).tolist())
         self._next_sorted = NOWHERE
         self.stale: set[int] = set()
         """Rows that have changed since the last `refresh`."""
 
-    def rank(self, offer: NodeCandidate) -> Cost:
-        """Its cost for each member of the gang that it would seat."""
-        seats, cost = max(min(offer.slots, self._left), 1), offer.cost
-        if seats == 1 and cost.top >= self._floor:
+    def rank(self, candidate: NodeCandidate) -> Cost:
+        """Its cost for each member of the gang that it makes room for."""
+        members, cost = max(min(candidate.slots, self._left), 1), candidate.cost
+        if members == 1 and cost.top >= self._floor:
             return cost
-        return Cost(max(cost.top, self._floor), *(each / seats for each in cost[1:]))
+        return Cost(max(cost.top, self._floor), *(each / members for each in cost[1:]))
 
     def refresh(self, left: int) -> None:
         self._left = left
@@ -262,10 +271,10 @@ class NodeCandidates:
                 self.push(row, self._table.on(row))
         self.stale.clear()
 
-    def push(self, row: int, offer: NodeCandidate | None) -> None:
+    def push(self, row: int, candidate: NodeCandidate | None) -> None:
         version = self._versions[row] = self._versions.get(row, 0) + 1
-        if offer:
-            entry = (self.rank(offer), int(self._nodes.rank[row]), version, row, offer)
+        if candidate:
+            entry = (self.rank(candidate), int(self._nodes.rank[row]), version, row, candidate)
             heapq.heappush(self._heap, entry)
 
     def cheapest(self) -> Cost | None:
@@ -279,9 +288,9 @@ class NodeCandidates:
         return heap[0][0] if heap else None
 
     def pop(self) -> tuple[int, NodeCandidate]:
-        row, offer = heapq.heappop(self._heap)[3:]
+        row, candidate = heapq.heappop(self._heap)[3:]
         self._versions[row] += 1
-        return row, offer
+        return row, candidate
 
     def _sort(self, rows: Rows) -> Rows:
         figures = self._table.figures[rows].T
