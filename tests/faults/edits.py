@@ -64,13 +64,15 @@ def edit_group(user):
 def edit_pod(user):
     if entry := user.pick(Pod, lambda pod: not pod.finished):
         rng, spec = user.rng, entry.manifest["spec"]
-        edits = [{"metadata": {"labels": {"app": rng.choice(APPS)}}}, *_marks(rng)[:3]]
+        edits = [{"metadata": {"labels": {"app": rng.choice(APPS)}}}, *_marks(rng)[:4]]
         edits += _spec(
             tolerations=[*spec.get("tolerations", ()), {"operator": "Exists"}],
             activeDeadlineSeconds=min(
                 rng.choice([20, 200]), spec.get("activeDeadlineSeconds", 200)
             ),
         )
+        if keys.POD_QUEUE in entry.obj.metadata.annotations and not entry.obj.metadata.controller:
+            edits += [{"metadata": {"annotations": {keys.POD_QUEUE: rng.choice(LEAVES)}}}] * 2
         if entry.obj.spec.node_name and "cpu" in _limits(spec):
             edits += _spec(containers=_resized(spec, cpu=rng.randint(1, 3)))
         _one_of(user, entry, *edits)
@@ -222,7 +224,11 @@ def _marks(rng):
         keys.COOLDOWN_TIME: rng.choice([None, "30s"]),
         "sla-waiting-time": rng.choice([None, "5s"]),
     }
-    return [{"metadata": {"annotations": {key: value}}} for key, value in marks.items()]
+    labelled = {"metadata": {"labels": {keys.PREEMPTABLE: marks[keys.PREEMPTABLE]}}}
+    return [
+        labelled,
+        *({"metadata": {"annotations": {key: value}}} for key, value in marks.items()),
+    ]
 
 
 def _class(rng):

@@ -110,48 +110,53 @@ def _first_fit(record, entries):
     others, placed = record.residents(), {}
     for entry in entries:
         for node in record.sizes:
-            if _surely_fits(record, entry, node, others, placed):
-                if not any(objections(record, entry, node, others)):
-                    entry.planned = placed[entry] = node
-                    others.append(entry)
-                    break
+            if (
+                _has_cards(record, entry, node, others)
+                and _has_quota_for_cards(record, entry, others)
+                and _gets_volumes(record, entry, node, placed)
+                and not any(objections(record, entry, node, others))
+            ):
+                entry.planned = placed[entry] = node
+                others.append(entry)
+                break
     for entry in placed:
         entry.planned = ""
     return placed
 
 
-def _surely_fits(record, entry, node, others, placed):
-    """Stricter than the real rules for cards and unbound claims, which the checker judges later."""
+def _has_cards(record, entry, node, others):
+    """Each card is taken whole, which spares first fit the sharing of cards."""
     near = [entry, *(each for each in others if each.node == node)]
-    host = record.all(Node)[node]
-    if any(map(_cards_touched, near)) and (_cards_touched(entry) or GPU in entry.footprint):
-        marks = host.metadata.annotations
-        broken = "false" in marks.get(VGPU_REGISTER, "") or "volcano.sh/gpu-unhealthy-ids" in marks
-        used = sum(map(_cards_touched, near)) + total(near)[GPU]
-        if broken or used > min(CARDS_A_NODE, record.sizes[node].get(GPU, 0)):
-            return False
-    if VGPU_NUMBER in entry.footprint:
-        wanted = CARD_SIZE * total([entry, *others])[VGPU_NUMBER]
-        for name in record.queues_of(entry.group):
-            limits = parse_resources(record.all(Queue)[name].spec.capability)
-            if wanted > limits.get(VGPU_MEMORY, wanted):
-                return False
-    claims = record.all(PersistentVolumeClaim)
+    if not any(map(_cards_touched, near)) or not (_cards_touched(entry) or GPU in entry.footprint):
+        return True
+    marks = record.all(Node)[node].metadata.annotations
+    broken = "false" in marks.get(VGPU_REGISTER, "") or "volcano.sh/gpu-unhealthy-ids" in marks
+    used = sum(map(_cards_touched, near)) + total(near)[GPU]
+    return not broken and used <= min(CARDS_A_NODE, record.sizes[node].get(GPU, 0))
+
+
+def _has_quota_for_cards(record, entry, others):
+    if VGPU_NUMBER not in entry.footprint:
+        return True
+    wanted = CARD_SIZE * total([entry, *others])[VGPU_NUMBER]
+    queues = (record.all(Queue)[name] for name in record.queues_of(entry.group))
+    limits = (parse_resources(queue.spec.capability) for queue in queues)
+    return all(wanted <= each.get(VGPU_MEMORY, wanted) for each in limits)
+
+
+def _gets_volumes(record, entry, node, placed):
+    """An unbound claim is tried only where nothing can come in its way: no attach limit, no node
+    chosen already, and no other node of the gang that must reach the same volume."""
     for volume in entry.pod.spec.volumes:
         named = volume.persistent_volume_claim
-        claim = named and claims.get(f"default/{named.claim_name}")
-        if not (claim and claim.bound):
-            limited = any(driver.allocatable.count for driver in _drivers(record, node))
-            if limited or (named and any(each != node for each in placed.values())):
-                return False
-            if claim and claim.selected_node:
-                return False
+        claim = named and record.all(PersistentVolumeClaim).get(f"default/{named.claim_name}")
+        if claim and claim.bound:
+            continue
+        if node in record.all(CSINode) or (claim and claim.selected_node):
+            return False
+        if named and any(each != node for each in placed.values()):
+            return False
     return True
-
-
-def _drivers(record, node):
-    registered = record.all(CSINode).get(node)
-    return registered.spec.drivers if registered else ()
 
 
 def _cards_touched(entry):

@@ -18,6 +18,7 @@ from lahar.scheduler.allocators.gpus import cards
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.cycle import placeholders
 from lahar.scheduler.cycle.partly_bound import PartlyBound
+from lahar.scheduler.queueing.hints import FreeRoom
 from lahar.scheduler.rules.foreign_nominations import ForeignNominations
 from tests.faults.features import Feature
 from tests.faults.link import FAIR, Weather
@@ -41,7 +42,7 @@ def a_lost_bind_is_never_sent_again(patch):
     patch.setattr(Dispatcher, "_resend", nothing)
 
 
-def a_torn_gang_is_never_released(patch):
+def a_partly_bound_gang_is_never_released(patch):
     patch.setattr(PartlyBound, "_release", nothing)
 
 
@@ -87,6 +88,14 @@ def no_room_is_kept_for_dependent_tasks(patch):
     patch.setattr(placeholders, "dependent_minimums", lambda job: {})
 
 
+def the_edit_of_a_running_group_wakes_nobody(patch):
+    patch.setattr(objects, "_eviction_terms", nothing)
+
+
+def free_room_wakes_nobody(patch):
+    patch.setattr(FreeRoom, "may_help", nothing)
+
+
 def a_deleted_job_is_remembered(patch):
     patch.setattr(objects.Intake, "discard_if_gone", nothing)
 
@@ -127,10 +136,11 @@ class Hunt(NamedTuple):
 
 LOSSY, UNANSWERED = Weather(lost=0.4), Weather(unanswered=0.8, lags=(8,))
 WAITS = "waits, though it fits"
+OVERSLEPT = f"no hint woke it|took a restart|{WAITS}"
 BUGS = {
     an_unanswered_bind_is_taken_as_refused: Hunt("overbooks", 3, weather=UNANSWERED),
     a_lost_bind_is_never_sent_again: Hunt(WAITS, 0, weather=LOSSY),
-    a_torn_gang_is_never_released: Hunt("pods bound since", 4, vetoes=True),
+    a_partly_bound_gang_is_never_released: Hunt("pods bound since", 4, vetoes=True),
     shares_of_cards_are_not_counted: Hunt("overbooks card", 0, (Feature.CARDS,)),
     a_card_is_given_out_both_whole_and_in_shares: Hunt("whole and shared", 1, (Feature.CARDS,)),
     a_queue_forgets_what_it_has_in_use: Hunt("overbooks .* of queue", 3),
@@ -141,6 +151,8 @@ BUGS = {
         "nominated", 14, (Feature.OTHERS,), validate=True
     ),
     no_room_is_kept_for_dependent_tasks: Hunt("pods of task", 13, (Feature.DEPENDS_ON,)),
+    the_edit_of_a_running_group_wakes_nobody: Hunt(OVERSLEPT, 0, validate=True),
+    free_room_wakes_nobody: Hunt(OVERSLEPT, 0, validate=True),
     a_deleted_job_is_remembered: Hunt("kept by Scheduler", 0),
     an_eviction_uses_up_a_retry: Hunt("is Failed after", 9),
     an_automatic_group_keeps_its_first_template: Hunt("is stale", 1, (Feature.OWNERS,)),

@@ -6,6 +6,7 @@ from lahar.api.core import BatchJob, Deployment, Node, PriorityClass, ResourceQu
 from lahar.api.cron import CronJob
 from lahar.api.pod import Pod
 from lahar.api.scheduling import HyperNode, PodGroup, Queue
+from lahar.api.storage import PersistentVolumeClaim, StorageClass
 from lahar.sim.inputs.script import KUBELET
 from tests.builders import pod
 from tests.faults.clusters import CLASSES, LEAVES, PARENT, random_node
@@ -162,6 +163,18 @@ def replace_quota(user):
     _replace(user, user.pick(ResourceQuota))
 
 
+def replace_claim(user):
+    """Kubernetes keeps a claim that a running pod uses."""
+    running = user.all(Pod, lambda pod: pod.spec.node_name and pod.spec.volumes)
+    if not running:
+        entry = user.pick(PersistentVolumeClaim, lambda claim: claim.ref.name == "checkpoints")
+        _replace(user, entry, spec={"volumeName": None}, metadata={"annotations": None})
+
+
+def replace_storage_class(user):
+    _replace(user, user.pick(StorageClass))
+
+
 def replace_priority_class(user):
     """The only way to change its value."""
     _replace(user, user.pick(PriorityClass), value=user.rng.randint(0, 5))
@@ -172,6 +185,7 @@ def upsets_for(features):
     particular = {
         Feature.OTHERS: [crowd_node, nominate_foreign_pod] * 4,
         Feature.TOPOLOGY: [replace_hypernode] * 2,
+        Feature.VOLUMES: [replace_claim, replace_storage_class] * 2,
         Feature.QUOTA: [replace_quota],
         Feature.GUARANTEES: [cordon_node, taint_node] * 2,
     }

@@ -1,5 +1,6 @@
 import pytest
 
+from lahar.api.pod import Pod
 from tests.builders import amounts, config, job, node, nodes, queue, simulate
 
 TIERS = ("priority gang conformance", "predicates proportion")
@@ -151,3 +152,40 @@ def test_smallest_first_lets_short_jobs_pass_until_a_long_one_holds():
     long["metadata"]["annotations"] |= {"sla-waiting-time": "250s"}
     short = [job(f"s{n}", gpus=8, run_for=100, limit=100, at=n) for n in range(6)]
     assert run(node("n1", gpus=8), short, long, text=text).started("long") == 300
+
+
+def behind_a_notebook(*more, hours=1):
+    """A job that needs the whole node, behind a pod with no time limit."""
+    text = config("enqueue, allocate", *TIERS, allocate={"holdPatience": f"{hours}h"})
+    notebook, large = job("notebook", gpus=1, run_for="20h"), job("large", gpus=8, priority=9, at=1)
+    return run(node("n1", gpus=8), notebook, large, *more, text=text, until="3d")
+
+
+def test_a_hold_lapses_when_no_awaited_pod_ends_and_returns_when_one_does():
+    sim = behind_a_notebook(half("early", 60, at=2), half("late", 60, at=20 * 3600))
+    assert 3600 <= sim.started("early") < 3610
+    assert sim.started("large") == 20 * 3600
+    assert sim.running("late") == 0
+
+
+def test_a_job_waits_twice_as_long_after_a_lapse():
+    second = job("second", gpus=1, run_for="30h", at=2)
+    sim = behind_a_notebook(second, half("small", 60, at=20 * 3600 + 1))
+    assert 22 * 3600 <= sim.started("small") < 22 * 3600 + 10
+    assert sim.started("large") == sim.finished("second")
+
+
+def test_a_hold_behind_pods_with_time_limits_does_not_lapse():
+    text = config("enqueue, allocate", *TIERS, allocate={"holdPatience": "1h"})
+    jobs = [half("first", "9h", limit="9h"), job("large", gpus=8, run_for=1, priority=9, at=1)]
+    sim = run(node("n1", gpus=8), jobs, half("small", 60, at=2), text=text)
+    assert sim.started("small") == 9 * 3600 + 1
+
+
+@pytest.mark.parametrize(("term", "evicted"), [(True, ["liar-w-0"]), (False, [])])
+def test_a_loan_keeps_its_term_through_a_restart_unless_it_was_stored_without_one(term, evicted):
+    jobs = [half("first", 100, limit=100), job("large", gpus=8, priority=9, at=1)]
+    sim = run(node("n1", gpus=8), jobs, half("liar", 999, limit=50, at=2), until=10)
+    marks = {"lahar.dev/time-limit": "2000s"} | ({} if term else {"lahar.dev/loan-term": None})
+    sim.patch(Pod, "liar-w-0", {"metadata": {"annotations": marks}}).restart_scheduler()
+    assert sim.run(500).evicted() == evicted

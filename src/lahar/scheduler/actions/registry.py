@@ -18,6 +18,11 @@ def register_action(name: str, action: type[Action]) -> None:
     ACTIONS.add(name)
 
 
+def unregister_action(name: str) -> None:
+    del _CLASSES[name]
+    ACTIONS.remove(name)
+
+
 def after_allocate(session: Session, holds: Holds, admissions: Admissions) -> list[Action]:
     """The actions for a job that free room does not start."""
     names = (name for name in session.policy.config.actions if name in _CLASSES)

@@ -113,6 +113,7 @@ class Cycle:
         """Attempt one job and act on the outcome. Returns the plan if one was committed."""
         equivalents = self.pending.places[job][0]
         self.revision += 1
+        self.session.meter.attempts += 1
         try:
             outcome = self.attempts.attempt(job, equivalents, now)
             if isinstance(outcome, Plan) and (rival := self._rivals.of(outcome, now)):

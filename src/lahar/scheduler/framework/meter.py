@@ -11,6 +11,7 @@ class Meter:
     def __init__(self) -> None:
         self.work = 0
         """Pods placed on trial or examined as victims. Searches and steps bound their share."""
+        self.attempts = 0
         self.searches = 0
         self.missed_wake_ups = 0
         self.stopwatch: Callable[[], float] | None = None

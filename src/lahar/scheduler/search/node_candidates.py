@@ -147,9 +147,7 @@ class CandidateTable:
     def on(self, row: int) -> NodeCandidate | None:
         changed_at = self._nodes.changed_at[row]
         if self._made_at[row] != changed_at:
-            candidate = self._by_row[row] = _node_candidate(
-                self._nodes, self._candidates, self._shape, row
-            )
+            candidate = self._by_row[row] = _node_candidate(self._candidates, self._shape, row)
             self._made_at[row] = changed_at
             if candidate is None:
                 self.figures[row, -1] = 0
