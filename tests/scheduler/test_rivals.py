@@ -1,12 +1,13 @@
 """No job is started where one that already waits would evict it at once."""
 
+from random import Random
+
 import pytest
 
 from lahar.api.writes import Bind, Evict
 from lahar.scheduler.cycle.rivals import Rivals
 from lahar.scheduler.framework.config import DEFAULT_CONFIG
-from tests.builders import cluster, job, node, simulate
-from tests.scheduler.properties.worlds import random_world
+from tests.builders import amounts, cluster, config, job, node, nodes, plugin, queue, simulate
 
 EVICTING = DEFAULT_CONFIG.replace("allocate,", "allocate, preempt, reclaim,").replace(
     "- name: gang\n", "- name: gang\n    enablePreemptable: false\n"
@@ -26,10 +27,40 @@ def test_kept_room_goes_to_a_more_urgent_job_that_came_meanwhile():
     assert (sim.started("high"), sim.started("middle")) == (40, 140)
 
 
+def crowded(seed):
+    """More work than two nodes can take, of several queues and priorities."""
+    rng = Random(seed)
+    queues = [
+        queue(name, weight=rng.randint(1, 3), deserved=amounts(gpus=rng.choice([2, 4, 8])))
+        for name in "abc"
+    ]
+    jobs = []
+    for number in range(14):
+        seconds, pods = rng.choice([20, 60, 200]), rng.choice([1, 1, 2, 3])
+        jobs.append(
+            job(
+                f"j{number}",
+                pods=pods,
+                minimum=rng.randint(1, pods),
+                gpus=rng.choice([1, 2, 4, 8]),
+                queue=rng.choice("abc"),
+                priority=rng.choice([1, 5, 9]),
+                run_for=seconds,
+                limit=rng.choice([None, seconds]),
+                at=rng.randint(0, 100),
+            )
+        )
+    actions = rng.choice(["preempt, reclaim", "gangpreempt, gangreclaim", "preempt", "reclaim"])
+    breakable = plugin("gang", enablePreemptable=False, enableReclaimable=False)
+    first = ["priority", rng.choice(["gang", breakable]), "conformance"]
+    second = ["predicates", rng.choice(["proportion", "capacity"])]
+    text = config(f"enqueue, allocate, {actions}", first, second)
+    return cluster(nodes(2, gpus=8), queues, jobs, config=text, write_status=False)
+
+
 def evicted_at_once(seed):
     """The pods that were bound, and in the same instant evicted for a job that was waiting."""
-    world = random_world(seed, evicting=True)
-    sim = cluster(*world.objects, config=world.config, write_status=False)
+    sim = crowded(seed)
     step, bound, found = sim.scheduler.step, {}, []
 
     def watched(now):

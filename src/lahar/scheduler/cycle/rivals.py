@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lahar.cluster.model.job import Job
 from lahar.scheduler.actions.action import Action, Attempt, Plan
 from lahar.scheduler.binding.nominations import Nominations
+from lahar.scheduler.framework.wait import Cause
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.queueing.pending import PendingQueue
 from lahar.scheduler.search.session import Session
@@ -55,7 +56,11 @@ class Rivals:
         with session.txn.dry_run():
             session.txn.assume_started(plan.assignments, now)
             for equivalents in islice(self._suspects(job, nodes), _MOST_RIVALS):
-                victims = self._victims(equivalents, job, now)
+                try:
+                    victims = self._victims(equivalents, job, now)
+                except Exception:
+                    # It goes first, so that the error is reported for it and not for this job.
+                    return Rival(equivalents, evicts_it=False)
                 evicts_it = job in victims
                 if evicts_it or (victims and not self._pending.is_asleep(equivalents)):
                     return Rival(equivalents, evicts_it)
@@ -78,7 +83,9 @@ class Rivals:
     def _victims(self, equivalents: EquivalenceClass, job: Job, now: float) -> set[Job | None]:
         """The jobs that the class's first job would evict pods of."""
         session, other = self._session, equivalents.jobs[0]
-        if other.fault or session.cluster.queues.fault(equivalents.queue):
+        invalid = equivalents.reason is not None and equivalents.reason.cause is Cause.INVALID
+        asleep = self._pending.is_asleep(equivalents)
+        if (invalid and asleep) or other.fault or session.cluster.queues.fault(equivalents.queue):
             return set()
         for demand in session.demands(other):
             shortfall = session.policy.shortfall(demand.queue, demand.amounts)
