@@ -27,6 +27,21 @@ def test_kept_room_goes_to_a_more_urgent_job_that_came_meanwhile():
     assert (sim.started("high"), sim.started("middle")) == (40, 140)
 
 
+def test_a_job_that_evicted_because_of_a_hold_does_not_then_take_the_held_room():
+    sim = simulate(
+        node("n1", gpus=8),
+        node("n2", gpus=4),
+        job("first", gpus=5, run_for=1000, priority=9),
+        job("low", gpus=4, priority=1, at=1),
+        job("large", gpus=8, priority=9, at=5),
+        job("middle", gpus=3, priority=5, at=10),
+        config=EVICTING,
+        until=1100,
+    )
+    assert sim.evicted() == ["low-w-0"]
+    assert (sim.started("middle"), sim.started("large")) == (40, 1000)
+
+
 def crowded(seed):
     """More work than two nodes can take, of several queues and priorities."""
     rng = Random(seed)
@@ -58,9 +73,8 @@ def crowded(seed):
     return cluster(nodes(2, gpus=8), queues, jobs, config=text, write_status=False)
 
 
-def evicted_at_once(seed):
+def evicted_at_once(sim):
     """The pods that were bound, and in the same instant evicted for a job that was waiting."""
-    sim = crowded(seed)
     step, bound, found = sim.scheduler.step, {}, []
 
     def watched(now):
@@ -80,9 +94,15 @@ def evicted_at_once(seed):
 
 @pytest.mark.parametrize("seed", range(100, 125))
 def test_no_pod_is_evicted_as_it_starts_for_a_job_that_was_waiting(seed):
-    assert evicted_at_once(seed) == []
+    assert evicted_at_once(crowded(seed)) == []
 
 
 def test_without_the_look_for_rivals_some_pod_is(monkeypatch):
     monkeypatch.setattr(Rivals, "of", lambda *_: None)
-    assert any(map(evicted_at_once, range(100, 200)))
+    monkeypatch.setattr(Rivals, "contest", lambda *_: False)
+    assert any(evicted_at_once(crowded(seed)) for seed in range(100, 125))
+
+
+@pytest.mark.parametrize("seed", [150, 235, 386])
+def test_jobs_that_could_take_each_others_room_settle_in_a_few_attempts(seed):
+    assert crowded(seed).run(300).scheduler.meter.attempts < 1000

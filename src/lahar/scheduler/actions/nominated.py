@@ -1,4 +1,4 @@
-"""Plans for a job that has room kept for it. No hold binds it, and it evicts nobody more."""
+"""Plans for a job that has room kept for it. It evicts nobody more, and no hold takes that room."""
 
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, NOWHERE, Assignment, State
@@ -6,13 +6,15 @@ from lahar.scheduler.actions.action import Plan
 from lahar.scheduler.binding.nominations import Awaiting, Nomination, Nominations
 from lahar.scheduler.framework.hints import ANY_EVENT
 from lahar.scheduler.framework.wait import Cause, Reason, Wait
+from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.session import STUCK_AFTER, Session
 
 
 class Nominated:
-    def __init__(self, session: Session, nominations: Nominations) -> None:
+    def __init__(self, session: Session, holds: Holds, nominations: Nominations) -> None:
         self._session = session
+        self._holds = holds
         self._nominations = nominations
 
     def attempt(self, job: Job, nomination: Nomination, now: float) -> Plan | Wait:
@@ -29,12 +31,15 @@ class Nominated:
         if no_pods or job.awaits_gang:
             return Plan(job)
         savepoint = txn.savepoint()
-        for room in nomination.kept:
-            txn.release(room)
-        planned = [room.assignment for room in nomination.kept]
+        planned = self._release(nomination)
         demands = self._demands(job, nomination.rows)
         for demand in () if self._behind_earlier(job, nomination, now) else demands:
-            if assignments := self._place(demand, nomination.rows, planned):
+            assignments = self._place(demand, nomination.rows, planned)
+            if assignments and _has_victims_left(nomination, now):
+                # It may have evicted only because the free room is held for another job.
+                txn.rollback(savepoint)
+                assignments = self._place_outside_holds(demand, nomination, now)
+            if assignments:
                 return Plan(job, assignments, lenders=nomination.lenders)
         if demands and awaiting is Awaiting.VICTIMS and not demands[0].awaits_pods:
             with session.terminating_gone(now):
@@ -63,6 +68,23 @@ class Nominated:
                         return Plan(job, assignments, evictions=())
         return None
 
+    def _release(self, nomination: Nomination) -> list[Assignment]:
+        for room in nomination.kept:
+            self._session.txn.release(room)
+        return [room.assignment for room in nomination.kept]
+
+    def _place_outside_holds(
+        self, demand: Demand, nomination: Nomination, now: float
+    ) -> list[Assignment] | None:
+        session = self._session
+        with session.txn.dry_run():
+            self._release(nomination)
+            over_share = session.policy.shortfall(demand.queue, demand.amounts) is not None
+        holds, _ = self._holds.against(demand, now, over_share=over_share)
+        planned = self._release(nomination)
+        with session.txn.holding(holds):
+            return self._place(demand, nomination.rows, planned)
+
     def _demands(self, job: Job, rows: dict[str, int]) -> list[Demand]:
         """The one whose pods the room was kept for comes first."""
         demands = self._session.demands(job)
@@ -74,10 +96,7 @@ class Nominated:
         """Whether it must wait for its own victims, because the quota that is free until they
         go is kept for an earlier nominee."""
         limited = {each for each in job.queue.path if each.capability} if job.queue else set()
-        if not limited or not any(
-            task.row != NOWHERE and task.state is State.LEAVING and now < task.gone_by + STUCK_AFTER
-            for task in nomination.victims
-        ):
+        if not limited or not _has_victims_left(nomination, now):
             return False
         return any(
             other.queue and not limited.isdisjoint(other.queue.path)
@@ -94,3 +113,10 @@ class Nominated:
             return None
         with session.fit.preferring(planned):
             return session.placer.place(demand, rows)
+
+
+def _has_victims_left(nomination: Nomination, now: float) -> bool:
+    return any(
+        task.row != NOWHERE and task.state is State.LEAVING and now < task.gone_by + STUCK_AFTER
+        for task in nomination.victims
+    )

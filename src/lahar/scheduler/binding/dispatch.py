@@ -71,8 +71,12 @@ class Dispatcher:
                 bind.annotations |= Loan(lenders, task.limit).annotations()
         return Binding(list(assignments), binds, preconditions, lenders)
 
-    def bind(self, binding: Binding, now: float) -> None:
-        """Send the binds of pods that are placed, as soon as their preconditions are met."""
+    def bind(self, binding: Binding, now: float, *, contested: bool) -> None:
+        """Send the binds of pods that are placed, as soon as their preconditions are met.
+
+        `contested` pods stay in prebind until the step ends. A job that takes their room
+        meanwhile then evicts nothing.
+        """
         assignments, binds, preconditions, lenders = binding
         job = assignments[0].task.job
         for task in binds if lenders or job in self._nominated else ():
@@ -85,7 +89,9 @@ class Dispatcher:
                 if not task.confirmed:
                     self._send(binds[task], _InFlight(task))
 
-        if not self.skip_prebind and (preconditions or job in self.prebinder.by_job):
+        if self.skip_prebind:
+            preconditions = []
+        if preconditions or contested or job in self.prebinder.by_job:
             self.prebinder.add(assignments, preconditions, release, now)
         else:
             release(assignments)

@@ -31,7 +31,7 @@ class Attempts:
         self._dispatcher = dispatcher
         self._allocate = Allocate("allocate", session, holds, admissions)
         self.actions = after_allocate(session, holds, admissions)
-        self.nominated = Nominated(session, nominations)
+        self.nominated = Nominated(session, holds, nominations)
 
     def attempt(self, job: Job, equivalents: EquivalenceClass, now: float) -> Plan | Wait:
         session = self._session

@@ -26,8 +26,11 @@ class Committer:
         self._nominations = nominations
         self._dispatcher = dispatcher
 
-    def commit(self, plan: Plan, now: float) -> None:
-        """Plugins are called first, so that if one raises, the transaction can still be undone."""
+    def commit(self, plan: Plan, now: float, *, contested: bool = False) -> None:
+        """Plugins are called first, so that if one raises, the transaction can still be undone.
+
+        `contested` means that some waiting job may have the right to evict this one.
+        """
         job, txn = plan.job, self._session.txn
         bound, kept = _split(plan)
         binding = self._dispatcher.prepare(bound, plan.lenders, now) if bound else None
@@ -44,7 +47,9 @@ class Committer:
             job.phase = "Inqueue"
         earlier = self._cancel_nomination(job, plan.assignments)
         if binding:
-            self._dispatcher.bind(binding, now)
+            # Were it unplaced again, its own victims would have gone for nothing.
+            has_evicted = earlier is not None and earlier.awaiting is Awaiting.VICTIMS
+            self._dispatcher.bind(binding, now, contested=contested and not has_evicted)
         if plan.evictions is not None:
             self._evict(job, plan.evictions, now)
             victims = [each.victim for each in plan.evictions]

@@ -66,7 +66,7 @@ class Cycle:
         self._charges = Charges(session)
         admissions = Admissions(session, self._charges)
         self.attempts = Attempts(session, self.holds, admissions, nominations, dispatcher)
-        self._rivals = Rivals(session, self.pending, nominations, self.attempts.actions)
+        self._rivals = Rivals(session, self.pending, self.holds, nominations, self.attempts.actions)
         self._committer = Committer(session, self.holds, nominations, dispatcher)
         parts = (session, intake, self.pending, self.holds, self._charges, self._committer)
         self._job_sync = JobSync(*parts, timers, nominations, dispatcher, reporter)
@@ -77,6 +77,8 @@ class Cycle:
         self._reporter = reporter
         self._yielded: set[tuple[EquivalenceClass, EquivalenceClass]] = set()
         """Since the last commit, who has let which rival go first."""
+        self._contested: set[Job] = set()
+        """The jobs whose binds have been put off to the end of this step."""
         self._recovering: list[Job] = []
         self._last_event = self._last_check = -FOREVER
 
@@ -91,6 +93,7 @@ class Cycle:
         self._timers.fire(now)
         self._rivals.forget()
         self._yielded.clear()
+        self._contested.clear()
         self._take_in(now, first=True)
         meter = self.session.meter
         most_work = meter.work + WORK_PER_STEP
@@ -121,7 +124,11 @@ class Cycle:
                     return None
                 outcome = self._evicted_at_once(job, rival) if rival.evicts_it else outcome
             if isinstance(outcome, Plan):
-                self._committer.commit(outcome, now)
+                # Only once in a step, or two jobs could take each other's room for ever.
+                contested = job not in self._contested and self._rivals.contest(outcome)
+                self._committer.commit(outcome, now, contested=contested)
+                if contested and job in self.prebinder.by_job:
+                    self._contested.add(job)
                 self._yielded.clear()
                 self.pending.wake(equivalents)
                 return outcome

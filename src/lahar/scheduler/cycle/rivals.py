@@ -5,9 +5,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
 from lahar.scheduler.actions.action import Action, Attempt, Plan
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.framework.wait import Cause
+from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.queueing.pending import PendingQueue
 from lahar.scheduler.search.session import Session
@@ -27,51 +29,64 @@ class Rivals:
         self,
         session: Session,
         pending: PendingQueue,
+        holds: Holds,
         nominations: Nominations,
         actions: list[Action],
     ) -> None:
         self._session = session
         self._pending = pending
+        self._holds = holds
         self._nominations = nominations
         self._actions = [each for each in actions if each.evicts]
-        self._powerless: set[EquivalenceClass] = set()
-        """Classes that found no victims. Further placements will not help them, as a rule."""
+        self._powerless: set[tuple[EquivalenceClass, Queue | None, int]] = set()
+        """Classes that found no victims with a job of this queue and priority started. Further
+        such jobs will not help them, as a rule."""
 
     def forget(self) -> None:
         """Call when pods have left, or time has passed."""
         self._powerless.clear()
 
     def of(self, plan: Plan, now: float) -> Rival | None:
-        """`plan` is placed in the transaction, where it stays."""
+        """The transaction is left as it was."""
         job, session = plan.job, self._session
-        completes_gang = job.ready > len(plan.assignments) and job.interrupted
-        if (
-            not self._actions
-            or plan.evictions is not None
-            or not plan.assignments
-            or completes_gang
-        ):
+        like = (job.queue, job.priority)
+        suspects = (each for each in self._suspects(plan) if (each, *like) not in self._powerless)
+        first = next(suspects, None)
+        if first is None or (job.ready > len(plan.assignments) and job.interrupted):
             return None
-        nodes = sum(1 << row for row in {each.row for each in plan.assignments})
-        with session.txn.dry_run():
+        with session.txn.dry_run() if plan.evictions is None else session.terminating_gone(now):
+            if plan.evictions is not None:
+                for eviction in plan.evictions:
+                    session.txn.remove(eviction.victim)
+                for assignment in plan.assignments:
+                    session.txn.place(assignment)
             session.txn.assume_started(plan.assignments, now)
-            for equivalents in islice(self._suspects(job, nodes), _MOST_RIVALS):
+            for equivalents in (first, *islice(suspects, _MOST_RIVALS - 1)):
                 try:
                     victims = self._victims(equivalents, job, now)
                 except Exception:
                     # It goes first, so that the error is reported for it and not for this job.
                     return Rival(equivalents, evicts_it=False)
                 evicts_it = job in victims
-                if evicts_it or (victims and not self._pending.is_asleep(equivalents)):
+                is_due = plan.evictions is None and not self._pending.is_asleep(equivalents)
+                if evicts_it or (victims and is_due):
                     return Rival(equivalents, evicts_it)
         return None
 
-    def _suspects(self, job: Job, nodes: int) -> Iterator[EquivalenceClass]:
-        fit, verdicts = self._session.fit, {}
+    def contest(self, plan: Plan) -> bool:
+        """Whether a waiting job might evict the plan's pods once other jobs have been placed."""
+        return next(self._suspects(plan), None) is not None
+
+    def _suspects(self, plan: Plan) -> Iterator[EquivalenceClass]:
+        """The waiting classes that a quick look does not rule out."""
+        if not self._actions or not plan.assignments or plan.evictions == ():
+            return
+        job, fit, verdicts = plan.job, self._session.fit, {}
+        nodes = sum(1 << row for row in {each.row for each in plan.assignments})
         limited = job.queue is not None and job.queue.limited
         for equivalents in self._pending.classes.values():
             other = equivalents.jobs[0]
-            if other is job or equivalents in self._powerless or equivalents.feasible is False:
+            if other is job or equivalents.feasible is False:
                 continue
             alike = (other.queue is job.queue, other.priority)
             if alike not in verdicts:
@@ -89,13 +104,17 @@ class Rivals:
             return set()
         for demand in session.demands(other):
             shortfall = session.policy.shortfall(demand.queue, demand.amounts)
-            with session.txn.dry_run():
+            attempt = Attempt(demand, now, over_share=shortfall is not None, what_if=True)
+            holds, _ = self._holds.against(
+                demand, now, over_share=attempt.over_share, planning=False
+            )
+            with session.txn.dry_run(), session.txn.holding(holds):
                 if (shortfall is None or shortfall.soft) and session.placer.place(demand):
                     return set()
             for action in self._actions:
                 if action.could_evict(other, job):
-                    plan = action.attempt(Attempt(demand, now, over_share=True, what_if=True))
+                    plan = action.attempt(attempt)
                     if isinstance(plan, Plan):
                         return {each.victim.job for each in plan.evictions or ()}
-        self._powerless.add(equivalents)
+        self._powerless.add((equivalents, job.queue, job.priority))
         return set()
