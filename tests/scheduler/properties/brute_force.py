@@ -31,7 +31,11 @@ def can_place(record, pods, others, tried=None):
         for placed in _places(record, entry, others):
             joined = [*others, placed]
             state = tuple(
-                sorted((_likeness(e), e.node, *e.bind_marks.values()) for e in joined if e.planned)
+                sorted(
+                    (_likeness(e), e.node, *e.bind_annotations.values())
+                    for e in joined
+                    if e.planned
+                )
             )
             if state not in tried:
                 tried.add(state)
@@ -128,6 +132,6 @@ def _places(record, entry, others):
         near = [each for each in others if each.node == name]
         for chosen in combinations(range(size.get(CARDS, 0)), wanted):
             marks = {keys.GPU_INDEX: ",".join(map(str, chosen))} if chosen else {}
-            placed = replace(entry, planned=name, bind_marks=marks)
+            placed = replace(entry, planned=name, bind_annotations=marks)
             if not any(cards.objections(record, placed, record.all(Node)[name], near)):
                 yield placed

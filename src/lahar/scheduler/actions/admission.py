@@ -38,7 +38,7 @@ class _WouldAdmit(Hint):
 
     def may_help(self, batch: EventBatch) -> bool:
         if not (
-            self.plugin.judges_queue or (batch.freed_nodes | batch.charges_lowered) & self.pool
+            self.plugin.depends_on_queue or (batch.freed_nodes | batch.charges_lowered) & self.pool
         ):
             return False
         self.admission.promised = self.charges.promised(
@@ -73,7 +73,7 @@ class Admissions:
         if vote.admit or plugin is None or vote.resource not in amounts:
             return vote
         narrowed = replace(admission, amounts={vote.resource: amounts[vote.resource]})
-        question = (*narrowed.amounts.items(), must_wait, plugin.judges_queue and job.queue)
+        question = (*narrowed.amounts.items(), must_wait, plugin.depends_on_queue and job.queue)
         return vote._replace(hint=_WouldAdmit(plugin, pool, question, narrowed, self._charges))
 
     def vote_without_pods(self, job: Job, now: float) -> Vote:
@@ -91,7 +91,7 @@ class Admissions:
         assert job.queue is not None
         nodes = self._session.cluster.nodes.present
         admission = Admission(job, job.queue, job.min_resources, now, nodes, {}, must_wait=False)
-        admission.yielding = {queue: queue.allocated for queue in job.queue.path}
+        admission.releasable = {queue: queue.allocated for queue in job.queue.path}
         admission.needs_new_nodes = True
         vote, _ = self._session.admit(admission)
         return self._spares_resource_quotas(job) if vote.admit else vote
@@ -120,10 +120,10 @@ class Admissions:
         others = self._charges.promised(ANYWHERE, with_backlog=must_wait)
         admission = Admission(job, queue, job.min_resources, now, nodes, others, must_wait, True)
         vote, _ = session.admit(admission)
-        if not vote.admit and vote.holds and (yielding := self._yielding(job, demand, now)):
+        if not vote.admit and vote.holds and (releasable := self._releasable(job, demand, now)):
             others = self._charges.promised(ANYWHERE, with_backlog=True)
             vote, _ = session.admit(
-                replace(admission, yielding=yielding, must_wait=True, promised=others)
+                replace(admission, releasable=releasable, must_wait=True, promised=others)
             )
         return vote
 
@@ -146,17 +146,17 @@ class Admissions:
                 return Vote(False, reason, holds=False)
         return _ADMITTED
 
-    def _yielding(self, job: Job, demand: Demand | None, now: float) -> dict[Queue, Resources]:
+    def _releasable(self, job: Job, demand: Demand | None, now: float) -> dict[Queue, Resources]:
         """What a group with unseen pods may count as free: without pods it cannot evict or hold."""
         assert job.queue is not None
         policy, queues = self._session.policy, self._session.cluster.queues
         if policy.config.holds and now >= job.created + policy.waiting_time(job):
             return {queue: queue.allocated for queue in job.queue.path}
-        yielding: dict[Queue, Resources] = {}
+        releasable: dict[Queue, Resources] = {}
 
         def count(queue: Queue, amounts: Resources) -> None:
             for each in queue.path:
-                add(yielding.setdefault(each, {}), amounts)
+                add(releasable.setdefault(each, {}), amounts)
 
         evicts = {action.removeprefix("gang") for action in self._actions}
         if "preempt" in evicts or (demand is None and policy.config.holds):
@@ -169,7 +169,7 @@ class Admissions:
                     if queue is not job.queue and queue.jobs and queue.spec.reclaimable:
                         if all(each.borrows(queue) for each in policy.shares):
                             count(queue, queue.allocated)
-        return yielding
+        return releasable
 
 
 def declares_unseen_pods(job: Job, demand: Demand | None) -> bool:

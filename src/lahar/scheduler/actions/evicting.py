@@ -69,7 +69,7 @@ class EvictingAction(Action):
                 session.txn.remove(each.victim)
             return self.admissions.vote(demand.job, demand, now, must_wait=False).admit
 
-    def _search_heeding(
+    def _search_with_holds(
         self, holds: list[Hold], demand: Demand, now: float, within: Mask | None
     ) -> Found | Wait:
         with self.session.txn.holding(holds), self.session.terminating_gone(now):
@@ -78,14 +78,14 @@ class EvictingAction(Action):
     def _search_around(self, holds: list[Hold], demand: Demand, now: float) -> Found | Wait:
         """Heeds `holds`, but evicts nobody just to make up what they lack."""
         if not holds:
-            return self._search_heeding([], demand, now, None)
+            return self._search_with_holds([], demand, now, None)
         nodes = self.session.cluster.nodes
         for within in (None, ~nodes.mask(row for hold in holds for row in hold.rows)):
-            found = self._search_heeding(holds, demand, now, within)
+            found = self._search_with_holds(holds, demand, now, within)
             if isinstance(found, Wait):
                 return found if within is None else _RETRY_AFTER_ANYTHING
             rows = nodes.mask(each.row for each in found.assignments)
-            alone = self._search_heeding([], demand, now, rows)
+            alone = self._search_with_holds([], demand, now, rows)
             if isinstance(alone, Wait) or not set(alone.evictions) < set(found.evictions):
                 return found
         return _RETRY_AFTER_ANYTHING

@@ -59,16 +59,16 @@ class Checker:
     def _check_decisions(self, writes: list[Write], now: float) -> None:
         record = self.record
         decisions = [write for write in writes if isinstance(write, Bind | Evict)]
-        withheld = self._withheld({each.target.key for each in decisions if type(each) is Bind})
-        if not decisions and not withheld:
+        in_prebind = self._in_prebind({each.target.key for each in decisions if type(each) is Bind})
+        if not decisions and not in_prebind:
             return
         residents = record.residents()
         groups: dict[str, None] = {}
-        notices: dict[Entry, Evict] = {}
+        evictions: dict[Entry, Evict] = {}
 
         def place(entry: Entry, node: str) -> None:
             # Withheld binds do not show in which order their pods were placed.
-            check_placement(record, entry, node, residents, in_order=not withheld)
+            check_placement(record, entry, node, residents, in_order=not in_prebind)
             entry.planned, entry.in_doubt = node, False
             residents.append(entry)
             groups[entry.group] = None
@@ -80,34 +80,34 @@ class Checker:
             if isinstance(write, Bind):
                 if entry.planned != write.node:
                     place(entry, write.node)
-                first_try = not entry.bind_marks
-                entry.binding, entry.bind_marks = True, write.annotations
+                first_try = not entry.bind_annotations
+                entry.binding, entry.bind_annotations = True, write.annotations
                 if first_try:
                     check_bind(record, entry, residents)
             elif not entry.evicted:
                 require(not entry.pod.terminating, f"{entry.pod.key} is evicted while it leaves")
                 entry.evicted, entry.in_doubt = True, False
-                notices[entry] = write
-        for entry, node in withheld.items():
+                evictions[entry] = write
+        for entry, node in in_prebind.items():
             place(entry, node)
         for key in groups:
-            check_gang(record, key, notices)
-        check_evictions(record, self._cluster, self._nominations, notices, groups, now)
+            check_gang(record, key, evictions)
+        check_evictions(record, self._cluster, self._nominations, evictions, groups, now)
 
-    def _withheld(self, bound: set[str]) -> dict[Entry, str]:
+    def _in_prebind(self, bound: set[str]) -> dict[Entry, str]:
         """Pods that this step placed without sending their binds yet."""
-        withheld = {}
+        in_prebind = {}
         for key, entry in self.record.pods.items():
             if not entry.pod.spec.node_name:
                 self._follow_withdrawal(entry)
                 if not entry.planned and key not in bound and (node := self._planned(entry)):
-                    withheld[entry] = node
-        return withheld
+                    in_prebind[entry] = node
+        return in_prebind
 
     def _follow_withdrawal(self, entry: Entry) -> None:
         """The scheduler may change its mind as long as no bind can have been applied."""
         if entry.planned and not entry.binding and self._planned(entry) != entry.planned:
-            entry.planned, entry.bind_marks = "", {}
+            entry.planned, entry.bind_annotations = "", {}
 
     def _planned(self, entry: Entry) -> str:
         task = self._cluster.tasks.get(entry.pod.key)

@@ -29,8 +29,8 @@ class Share(NamedTuple):
 
 def cards_on(node: Node) -> list[Card]:
     """Raises ValueError for annotations that cannot be read."""
-    marks = node.metadata.annotations
-    if registered := marks.get("volcano.sh/node-vgpu-register"):
+    annotations = node.metadata.annotations
+    if registered := annotations.get("volcano.sh/node-vgpu-register"):
         rows = [[x.strip() for x in row.split(",")] for row in registered.split(":") if row.strip()]
         return [
             Card(uuid, int(memory), healthy.lower() == "true", int(slots))
@@ -38,15 +38,15 @@ def cards_on(node: Node) -> list[Card]:
         ]
     size = parse_resources(node.status.allocatable | node.status.capacity)
     count = size.get(_NUMBER, 0)
-    broken = marks.get("volcano.sh/gpu-unhealthy-ids", "").replace(" ", "").split(",")
+    broken = annotations.get("volcano.sh/gpu-unhealthy-ids", "").replace(" ", "").split(",")
     names = map(str, range(min(count, 1024)))
     return [Card(name, size.get(_MEMORY, 0) // count, name not in broken) for name in names]
 
 
 def shares_of(entry: Entry, node: Node) -> list[Share] | None:
     """What a pod's annotations give it; None if they name no card of this node."""
-    marks = entry.marks
-    ids, indexes = marks.get("volcano.sh/vgpu-ids-new"), marks.get(keys.GPU_INDEX)
+    annotations = entry.annotations
+    ids, indexes = annotations.get("volcano.sh/vgpu-ids-new"), annotations.get(keys.GPU_INDEX)
     if not ids and not (indexes and _SWITCHES.keys() & entry.footprint.keys()):
         return None
     try:
@@ -69,7 +69,7 @@ def objections(
     """What is wrong with the cards that a Bind gives to `entry`."""
     if not record.switched_on("deviceshare", "Predicate"):
         return
-    own = shares_of(entry, node) if entry.bind_marks else None
+    own = shares_of(entry, node) if entry.bind_annotations else None
     sharing = next((name for name in _SWITCHES if name in entry.footprint), None)
     if sharing and record.flag("deviceshare", f"deviceshare.{_SWITCHES[sharing]}", False):
         wanted = 1 if sharing == _MEMORY else entry.footprint[_NUMBER]

@@ -25,16 +25,16 @@ def check_evictions(
     record: Record,
     cluster: Cluster,
     nominations: Nominations,
-    notices: Mapping[Entry, Evict],
+    evictions: Mapping[Entry, Evict],
     started: Iterable[str],
     now: float,
 ) -> None:
-    """`notices` are the victims of one step, already marked as evicted, with their writes.
+    """`evictions` are the victims of one step, already marked as evicted, with their writes.
     `started` are the groups that had pods placed in it."""
     jobs = (*nominations.by_job, *(cluster.jobs[key] for key in started))
-    claimants = {job.key: job for job in jobs} if notices else {}
+    claimants = {job.key: job for job in jobs} if evictions else {}
     budgeted, served, reclaimed = [], {}, {}
-    for victim, write in notices.items():
+    for victim, write in evictions.items():
         key, group = victim.pod.key, record.all(PodGroup).get(victim.group)
         require(
             victim.pod.spec.node_name and group, f"{key} is evicted, but is no running pod of ours"
@@ -44,7 +44,7 @@ def check_evictions(
             members = [
                 each
                 for each in record.members[victim.group]
-                if each.pod.spec.node_name and (each.ready or each in notices)
+                if each.pod.spec.node_name and (each.ready or each in evictions)
             ]
             require(gang_lack(group, members), f"{key} is evicted from a whole gang for nobody")
             continue
@@ -56,7 +56,7 @@ def check_evictions(
         found = next(protections(record, victim, claimant, action, now), None)
         require(found is None, f"{key} is evicted by {action} for {name}, but {found}")
         if action.startswith("gang") or record.switched_on("gang", _SWITCHES.get(action, "")):
-            _check_no_stump(record, group, notices)
+            _check_gang_not_broken(record, group, evictions)
         if record.switched_on("pdb", _SWITCHES.get(action, "")):
             budgeted.append(victim)
         if action.endswith("reclaim"):
@@ -66,7 +66,7 @@ def check_evictions(
         staying = [
             each
             for each in record.residents()
-            if not each.leaving or (each in notices and each not in reclaimed)
+            if not each.leaving or (each in evictions and each not in reclaimed)
         ]
         _check_guarantees(record, reclaimed, [*staying, *_expected(nominations)])
     for name, nomination in served.items():
@@ -118,7 +118,7 @@ def _cool_at(victim: Entry) -> float:
     return 0.0
 
 
-def _check_no_stump(record: Record, group: PodGroup, evicted: Mapping[Entry, Evict]) -> None:
+def _check_gang_not_broken(record: Record, group: PodGroup, evicted: Mapping[Entry, Evict]) -> None:
     """A whole gang stays whole or goes whole."""
     members = record.members[group.key]
     left = [each for each in members if each.ready]

@@ -36,7 +36,7 @@ def objections(
         yield from _port_clashes(pod, [each.pod for each in others if each.node == node.key])
     if on("PodAffinity"):
         yield from _anti_affinity(record, pod, node, others)
-        if in_order and not _has_company(record, pod, node, others):
+        if in_order and not _affinity_is_met(record, pod, node, others):
             yield "its pod affinity is not met"
     if on("PodTopologySpread") and in_order:
         rules = pod.spec.topology_spread_constraints
@@ -144,7 +144,7 @@ def _anti_affinity(record: Record, pod: Pod, node: Node, others: Sequence[Entry]
                     yield f"{owner.key} has anti-affinity to {target.key}"
 
 
-def _has_company(record: Record, pod: Pod, node: Node, others: Sequence[Entry]) -> bool:
+def _affinity_is_met(record: Record, pod: Pod, node: Node, others: Sequence[Entry]) -> bool:
     terms = (pod.spec.affinity or _NO_AFFINITY).pod_affinity.required
     if not terms:
         return True

@@ -55,11 +55,11 @@ def broken_guarantees(
 
 def lineage(record: Record, name: str) -> list[Queue]:
     """A queue and its ancestors by `spec.parent`, whether or not `capacity` nests queues."""
-    queues, line = record.all(Queue), list[Queue]()
-    while name in queues and queues[name] not in line:
-        line.append(queues[name])
+    queues, ancestry = record.all(Queue), list[Queue]()
+    while name in queues and queues[name] not in ancestry:
+        ancestry.append(queues[name])
         name = queues[name].spec.parent or ROOT_QUEUE
-    return line
+    return ancestry
 
 
 def _over_capability(record: Record, entry: Entry, others: Sequence[Entry]) -> Iterator[str]:
@@ -147,16 +147,16 @@ def _label_limits(
     """The limits on this node: whose, for which label, and whether descendants share them."""
     labels = node.metadata.labels
     for queue in lineage(record, name):
-        marks = queue.metadata.annotations
-        if keys.CAPABILITY_BY_LABEL in marks:
+        annotations = queue.metadata.annotations
+        if keys.CAPABILITY_BY_LABEL in annotations:
             with suppress(InputError):
-                for label, by_value in label_limits(marks).items():
+                for label, by_value in label_limits(annotations).items():
                     if label in labels:
                         limits = by_value.get(labels[label], by_value.get(OTHER_VALUES, {}))
                         yield queue, label, limits, True
         if queue.key == name and keys.NODEGROUP in labels and record.config.plugin("nodegroup"):
             with suppress(InputError):
-                limits = nodegroup_limits(marks).get(labels[keys.NODEGROUP], {})
+                limits = nodegroup_limits(annotations).get(labels[keys.NODEGROUP], {})
                 yield queue, keys.NODEGROUP, limits, False
 
 

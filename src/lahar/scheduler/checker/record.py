@@ -31,7 +31,7 @@ class Entry:
     footprint: Resources = field(default_factory=dict)
     planned: str = ""
     """The node that the scheduler chose."""
-    bind_marks: Mapping[str, str] = field(default_factory=dict)
+    bind_annotations: Mapping[str, str] = field(default_factory=dict)
     binding: bool = False
     """A Bind was sent and not refused."""
     evicted: bool = False
@@ -56,9 +56,9 @@ class Entry:
         return not (self.node or self.pod.finished or self.pod.terminating)
 
     @property
-    def marks(self) -> Mapping[str, str]:
+    def annotations(self) -> Mapping[str, str]:
         own = self.pod.metadata.annotations
-        return own if self.pod.spec.node_name else {**own, **self.bind_marks}
+        return own if self.pod.spec.node_name else {**own, **self.bind_annotations}
 
 
 class Record:
@@ -184,9 +184,9 @@ class Record:
                 self._last_queue.pop(entry.group, None)
         entry.group = group
         if group:
-            marks = entry.pod.metadata.annotations
+            annotations = entry.pod.metadata.annotations
             if group not in self.members:
-                self._last_queue[group] = marks.get(keys.QUEUE_NAME) or marks.get(
+                self._last_queue[group] = annotations.get(keys.QUEUE_NAME) or annotations.get(
                     keys.POD_QUEUE, ""
                 )
             self.members.setdefault(group, {})[entry] = None

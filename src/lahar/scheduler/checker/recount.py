@@ -115,9 +115,9 @@ class Recount:
             expected.update({(node, card, "used_memory"): memory, (node, card, "users"): 1})
             expected[node, card, "used_cores"] += cores
         found = {
-            (self._names[row], card, book): value
-            for book in ("used_memory", "used_cores", "users")
-            for row, values in enumerate(getattr(self._gpus.table, book).tolist())
+            (self._names[row], card, counter): value
+            for counter in ("used_memory", "used_cores", "users")
+            for row, values in enumerate(getattr(self._gpus.table, counter).tolist())
             for card, value in enumerate(values)
             if value
         }
@@ -158,14 +158,14 @@ class Recount:
             members = [entry for entry in self._residents if self._meets(entry.pod, query)]
             present = Counter(entry.node for entry in members)
             coming = Counter(kept.node for kept in self._kept if self._meets(kept.pod, query))
-            for book, expected in (
+            for counter, expected in (
                 ("present", present),
                 ("staying", Counter(entry.node for entry in members if not entry.leaving)),
                 ("blocking", present + coming),
             ):
-                found = {self._names[row]: n for row, n in getattr(pods, book).items()}
+                found = {self._names[row]: n for row, n in getattr(pods, counter).items()}
                 if found != expected:
-                    _same(f"the count of {book} pods that match {query} on", found, expected)
+                    _same(f"the count of {counter} pods that match {query} on", found, expected)
 
     def _meets(self, pod: Pod, query: Query) -> bool:
         namespace = pod.metadata.namespace
@@ -205,31 +205,31 @@ class Recount:
 
     def _queues(self) -> None:
         record = self._record
-        books: dict[str, Tally] = {
-            book: Counter() for book in ("allocated", "leaving", "reserved", "pipelined")
+        counters: dict[str, Tally] = {
+            counter: Counter() for counter in ("allocated", "leaving", "reserved", "pipelined")
         }
         for entry in self._residents:
             queues = record.queues_of(entry.group)
-            _add(books["allocated"], queues, self._charge(entry))
+            _add(counters["allocated"], queues, self._charge(entry))
             if entry.leaving:
-                _add(books["leaving"], queues, self._charge(entry))
+                _add(counters["leaving"], queues, self._charge(entry))
         for room, pod, group, _ in self._kept:
             shares = [
                 (grant.memory, grant.cores)
                 for grant in self._gpus.grant_in(room.assignment.grants) or ()
             ]
             _add(
-                books[room.counter],
+                counters[room.counter],
                 record.queues_of(group),
                 with_granted(footprint(pod), pod, shares),
             )
-        for book, expected in books.items():
+        for counter, expected in counters.items():
             found = {
                 (name, resource): value
                 for name, queue in self._cluster.queues.by_name.items()
-                for resource, value in getattr(queue, book).items()
+                for resource, value in getattr(queue, counter).items()
             }
-            _same(f"what is {book} in queue", found, expected)
+            _same(f"what is {counter} in queue", found, expected)
 
 
 def _add(tally: Tally, owners: Iterable[str], amounts: Mapping[str, int], sign: int = 1) -> None:

@@ -19,7 +19,7 @@ from lahar.scheduler.queueing.pending import PendingQueue
 from lahar.scheduler.search.session import Session
 from lahar.scheduler.status.groups import Reporter, phase_of
 
-_PASSING = (Cause.PODS, Cause.STARTING, Cause.EVICTING)
+_TRANSIENT = (Cause.PODS, Cause.STARTING, Cause.EVICTING)
 
 
 @dataclass(eq=False)
@@ -81,7 +81,7 @@ class JobSync:
                     break
             feasible = equivalents.feasible is not False
         blocked = (
-            reason is not None and reason.cause not in _PASSING
+            reason is not None and reason.cause not in _TRANSIENT
         ) or job.stalled_at is not None
         nominated = job in self.nominations.by_job
         self.charges.update(job, feasible=feasible, blocked=blocked, nominated=nominated)

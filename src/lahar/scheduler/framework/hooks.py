@@ -95,7 +95,7 @@ class Admission:
     """Its `minResources` exceed what its known pods request, so only totals can be checked."""
     needs_new_nodes: bool = False
     """No present node can take it, so refusals that more nodes would change do not count."""
-    yielding: dict[Queue, Resources] = field(default_factory=dict)
+    releasable: dict[Queue, Resources] = field(default_factory=dict)
     """By queue, descendants included: what is allocated, but that it may count as free."""
 
 
@@ -114,7 +114,7 @@ class Vote(NamedTuple):
 
 
 class Admit(ABC):
-    judges_queue = True
+    depends_on_queue = True
     """False if its votes depend only on the nodes that the job can use."""
 
     @abstractmethod

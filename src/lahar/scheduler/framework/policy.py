@@ -43,7 +43,7 @@ class Policy:
         ]
         self.gangs = bool(self.having(hooks.KeepsGangs, "JobReady"))
         self.nests_queues = any(each.nests_queues for each in self.having(hooks.Shares))
-        self.tells_queues_apart = any(entry.plugin.reads_queue for entry in self.entries)
+        self.restricts_by_queue = any(entry.plugin.reads_queue for entry in self.entries)
         waiting_times = [each.waiting_time for each in self.having(hooks.WaitingTime)]
         self.admits_overdue = bool(waiting_times)
         self._waiting_time = next(filter(None, waiting_times), DEFAULT_WAITING_TIME)

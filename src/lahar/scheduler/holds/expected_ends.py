@@ -18,7 +18,7 @@ _UNSTARTED = 1000
 
 class ExpectedEnds(Candidates):
     evicts = False
-    heeds_share = True
+    limited_by_share = True
 
     def __init__(self, cluster: Cluster, given_up: Collection[Task] = ()) -> None:
         """The pods in `given_up` are taken never to end."""
@@ -28,7 +28,7 @@ class ExpectedEnds(Candidates):
         self._epoch = -1
 
     def advance(self, now: float) -> None:
-        self.now = self.lapsed_before = now
+        self.now = self.stale_before = now
         self.forget_old_nodes()
 
     def forget_old_nodes(self) -> None:
@@ -61,7 +61,7 @@ class ExpectedEnds(Candidates):
         return room.cost.top[0] if room.victims else self.now
 
 
-def play_out(
+def assume_started(
     session: Session, awaited: list[Task], assignments: list[Assignment], start: float
 ) -> None:
     """In the transaction, let `awaited` end and start the gang, so that it can be awaited too."""
@@ -74,10 +74,10 @@ def play_out(
         txn.place(assignment)
 
 
-def start_nominated(session: Session, nominations: Nominations, now: float) -> None:
+def assume_nominated_started(session: Session, nominations: Nominations, now: float) -> None:
     """In the transaction, start the jobs that have room kept: they too will end."""
     for nomination in nominations.by_job.values():
         kept = [room for room in nomination.kept if session.cluster.is_kept(room)]
         for room in kept:
             session.txn.release(room)
-        play_out(session, [], [room.assignment for room in kept], now)
+        assume_started(session, [], [room.assignment for room in kept], now)

@@ -52,13 +52,13 @@ class Patience:
 
     def note_freed(self, freed: list[Freed], now: float) -> bool:
         """Returns whether some job had given up on one of these pods."""
-        tasks, outlasted = {each.task for each in freed}, False
+        tasks, given_up_ended = {each.task for each in freed}, False
         for record in self.records.values():
             if not record.awaited.isdisjoint(tasks):
                 record.awaited, record.since = record.awaited - tasks, now
             if not record.given_up.isdisjoint(tasks):
-                record.given_up, outlasted = record.given_up - tasks, True
-        return outlasted
+                record.given_up, given_up_ended = record.given_up - tasks, True
+        return given_up_ended
 
     def forget(self, job: Job) -> None:
         self.records.pop(job, None)

@@ -7,7 +7,11 @@ from lahar.cluster.events import Freed
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER, State, Task
 from lahar.scheduler.binding.nominations import Nominations
-from lahar.scheduler.holds.expected_ends import ExpectedEnds, play_out, start_nominated
+from lahar.scheduler.holds.expected_ends import (
+    ExpectedEnds,
+    assume_nominated_started,
+    assume_started,
+)
 from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.holds.patience import Patience
 from lahar.scheduler.search.demand import Demand
@@ -34,16 +38,16 @@ class HoldPlanner:
         shared = len(session.cluster.queues.by_name) > 2 and bool(policy.shares)
         with session.txn.dry_run():
             ahead = self._ahead_of(demand, earlier)
-            start_nominated(session, self._nominations, now)
+            assume_nominated_started(session, self._nominations, now)
             for hold in ahead:
-                play_out(session, list(hold.awaited), hold.assignments, hold.start)
+                assume_started(session, list(hold.awaited), hold.assignments, hold.start)
             lacking = lacking or policy.shortfall(demand.queue, demand.quota)
             room = session.find_room(demand, ends)
             if room is None:
                 return None
             awaited = {task: (task.row, task.end(now)) for task in room.victims}
             if shared:
-                play_out(session, room.victims, [], 0)
+                assume_started(session, room.victims, [], 0)
             entitled = not shared or policy.within_share(demand.queue, demand.amounts)
         start = ends.start(room)
         # A start that is promised must not be lost to the queue's limit either.

@@ -52,7 +52,7 @@ class Holds:
         self._infeasible: set[EquivalenceClass | Job] = set()
         """Those that would not fit even when all batch work has ended."""
         self.overtaken: WeakSet[Job] = WeakSet()
-        self._standing: list[Hold] = []
+        self._active: list[Hold] = []
         """The holds of the first `_scanned` of the ranked jobs, in order."""
         self._scanned = 0
         self._at_limit: set[EquivalenceClass] = set()
@@ -113,7 +113,7 @@ class Holds:
         rank, policy = self.ranks.get(demand.job) or self.rank(demand.job), self._session.policy
         if planning:
             self._plan_down_to(None if over_share else rank, now)
-        holds = self._standing if planning else sorted(self.plans.values(), key=self._rank_of)
+        holds = self._active if planning else sorted(self.plans.values(), key=self._rank_of)
         must: list[Hold] = []
         should: list[Hold] = []
         within_share: bool | None = None
@@ -124,7 +124,9 @@ class Holds:
                 if ahead:
                     must.append(hold)
             elif (
-                (hold.entitled or theirs.due <= now) if ahead else (over_share and self._owed(hold))
+                (hold.entitled or theirs.due <= now)
+                if ahead
+                else (over_share and self._is_within_share(hold))
             ):
                 if within_share is None:
                     within_share = not over_share and policy.within_share(
@@ -188,8 +190,8 @@ class Holds:
         for row in {each.row for each in freed}:
             # A change of expected end alone must outdate what is cached about the node too.
             self._session.cluster.nodes.touch(row)
-        outlasted = self.patience.note_freed(freed, now)
-        if self._infeasible and (outlasted or any(each.is_service for each in freed)):
+        given_up_ended = self.patience.note_freed(freed, now)
+        if self._infeasible and (given_up_ended or any(each.is_service for each in freed)):
             self._infeasible.clear()
             self._rescan()
         if self.plans and len(freed) > _MOST_CHANGES_FOLLOWED:
@@ -213,7 +215,7 @@ class Holds:
             if hold.lapses <= now:
                 self.patience.lapse(hold.job)
             self._drop(hold)
-        while self._scanned < len(self._ranked) and len(self._standing) < MOST_HOLDS:
+        while self._scanned < len(self._ranked) and len(self._active) < MOST_HOLDS:
             next_rank, job = self._ranked[self._scanned]
             if rank and not next_rank.outranks(rank, now):
                 break
@@ -239,15 +241,15 @@ class Holds:
             if hold := hold or self._plan(demand, now):
                 self._per_pool[pool] += 1
                 self.plans[job] = hold
-                self._standing.append(hold)
+                self._active.append(hold)
                 return
         self._infeasible.add(job if self.patience.given_up(job) else equivalents)
 
     def _plan(self, demand: Demand, now: float) -> Hold | None:
-        hold = self._planner.plan(demand, self._competing(self._standing, demand), now)
+        hold = self._planner.plan(demand, self._competing(self._active, demand), now)
         # Later plans were made without this one.
         for later in list(self.plans.values()) if hold else ():
-            if hold and _overlap(hold, later) and later not in self._standing:
+            if hold and _overlap(hold, later) and later not in self._active:
                 self._drop(later, rescan=False)
         return hold
 
@@ -272,7 +274,7 @@ class Holds:
     def _rank_of(self, hold: Hold) -> Rank:
         return self.ranks[hold.job]
 
-    def _owed(self, hold: Hold) -> bool:
+    def _is_within_share(self, hold: Hold) -> bool:
         """Whether it lacks only room. Jobs beyond their shares would else keep each other out."""
         return hold.entitled and self._session.policy.within_share(hold.queue, hold.demand.amounts)
 
@@ -290,7 +292,7 @@ class Holds:
             self._rescan()
 
     def _rescan(self) -> None:
-        self._standing, self._scanned = [], 0
+        self._active, self._scanned = [], 0
         self._at_limit.clear()
         self._per_pool.clear()
         if self._infeasible:

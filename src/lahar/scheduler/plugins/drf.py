@@ -81,11 +81,11 @@ class Drf(Plugin, JobOrder, QueueOrder, Preempt, Reclaim):
 
     def _read(self, queue: Queue) -> list[tuple[Branch, float]]:
         """Its branches below the root, widest first. Without a path it hangs from the root."""
-        marks = queue.object.metadata.annotations if queue.object else {}
-        if queue.object and _PATH in marks:
-            names = marks[_PATH].split("/")
+        annotations = queue.object.metadata.annotations if queue.object else {}
+        if queue.object and _PATH in annotations:
+            names = annotations[_PATH].split("/")
             try:
-                weights = [float(each) for each in marks.get(_WEIGHTS, "").split("/")]
+                weights = [float(each) for each in annotations.get(_WEIGHTS, "").split("/")]
             except ValueError:
                 weights = []
             if len(weights) == len(names) <= 32 and all(0 < w < math.inf for w in weights):

@@ -61,8 +61,8 @@ class NodeGroup(Plugin, Restrict, Score):
         queue = task.job.queue if task.job else None
         if queue is None:
             return None
-        line = lineage(self.cluster.queues, queue) if self.hierarchy else [queue]
-        stated = (each.spec.affinity for each in line)
+        ancestry = lineage(self.cluster.queues, queue) if self.hierarchy else [queue]
+        stated = (each.spec.affinity for each in ancestry)
         return next((each for each in stated if each and each != QueueAffinity()), None)
 
 

@@ -12,7 +12,7 @@ from lahar.scheduler.framework.arguments import Arguments
 from lahar.scheduler.framework.hooks import LoadScore, Plugin, Score
 from lahar.scheduler.framework.load import Load
 from lahar.scheduler.rules.node_rules import count_untolerated
-from lahar.scheduler.rules.pod_rules import PodRuleJudge
+from lahar.scheduler.rules.pod_rules import PodRuleEvaluator
 
 _WEIGHTS = {
     "leastrequested": 1,
@@ -35,7 +35,7 @@ class NodeOrder(Plugin, LoadScore, Score):
             name: arguments.number(f"{name}.weight", w) for name, w in _WEIGHTS.items()
         }
         arguments.accept("selectorspread.weight")
-        self._judge = PodRuleJudge(self.cluster)
+        self._pod_rules = PodRuleEvaluator(self.cluster)
         self._preferences = lru_cache(256)(self._find_preferences)
         self._images = lru_cache(256)(self._score_images)
 
@@ -61,8 +61,8 @@ class NodeOrder(Plugin, LoadScore, Score):
             parts.append(_scaled(tainting, fits) * -weights["tainttoleration"])
         if task.peers or task.shape.pod_rules:
             for name, score in (
-                ("podaffinity", self._judge.score_affinity),
-                ("podtopologyspread", self._judge.score_spread),
+                ("podaffinity", self._pod_rules.score_affinity),
+                ("podtopologyspread", self._pod_rules.score_spread),
             ):
                 if weights[name] and (scores := score(task, fits)) is not None:
                     parts.append(scores * weights[name])

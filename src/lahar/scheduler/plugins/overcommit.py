@@ -10,7 +10,7 @@ _ROUND = {"cpu": 1000, "memory": 2**30}
 
 
 class Overcommit(Plugin, Admit):
-    judges_queue = False
+    depends_on_queue = False
 
     def configure(self, arguments: Arguments) -> None:
         factor = arguments.number("overcommit-factor", _DEFAULT_FACTOR)
@@ -19,12 +19,12 @@ class Overcommit(Plugin, Admit):
     def admit(self, admission: Admission) -> Vote:
         nodes, usable = self.cluster.nodes, admission.nodes.astype("int64")
         unused = nodes.free if admission.must_wait else nodes.idle
-        yielding = admission.yielding.get(self.cluster.queues.root, {})
+        releasable = admission.releasable.get(self.cluster.queues.root, {})
         for name, wanted in admission.amounts.items():
             size = int(nodes.allocatable[name].dot(usable))
             used = size - int(unused[name].dot(usable))
             others = admission.promised.get(name, 0)
-            room = size * self._factor - max(used - yielding.get(name, 0), 0)
+            room = size * self._factor - max(used - releasable.get(name, 0), 0)
             if wanted + others > room * (1 + 1e-12):
                 room -= room % _ROUND.get(name, 1) if room >= _ROUND.get(name, 1) else 0
                 need, left, promised = (

@@ -13,7 +13,7 @@ from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, H
 from lahar.scheduler.framework.hooks import Filter, Plugin, Restrict
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 from lahar.scheduler.rules.node_rules import selected, untolerated
-from lahar.scheduler.rules.pod_rules import PodRuleJudge
+from lahar.scheduler.rules.pod_rules import PodRuleEvaluator
 
 _FILTERS = (
     *("NodeAffinity", "NodePorts", "TaintToleration", "PodAffinity", "PodTopologySpread"),
@@ -29,7 +29,7 @@ class Predicates(Plugin, Restrict, Filter):
             "predicate.DynamicResourceAllocationEnable",
             "dynamic resource allocation is not supported, so a pod with resourceClaims waits",
         )
-        self._judge = PodRuleJudge(self.cluster)
+        self._pod_rules = PodRuleEvaluator(self.cluster)
 
     def restrict(self, task: Task) -> Iterator[Rejection]:
         nodes, rules = self.cluster.nodes, task.shape.node_rules
@@ -57,9 +57,9 @@ class Predicates(Plugin, Restrict, Filter):
         if shape.ports and "NodePorts" in self._on:
             yield from self._ports(task)
         if (task.peers or shape.pod_rules) and "PodAffinity" in self._on:
-            yield from self._judge.affinity(task)
+            yield from self._pod_rules.affinity(task)
         if shape.pod_rules and "PodTopologySpread" in self._on:
-            yield from self._judge.spread(task)
+            yield from self._pod_rules.spread(task)
 
     def hints(self, task: Task) -> Iterator[Hint]:
         rules = task.shape.pod_rules

@@ -116,13 +116,13 @@ def _split(total: int, wants: dict[Queue, int], name: str) -> dict[Queue, float]
     if sum(tops.values()) <= total:
         return dict(tops)
     weights = {queue: max(queue.spec.weight, 1) for queue in wants}
-    turns = sorted(
+    breakpoints = sorted(
         (bound[queue] / weight, sign * weight)
         for bound, sign in ((floors, 1), (tops, -1))
         for queue, weight in weights.items()
     )
     level, rising, left = 0.0, 0, max(total - sum(floors.values()), 0.0)
-    for at, change in turns:
+    for at, change in breakpoints:
         if rising > 0 and (at - level) * rising >= left:
             level += left / rising
             break

@@ -19,7 +19,7 @@ _KEYS = tuple(
 )
 
 
-class _Wishes(NamedTuple):
+class _Preferences(NamedTuple):
     """By task name."""
 
     beside: dict[str, set[str]]
@@ -28,22 +28,22 @@ class _Wishes(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _parse(affinity: str, anti_affinity: str, order: str) -> _Wishes:
+def _parse(affinity: str, anti_affinity: str, order: str) -> _Preferences:
     def groups(text: str) -> list[list[str]]:
         return [[n.strip() for n in group.split(",") if n.strip()] for group in text.split(";")]
 
     beside: dict[str, set[str]] = {}
     apart: dict[str, set[str]] = {}
-    for wishes, text in ((beside, affinity), (apart, anti_affinity)):
+    for preferences, text in ((beside, affinity), (apart, anti_affinity)):
         for group in map(set, groups(text)):
             for name in group:
                 # A task that stands alone in its group is kept apart from itself.
-                others = group - {name} if wishes is apart and len(group) > 1 else group
-                wishes[name] = wishes[name] | others if name in wishes else others
+                others = group - {name} if preferences is apart and len(group) > 1 else group
+                preferences[name] = preferences[name] | others if name in preferences else others
     # Pods that repel go first: those that seek company can then follow them.
     repelling = sorted(apart, key=lambda name: name not in apart[name])
     names = [*(name for group in groups(order) for name in group), *repelling, *sorted(beside)]
-    return _Wishes(beside, apart, {name: n for n, name in enumerate(dict.fromkeys(names))})
+    return _Preferences(beside, apart, {name: n for n, name in enumerate(dict.fromkeys(names))})
 
 
 class TaskTopology(Plugin, TaskOrder, Validate, Score):
@@ -52,15 +52,15 @@ class TaskTopology(Plugin, TaskOrder, Validate, Score):
         self._placed = JobLocations(self.cluster)
 
     def equivalence_key(self, job: Job) -> tuple[str, ...]:
-        return tuple(_wishes(job).order)
+        return tuple(_preferences(job).order)
 
     def task_order(self, task: Task) -> float:
-        order = _wishes(task.job).order
+        order = _preferences(task.job).order
         return order.get(task.role, len(order))
 
     def fault(self, job: Job) -> str:
         """A wish never stops a job, so a misspelt name is only reported."""
-        named = _wishes(job).order
+        named = _preferences(job).order
         if named and job.owner and job.group:
             if unknown := sorted(named.keys() - set(templates.task_names(job.owner))):
                 fault = f"task-topology: the job has no task named {unknown[0][:63]!r}"
@@ -68,9 +68,9 @@ class TaskTopology(Plugin, TaskOrder, Validate, Score):
         return ""
 
     def score(self, task: Task, fits: Mask) -> Scores | None:
-        job, wishes = task.job, _wishes(task.job)
-        apart = wishes.apart.get(task.role, set())
-        beside = wishes.beside.get(task.role, set()) - apart
+        job, preferences = task.job, _preferences(task.job)
+        apart = preferences.apart.get(task.role, set())
+        beside = preferences.beside.get(task.role, set()) - apart
         if job is None or not (apart or beside) or not self._weight:
             return None
         scores = np.ones(len(fits))
@@ -99,9 +99,9 @@ class TaskTopology(Plugin, TaskOrder, Validate, Score):
         return room
 
 
-def _wishes(job: Job | None) -> _Wishes:
-    marks = job.group.metadata.annotations if job and job.group else {}
-    return _parse(*(marks.get(key, "") for key in _KEYS))
+def _preferences(job: Job | None) -> _Preferences:
+    annotations = job.group.metadata.annotations if job and job.group else {}
+    return _parse(*(annotations.get(key, "") for key in _KEYS))
 
 
 PLUGIN = TaskTopology

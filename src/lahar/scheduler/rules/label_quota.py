@@ -30,15 +30,15 @@ _VALUES_NAMED = 4
 
 def lineage(queues: Queues, queue: Queue) -> list[Queue]:
     """A queue and its ancestors by `spec.parent`, even where `capacity` does not nest queues."""
-    line: dict[Queue, None] = {}
+    ancestry: dict[Queue, None] = {}
     ancestor: Queue | None = queue
-    while ancestor and ancestor not in line:
-        line[ancestor] = None
+    while ancestor and ancestor not in ancestry:
+        ancestry[ancestor] = None
         ancestor = queues.by_name.get(ancestor.spec.parent)
-    return list(line | {queues.root: None})
+    return list(ancestry | {queues.root: None})
 
 
-class _Account:
+class _LabelUsage:
     """One queue's limits and use under one label. Its arrays go by the code of the value."""
 
     def __init__(self, queue: Queue, label: str, limits: ByValue, column: Categories[str]) -> None:
@@ -59,7 +59,7 @@ class _Account:
         return np.array_equal(self.codes, column.codes) and self.values == list(column.code_of)
 
     def count(self, task: Task, row: int, sign: int) -> None:
-        # A row beyond the column is a node that came since; the account is then opened anew.
+        # A row beyond the column is a node that came since; the usage is then opened anew.
         if row < len(self.codes) and (code := int(self.codes[row])):
             for name, used in self.used.items():
                 used[code] += sign * task.shape.footprint.get(name, 0)
@@ -122,29 +122,29 @@ class LabelQuota(Filter, Validate):
         self._cluster = cluster
         self._nodegroups = nodegroups
         self._queues_epoch = self._nodes_epoch = -1
-        self._shared: dict[Queue, list[_Account]] = {}
+        self._shared: dict[Queue, list[_LabelUsage]] = {}
         """Those that a queue's descendants are charged to as well."""
-        self._own: dict[Queue, list[_Account]] = {}
-        self._charged: dict[Queue, list[_Account]] = {}
+        self._own: dict[Queue, list[_LabelUsage]] = {}
+        self._charged: dict[Queue, list[_LabelUsage]] = {}
         self._faults: dict[Queue, str] = {}
 
     def count(self, task: Task, row: int, sign: int) -> None:
-        for account in self._accounts(task.job):
-            account.count(task, row, sign)
+        for usage in self._usages(task.job):
+            usage.count(task, row, sign)
 
     def filter(self, task: Task) -> Sequence[Rejection]:
         if not self.refresh():
             return ()
         return [
             rejection
-            for account in self._accounts(task.job)
-            for resource in account.limits
+            for usage in self._usages(task.job)
+            for resource in usage.limits
             if resource in task.shape.footprint
-            for rejection in account.rejections(task, resource)
+            for rejection in usage.rejections(task, resource)
         ]
 
     def hints(self, task: Task) -> Sequence[Hint]:
-        return (ANY_POD_LEAVES,) if self.refresh() and self._accounts(task.job) else ()
+        return (ANY_POD_LEAVES,) if self.refresh() and self._usages(task.job) else ()
 
     def fault(self, job: Job) -> str:
         """A limit that cannot be read stops the queue's jobs, as it would else be no limit."""
@@ -161,12 +161,12 @@ class LabelQuota(Filter, Validate):
 
         With `empty`, even if the queue ran nothing else.
         """
-        for account in self._accounts(pod_sets[0][0].job) if self.refresh() else ():
-            for resource in account.limits:
+        for usage in self._usages(pod_sets[0][0].job) if self.refresh() else ():
+            for resource in usage.limits:
                 asking = [pod_set for pod_set in pod_sets if resource in pod_set[0].shape.footprint]
                 for some in [[pod_set] for pod_set in asking] + [asking] * (len(asking) > 1):
                     nodes = np.logical_or.reduce([possible(pod_set[0]) for pod_set in some])
-                    if found := account.shortfall(resource, some, nodes, empty=empty):
+                    if found := usage.shortfall(resource, some, nodes, empty=empty):
                         return found
         return None
 
@@ -174,45 +174,45 @@ class LabelQuota(Filter, Validate):
         """Follow changes to queues and node labels. Returns whether any queue has a limit."""
         nodes, queues = self._cluster.nodes, self._cluster.queues
         if queues.epoch != self._queues_epoch:
-            self._open_accounts()
+            self._rebuild()
         elif nodes.epoch != self._nodes_epoch:
             counters = (*self._shared.values(), *self._own.values())
             if not all(
                 each.follows(nodes.label(each.label)) for counter in counters for each in counter
             ):
-                self._open_accounts()
+                self._rebuild()
         self._queues_epoch, self._nodes_epoch = queues.epoch, nodes.epoch
         return bool(self._shared or self._own)
 
-    def _accounts(self, job: Job | None) -> Sequence[_Account]:
+    def _usages(self, job: Job | None) -> Sequence[_LabelUsage]:
         if job is None or job.queue is None:
             return ()
         if job.queue not in self._charged:
-            line = lineage(self._cluster.queues, job.queue)
-            shared = [account for each in line for account in self._shared.get(each, ())]
+            ancestry = lineage(self._cluster.queues, job.queue)
+            shared = [usage for each in ancestry for usage in self._shared.get(each, ())]
             self._charged[job.queue] = self._own.get(job.queue, []) + shared
         return self._charged[job.queue]
 
-    def _open_accounts(self) -> None:
+    def _rebuild(self) -> None:
         cluster = self._cluster
         self._shared, self._own, self._charged, self._faults = {}, {}, {}, {}
         for queue in cluster.queues.by_name.values():
             if queue.object is None:
                 continue
-            marks = queue.object.metadata.annotations
+            annotations = queue.object.metadata.annotations
             try:
-                shared = label_limits(marks)
-                own = nodegroup_limits(marks) if self._nodegroups else {}
+                shared = label_limits(annotations)
+                own = nodegroup_limits(annotations) if self._nodegroups else {}
             except InputError as error:
                 self._faults[queue] = str(error)
                 cluster.changes.faults.append((queue.object.ref, str(error)))
                 continue
             for label, limits in shared.items():
-                account = _Account(queue, label, limits, cluster.nodes.label(label))
-                self._shared.setdefault(queue, []).append(account)
+                usage = _LabelUsage(queue, label, limits, cluster.nodes.label(label))
+                self._shared.setdefault(queue, []).append(usage)
             if own:
                 column = cluster.nodes.label(keys.NODEGROUP)
-                self._own[queue] = [_Account(queue, keys.NODEGROUP, own, column)]
+                self._own[queue] = [_LabelUsage(queue, keys.NODEGROUP, own, column)]
         if self in cluster.pod_counters:
             cluster.pod_counters.remove(self)
         if self._shared or self._own:

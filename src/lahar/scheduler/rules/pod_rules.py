@@ -15,7 +15,7 @@ from lahar.scheduler.framework.verdict import Rejection, Verdict
 from lahar.scheduler.rules.node_rules import count_untolerated, selected
 
 
-class PodRuleJudge:
+class PodRuleEvaluator:
     def __init__(self, cluster: Cluster) -> None:
         self._nodes = cluster.nodes
         self._sets = cluster.peers.sets

@@ -64,7 +64,7 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
                 promised += queue.backlog.get(resource, 0)
             # Pods above their job's minimum, and work that must give way, are no obstacle.
             soft = max(
-                queue.elastic.get(resource, 0), admission.yielding.get(queue, {}).get(resource, 0)
+                queue.elastic.get(resource, 0), admission.releasable.get(queue, {}).get(resource, 0)
             )
             return max(queue.usage(resource) - soft, 0) + promised
 

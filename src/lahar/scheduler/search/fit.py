@@ -215,7 +215,7 @@ class Fit:
             self._cache.clear()
             self._epoch = epoch
         shape = task.shape.common or task.shape
-        key = (shape, task.job.queue if task.job and self._policy.tells_queues_apart else None)
+        key = (shape, task.job.queue if task.job and self._policy.restricts_by_queue else None)
         known = self._cache.get(key)
         if known is not None:
             self._cache.move_to_end(key)

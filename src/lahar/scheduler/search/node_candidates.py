@@ -60,9 +60,9 @@ class Candidates(ABC):
 
     evicts = True
     """If not, they are only waited for, and no effort is spent on sparing them."""
-    heeds_share = False
+    limited_by_share = False
     """Whether the claimant must end within its queue's fair share."""
-    lapsed_before = -math.inf
+    stale_before = -math.inf
     """Where prices are times, a node candidate whose top has passed is out of date."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -162,7 +162,7 @@ class CandidateTable:
     def rows(self, among: Mask) -> Rows:
         """The rows that have a candidate, with their `figures` up to date."""
         top = self.figures[:, 0]
-        self._made_at[(top < self._candidates.lapsed_before) & (top > -np.inf)] = -1
+        self._made_at[(top < self._candidates.stale_before) & (top > -np.inf)] = -1
         for row in ((self._made_at != self._nodes.changed_at) & among).nonzero()[0].tolist():
             self.on(row)
         return (among & (self.figures[:, -1] > 0)).nonzero()[0]

@@ -107,7 +107,7 @@ class NodeVictims:
     def _needed(self, task: Task, row: int, pool: list[Task]) -> list[Task]:
         """Those of `pool`, which is cheapest first, that must go for `task` to fit on `row`."""
         txn, rules = self._txn, task.shape.pod_rules
-        anchors = (
+        targets = (
             self._cluster.peers.sets[rules.affinity[0].query] if rules and rules.affinity else None
         )
         with txn.dry_run():
@@ -115,7 +115,7 @@ class NodeVictims:
             for each in pool:
                 savepoint = txn.savepoint()
                 assignment = txn.remove(each)
-                if anchors in each.peers and self._fit.verdicts(task)[row] == Verdict.NEVER:
+                if targets in each.peers and self._fit.verdicts(task)[row] == Verdict.NEVER:
                     txn.rollback(savepoint)
                 else:
                     removed.append(assignment)

@@ -234,7 +234,7 @@ class RoomSearch:
         for assignment in assignments:
             self._txn.remove(assignment.task)
         for_nodes = len(self._removals.victims)
-        if not self._make_quota():
+        if not self._free_quota():
             return None
         victims = list(self._removals.victims)
         if self._candidates.evicts or len(victims) > for_nodes:
@@ -246,11 +246,11 @@ class RoomSearch:
         shortfall = self._policy.shortfall(self._demand.queue, self._candidates.quota(self._demand))
         return (
             shortfall
-            if shortfall and (self._candidates.heeds_share or not shortfall.soft)
+            if shortfall and (self._candidates.limited_by_share or not shortfall.soft)
             else None
         )
 
-    def _make_quota(self) -> bool:
+    def _free_quota(self) -> bool:
         """Remove victims until the queue's limits allow the gang. False if they never do."""
         while shortfall := self._shortfall():
             resource, price = shortfall.resource, self._candidates.price

@@ -27,7 +27,7 @@ class Victims(Candidates):
         """When the first of those reasons ends by time alone."""
         self.examined = 0
         self._rules = rules
-        self._anchors = cluster.affinity_targets()
+        self._affinity_targets = cluster.affinity_targets()
         self._search = VictimSearch(demand.job, demand.tasks, demand.amounts, rules.reclaim, now)
         has = demand.job.allocated
         self._goal = {name: n + has.get(name, 0) for name, n in demand.amounts.items()}
@@ -166,7 +166,7 @@ class Victims(Candidates):
     def _unavailable(self, task: Task) -> str | None:
         if not task.confirmed and task not in self.cluster.in_prebind:
             return "they are still being bound"
-        if task in self._anchors:
+        if task in self._affinity_targets:
             return "a job that is about to start must sit beside them"
         if task.eviction_backoff_until > self._search.now:
             self.protected_until = min(self.protected_until, task.eviction_backoff_until)
