@@ -96,7 +96,8 @@ def choices(record, key):
     """For each set of interchangeable candidates, the ways to take none, some or all of it."""
     alike = {}
     for each in candidates(record, key):
-        alike.setdefault((each.group, each.node, each.marks.get(keys.GPU_INDEX)), []).append(each)
+        gpu_index = each.annotations.get(keys.GPU_INDEX)
+        alike.setdefault((each.group, each.node, gpu_index), []).append(each)
     return [[pods[:count] for count in range(len(pods) + 1)] for pods in alike.values()]
 
 
