@@ -38,7 +38,7 @@ class _Job(NamedTuple):
 
 
 class _Nodes:
-    """The public view of the node table, without spare rows. It is valid until a node changes."""
+    """The public view of the node table, without its unused rows. Valid until a node changes."""
 
     def __init__(self, table: NodeTable) -> None:
         self.epoch = table.epoch
@@ -68,8 +68,9 @@ class _Nodes:
 
 
 class _Adapter(Plugin, JobOrder, Restrict, Score):
-    """A method that raises must not stop the scheduler. A failed filter allows no node, so that
-    nothing is bound blindly, and a failed score or order has no say."""
+    """Calls a public plugin, and keeps its errors from stopping the scheduler. If `filter` raises,
+    no node is allowed, so that no pod is bound unchecked. If `score` or `job_order` raises, it
+    counts as 0."""
 
     name: ClassVar[str]
     wrapped: ClassVar[type[public.Plugin]]
@@ -102,7 +103,7 @@ class _Adapter(Plugin, JobOrder, Restrict, Score):
             scores[nodes.rows] = _column(answer, float, len(nodes))
         except Exception:
             self._log("score")
-        # Minus infinity would be a filter that no explanation knows of.
+        # A score of minus infinity would rule a node out with no reason to report.
         return np.nan_to_num(scores, nan=0, posinf=1e12, neginf=-1e12)
 
     def job_order(self, job: Job) -> float:

@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 
 class Allocator(Inventory[Request, Grant]):
-    """An inventory that also decides which pieces a pending pod gets.
+    """Tracks one kind of device or volume, and chooses which of them a pending pod gets.
 
-    Unlike a plugin, it outlives changes of configuration, as its grants do. It may inherit the
-    hooks of plugins too, such as `Score`, which are then called for every pod.
+    What a pod asks for is its request, and what it gets is its grant. Unlike a plugin, an allocator
+    is kept when the configuration changes, because its grants remain. It may also inherit plugin
+    hooks such as `Score`, which are then called for every pod.
     """
 
     def __init__(self, cluster: Cluster) -> None:
@@ -44,7 +45,7 @@ class Allocator(Inventory[Request, Grant]):
         it: pods that get none are placed in batches, without being filtered again."""
 
     def hints(self, task: Task) -> Iterable[Hint]:
-        """What could lift those rejections, other than a pod leaving the rejected node."""
+        """The changes that could undo a rejection by `filter`, besides a pod leaving that node."""
         return (ObjectsChange(self.watches),) if self.watches else ()
 
     def slots(self, task: Task) -> Amounts | None:
@@ -57,10 +58,10 @@ class Allocator(Inventory[Request, Grant]):
 
     @abstractmethod
     def choose(self, task: Task, row: int, earlier: Grants, prefer: Grant | None) -> Grant | None:
-        """Pick the pieces on a node that passed the filters, without taking them.
+        """Choose the grant on a node that passed the filters, without marking it as used.
 
-        `earlier` is what the allocators before this one chose. `prefer` was kept for the pod on
-        this node, and should be returned if it still serves.
+        `earlier` is what the allocators before this one chose. `prefer` was reserved for the pod on
+        this node, and should be returned if it still meets the request.
         """
 
     @abstractmethod

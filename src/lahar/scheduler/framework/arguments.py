@@ -11,7 +11,7 @@ _UNSET: tuple[object, ...] = (None, False, "false", "", [])
 
 
 class Arguments:
-    """Remembers what was asked for, so that whatever was not can be reported."""
+    """Records which keys were read, so that the others can be reported as unknown."""
 
     def __init__(self, values: Mapping[str, object]) -> None:
         self._values = values
@@ -23,7 +23,7 @@ class Arguments:
         return self._values.get(key)
 
     def number(self, key: str, default: float) -> float:
-        """A number that is not negative. Quotes around it are forgiven."""
+        """A number that is not negative. It may be quoted."""
         value = self.get(key)
         if value is None:
             return default
@@ -56,7 +56,7 @@ class Arguments:
             return parse_duration(text) if text else None
 
     def accept(self, *keys: str) -> None:
-        """Take keys that tune something Lahar has no need of."""
+        """Accept these Volcano keys without a warning, although Lahar does not need them."""
         self._known.update(keys)
 
     def refuse(self, key: str, feature: str) -> None:
@@ -64,13 +64,13 @@ class Arguments:
             raise InputError(f"{key}: {feature} is not supported")
 
     def ignore(self, key: str, why: str) -> None:
-        """Warn of a key that turns on something Lahar lacks, but that other work can do without."""
+        """Warn if the key turns on a feature that Lahar lacks. Unlike `refuse`, do not fail."""
         if self.get(key) not in _UNSET:
             self._ignored.append(f"{key}: has no effect: {why}")
 
     def warnings(self) -> list[str]:
-        strays = (key for key in self._values if key not in self._known)
-        return [*(unknown("argument", key, self._known) for key in strays), *self._ignored]
+        unread = (key for key in self._values if key not in self._known)
+        return [*(unknown("argument", key, self._known) for key in unread), *self._ignored]
 
 
 def boolean(value: object) -> bool:

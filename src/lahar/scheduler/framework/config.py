@@ -77,7 +77,7 @@ class Config:
     tiers: list[list[PluginConfig]]
     holds: bool = True
     max_holds: int = 4
-    """For each queue and set of usable nodes."""
+    """How many jobs may hold at once, for each queue and set of usable nodes."""
     hold_patience: float = 24 * 3600.0
     """How long a hold first waits for one of the pods with no time limit to end."""
     breaks_gangs: dict[str, bool] = field(default_factory=dict)
@@ -95,7 +95,7 @@ def config_key(keys: Collection[str]) -> str | None:
 
 
 def parse_config(text: str) -> Config:
-    """Raises InputError for what Lahar cannot honour; notes lesser doubts in `warnings`."""
+    """Raises InputError if invalid or unsupported. Smaller problems go in `warnings`."""
     if len(text) > LARGEST_CONFIG:
         raise InputError("the configuration is larger than the limit of 1 MiB")
     with at("the configuration is not valid YAML"):
@@ -158,7 +158,7 @@ def _plugin(entry: object, warnings: list[str]) -> PluginConfig:
 
 
 def _move_device_arguments(config: Config) -> None:
-    """GPU sharing used to be part of `predicates`."""
+    """Move older Volcano's GPU sharing arguments from `predicates` to `deviceshare`."""
     for tier in config.tiers:
         for plugin in [each for each in tier if each.name == "predicates"]:
             for name in _MOVED_TO_DEVICESHARE:
@@ -200,7 +200,7 @@ def _configure_action(config: Config, entry: object) -> None:
         given = _mapping(values.get("arguments"))
         overcommit = config.plugin("overcommit")
         if name == "enqueue" and overcommit and "overcommit-factor" in given:
-            # The factor used to be an argument of this action.
+            # In older Volcano the factor is an argument of this action.
             overcommit.arguments.setdefault("overcommit-factor", given.pop("overcommit-factor"))
             overcommit.build(Cluster())
         arguments = Arguments(given)

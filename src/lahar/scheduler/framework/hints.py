@@ -1,4 +1,4 @@
-"""Queueing hints: whoever turns a job away also says which changes could alter that answer."""
+"""Queueing hints: which cluster changes could make an unschedulable job schedulable."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ from lahar.cluster.events import ClusterEvent, EventBatch
 
 
 class Hint(ABC):
-    """Jobs that sleep on equal hints are woken together, so a hint must be hashable by value.
+    """A condition on cluster events that wakes the waiting jobs which registered it.
 
-    A change to a node or a queue, or to a kind of object that no hint names, wakes every job.
+    Jobs with equal hints are grouped, so a hint must be hashable by value. A change to a node or a
+    queue, or to a kind of object that no hint names, wakes every job.
     """
 
     @property
@@ -20,8 +21,11 @@ class Hint(ABC):
 
     @abstractmethod
     def may_help(self, batch: EventBatch) -> bool:
-        """True when unsure. It is asked again before each job that it wakes, so one that looks at
-        the cluster can let the rest sleep on once the first has used up the room."""
+        """Whether these events could let a job start; True when unsure.
+
+        It is called again before each job is woken, so a hint that reads the cluster can leave the
+        other jobs asleep once the first has used up the room.
+        """
 
 
 @dataclass(frozen=True)

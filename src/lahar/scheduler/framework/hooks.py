@@ -33,7 +33,8 @@ class Plugin:
         """Read the arguments; raise InputError for a bad one."""
 
     def equivalence_key(self, job: Job) -> Hashable:
-        """Whatever it reads of a job, beyond its pods' shapes and its PodGroup's spec."""
+        """Everything that the plugin reads from a job besides its pods' shapes and its PodGroup's
+        spec. Jobs with different keys are put in different equivalence classes."""
         return None
 
     def refresh(self, now: float) -> bool:
@@ -47,7 +48,7 @@ class Plugin:
 class JobOrder(ABC):
     @abstractmethod
     def job_order(self, job: Job) -> float:
-        """Asked again only when the job, or the cluster's size, changes."""
+        """A sort key. It is recomputed only when the job or the cluster's size changes."""
 
 
 class TaskOrder(ABC):
@@ -58,7 +59,8 @@ class TaskOrder(ABC):
 class QueueOrder(ABC):
     @abstractmethod
     def queue_order(self, queue: Queue) -> tuple[float, ...]:
-        """A sort key. Once no part of it is positive, it must not fall until a queue is edited."""
+        """A sort key. If no element of it is positive, it must not decrease until a queue is
+        edited, because such keys are not recomputed when usage falls."""
 
 
 class WaitingTime(ABC):
@@ -77,7 +79,7 @@ class KeepsGangs:
 
 @dataclass(slots=True)
 class Admission:
-    """A job at enqueue."""
+    """What the `Admit` plugins are told about a job in the enqueue action."""
 
     job: Job
     queue: Queue
@@ -94,9 +96,9 @@ class Admission:
     declares_unseen_pods: bool = False
     """Its `minResources` exceed what its known pods request, so only totals can be checked."""
     needs_new_nodes: bool = False
-    """No present node can take it, so refusals that more nodes would change do not count."""
+    """No existing node can take it, so refusals that more nodes would lift are ignored."""
     releasable: dict[Queue, Resources] = field(default_factory=dict)
-    """By queue, descendants included: what is allocated, but that it may count as free."""
+    """By queue, descendants included: allocated resources that this job may count as free."""
 
 
 class Vote(NamedTuple):
@@ -107,8 +109,8 @@ class Vote(NamedTuple):
     for_nodes: bool = False
     """More nodes would change the refusal."""
     resource: str = ""
-    """Set if the refusal follows from the amount of this resource alone, and from what is in use
-    and promised. It is then asked again only when that could have changed the answer."""
+    """The resource that is short, if the refusal depends only on how much of it is wanted, in use
+    and promised. The job is then retried only when those amounts could admit it."""
     shortfall: "Shortfall | None" = None
     hint: Hint | None = None
 
@@ -133,7 +135,7 @@ class Shortfall(NamedTuple):
     rule: str
     """The limit's name, such as `capability`."""
     soft: bool = False
-    """A fair share. Room that no queue within its share can use is lent beyond it."""
+    """The limit is a fair share, which may be exceeded in room that no other queue can use."""
     of_cluster: bool = False
     """The limit follows from the cluster's size, so more nodes would raise it."""
 
@@ -176,7 +178,7 @@ class Shares(ABC):
 
     @abstractmethod
     def share(self, queue: Queue) -> float:
-        """How much of what it deserves it uses, in the resource where that is most."""
+        """The largest ratio of used to deserved, over all resources."""
 
     @abstractmethod
     def within_share(self, queue: Queue, amounts: Resources) -> bool:
@@ -196,7 +198,7 @@ class Shares(ABC):
 class Validate(ABC):
     @abstractmethod
     def fault(self, job: Job) -> str:
-        """Why the job cannot be scheduled until its group, a queue or the nodes change, if so."""
+        """Why the job is invalid until its PodGroup, a queue or the nodes change; else ""."""
 
 
 class Restrict(ABC):
@@ -209,14 +211,14 @@ class Restrict(ABC):
 class Filter(ABC):
     @abstractmethod
     def filter(self, task: Task) -> Iterable[Rejection]:
-        """Nodes that cannot take the task as things stand.
+        """The nodes that cannot take the task now.
 
-        Yield every rule that applies to it, even one that rejects no node yet: equal pods to
-        which no rule applies are placed together, without asking again.
+        Yield a rejection for every rule that applies to it, even one that rejects no node yet:
+        equal pods to which no rule applies are placed in a batch, without being filtered again.
         """
 
     def hints(self, task: Task) -> Iterable[Hint]:
-        """What could lift a rejection of the task, other than a pod leaving that very node."""
+        """The changes that could undo a rejection of the task, besides a pod leaving that node."""
         return ()
 
 
@@ -250,8 +252,8 @@ class LoadScore(ABC):
 class Score(ABC):
     @abstractmethod
     def score(self, task: Task, fits: Mask) -> Scores | None:
-        """A score for every node, asked afresh for each pod. None means that this plugin has no
-        say about such a task, wherever other pods go."""
+        """A score for every node, computed for each pod. Return None only if the plugin would not
+        score such a task wherever other pods were placed: equal pods can then be batched."""
 
 
 # Evict.
@@ -259,7 +261,7 @@ class Score(ABC):
 
 @dataclass(slots=True)
 class VictimSearch:
-    """A search for victims. The cluster shows those in `taken` as gone already."""
+    """The state of a search for victims. The pods in `taken` are already off their nodes."""
 
     claimant: Job
     tasks: Sequence[Task]
@@ -293,13 +295,13 @@ class Protection(NamedTuple):
     reason: str
     """Completes "pods stay because ..."."""
     until: float = FOREVER
-    """When it ends by time alone."""
+    """When the protection expires."""
 
 
 class Protect(ABC):
     @abstractmethod
     def protects(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
-        """Why these tasks of one job must not go, if so. No other plugin can overrule it."""
+        """Why these tasks of one job must not be evicted, or None. No plugin can overrule it."""
 
     def evicted(self, victims: Sequence[Task]) -> None:  # noqa: B027
         """Called with the victims of each plan that is committed."""

@@ -1,4 +1,4 @@
-"""Counts of the scheduler's work, and where its time goes. No decision reads a time."""
+"""Counters and timings of the scheduler's work. No decision depends on the timings."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
@@ -10,14 +10,14 @@ _MOST_UNREAD = 10_000
 class Meter:
     def __init__(self) -> None:
         self.work = 0
-        """Pods placed on trial or examined as victims. Searches and steps bound their share."""
+        """Pods placed on trial or examined as victims. Each search and step has a budget of it."""
         self.attempts = 0
         self.searches = 0
         self.missed_wake_ups = 0
         self.stopwatch: Callable[[], float] | None = None
-        """A driver that wants times sets this; the engine has no clock of its own."""
+        """The clock for timings, set by the caller if it wants them. The engine has none."""
         self.actions: dict[str, float] = defaultdict(float)
-        """Seconds in each action but `allocate`, which has the rest of a step."""
+        """Seconds in each action but `allocate`, whose time is the remainder of the step."""
         self.plugins: dict[str, float] = defaultdict(float)
         """Seconds that each plugin took to get ready for a cycle."""
         self.job_waits: deque[float] = deque(maxlen=_MOST_UNREAD)

@@ -84,7 +84,7 @@ class Policy:
         ]
 
     def having(self, hook: "Callable[..., Hook]", switch: str = "") -> list[Hook]:
-        """As `named`, without the entries, and followed by the rules and allocators with it."""
+        """The plugins that `named` returns, then the rules and allocators that have `hook`."""
         rules = [cast("Hook", each) for each in self._rules if isinstance(each, cast("type", hook))]
         return [plugin for _, plugin in self.named(hook, switch)] + rules
 
@@ -138,7 +138,7 @@ class Policy:
     def admit(self, admission: Admission) -> tuple[Vote, hooks.Admit | None]:
         """The deciding vote, and the plugin that cast it.
 
-        In each tier a refusal is final; else a permit is, and later tiers are not asked.
+        The first tier in which any plugin votes decides. Within it, a refusal beats a permit.
         """
         for tier in self._admits:
             votes = [(vote, each) for each in tier if (vote := each.admit(admission)) is not None]
@@ -151,6 +151,7 @@ class Policy:
         return Vote(admit=True), None
 
     def shortfall(self, queue: Queue, amounts: Resources) -> Shortfall | None:
+        """The queue limit that `amounts` more would exceed; a hard one if there is any."""
         soft = None
         for each in self.quotas:
             found = each.shortfall(queue, amounts)
@@ -163,4 +164,5 @@ class Policy:
         return all(each.within_share(queue, amounts) for each in self.shares)
 
     def starving(self, job: Job) -> bool:
+        """Whether all plugins of the first tier that has the hook let the job preempt."""
         return bool(self._starving) and all(each.starving(job) for each in self._starving[0])

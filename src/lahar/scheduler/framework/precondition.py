@@ -1,4 +1,4 @@
-"""Something that must be so in the API server before a pod is bound."""
+"""A condition that must be met in the API server before a pod is bound."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class Unmet(NamedTuple):
 class Failed(NamedTuple):
     reason: str
     pause: bool = True
-    """False if placing the gang again at once would go differently."""
+    """Whether to back off before placing the gang again. False if a retry would differ."""
 
 
 class Precondition(ABC):
@@ -33,7 +33,7 @@ class Precondition(ABC):
     def __init__(self, assignment: Assignment) -> None:
         self.assignment = assignment
         self.changed: Object | None = None
-        """The object as it was before this one's change was accepted."""
+        """The patched object as it was before the API server accepted `Unmet.change`."""
 
     @abstractmethod
     def check(self, now: float) -> Unmet | Failed | None:

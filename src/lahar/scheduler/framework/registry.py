@@ -12,12 +12,6 @@ from lahar.scheduler.framework.hooks import Plugin
 
 NOT_SUPPORTED = ("extender", "numa-aware", "rescheduling", "reservation", "tdm", "usage")
 _PACKAGE = "lahar.scheduler.plugins"
-_REGISTERED: dict[str, type[Plugin]] = {}
-
-
-def register_plugin(name: str, plugin: type[Plugin]) -> None:
-    """Let configurations name a plugin that is written against the engine's own hooks."""
-    _REGISTERED[name] = plugin
 
 
 @cache
@@ -33,7 +27,7 @@ def _installed() -> dict[str, EntryPoint]:
 
 
 def plugin_names() -> list[str]:
-    return [*_built_in(), *_REGISTERED, *_installed()]
+    return [*_built_in(), *_installed()]
 
 
 @cache
@@ -41,8 +35,6 @@ def plugin_class(name: str) -> type[Plugin]:
     if name in _built_in():
         found: type[Plugin] = import_module(f"{_PACKAGE}.{_built_in()[name]}").PLUGIN
         return found
-    if name in _REGISTERED:
-        return _REGISTERED[name]
     entry = _installed()[name]
     try:
         public = entry.load()

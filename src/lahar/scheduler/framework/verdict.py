@@ -10,8 +10,8 @@ from lahar.cluster.nodes.arrays import Mask
 
 class Verdict(IntEnum):
     FITS = 0
-    BUSY = 1  # pods leaving could cure it
-    NEVER = 2  # only a different node could
+    BUSY = 1  # it could fit if pods left
+    NEVER = 2  # it would not fit whichever pods left
 
 
 class Rejection(NamedTuple):
@@ -21,4 +21,4 @@ class Rejection(NamedTuple):
     verdict: Verdict
     reason: str
     obstacles: Callable[[int], Iterable[Task]] | None = None
-    """For a busy node's row, the pods on other nodes that stand in the way."""
+    """Given a busy node's row, returns the pods on other nodes that cause the rejection."""

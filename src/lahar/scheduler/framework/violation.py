@@ -1,10 +1,10 @@
-"""How the checker fails."""
+"""The error that the checker raises."""
 
 
 class ViolationError(AssertionError):
     """The scheduler broke a promise, or its state differs from a recount."""
 
 
-def require(holds: object, complaint: str) -> None:
-    if not holds:
-        raise ViolationError(complaint)
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise ViolationError(message)

@@ -11,7 +11,7 @@ from lahar.scheduler.framework.hooks import Vote
 
 class Cause(Enum):
     INVALID = "invalid"
-    """Its group, its queue or its pods need mending."""
+    """Its PodGroup, its queue or its pods are invalid."""
     PODS = "pods"
     """Too few of its pods exist."""
     NEVER = "never"
@@ -31,7 +31,7 @@ class Cause(Enum):
 
 
 class Reason(NamedTuple):
-    """`views.diagnosis` turns it into a message."""
+    """Why a job waits. `views.diagnosis` formats it as a message."""
 
     cause: Cause
     detail: str = ""
@@ -41,7 +41,7 @@ class Reason(NamedTuple):
 
     @property
     def summary(self) -> Hashable:
-        """What stays the same while only numbers change."""
+        """The reason without its amounts, to tell whether it has really changed."""
         vote = self.refusal
         return self.cause, self.detail, vote and (vote.resource, vote.holds, vote.for_nodes)
 
@@ -53,10 +53,10 @@ class Wait(NamedTuple):
     """When to attempt it again even if nothing changes."""
     may_hold: bool = False
     loan_time: float | None = None
-    """If holds keep it out, the longest time limit with which a job like it could borrow."""
+    """If holds block the job, the longest time limit that could still be backfilled."""
 
     def also(self, other: "Wait") -> "Wait":
-        """This wait, ended too by whatever would end `other`."""
+        """This wait, with the hints and the retry time of `other` added."""
         return self._replace(hints=self.hints + other.hints, until=min(self.until, other.until))
 
 
