@@ -1,4 +1,4 @@
-"""What waiting and admitted jobs count for in their queues, beyond the pods that they run."""
+"""What waiting and admitted jobs are charged to their queues, besides their running pods."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from lahar.cluster.model.task import State
 from lahar.scheduler.search.session import Session
 
 ANYWHERE = -1
-"""The pool of all nodes: every bit is set."""
+"""All nodes, as a pool: a set of node rows in the bits of an integer."""
 _PROMISES: tuple[QueueCounter, ...] = ("declared", "backlog")
 
 
@@ -28,7 +28,7 @@ class Charges:
         """Admitted jobs that are charged to no one, because no present node can take them."""
 
     def update(self, job: Job, *, feasible: bool, blocked: bool, nominated: bool) -> None:
-        """`blocked` means that it was attempted and must wait."""
+        """Recompute the job's charge. `blocked` means that it was attempted and must wait."""
         old, events = self._charges.pop(job, None), self._session.cluster.events
         if old:
             self._count(old, -1)
@@ -92,7 +92,7 @@ class Charges:
             if not placed and (blocked or job.states[State.FAILED]):
                 counters["backlog"] = _beyond(outstanding, {})
             elif not job.owner:
-                # Pods that are here will be placed or turned away in this very cycle.
+                # Pods that exist are placed or rejected in this cycle, so they are not counted.
                 for each, tasks in job.pending.items():
                     add(outstanding, each.shape.request, -len(tasks))
                 counters["declared"] = _beyond(outstanding, {})

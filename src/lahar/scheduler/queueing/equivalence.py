@@ -1,4 +1,4 @@
-"""Equivalence classes: waiting jobs that would get the same answer, so that one answer does."""
+"""Equivalence classes: waiting jobs so alike that one scheduling attempt decides for all."""
 
 from bisect import bisect_left
 from collections.abc import Hashable
@@ -16,17 +16,17 @@ JobKey = tuple[float, ...]
 
 @dataclass(slots=True, eq=False)
 class EquivalenceClass:
-    """Its jobs are in order, and differ only in their time limits."""
+    """Waiting jobs, in queue order, that differ only in their time limits."""
 
     key: Hashable
     queue: Queue
     urgent: bool
-    """Its job has room kept, or part of a gang bound, and goes before every queue."""
+    """Its one job is nominated or partly bound, and goes before the jobs of every queue."""
     job_keys: list[JobKey] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     limits: list[float] = field(default_factory=list)
     reason: Reason | None = None
-    """From its last attempt."""
+    """Why its last attempt failed."""
     feasible: bool | None = None
     """Whether an empty cluster would take its jobs, once that is known."""
     amounts: Resources | None = None
@@ -35,21 +35,21 @@ class EquivalenceClass:
     over_share: bool = False
     """Whether its next attempt may go beyond its queue's fair share."""
     generation: int = 0
-    """Changes whenever it is queued anew or put to sleep, which voids its earlier entries."""
+    """Changes whenever it is requeued or put to sleep, which invalidates its older heap entries."""
 
     def index(self, key: JobKey) -> int:
         return bisect_left(self.job_keys, key)
 
 
 def equivalence_key(job: Job, policy: Policy, *, alone: bool) -> Hashable:
-    """All that an attempt reads of a job. With `alone`, no other job has the same key."""
+    """Everything that an attempt reads from a job. With `alone`, the key is unique to the job."""
     classes = job.pending_classes()
     alone = alone or bool(job.ready or job.fault or job.dependent_minimums or job.interrupted)
-    # Without a gang to place, only its own pods can say why it waits.
+    # With no pending pods to compare, the reason for its wait is its own.
     alone = alone or (not classes and bool(job.tasks or job.owner or job.pods_gone))
     pods: list[Hashable] = []
     for each in classes:
-        # The version in a lone job's key already covers the claims of its pods.
+        # A unique key has the job's version, which already covers its pods' volume claims.
         split = {each: job.pending[each]} if alone else job.interchangeable(each)
         pods += [(part, len(tasks)) for part, tasks in split.items()]
     spec = job.spec

@@ -9,11 +9,11 @@ from lahar.cluster.model.queues import Queue
 from lahar.scheduler.queueing.equivalence import EquivalenceClass, JobKey
 
 QueueKey = list[tuple[float, ...]]
-_Listing = tuple[tuple[QueueKey, JobKey] | tuple[()], str, int, Queue]
+_QueueItem = tuple[tuple[QueueKey, JobKey] | tuple[()], str, int, Queue]
 
 
 class Entry(NamedTuple):
-    """A job that is due an attempt, for as long as its class keeps the generation."""
+    """A job in a heap. The entry is valid while `generation` equals that of its class."""
 
     key: JobKey
     generation: int
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
 
 class QueueOrder:
-    """The plugins' keys for queues, and a count of the moments at which any may have fallen."""
+    """The sort key for queues, and counters that rise whenever some key may have decreased."""
 
     def __init__(self, key: Callable[[Queue], QueueKey]) -> None:
         self.key = key
@@ -31,15 +31,17 @@ class QueueOrder:
 
 
 class JobHeap:
-    """Keys of queues are asked for lazily. While jobs are only placed a queue can only fall behind,
-    so the first queue is right once it has been asked again. When use falls, only the queues whose
-    keys have a positive part can move up."""
+    """Jobs ordered by their queue's key, then by their own.
+
+    Queue keys are recomputed lazily. Placing jobs only raises a key, so it is enough to recheck the
+    queue at the top. When usage falls, only keys with a positive element can decrease.
+    """
 
     def __init__(self, queues: QueueOrder) -> None:
         self._queues = queues
         self._entries: dict[Queue, list[Entry]] = {}
-        self._heap: list[_Listing] = []
-        self._listings: dict[Queue, _Listing] = {}
+        self._heap: list[_QueueItem] = []
+        self._items: dict[Queue, _QueueItem] = {}
         self._may_move_up: dict[Queue, None] = {}
         self._seen = (queues.use_fell, queues.queues_edited)
         self._serial = 0
@@ -47,52 +49,48 @@ class JobHeap:
     def add(self, entry: Entry) -> None:
         queue = entry.equivalents.queue
         entries = self._entries.setdefault(queue, [])
-        if self._listings and (not entries or entry.key < entries[0].key):
-            self._list(queue, ())
+        if self._items and (not entries or entry.key < entries[0].key):
+            self._push_queue(queue, ())
         heapq.heappush(entries, entry)
 
     def first(self) -> Entry | None:
         if len(self._entries) <= 1:
-            if self._listings:
-                self._heap, self._listings, self._may_move_up = [], {}, {}
+            if self._items:
+                self._heap, self._items, self._may_move_up = [], {}, {}
             entry = next(map(first_valid, self._entries.values()), None)
             if entry is None:
                 self._entries.clear()
             return entry
-        self._ask_again()
+        self._refresh_keys()
         while self._heap:
-            listing = self._heap[0]
-            queue = listing[-1]
-            if self._listings.get(queue) is not listing:
+            item = self._heap[0]
+            queue = item[-1]
+            if self._items.get(queue) is not item:
                 heapq.heappop(self._heap)
             elif (entry := first_valid(self._entries[queue])) is None:
-                del self._entries[queue], self._listings[queue]
+                del self._entries[queue], self._items[queue]
                 self._may_move_up.pop(queue, None)
-            elif (key := (self._queues.key(queue), entry.key)) == listing[0]:
+            elif (key := (self._queues.key(queue), entry.key)) == item[0]:
                 return entry
             else:
-                self._list(queue, key)
+                self._push_queue(queue, key)
         return None
 
-    def _ask_again(self) -> None:
+    def _refresh_keys(self) -> None:
         seen, self._seen = self._seen, (self._queues.use_fell, self._queues.queues_edited)
-        if (
-            not self._listings
-            or seen[1] != self._seen[1]
-            or len(self._heap) > 4 * len(self._entries)
-        ):
+        if not self._items or seen[1] != self._seen[1] or len(self._heap) > 4 * len(self._entries):
             self._heap, self._may_move_up = [], dict.fromkeys(self._entries)
         elif seen == self._seen:
             return
         stale, self._may_move_up = self._may_move_up, {}
         for queue in stale:
-            self._list(queue, ())
+            self._push_queue(queue, ())
 
-    def _list(self, queue: Queue, key: tuple[QueueKey, JobKey] | tuple[()]) -> None:
-        """An empty key goes first, which has the queue asked for its real one."""
+    def _push_queue(self, queue: Queue, key: tuple[QueueKey, JobKey] | tuple[()]) -> None:
+        """Push the queue. An empty key sorts first, so that `first` computes the real one."""
         self._serial += 1
-        listing = self._listings[queue] = (key, queue.name, self._serial, queue)
-        heapq.heappush(self._heap, listing)
+        item = self._items[queue] = (key, queue.name, self._serial, queue)
+        heapq.heappush(self._heap, item)
         if key and any(value > 0 for part in key[0] for value in part):
             self._may_move_up[queue] = None
 

@@ -17,13 +17,14 @@ from lahar.scheduler.queueing.sleeping import HintGroup, Sleeping
 class PendingQueue:
     """Urgent jobs go first, then those within their queues' fair shares, then those beyond.
 
-    When a job is turned away, its whole equivalence class sleeps until one of its hints fires.
+    When an attempt fails, the job's whole equivalence class sleeps until one of its hints fires.
     """
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self.classes: dict[Hashable, EquivalenceClass] = {}
         self.places: dict[Job, tuple[EquivalenceClass, JobKey]] = {}
+        """Each waiting job's class and sort key."""
         self.queue_order = QueueOrder(policy.queue_key)
         self._generations = itertools.count(1)
         self._urgent: list[Entry] = []
@@ -32,7 +33,7 @@ class PendingQueue:
         self._sleeping = Sleeping(self.queue_order)
 
     def add(self, job: Job, class_key: Hashable, urgency: float | None) -> EquivalenceClass:
-        """Put a job in its place, and wake its class if that is a new one.
+        """Add or update a job. If its class, key or time limit changed, its class is woken.
 
         Jobs that have an `urgency` go before all queues, the lowest first.
         """
@@ -106,7 +107,7 @@ class PendingQueue:
             self.wake(equivalents)
 
     def promote(self, equivalents: EquivalenceClass) -> None:
-        """Attempt the class next, whatever its place."""
+        """Attempt the class next, ahead of the queue order."""
         heapq.heappush(self._urgent, self._entry(equivalents, 0)._replace(key=()))
 
     def defer(self, job: Job) -> None:
@@ -133,7 +134,7 @@ class PendingQueue:
         return False
 
     def asleep_since(self, time: float) -> EquivalenceClass | None:
-        """The class that has slept longest, if it has since before `time`."""
+        """The class that has slept longest, if it fell asleep before `time`."""
         equivalents, sleep = next(iter(self._sleeping.classes.items()), (None, None))
         return equivalents if sleep and sleep.since < time else None
 

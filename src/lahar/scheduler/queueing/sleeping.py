@@ -1,4 +1,4 @@
-"""The equivalence classes that were turned away, by the queueing hints that will wake them."""
+"""The unschedulable equivalence classes, indexed by the queueing hints that will wake them."""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
@@ -31,8 +31,8 @@ class _Sleep(NamedTuple):
 
 
 class Sleeping:
-    """A hint that fires wakes its classes one at a time, in order, and only while it still holds.
-    So one pod's end costs one attempt, however many jobs could have used its room."""
+    """A hint that fires wakes its classes one at a time, in order, and only while `may_help` stays
+    true. So one pod's end costs one attempt, however many jobs could have used its room."""
 
     def __init__(self, queues: QueueOrder) -> None:
         self._queues = queues
