@@ -99,7 +99,7 @@ def test_no_pod_is_evicted_as_it_starts_for_a_job_that_was_waiting(seed):
 
 def test_without_the_look_for_rivals_some_pod_is(monkeypatch):
     monkeypatch.setattr(Rivals, "of", lambda *_: None)
-    monkeypatch.setattr(Rivals, "contest", lambda *_: False)
+    monkeypatch.setattr(Rivals, "is_contested", lambda *_: False)
     assert any(evicted_at_once(crowded(seed)) for seed in range(100, 125))
 
 

@@ -31,20 +31,21 @@ class Plan(NamedTuple):
     """If not None, the assignments fit only once these, and the pods that terminate, are gone."""
     lenders: tuple[str, ...] = ()
     """The uids of the groups whose held room it borrows."""
-    heeded: Sequence[Hold] = ()
-    """The holds that it leaves room for. Others that it touches are planned again."""
+    respected: Sequence[Hold] = ()
+    """The holds that it leaves room for. Other holds on its nodes are planned again."""
     overtaken: Sequence[Hold] = ()
+    """Other queues' holds whose room it takes, as it is within its own queue's share."""
 
 
 class Attempt(NamedTuple):
-    """One way to start a job, at one moment."""
+    """The input to an action: one set of pods that would start a job, and the time."""
 
     demand: Demand
     now: float
     over_share: bool = False
     """Whether it may go beyond its queue's fair share."""
     what_if: bool = False
-    """The cluster is in a dry run, so nothing may be remembered from it."""
+    """The cluster is in a dry run, so the action must store nothing."""
 
 
 class Action(ABC):
@@ -61,8 +62,8 @@ class Action(ABC):
 
     @abstractmethod
     def attempt(self, attempt: Attempt) -> Plan | Wait | None:
-        """A plan; or else what could change its answer; or None if only an edit could."""
+        """A plan; or a `Wait` with hints; or None if only an edit could change the answer."""
 
     def could_evict(self, claimant: Job, victim: Job) -> bool:
-        """A quick look, for an action that evicts; True when unsure."""
+        """A cheap check of whether the action could evict `victim`; True when unsure."""
         return self.evicts

@@ -1,4 +1,4 @@
-"""The action enqueue: asks the plugins whether a job may have pods. Every other action asks too."""
+"""The enqueue action: asks the plugins whether to admit a job. All other actions call it."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ class _WouldAdmit(Hint):
 
     plugin: Admit
     pool: int
-    question: Hashable
+    key: Hashable
     admission: Admission = field(compare=False)
     charges: Charges = field(compare=False)
     events = _ROOM_EVENTS
@@ -56,7 +56,7 @@ class Admissions:
 
     def vote(self, job: Job, demand: Demand | None, now: float, *, must_wait: bool) -> Vote:
         """`demand` is None for a group that has no pods and no templates."""
-        if job.ready or not self._is_asked(job):
+        if job.ready or not self._needs_admission(job):
             return _ADMITTED
         assert job.queue is not None
         session, table = self._session, self._session.cluster.nodes
@@ -73,8 +73,8 @@ class Admissions:
         if vote.admit or plugin is None or vote.resource not in amounts:
             return vote
         narrowed = replace(admission, amounts={vote.resource: amounts[vote.resource]})
-        question = (*narrowed.amounts.items(), must_wait, plugin.depends_on_queue and job.queue)
-        return vote._replace(hint=_WouldAdmit(plugin, pool, question, narrowed, self._charges))
+        key = (*narrowed.amounts.items(), must_wait, plugin.depends_on_queue and job.queue)
+        return vote._replace(hint=_WouldAdmit(plugin, pool, key, narrowed, self._charges))
 
     def vote_without_pods(self, job: Job, now: float) -> Vote:
         if self._charges.exceeds_cluster(job):
@@ -84,9 +84,9 @@ class Admissions:
         return self.vote(job, None, now, must_wait=must_wait)
 
     def vote_infeasible(self, job: Job, now: float) -> Vote:
-        """A job that no node can take is charged to no one, so it is judged as if alone, on a
-        cluster of any size. Its pods then tell an autoscaler what to add."""
-        if not self._is_asked(job):
+        """Vote on a job that no node can take, as if it were alone on a cluster of any size. It is
+        charged to no queue, and its pods tell an autoscaler which nodes to add."""
+        if not self._needs_admission(job):
             return _ADMITTED
         assert job.queue is not None
         nodes = self._session.cluster.nodes.present
@@ -97,7 +97,7 @@ class Admissions:
         return self._spares_resource_quotas(job) if vote.admit else vote
 
     def refused(self, job: Job, demand: Demand | None, vote: Vote, wait: Wait, now: float) -> Wait:
-        """`wait`, with the refusal and with what could lift it."""
+        """Add the refusal to `wait`, with the hints and the time that could end it."""
         policy, unseen = self._session.policy, declares_unseen_pods(job, demand)
         due = job.created + policy.waiting_time(job)
         timed = due > now and (policy.admits_overdue or unseen)
@@ -109,13 +109,13 @@ class Admissions:
             may_hold=wait.may_hold and vote.holds,
         )
 
-    def _is_asked(self, job: Job) -> bool:
+    def _needs_admission(self, job: Job) -> bool:
         return not job.admitted and "enqueue" in self._actions and bool(job.min_resources)
 
     def _vote_on_totals(
         self, job: Job, queue: Queue, demand: Demand | None, now: float, must_wait: bool
     ) -> Vote:
-        """Pods that are declared but not seen may be meant for any node."""
+        """Vote on the whole cluster's totals, as pods that do not exist yet may go anywhere."""
         session, nodes = self._session, self._session.cluster.nodes.present
         others = self._charges.promised(ANYWHERE, with_backlog=must_wait)
         admission = Admission(job, queue, job.min_resources, now, nodes, others, must_wait, True)
@@ -147,7 +147,8 @@ class Admissions:
         return _ADMITTED
 
     def _releasable(self, job: Job, demand: Demand | None, now: float) -> dict[Queue, Resources]:
-        """What a group with unseen pods may count as free: without pods it cannot evict or hold."""
+        """By queue, the allocated resources that a group may count as free while its pods do not
+        exist: it could evict or wait for them, but only once it is admitted and has pods."""
         assert job.queue is not None
         policy, queues = self._session.policy, self._session.cluster.queues
         if policy.config.holds and now >= job.created + policy.waiting_time(job):
@@ -173,7 +174,7 @@ class Admissions:
 
 
 def declares_unseen_pods(job: Job, demand: Demand | None) -> bool:
-    """Whether it declares more than the pods that can be seen, so no dry run can judge it."""
+    """Whether `minResources` exceed what its known pods request, so a dry run proves nothing."""
     if demand and job.owner:
         return False
     seen = demand.amounts if demand else {}

@@ -26,19 +26,19 @@ class Allocate(Action):
                 return wait
             with session.txn.holding(should):
                 assignments = session.placer.place(demand)
-            heeded, overtaken = must + should, []
+            respected, overtaken = must + should, []
             if assignments is None and should:
                 assignments = session.placer.place(demand)
-                heeded, overtaken = must, touched_by(should, demand, assignments or ())
+                respected, overtaken = must, touched_by(should, demand, assignments or ())
         if assignments is None:
             return self._no_placement(demand, must, now)
         lenders = tuple(hold.job.uid for hold in touched_by(lending, demand, assignments))
-        return Plan(demand.job, assignments, None, lenders, heeded + lending, overtaken)
+        return Plan(demand.job, assignments, None, lenders, respected + lending, overtaken)
 
     def _refusal(self, attempt: Attempt, holds: list[Hold]) -> Wait | None:
         """What stops the demand whatever the nodes have: its queue's limits, or admission."""
         policy, (demand, now, over_share, _) = self.session.policy, attempt
-        # What a group declares beyond these pods is for admission to judge, unless it is held.
+        # `minResources` beyond these pods are left to admission, unless a hold keeps quota.
         quota_held = any(hold.quota for hold in holds)
         shortfall = policy.shortfall(demand.queue, demand.quota if quota_held else demand.amounts)
         if shortfall and not shortfall.soft and not quota_held:
@@ -55,10 +55,11 @@ class Allocate(Action):
         return self.admissions.refused(demand.job, demand, vote, wait, now)
 
     def _short_of_nodes(self, demand: Demand) -> Wait:
-        """Notes a lack of quota too, as more nodes would then not help."""
+        """The wait for a demand that lacks free room. It names any lacking quota too, as more nodes
+        would then not help."""
         session, hint = self.session, room_hint(self.session, demand)
-        if spent := session.over_label_quota(demand):
-            return Wait(Reason(Cause.QUOTA, spent.resource), (ANY_POD_LEAVES,))
+        if exceeded := session.over_label_quota(demand):
+            return Wait(Reason(Cause.QUOTA, exceeded.resource), (ANY_POD_LEAVES,))
         shortfall = demand.queue.limited and session.policy.shortfall(demand.queue, demand.amounts)
         if shortfall and not shortfall.soft:
             room = QueueHasRoom(demand.queue, shortfall.resource, shortfall.wanted, session.policy)
@@ -70,8 +71,8 @@ class Allocate(Action):
         hints = (room_hint(session, demand), *session.filter_hints(demand))
         if holds:
             return _held(holds, hints, now)
-        if spent := session.over_label_quota(demand):
-            return Wait(Reason(Cause.QUOTA, spent.resource), hints)
+        if exceeded := session.over_label_quota(demand):
+            return Wait(Reason(Cause.QUOTA, exceeded.resource), hints)
         return Wait(Reason(Cause.NODES), hints)
 
 
@@ -85,7 +86,7 @@ def _held(holds: list[Hold], hints: tuple[Hint, ...], now: float) -> Wait:
 
 
 def hints_for_holds(holds: list[Hold]) -> tuple[Hint, ...]:
-    """A hold may also cease to bind a job when the use or the share of either's queue changes."""
+    """Hints for a job that holds block: a hold changes, or a queue's usage or share does."""
     across_queues = any(hold.depends_on_shares for hold in holds)
     shares = (ANY_POD_LEAVES, ANY_POD_IS_PLACED, SHARES_CHANGE) if across_queues else ()
     return (*(HoldChanges(hold.job) for hold in holds), *shares)

@@ -1,4 +1,4 @@
-"""What all evicting actions share: heeding holds, fair shares and admission while they search."""
+"""The base class of evicting actions. It applies holds, fair shares and admission to them."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class EvictingAction(Action):
 
     @abstractmethod
     def without_search(self, demand: Demand, now: float) -> Wait | None:
-        """A quick look that spares most waiting jobs the search: None if one is worthwhile."""
+        """A cheap check: a `Wait` if the search cannot succeed, or None if it should run."""
 
     @abstractmethod
     def search(self, demand: Demand, now: float, within: Mask | None) -> Found | Wait:
@@ -76,7 +76,7 @@ class EvictingAction(Action):
             return self.search(demand, now, within)
 
     def _search_around(self, holds: list[Hold], demand: Demand, now: float) -> Found | Wait:
-        """Heeds `holds`, but evicts nobody just to make up what they lack."""
+        """Search with `holds` respected, but add no victims only to make up for held room."""
         if not holds:
             return self._search_with_holds([], demand, now, None)
         nodes = self.session.cluster.nodes
@@ -91,7 +91,7 @@ class EvictingAction(Action):
         return _RETRY_AFTER_ANYTHING
 
     def _for_more_replicas(self, holds: list[Hold], demand: Demand, now: float) -> Found | None:
-        """Victims for many of a service's replicas, so that they terminate side by side."""
+        """Find victims for many of a service's replicas at once, so they terminate in parallel."""
         count = demand.job.states[State.PENDING]
         while count > len(demand.tasks):
             larger = self.session.demand_builder.with_replicas(demand, count)

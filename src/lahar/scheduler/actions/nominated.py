@@ -1,4 +1,4 @@
-"""Plans for a job that has room kept for it. It evicts nobody more, and no hold takes that room."""
+"""Plans for a nominated job. It evicts no further pods, and no hold can take its room."""
 
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, NOWHERE, Assignment, State
@@ -86,7 +86,7 @@ class Nominated:
             return self._place(demand, nomination.rows, planned)
 
     def _demands(self, job: Job, rows: dict[str, int]) -> list[Demand]:
-        """The one whose pods the room was kept for comes first."""
+        """The job's demands, starting with the one whose pods were nominated."""
         demands = self._session.demands(job)
         if demands and len(rows) > 1 and job.is_service:
             demands[0] = self._session.demand_builder.with_replicas(demands[0], len(rows))

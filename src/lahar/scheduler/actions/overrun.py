@@ -19,7 +19,7 @@ from lahar.scheduler.search.victim_rules import protection
 
 class Overrun(EvictingAction):
     evicts = False
-    """No job that has only just started has overrun."""
+    """False because it never evicts a job that has just started, so it creates no rivals."""
 
     def attempt(self, attempt: Attempt) -> Plan | Wait | None:
         return super().attempt(attempt) if self.session.cluster.overrun else None

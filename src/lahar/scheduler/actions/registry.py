@@ -13,7 +13,7 @@ _CLASSES: dict[str, type[Action]] = dict.fromkeys(EVICTING_ACTIONS, Preemption)
 
 
 def register_action(name: str, action: type[Action]) -> None:
-    """Let configurations name a further action, which is tried for jobs that allocate leaves."""
+    """Register an extra action by name. It is tried for jobs that allocate cannot place."""
     _CLASSES[name] = action
     ACTIONS.add(name)
 

@@ -68,7 +68,8 @@ class PreemptAndReclaim(EvictingAction):
         return victims
 
     def _for_share(self, own: Victims, demand: Demand) -> list[Task] | None:
-        """Remove the cheapest of its queue's pods that let it reclaim; None if none would."""
+        """Remove the cheapest pods of the demand's own queue until it is within its share and may
+        reclaim. Returns those pods, or None if that cannot be reached."""
         txn, beyond_share = self.session.txn, self._reclaim.rules.beyond_share
         units: list[list[Assignment]] = []
         taken: dict[Task, None] = {}
@@ -90,6 +91,8 @@ class PreemptAndReclaim(EvictingAction):
 
 
 class _Both(Candidates):
+    """The preempt candidates in the claimant's queue, and the reclaim candidates in the others."""
+
     def __init__(self, own: Victims, others: Victims, queue: Queue, gone: list[Task]) -> None:
         super().__init__(own.cluster)
         self._own, self._others, self._queue, self._gone = own, others, queue, gone

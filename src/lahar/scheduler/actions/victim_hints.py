@@ -77,7 +77,7 @@ class VictimsChange(Hint):
         freed: dict[int, Resources] = {}
         for each in batch.freed:
             if each.job and each.job.ready and not each.job.whole and self._runs_in_pool(each.job):
-                return True  # gang protects no pod of a broken gang
+                return True  # the gang plugin protects no pod of a broken gang
             add(freed.setdefault(each.row, {}), each.amounts)
         return any(
             self._was_scarce(row, amounts, amounts) for row, amounts in freed.items()
@@ -91,7 +91,7 @@ class VictimsChange(Hint):
             return job.queue is not self.queue and rules.may_reclaim_from(job.queue)
         if job.queue is not self.queue or (rules.by_priority and job.priority > self.priority):
             return False
-        # It may make its job's other pods spare, or their share larger.
+        # The new pod may put its job above its minimum, or raise the job's drf share.
         if job.states[State.PLACED] > 1 or job.states[State.SUCCEEDED]:
             return self._runs_in_pool(job)
         return self._was_scarce(task.row, task.shape.footprint, {})

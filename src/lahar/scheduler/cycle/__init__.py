@@ -1,1 +1,1 @@
-"""The scheduling loop: takes in changes, attempts each waiting job, and commits plans."""
+"""The scheduling loop: applies changes, attempts each waiting job, and commits plans."""

@@ -27,7 +27,7 @@ class Committer:
         self._dispatcher = dispatcher
 
     def commit(self, plan: Plan, now: float, *, contested: bool = False) -> None:
-        """Plugins are called first, so that if one raises, the transaction can still be undone.
+        """Apply a plan. Plugins are called first, so that it can be undone if one raises.
 
         `contested` means that some waiting job may have the right to evict this one.
         """
@@ -47,7 +47,7 @@ class Committer:
             job.phase = "Inqueue"
         earlier = self._cancel_nomination(job, plan.assignments)
         if binding:
-            # Were it unplaced again, its own victims would have gone for nothing.
+            # A job that has evicted is bound at once, or its victims could be evicted in vain.
             has_evicted = earlier is not None and earlier.awaiting is Awaiting.VICTIMS
             self._dispatcher.bind(binding, now, contested=contested and not has_evicted)
         if plan.evictions is not None:
@@ -62,7 +62,7 @@ class Committer:
         self._holds.note_overtaken(plan.overtaken)
         if plan.assignments and not earlier:
             rows = {each.row for each in plan.assignments}
-            self._holds.note_placed(rows, job.queue, plan.heeded)
+            self._holds.note_placed(rows, job.queue, plan.respected)
 
     def release(self, job: Job) -> None:
         """Give up the room that is kept for the job."""
@@ -70,7 +70,7 @@ class Committer:
         self._dispatcher.nominate(job, [])
 
     def evict_all(self, job: Job, why: str, now: float) -> None:
-        """Evict the job's pods for no other job's sake."""
+        """Evict all the job's placed pods, with no claimant."""
         self.release(job)
         unbound = self._cluster.in_prebind
         members = [task for task in job.placed() if task.confirmed or task in unbound]

@@ -74,7 +74,7 @@ class JobSync:
         reason = equivalents.reason if equivalents else None
         feasible = reason is None or reason.cause not in (Cause.NEVER, Cause.INVALID)
         if equivalents and reason is None and self._reclaims:
-            # Nobody may be evicted for a share that is swollen by a job that can never start.
+            # A job that can never start must not raise its queue's share, which causes evictions.
             for demand in self.session.iter_demands(job) if equivalents.feasible is None else ():
                 equivalents.feasible = self.session.could_ever_start(demand)
                 if equivalents.feasible:

@@ -1,4 +1,4 @@
-"""Lets a pod that belongs to nothing be scheduled before its PodGroup has been created.
+"""Lets a pod with no owner and no PodGroup be scheduled before its PodGroup is created.
 
 The controllers will make it a group of one, whose name and contents follow from the pod. Waiting
 for that would add several round trips to the API server, so the group is assumed meanwhile.

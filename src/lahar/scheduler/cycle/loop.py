@@ -1,4 +1,4 @@
-"""A scheduling cycle: take in what changed, then attempt waiting jobs until none is due."""
+"""A scheduling cycle: apply what changed, then attempt waiting jobs until none is due."""
 
 import logging
 from functools import partial
@@ -37,7 +37,7 @@ _RETRY_AFTER_ERROR = 300.0
 _SLEEP_CHECKED_AFTER = 300.0
 _SLEEP_CHECKED_EVERY = 60.0
 
-_RESHAPING: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
+_STRUCTURAL: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
 _HINTED: set[type[Object]] = {PodDisruptionBudget, ResourceQuota}
 _log = logging.getLogger(__name__)
 
@@ -76,41 +76,41 @@ class Cycle:
         self._dispatcher = dispatcher
         self._reporter = reporter
         self._yielded: set[tuple[EquivalenceClass, EquivalenceClass]] = set()
-        """Since the last commit, who has let which rival go first."""
+        """The (class, rival) pairs in which the rival was let go first, since the last commit."""
         self._contested: set[Job] = set()
         """The jobs whose binds have been put off to the end of this step."""
         self._recovering: list[Job] = []
         self._last_event = self._last_check = -FOREVER
 
     def close(self) -> None:
-        """Take this configuration's counts out of the cluster."""
+        """Remove this configuration's holds, charges and timers."""
         self.holds.reset()
         self._charges.clear()
         self._timers.cancel_all("attempt", "partly bound", "overrun")
 
     def run(self, now: float) -> bool:
-        """Returns whether jobs are still due: a long cycle is cut so that watches are served."""
+        """Run one step. Returns True if it stopped early, to serve watches, with jobs due."""
         self._timers.fire(now)
         self._rivals.forget()
         self._yielded.clear()
         self._contested.clear()
-        self._take_in(now, first=True)
+        self._process_changes(now, first=True)
         meter = self.session.meter
         most_work = meter.work + WORK_PER_STEP
         for _ in range(ATTEMPTS_PER_STEP):
             job = self.pending.next()
             if job is None:
-                return self._check_sleep(now)
+                return self._check_missed_wake_up(now)
             if len(self._dispatcher.writes) >= WRITES_PER_STEP or meter.work >= most_work:
                 break
             self._schedule(job, now)
-            self._take_in(now)
+            self._process_changes(now)
         return True
 
     def sync_jobs(self, now: float, *, complete: bool = False) -> None:
-        """Take in the objects that have come so far, and attempt no job. Once they are
-        `complete`, shares are worked out and nominations recovered too."""
-        self._take_in(now, first=complete)
+        """Apply the objects that have come so far, and attempt no job. Once they are `complete`,
+        shares are computed and nominations recovered too."""
+        self._process_changes(now, first=complete)
 
     def _schedule(self, job: Job, now: float) -> Plan | None:
         """Attempt one job and act on the outcome. Returns the plan if one was committed."""
@@ -125,7 +125,7 @@ class Cycle:
                 outcome = self._evicted_at_once(job, rival) if rival.evicts_it else outcome
             if isinstance(outcome, Plan):
                 # Only once in a step, or two jobs could take each other's room for ever.
-                contested = job not in self._contested and self._rivals.contest(outcome)
+                contested = job not in self._contested and self._rivals.is_contested(outcome)
                 self._committer.commit(outcome, now, contested=contested)
                 if contested and job in self.prebinder.by_job:
                     self._contested.add(job)
@@ -133,7 +133,7 @@ class Cycle:
                 self.pending.wake(equivalents)
                 return outcome
         except Exception as error:
-            # A plugin that chokes on one job must not stop the rest of the cluster.
+            # A plugin that raises for one job must not stop the rest of the cluster.
             if self.strict:
                 raise
             _log.exception("Scheduling %s failed", job.key)
@@ -168,7 +168,7 @@ class Cycle:
         self.session.txn.rollback()
         if job in self.nominations.by_job:
             return Plan(job)  # gives the room up, so that the rival can have it
-        # Giving up its hold would be an event that wakes it, to hold and give up again for ever.
+        # Keep its hold: dropping it is an event that would wake the job, in an endless loop.
         may_hold = self.pending.places[job][0].may_hold
         reason = Reason(Cause.PREEMPTED, rival.equivalents.jobs[0].name)
         return Wait(reason, (ANY_EVENT,), may_hold=may_hold)
@@ -179,7 +179,7 @@ class Cycle:
         if reason.cause is Cause.INVALID:
             self._committer.release(job)
         self._set_may_hold(equivalents, wait.may_hold)
-        self.holds.note_turned_away(job, equivalents)
+        self.holds.note_unschedulable(job, equivalents)
         if before is None or (before.cause is Cause.NEVER) != (reason.cause is Cause.NEVER):
             for each in equivalents.jobs:
                 self._job_sync.charge(each, equivalents)
@@ -201,9 +201,9 @@ class Cycle:
             for job in equivalents.jobs:
                 (self.holds.add if may_hold else self.holds.remove)(job)
 
-    def _check_sleep(self, now: float) -> bool:
-        """The safety net under the hints: now and then, attempt a class that has slept through
-        events. If that starts it, a hint is wrong. Returns whether jobs are due after it."""
+    def _check_missed_wake_up(self, now: float) -> bool:
+        """Now and then, attempt a class that has slept through events. If it starts, a hint is
+        wrong. Returns whether jobs are due afterwards."""
         if now < self._last_check + _SLEEP_CHECKED_EVERY:
             return False
         equivalents = self.pending.asleep_since(min(now - _SLEEP_CHECKED_AFTER, self._last_event))
@@ -217,10 +217,10 @@ class Cycle:
             self.session.meter.missed_wake_ups += 1
             if self.strict:
                 raise ViolationError(f"{job.key} could start, but no hint woke it from {reason}")
-        self._take_in(now)
+        self._process_changes(now)
         return self.pending.next() is not None
 
-    def _take_in(self, now: float, *, first: bool = False) -> None:
+    def _process_changes(self, now: float, *, first: bool = False) -> None:
         """Bring jobs, holds and shares up to date, and wake the jobs that the changes may help."""
         cluster, changes = self._cluster, self._cluster.changes
         batch = cluster.events
@@ -255,8 +255,8 @@ class Cycle:
 
     def _apply(self, batch: EventBatch, now: float) -> None:
         batch.anything |= not batch.kinds <= self._hinted
-        if not batch.kinds.isdisjoint(_RESHAPING):
-            self._reshape(resized=Node in batch.kinds)
+        if not batch.kinds.isdisjoint(_STRUCTURAL):
+            self._invalidate_all(resized=Node in batch.kinds)
         elif batch.anything:
             self.holds.reset()
         if batch.freed:
@@ -269,8 +269,8 @@ class Cycle:
                     end = task.started + task.limit
                     self._timers.set(("overrun", task.key), end, partial(self._overrun, task))
 
-    def _reshape(self, *, resized: bool) -> None:
-        """Nodes, queues or topology changed, so nothing that was known of a waiting job stands."""
+    def _invalidate_all(self, *, resized: bool) -> None:
+        """After a change to nodes, queues or topology, drop all holds and wake every job."""
         cluster = self._cluster
         cluster.nodes.epoch += 1
         self.holds.reset()
@@ -291,7 +291,7 @@ class Cycle:
         self.pending.queue_order.use_fell += 1
 
     def _recover(self, job: Job, now: float) -> None:
-        """Keep room again for pods that were nominated before a restart, or clear their marks."""
+        """After a restart, keep room again for nominated pods, or clear `nominatedNodeName`."""
         if job in self.pending.places and job not in self.nominations.by_job:
             self._dispatcher.adopt_nominations(job)
             if plan := self.attempts.nominated.recover(job, now):

@@ -1,4 +1,4 @@
-"""A gang that a crash or a refusal left partly bound is completed first, or else released."""
+"""Evicts a gang that a crash or a refused bind left partly bound, unless it completes in time."""
 
 from functools import partial
 
@@ -10,7 +10,7 @@ from lahar.scheduler.cycle.commit import Committer
 from lahar.scheduler.framework.policy import Policy
 
 GANG_COMPLETION_TIME = 120.0
-"""How long a gang may stay partly bound after its last bind, before it is released."""
+"""How long a gang may stay partly bound after its last bind, before it is evicted."""
 _LONGEST_FAILOVER = 600.0
 
 
@@ -24,7 +24,7 @@ class PartlyBound:
         """Set or cancel the job's deadline. Returns whether it has members placed and waiting."""
         states = job.states
         begun = job.phase == "Inqueue" and states[State.PLACED] and not states[State.SUCCEEDED]
-        # Pods that came with their nodes, and have no member waiting, were never being bound.
+        # Pods created with `nodeName` set, with no member pending, are not a gang being bound.
         begun = begun and bool(job.placed_at or states[State.PENDING] or job.owner)
         # Only the binds that the API server shows count: the rest may be refused again and again.
         at_risk = begun and job.bound and self._policy.gangs
@@ -49,8 +49,8 @@ class PartlyBound:
 
 
 def _has_run(job: Job, now: float) -> bool:
-    """Whether a gang that was found partly bound is at work, rather than cut short by a crash:
-    its members have run for long, or the pod that waits is a replacement for one of them."""
+    """Whether a gang found partly bound had been running, and was not cut short by a crash: its
+    members have run for long, or the pending pod is a replacement for one of them."""
     last_start = max((task.started for task in job.placed()), default=now)
     waiting = (task.pod.metadata for tasks in job.pending.values() for task in tasks)
     return now - last_start > _LONGEST_FAILOVER or any(

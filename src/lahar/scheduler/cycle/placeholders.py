@@ -1,4 +1,4 @@
-"""Keeps placeholders in a Volcano Job's PodGroup for as long as it has too few pods to judge."""
+"""Gives a Volcano Job placeholder tasks, made from its templates, until its pods exist."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -70,7 +70,7 @@ class Placeholders:
         self._progress.pop(job, None)
 
     def _extend(self, job: Job, nomination: Nomination, now: float) -> None:
-        """Room stays kept while pods keep appearing, or while the Job has cause to make none."""
+        """Extend the nomination while pods keep appearing, or while their creation must wait."""
         deadline = creation_deadline(job, now)
         progress = (len(job.tasks), deadline == FOREVER, job.paused_until)
         if self._progress.get(job) != progress:

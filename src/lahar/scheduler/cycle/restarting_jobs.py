@@ -1,7 +1,7 @@
-"""Keeps a restarting Job's place while its PodGroup is deleted and made again.
+"""Keeps a restarting Job in the pending queue while its PodGroup is deleted and recreated.
 
-The Job's room comes free just before the new group exists, and would go to younger jobs. So the
-old group is assumed meanwhile: it has no uid, and nothing is written to it.
+The Job's room comes free just before the new group exists, and would go to younger jobs. So the old
+group is assumed meanwhile: it has no uid, and nothing is written to it.
 """
 
 from msgspec.structs import replace

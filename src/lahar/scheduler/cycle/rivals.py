@@ -21,7 +21,8 @@ _MOST_RIVALS = 16
 class Rival(NamedTuple):
     equivalents: EquivalenceClass
     evicts_it: bool
-    """Otherwise it would evict other pods, and might not have to if it went first."""
+    """True if it would evict the planned job. If False, it would evict other pods, and might not
+    have to if it went first."""
 
 
 class Rivals:
@@ -38,20 +39,24 @@ class Rivals:
         self._holds = holds
         self._nominations = nominations
         self._actions = [each for each in actions if each.evicts]
-        self._powerless: set[tuple[EquivalenceClass, Queue | None, int]] = set()
-        """Classes that found no victims with a job of this queue and priority started. Further
-        such jobs will not help them, as a rule."""
+        self._without_victims: set[tuple[EquivalenceClass, Queue | None, int]] = set()
+        """Classes that found no victims after a job of this queue and priority was placed. They are
+        not tried against further such jobs."""
 
     def forget(self) -> None:
-        """Call when pods have left, or time has passed."""
-        self._powerless.clear()
+        """Clear the cached results. Call it when pods have left, or time has passed."""
+        self._without_victims.clear()
 
     def of(self, plan: Plan, now: float) -> Rival | None:
-        """The transaction is left as it was."""
+        """The rival to the plan's job, if any. The transaction is left as it was."""
         job, session = plan.job, self._session
         like = (job.queue, job.priority)
-        suspects = (each for each in self._suspects(plan) if (each, *like) not in self._powerless)
-        first = next(suspects, None)
+        possible = (
+            each
+            for each in self._possible_rivals(plan)
+            if (each, *like) not in self._without_victims
+        )
+        first = next(possible, None)
         if first is None or (job.ready > len(plan.assignments) and job.interrupted):
             return None
         with session.txn.dry_run() if plan.evictions is None else session.terminating_gone(now):
@@ -61,7 +66,7 @@ class Rivals:
                 for assignment in plan.assignments:
                     session.txn.place(assignment)
             session.txn.assume_started(plan.assignments, now)
-            for equivalents in (first, *islice(suspects, _MOST_RIVALS - 1)):
+            for equivalents in (first, *islice(possible, _MOST_RIVALS - 1)):
                 try:
                     victims = self._victims(equivalents, job, now)
                 except Exception:
@@ -73,12 +78,12 @@ class Rivals:
                     return Rival(equivalents, evicts_it)
         return None
 
-    def contest(self, plan: Plan) -> bool:
+    def is_contested(self, plan: Plan) -> bool:
         """Whether a waiting job might evict the plan's pods once other jobs have been placed."""
-        return next(self._suspects(plan), None) is not None
+        return next(self._possible_rivals(plan), None) is not None
 
-    def _suspects(self, plan: Plan) -> Iterator[EquivalenceClass]:
-        """The waiting classes that a quick look does not rule out."""
+    def _possible_rivals(self, plan: Plan) -> Iterator[EquivalenceClass]:
+        """The waiting classes that cheap checks do not rule out as rivals."""
         if not self._actions or not plan.assignments or plan.evictions == ():
             return
         job, fit, verdicts = plan.job, self._session.fit, {}
@@ -116,5 +121,5 @@ class Rivals:
                     plan = action.attempt(attempt)
                     if isinstance(plan, Plan):
                         return {each.victim.job for each in plan.evictions or ()}
-        self._powerless.add((equivalents, job.queue, job.priority))
+        self._without_victims.add((equivalents, job.queue, job.priority))
         return set()

@@ -1,4 +1,4 @@
-"""Running pods as candidates for a hold: they leave by themselves, and their price is the wait."""
+"""Running pods as candidates in a hold's search for room, priced by when they will end."""
 
 from collections.abc import Collection, Sequence
 
@@ -45,9 +45,9 @@ class ExpectedEnds(Candidates):
         return None if task.job is self.claimant and task.state is not State.LEAVING else [task]
 
     def price(self, task: Task) -> Price:
-        """Where no end is known, the fewer and smaller the awaited pods the better, and those
-        that have yet to start are the last resort. Ties go to the oldest, so that a stream of new
-        pods cannot keep moving a hold."""
+        """The task's expected end. Among equal ends, fewer and smaller pods are cheaper, and pods
+        that have not started cost most. Ties go to the oldest, so that a stream of new pods cannot
+        keep moving a hold."""
         end = (task.end(self.now),)
         if task.state is State.PENDING:
             return Price(end, _UNSTARTED)
@@ -64,7 +64,7 @@ class ExpectedEnds(Candidates):
 def assume_started(
     session: Session, awaited: list[Task], assignments: list[Assignment], start: float
 ) -> None:
-    """In the transaction, let `awaited` end and start the gang, so that it can be awaited too."""
+    """In the transaction, remove `awaited` and start the gang, so later holds can wait for it."""
     txn = session.txn
     for task in awaited:
         if task.row != NOWHERE:
@@ -75,7 +75,7 @@ def assume_started(
 
 
 def assume_nominated_started(session: Session, nominations: Nominations, now: float) -> None:
-    """In the transaction, start the jobs that have room kept: they too will end."""
+    """In the transaction, start the nominated jobs, so that a hold can wait for them to end."""
     for nomination in nominations.by_job.values():
         kept = [room for room in nomination.kept if session.cluster.is_kept(room)]
         for room in kept:

@@ -1,4 +1,4 @@
-"""One job's hold: where it will go, whom it waits for, and what it keeps meanwhile."""
+"""One job's hold: its planned nodes, the pods that must end first, and the room kept so far."""
 
 from dataclasses import dataclass, field
 
@@ -20,13 +20,14 @@ class Hold:
     awaited: dict[Task, tuple[int, float]]
     """The pods that must end first, with their rows and expected ends."""
     start: float
+    """When the job is expected to start; FOREVER if that is unknown."""
     keeps_quota: bool
     entitled: bool
     """It will be within its queue's share."""
     depends_on_shares: bool
-    """Several queues have shares, which decide whom it binds."""
+    """Several queues have fair shares, so which jobs must respect it depends on those."""
     version: int
-    """Of its job, when it was planned."""
+    """Its job's version when the hold was planned."""
     behind: set[Job | None]
     """Jobs that must start and end before it."""
     lapses: float = FOREVER
@@ -51,12 +52,13 @@ class Hold:
 
     @property
     def expires(self) -> float:
-        """When it is planned again even if no pod ends: one has overrun, or it lapses."""
+        """When it is replanned even if no pod ends: an awaited pod is overdue, or it lapses."""
         return min(self.start + _OVERDUE_AFTER if self.awaited else FOREVER, self.lapses)
 
     def update_kept_room(self, cluster: Cluster) -> None:
-        """Keep what it needs, less what it is sure to get from the awaited pods: those that end
-        in known time, and those without whose end it could not start on their node anyway."""
+        """Recompute the room and quota to keep: what the job needs, less what awaited pods are sure
+        to free for it. Those are the pods with a known end, and the pods that must end anyway
+        before the job fits on their node."""
         needed: dict[int, Resources] = {}
         for task, row, _ in self.assignments:
             add(needed.setdefault(row, {}), task.shape.footprint)

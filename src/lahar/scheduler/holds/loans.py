@@ -11,8 +11,8 @@ from lahar.scheduler.search.victim_rules import protection
 
 
 def loan_time(policy: Policy, demand: Demand, now: float) -> float:
-    """For how long the demand would use held room. Pods that could not be evicted on overrunning
-    count only the deadline that the kubelet enforces."""
+    """How long the demand would use held room. If its pods are protected from eviction, only
+    `activeDeadlineSeconds` counts, as nothing else would stop an overrun."""
     longest = max(task.limit for task in demand.tasks)
     if longest < FOREVER:
         search = VictimSearch(demand.job, demand.tasks, demand.amounts, False, now)

@@ -1,4 +1,4 @@
-"""When a hold lapses: none of the pods with no time limit that it waits for has ended for long."""
+"""Lets a hold lapse when none of its awaited pods with no time limit ends in `holdPatience`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -18,8 +18,8 @@ class _Record:
 
 
 class Patience:
-    """A job treats the pods that it gave up on as services until they end. It waits twice as long
-    after each lapse, so that it cannot starve."""
+    """Tracks when each job's hold lapses. After a lapse, the job assumes that the pods it waited
+    for never end, and its next hold waits twice as long, so that it cannot starve."""
 
     def __init__(self, span: float) -> None:
         self._span = span
@@ -51,7 +51,7 @@ class Patience:
         return self.records[job].given_up if job in self.records else ()
 
     def note_freed(self, freed: list[Freed], now: float) -> bool:
-        """Returns whether some job had given up on one of these pods."""
+        """Note that these pods ended. Returns whether some job had given up on one of them."""
         tasks, given_up_ended = {each.task for each in freed}, False
         for record in self.records.values():
             if not record.awaited.isdisjoint(tasks):

@@ -27,7 +27,7 @@ class HoldPlanner:
         self.patience = Patience(session.policy.config.hold_patience)
 
     def plan(self, demand: Demand, earlier: Sequence[Hold], now: float) -> Hold | None:
-        """None if the job would not fit even after all batch work and `earlier` holders ended."""
+        """The job's hold; None if it would not fit after all batch work and `earlier` end."""
         session, policy, ends = self._session, self._session.policy, self.ends
         lacking = policy.shortfall(demand.queue, demand.quota)
         if lacking and lacking.wanted > lacking.limit:
@@ -50,7 +50,7 @@ class HoldPlanner:
                 assume_started(session, room.victims, [], 0)
             entitled = not shared or policy.within_share(demand.queue, demand.amounts)
         start = ends.start(room)
-        # A start that is promised must not be lost to the queue's limit either.
+        # A hold with a known start keeps quota too, or the queue's limit could delay it.
         keeps_quota = lacking is not None or (demand.queue.limited and start < FOREVER)
         behind = {task.job for task in room.victims if task.state is State.PENDING}
         facts = (start, keeps_quota, entitled, shared, demand.job.version, behind)
@@ -64,7 +64,7 @@ class HoldPlanner:
         lacking = self._session.policy.shortfall(queue, amounts) if amounts else None
         return lacking is not None and lacking.wanted > lacking.limit
 
-    def follow(self, hold: Hold, freed: list[Freed], now: float) -> bool:
+    def update(self, hold: Hold, freed: list[Freed], now: float) -> bool:
         """Update a hold for pods that left. Return False if a better place may have appeared."""
         elsewhere = []
         for each in freed:
@@ -82,6 +82,7 @@ class HoldPlanner:
         return not (elsewhere and hold.awaited and self._better_among(elsewhere, hold))
 
     def _better_among(self, rows: list[int], hold: Hold) -> bool:
+        """Whether room on one of `rows` would come sooner, or with fewer pods to wait for."""
         fit, ends = self._session.fit, self.ends
         tasks = (pods[0] for pods in hold.demand.pod_sets)
         usable = [(task, row) for task in tasks for row in rows if fit.possible(task)[row]]
@@ -95,10 +96,11 @@ class HoldPlanner:
         return any(each and each.cost[:2] < worst for each in candidates)
 
     def _ahead_of(self, demand: Demand, earlier: Sequence[Hold]) -> list[Hold]:
-        """A job within its queue's share does not wait behind other queues that have had theirs."""
+        """The holds that go before the demand. If it is within its queue's share, that leaves out
+        the holds of other queues that would exceed their shares."""
         within_share = self._session.policy.within_share
         others = [hold for hold in earlier if hold.queue is not demand.queue]
         if not others or not within_share(demand.queue, demand.amounts):
             return list(earlier)
-        served = {hold for hold in others if not within_share(hold.queue, hold.demand.amounts)}
-        return [hold for hold in earlier if hold not in served]
+        over_share = {hold for hold in others if not within_share(hold.queue, hold.demand.amounts)}
+        return [hold for hold in earlier if hold not in over_share]

@@ -1,7 +1,7 @@
-"""Which waiting jobs hold room, and whom each hold binds.
+"""Which waiting jobs hold room, and which other jobs must respect each hold.
 
-A hold is planned only once a job that it outranks could otherwise take room, and then stands until
-a change could move it. It counts in the cluster's state only inside `Transaction.holding`.
+A hold is planned only once a job that it outranks could otherwise take room, and is kept until a
+change could move it. It counts in the cluster's state only inside `Transaction.holding`.
 """
 
 from bisect import bisect_left, insort
@@ -25,15 +25,15 @@ from lahar.scheduler.search.session import Session
 
 MOST_HOLDS = 64
 _LONG_BACKLOG = 16
-_MOST_CHANGES_FOLLOWED = 32
+_MOST_INCREMENTAL_CHANGES = 32
 
 
 class Rank(NamedTuple):
-    """Lower holds first."""
+    """A job's position among the jobs that may hold. The lowest goes first."""
 
     minus_priority: int
     due: float
-    """When it begins to hold against its own priority."""
+    """When it begins to hold against jobs of equal priority."""
     arrival: int
 
     def outranks(self, other: "Rank", now: float) -> bool:
@@ -50,8 +50,9 @@ class Holds:
         self._ranked: list[tuple[Rank, Job]] = []
         self.plans: dict[Job, Hold] = {}
         self._infeasible: set[EquivalenceClass | Job] = set()
-        """Those that would not fit even when all batch work has ended."""
+        """The jobs and classes that would not fit even after all batch work has ended."""
         self.overtaken: WeakSet[Job] = WeakSet()
+        """The holders whose room was taken by another queue that was within its share."""
         self._active: list[Hold] = []
         """The holds of the first `_scanned` of the ranked jobs, in order."""
         self._scanned = 0
@@ -62,7 +63,7 @@ class Holds:
         policy = self._session.policy
         due = job.created + policy.waiting_time(job) if policy.short_of_minimum(job) else FOREVER
         if policy.gangs and job.interrupted:
-            due = 0.0  # its other members idle meanwhile
+            due = 0.0  # hold at once: its running members are idle until it is whole
         return Rank(-job.priority, due, job.arrival)
 
     def is_outdated(self, job: Job) -> bool:
@@ -72,7 +73,7 @@ class Holds:
         return job in self.ranks and self.ranks[job] != self.rank(job)
 
     def add(self, job: Job) -> None:
-        """Note a job that was turned away, and so may hold."""
+        """Add a job that could not be scheduled, and so may hold."""
         if job not in self.ranks and self._session.policy.config.holds:
             rank = self.ranks[job] = self.rank(job)
             if bisect_left(self._ranked, (rank,)) < self._scanned:
@@ -80,7 +81,7 @@ class Holds:
             insort(self._ranked, (rank, job))
 
     def adopt(self, hold: Hold) -> None:
-        """Take over a hold that another scheduler planned, for a job that has been added."""
+        """Take over a hold from another `Scheduler` instance. Its job must have been added."""
         hold.update_kept_room(self._session.cluster)
         self.plans[hold.job] = hold
         self._rescan()
@@ -96,17 +97,17 @@ class Holds:
                 self._rescan()
 
     def forget(self, job: Job) -> None:
-        """The job waits no more."""
+        """Remove a job that is no longer waiting, and its record of lapses."""
         self.remove(job)
         self.patience.forget(job)
 
     def against(
         self, demand: Demand, now: float, *, over_share: bool, planning: bool = True
     ) -> tuple[list[Hold], list[Hold]]:
-        """The holds that a demand must respect, and those that it should if it can.
+        """The holds that a demand must respect, and those that it should avoid if it can.
 
-        No hold keeps another queue from its own share, and every holder that is within its queue's
-        share keeps out a job that is beyond its own. Without `planning`, nothing changes.
+        A hold never keeps another queue from its own share. A holder within its queue's share
+        blocks every job that is beyond its own. With `planning` off, no hold is planned or dropped.
         """
         if not self._ranked:
             return [], []
@@ -145,10 +146,10 @@ class Holds:
         return [h for h in must if h.nodes & pool or (h.quota and h.queue is demand.queue)]
 
     def share_is_held(self, demand: Demand, holds: Iterable[Hold]) -> bool:
-        """Return True if `demand` would use fair share that a holder in its own queue needs.
+        """Whether `demand` would use fair share that a holder in its own queue needs.
 
         This applies only after another queue has taken that holder's nodes. That queue then goes
-        beyond its own share, where holds do bind it.
+        beyond its own share, where it must respect holds.
         """
         queue, within_share = demand.queue, self._session.policy.within_share
         for hold in holds:
@@ -166,11 +167,13 @@ class Holds:
         for hold in holds:
             self.overtaken.add(hold.job)
 
-    def note_placed(self, rows: set[int], queue: Queue | None, heeded: Sequence[Hold] = ()) -> None:
-        """Holds that were not `heeded` must be planned again if their room was taken."""
+    def note_placed(
+        self, rows: set[int], queue: Queue | None, respected: Sequence[Hold] = ()
+    ) -> None:
+        """Drop the holds whose nodes or quota a placement took, unless it `respected` them."""
         for hold in list(self.plans.values()):
             taken = not rows.isdisjoint(hold.rows) or (hold.keeps_quota and hold.queue is queue)
-            if taken and hold not in heeded:
+            if taken and hold not in respected:
                 self._drop(hold)
 
     def note_started(self, job: Job) -> None:
@@ -179,8 +182,9 @@ class Holds:
             if job in hold.behind:
                 self._drop(hold)
 
-    def note_turned_away(self, job: Job, equivalents: EquivalenceClass) -> None:
-        """What woke a job with rules about other pods, or devices, may also let it hold."""
+    def note_unschedulable(self, job: Job, equivalents: EquivalenceClass) -> None:
+        """Retry the hold of a job that was found infeasible, if it has pod affinity, device or
+        similar filters: the change that woke it may have made a hold possible."""
         if equivalents in self._infeasible:
             if any(self._session.policy.filter_hints(tasks[0]) for tasks in job.pending.values()):
                 self._infeasible.remove(equivalents)
@@ -188,18 +192,18 @@ class Holds:
 
     def note_freed(self, freed: list[Freed], now: float) -> None:
         for row in {each.row for each in freed}:
-            # A change of expected end alone must outdate what is cached about the node too.
+            # Invalidate the node's cached candidates, even if only an expected end changed.
             self._session.cluster.nodes.touch(row)
         given_up_ended = self.patience.note_freed(freed, now)
         if self._infeasible and (given_up_ended or any(each.is_service for each in freed)):
             self._infeasible.clear()
             self._rescan()
-        if self.plans and len(freed) > _MOST_CHANGES_FOLLOWED:
+        if self.plans and len(freed) > _MOST_INCREMENTAL_CHANGES:
             self.reset()
         elif self.plans:
             self._planner.ends.advance(now)
             for hold in list(self.plans.values()):
-                if hold.job in self.plans and not self._planner.follow(hold, freed, now):
+                if hold.job in self.plans and not self._planner.update(hold, freed, now):
                     self._drop(hold)
 
     def reset(self) -> None:
@@ -254,15 +258,16 @@ class Holds:
         return hold
 
     def _competing(self, holds: list[Hold], demand: Demand) -> list[Hold]:
-        """Those that could matter to the demand: all, if its filters look beyond single nodes."""
+        """The holds that could affect the demand: all, if its filters depend on other nodes."""
         if not holds or self._session.filter_hints(demand):
             return holds
         pool = self._session.pool(demand)
         return [h for h in holds if h.nodes & pool or h.keeps_quota or h.depends_on_shares]
 
     def _most_holds(self, job: Job, now: float) -> int:
-        """In a long backlog of jobs that are all overdue by the default waiting time, only the
-        first holds: freed room goes to them in order anyway, and each further hold idles nodes."""
+        """How many jobs may hold on one set of nodes. In a long backlog that is past the default
+        waiting time only one does: freed room goes to them in order anyway, and each further hold
+        idles nodes."""
         policy = self._session.policy
         behind = self._ranked[self._scanned + _LONG_BACKLOG : self._scanned + _LONG_BACKLOG + 1]
         crowded = any(rank[0] == -job.priority and rank.due <= now for rank, _ in behind)
@@ -275,7 +280,7 @@ class Holds:
         return self.ranks[hold.job]
 
     def _is_within_share(self, hold: Hold) -> bool:
-        """Whether it lacks only room. Jobs beyond their shares would else keep each other out."""
+        """Whether the holder is within its share. Holders beyond theirs could deadlock."""
         return hold.entitled and self._session.policy.within_share(hold.queue, hold.demand.amounts)
 
     def _drop(self, hold: Hold, *, rescan: bool = True) -> None:
