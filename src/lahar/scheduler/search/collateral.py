@@ -22,8 +22,8 @@ Group = tuple[Task, ...]
 
 
 class Collateral:
-    """Answers for the running pods of one job. Pods that take the same others with them get the
-    very same tuple, which includes them."""
+    """Finds, for each running pod of one job, the pods that are lost with it. Pods that lose the
+    same set get the same tuple object, which includes them."""
 
     def __init__(self, cluster: Cluster, job: Job, placed: list[Task]) -> None:
         self._cluster = cluster
@@ -84,7 +84,7 @@ class Collateral:
 
     @cached_property
     def _masters(self) -> set[str]:
-        """The tasks that lead the others, by the Job's plugins or by ending the Job."""
+        """The master tasks: those that a Job plugin names, or whose end completes the Job."""
         plugins = self._job.owner.spec.plugins if self._job.owner else {}
         masters = {
             read_flags(name, arguments)[0][_MASTER_FLAGS[name]]
@@ -111,7 +111,7 @@ def owned_by(cluster: Cluster, owner: Task) -> Iterator[Task]:
 
 
 def _action(policies: tuple[batch.Policy, ...], event: str) -> str:
-    """A policy with a timeout is called off when the pod runs again, so it does not count."""
+    """The action for `event`. One with a timeout is ignored, as the pod's restart cancels it."""
     for policy in policies:
         if not {event, "*"}.isdisjoint((policy.event, *policy.events)):
             return "" if policy.timeout else policy.action

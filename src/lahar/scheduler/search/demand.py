@@ -140,7 +140,7 @@ class DemandBuilder:
         return Demand.of(demand.job, [*demand.pod_sets[:-1], alike[: len(last) + more]])
 
     def _distinct(self, tasks: list[Task]) -> Iterator[Task]:
-        """The first task of a class, then each whose own claims get other rejections."""
+        """The first task of a class, then each whose volume claims give different rejections."""
         yield tasks[0]
         shapes: set[object] = set()
         answers: set[object] = set()
@@ -183,7 +183,7 @@ class DemandBuilder:
         possible = capped(self._fit.room_when_empty)
         yield self._counts(job, task_classes, possible) or in_order
         yield self._counts(job, task_classes, capped(room))
-        # The class that the cluster holds most of is the smallest.
+        # The smallest class is the one of which the most pods fit in the cluster.
         smallest_first = sorted(task_classes, key=lambda k: -self._fit.room_when_empty(tasks[k][0]))
         yield self._counts(job, smallest_first, possible)
         for first in task_classes[1:_MOST_CLASSES_TRIED_FIRST]:
@@ -208,7 +208,8 @@ class DemandBuilder:
     def _counts(
         self, job: Job, task_classes: list[TaskClass], most: Callable[[TaskClass], int]
     ) -> dict[TaskClass, int] | None:
-        """How many of each class start the job: its subgroups, its roles, then anything."""
+        """How many pods of each class start the job, or None if there are too few. Subgroups are
+        filled first, then each role's minimum, then `minMember`."""
         counts: dict[TaskClass, int] = {}
         if not self._policy.gangs:
             return counts if _fill(counts, task_classes, 1, most) else None

@@ -23,7 +23,7 @@ from lahar.scheduler.framework.verdict import Rejection, Verdict
 
 _CACHED_SHAPES = 512
 _LARGEST_BATCH = 64
-# Small enough to decide nothing but ties, large enough to drown rounding errors.
+# Breaks ties by node name: smaller than any real difference, larger than rounding errors.
 _TIE = 1e-9
 
 
@@ -162,8 +162,8 @@ class Fit:
         return self._batch(task.shape, scores, min(count, _LARGEST_BATCH))
 
     def _batch(self, shape: Shape, scores: Scores, count: int) -> list[int]:
-        """Choose as if one at a time. Only the `count` best nodes can be chosen, so score each
-        of those at every fill in one call."""
+        """Choose the nodes that placing the pods one at a time would. Only the `count` best nodes
+        can be chosen, so each of them is scored for every number of added pods in one call."""
         rows = scores.argpartition(max(len(scores) - count, 0))[-count:]
         rows = rows[scores[rows] > -np.inf]
         free = self._nodes.free

@@ -24,12 +24,15 @@ class Price(NamedTuple):
     """What removing one task costs."""
 
     top: tuple[float, ...]
-    """A set of victims pays only its highest: the victim's priority, or for a hold its end."""
+    """The victim's priority, or for a hold its end time. A set of victims costs the maximum."""
     weight: float
+    """Summed over the victims, like the fields below. For an eviction, from the job's priority."""
     pods: int = 1
-    """Itself and the pods that are lost with it, which the other sums include too."""
+    """The pod and those that are lost with it. `weight` and `work` include them too."""
     seniority: float = 0
+    """The pod's own priority; for a hold, its size."""
     work: float = 0
+    """The work that evicting it loses; for a hold, its start time."""
     tie: float = 0
 
 
@@ -59,20 +62,20 @@ class Candidates(ABC):
     """The pods that one search may remove."""
 
     evicts = True
-    """If not, they are only waited for, and no effort is spent on sparing them."""
+    """False if they are only waited for. The search then does not minimise the set."""
     limited_by_share = False
     """Whether the claimant must end within its queue's fair share."""
     stale_before = -math.inf
-    """Where prices are times, a node candidate whose top has passed is out of date."""
+    """Where prices are times, a node candidate whose `Cost.top` is before this is out of date."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.claimant: Job | None = None
         self.members: dict[Shape, int] = {}
-        """Where set, a victim is valued by the room that it makes for so many members."""
+        """By shape, how many gang members need room. If set, victims are chosen for all of them."""
         self.tables: dict[Shape, CandidateTable] = {}
         self.lost_with: dict[Task, Collection[Task]] = {}
-        """For the tasks that do not go alone, all the pods that their price covers."""
+        """For each task whose eviction takes other pods with it, all the pods that are lost."""
 
     @abstractmethod
     def includes(self, task: Task) -> bool: ...
@@ -198,7 +201,7 @@ def _node_candidate(candidates: Candidates, shape: Shape, row: int) -> NodeCandi
         return None
     cost = cost_of(candidates, victims)
     if (others or len(victims) > 1) and len({each[1] for each in rated}) > 1:
-        # At no higher rank, a few large pods may be cheaper than many small ones.
+        # Without raising `Cost.top`, a few large pods may be cheaper than many small ones.
         affordable = [each for each in rated if each[0].top <= cost.top]
         affordable.sort(
             key=lambda each: ((each[0].weight + 1e-9 * each[0].pods) / each[1], -each[1])
@@ -234,9 +237,9 @@ def _cover(tasks: list[Task], lacking: Resources) -> list[Task] | None:
 
 
 class NodeCandidates:
-    """The nodes for one kind of task, those on which room is cheapest first.
+    """The nodes for one shape of pod, ordered by the cost of making room on them.
 
-    They are sorted once, as arrays, and only the next of them is ever in the heap, beside those
+    They are sorted once, as arrays. The heap has only the next node in that order, and the nodes
     whose candidates have changed since.
     """
 

@@ -263,7 +263,7 @@ class Placer:
     def _backtrack(
         self, pod_sets: list[PodSet], within: Mask | None, until: int, assignments: list[Assignment]
     ) -> list[Assignment] | None:
-        """Place the rest of a gang that has `assignments` so far, until the meter reads `until`."""
+        """Place the rest of a gang that has `assignments`. Give up at `meter.work` = `until`."""
         # With affinity or spread, which member goes next matters too.
         order_matters = any(pod_set[0].shape.pod_rules for pod_set in pod_sets)
         for pod_set in pod_sets if order_matters else pod_sets[:1]:

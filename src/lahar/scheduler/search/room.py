@@ -1,8 +1,8 @@
-"""The one search for room: which pods must leave for this gang to fit?
+"""Finds the pods that must leave for a gang to fit.
 
-Preempt, reclaim and holds differ only in who is a candidate and at what price. Each member in turn
-takes the node on which room is cheapest to make; then every victim that the gang can do without is
-reprieved. Where there are few ways to choose victims, all that are cheaper are tried too.
+Preempt, reclaim and holds all use it, with different candidates and prices. Each member takes the
+node on which room is cheapest to make; then every victim that the gang can do without is reprieved.
+Where there are few ways to choose victims, all that are cheaper are tried too.
 """
 
 import heapq
@@ -76,7 +76,7 @@ class RoomSearch:
         self._removals = Removals(txn, candidates)
         self._node_victims = NodeVictims(fit, txn, candidates, self._removals)
         self._floor: tuple[float, ...] = ()
-        """Victims whose `Price.top` is below this count as if they had it."""
+        """A `Price.top` below this is raised to it when nodes are compared."""
 
     def find(self) -> Room | None:
         self._candidates.claimant = self._demand.job
@@ -90,7 +90,7 @@ class RoomSearch:
         if not self._candidates.evicts:
             return room
         if room and len({self._candidates.price(task).top for task in room.victims}) > 1:
-            # Once the dearest victim is settled, cheaper ranks save nothing; fewer victims do.
+            # The highest `Price.top` is paid anyway, so search again for fewer victims up to it.
             self._floor = room.cost.top
             room = min(room, self._construct() or room, key=lambda each: each.cost)
         if room and self._fewer_may_do(room):
@@ -238,7 +238,7 @@ class RoomSearch:
             return None
         victims = list(self._removals.victims)
         if self._candidates.evicts or len(victims) > for_nodes:
-            confirmed = self._starts(assignments)
+            confirmed = self._trial_placement(assignments)
             return self._reprieve(confirmed) if confirmed else None
         return Room(self._removals.cost(victims), assignments, victims)
 
@@ -281,7 +281,7 @@ class RoomSearch:
                 return False
         return True
 
-    def _starts(self, assignments: list[Assignment]) -> list[Assignment] | None:
+    def _trial_placement(self, assignments: list[Assignment]) -> list[Assignment] | None:
         """Where allocate would now place the gang, preferring the nodes of `assignments`."""
         if self._shortfall():
             return None
@@ -299,7 +299,7 @@ class RoomSearch:
             savepoint = self._txn.savepoint()
             for task in group:
                 self._txn.place(victims[task])
-            if self._candidates.may_stay(group) and (moved := self._starts(assignments)):
+            if self._candidates.may_stay(group) and (moved := self._trial_placement(assignments)):
                 assignments = moved
                 for task in group:
                     del victims[task]
@@ -310,7 +310,8 @@ class RoomSearch:
         return Room(self._removals.cost(list(victims)), assignments, list(victims))
 
     def _reprievable(self, victims: dict[Task, Assignment]) -> Iterator[list[Task]]:
-        """Dearest first: all of a job's victims together, then each of its subgroups and pods."""
+        """Groups of victims to try to reprieve, costliest first: all of a job's victims together,
+        then each of its subgroups, then each pod."""
         by_job: dict[object, list[Task]] = {}
         for task in sorted(victims, key=self._candidates.price, reverse=True):
             by_job.setdefault(task.job or task, []).append(task)
@@ -356,19 +357,20 @@ class RoomSearch:
             with self._txn.dry_run():
                 if self._removals.remove(sorted(victims, key=self._candidates.price)):
                     continue
-                if (assignments := self._starts([])) and len(self._removals.victims) == len(
-                    victims
-                ):
+                if (assignments := self._trial_placement([])) and len(
+                    self._removals.victims
+                ) == len(victims):
                     room = self._reprieve(assignments)
                     best = room if best is None or room.cost < best.cost else best
         return best
 
     def _could_help(self, everyone: list[Task]) -> bool:
-        """False if the gang would not start with all of them gone, and needs none to stay."""
+        """False if the gang would not start with all these pods gone, and has no affinity or spread
+        rule that could need some of them to stay."""
         rules = (pod_set[0].shape.pod_rules for pod_set in self._demand.pod_sets)
         if any(each and (each.affinity or each.spread) for each in rules):
             return True
         with self._txn.dry_run():
             for task in everyone:
                 self._txn.remove(task)
-            return self._starts([]) is not None
+            return self._trial_placement([]) is not None

@@ -62,7 +62,7 @@ class Session:
         return list(self.iter_demands(job))
 
     def iter_demands(self, job: Job) -> Iterator[Demand]:
-        """Works each one out only when it is asked for."""
+        """The alternative sets of pods that the job could start with, computed lazily."""
         return self.demand_builder.demands(job, self._room_for)
 
     def _room_for(self, task: Task) -> int:
@@ -81,7 +81,7 @@ class Session:
         return pool
 
     def filter_hints(self, demand: Demand) -> list[Hint]:
-        """What could lift the filters' rejections, other than a pod leaving the rejected node."""
+        """The changes that could undo the filters' rejections, besides a pod leaving that node."""
         return [hint for pods in demand.pod_sets for hint in self.policy.filter_hints(pods[0])]
 
     @contextmanager

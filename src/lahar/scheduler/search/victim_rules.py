@@ -90,7 +90,7 @@ class VictimRules:
         return None
 
     def beyond_share(self, demand: Demand) -> str | None:
-        """Why the demand's queue is owed nothing that it could reclaim, if so."""
+        """Why the demand's queue may not reclaim, if it would exceed its share; else None."""
         for entry, shares in self._reclaiming_shares:
             if not shares.may_reclaim(demand.job, demand.amounts):
                 return f"queue {demand.queue.name} would exceed its share ({entry.config.name})"

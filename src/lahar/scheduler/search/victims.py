@@ -24,7 +24,7 @@ class Victims(Candidates):
         self.spared: Counter[str] = Counter()
         """How many pods each reason kept from being candidates."""
         self.protected_until = FOREVER
-        """When the first of those reasons ends by time alone."""
+        """When the first of those reasons expires."""
         self.examined = 0
         self._rules = rules
         self._affinity_targets = cluster.affinity_targets()
@@ -36,7 +36,7 @@ class Victims(Candidates):
         lowest = min((job.priority for job in jobs), default=0)
         for job in jobs:
             assert job.queue is not None
-            # Reclaim takes from the nearest relative first, then from the least important queue.
+            # Reclaim takes from the closest queue in the tree first, then the lowest in priority.
             distance = sum(each not in job.queue.path for each in demand.queue.path)
             top = (distance, job.queue.spec.priority, job.priority)
             weight, placed = job.priority - min(lowest, 0), job.placed()
@@ -78,11 +78,13 @@ class Victims(Candidates):
         )
 
     def unit(self, task: Task, taken: Collection[Task]) -> Sequence[Task] | None:
-        unit, reason = self.judge(task, taken)
+        unit, reason = self.unit_and_refusal(task, taken)
         return None if reason else unit
 
-    def judge(self, task: Task, taken: Collection[Task]) -> tuple[list[Task], str | None]:
-        """The tasks that would go with `task`, and why they may not."""
+    def unit_and_refusal(
+        self, task: Task, taken: Collection[Task]
+    ) -> tuple[list[Task], str | None]:
+        """The tasks that would be evicted with `task`, and the reason if that is not allowed."""
         rules, job = self._rules, task.job
         assert job is not None
         search = self._search
@@ -100,7 +102,7 @@ class Victims(Candidates):
                 unit = job.placed()
         if task in self.cluster.in_prebind and _breaks(job, unit):
             unit = job.placed()  # no member of a gang is bound without the rest
-        # Plugins choose the pod that is wanted; the rest of its gang goes unless protected.
+        # The plugins are asked only about `task`; the rest of its gang goes unless protected.
         reason = rules.bars_victim(self._search, task, breaking=breaking)
         reason = reason or next(filter(None, map(self._unavailable, unit)), None)
         reason = reason or self._protection(unit)

@@ -35,7 +35,7 @@ def _why_pods_stay(session: Session, rules: VictimRules, demand: Demand, now: fl
         for task in sorted(victims, key=victims.price):
             if task in taken:
                 continue
-            unit, reason = victims.judge(task, taken)
+            unit, reason = victims.unit_and_refusal(task, taken)
             if reason:
                 spared[reason] += 1
                 continue
