@@ -39,7 +39,7 @@ def lineage(queues: Queues, queue: Queue) -> list[Queue]:
 
 
 class _LabelUsage:
-    """One queue's limits and use under one label. Its arrays go by the code of the value."""
+    """One queue's limits and usage under one label, in arrays indexed by the label value's code."""
 
     def __init__(self, queue: Queue, label: str, limits: ByValue, column: Categories[str]) -> None:
         self.queue = queue
@@ -55,11 +55,11 @@ class _LabelUsage:
         self.used = {name: np.zeros_like(limit) for name, limit in self.limits.items()}
         self._users: dict[int, Counter[Task]] = defaultdict(Counter)
 
-    def follows(self, column: Categories[str]) -> bool:
+    def is_current(self, column: Categories[str]) -> bool:
         return np.array_equal(self.codes, column.codes) and self.values == list(column.code_of)
 
     def count(self, task: Task, row: int, sign: int) -> None:
-        # A row beyond the column is a node that came since; the usage is then opened anew.
+        # A row beyond the column is a node that was added later; `refresh` then rebuilds this.
         if row < len(self.codes) and (code := int(self.codes[row])):
             for name, used in self.used.items():
                 used[code] += sign * task.shape.footprint.get(name, 0)
@@ -70,16 +70,18 @@ class _LabelUsage:
     def rejections(self, task: Task, resource: str) -> Iterator[Rejection]:
         limit, wanted = self.limits[resource], task.shape.footprint[resource]
         never = wanted > limit
-        spent = ~never & (self.used[resource] + wanted > limit)
+        exhausted = ~never & (self.used[resource] + wanted > limit)
         if never.any():
             yield Rejection(never[self.codes], Verdict.NEVER, self._reason(never, resource))
         obstacles = partial(self._obstacles, task, resource)
-        yield Rejection(spent[self.codes], Verdict.BUSY, self._reason(spent, resource), obstacles)
+        yield Rejection(
+            exhausted[self.codes], Verdict.BUSY, self._reason(exhausted, resource), obstacles
+        )
 
     def shortfall(
         self, resource: str, pod_sets: Sequence[Sequence[Task]], nodes: Mask, *, empty: bool
     ) -> Shortfall | None:
-        """Whether the values of `nodes` have too little left, all together, for the runs."""
+        """The shortfall if the limits for the label values of `nodes`, summed, are too low."""
         usable = np.bincount(self.codes[nodes], minlength=len(self.values)) > 0
         limits = self.limits[resource][usable].tolist()
         if not limits or _UNLIMITED in limits:
@@ -116,14 +118,14 @@ class _LabelUsage:
 
 
 class LabelQuota(Filter, Validate):
-    """A filter and a pod counter. It counts nothing until some queue has such a limit."""
+    """Filters nodes by queues' label limits. It counts no pods until a queue has such a limit."""
 
     def __init__(self, cluster: Cluster, *, nodegroups: bool) -> None:
         self._cluster = cluster
         self._nodegroups = nodegroups
         self._queues_epoch = self._nodes_epoch = -1
         self._shared: dict[Queue, list[_LabelUsage]] = {}
-        """Those that a queue's descendants are charged to as well."""
+        """The limits that a queue's descendants are charged to as well."""
         self._own: dict[Queue, list[_LabelUsage]] = {}
         self._charged: dict[Queue, list[_LabelUsage]] = {}
         self._faults: dict[Queue, str] = {}
@@ -147,7 +149,7 @@ class LabelQuota(Filter, Validate):
         return (ANY_POD_LEAVES,) if self.refresh() and self._usages(task.job) else ()
 
     def fault(self, job: Job) -> str:
-        """A limit that cannot be read stops the queue's jobs, as it would else be no limit."""
+        """A limit that cannot be parsed stops the queue's jobs, so that it is not ignored."""
         self.refresh()
         if not self._faults or job.queue is None:
             return ""
@@ -157,9 +159,9 @@ class LabelQuota(Filter, Validate):
     def shortfall(
         self, pod_sets: Sequence[Sequence[Task]], possible: Callable[[Task], Mask], *, empty: bool
     ) -> Shortfall | None:
-        """The limit that keeps the runs out, however many more nodes of their kinds there were.
+        """The limit that blocks these pods, however many more such nodes there were.
 
-        With `empty`, even if the queue ran nothing else.
+        With `empty`, only one that would block them even if the queue ran nothing else.
         """
         for usage in self._usages(pod_sets[0][0].job) if self.refresh() else ():
             for resource in usage.limits:
@@ -178,7 +180,7 @@ class LabelQuota(Filter, Validate):
         elif nodes.epoch != self._nodes_epoch:
             counters = (*self._shared.values(), *self._own.values())
             if not all(
-                each.follows(nodes.label(each.label)) for counter in counters for each in counter
+                each.is_current(nodes.label(each.label)) for counter in counters for each in counter
             ):
                 self._rebuild()
         self._queues_epoch, self._nodes_epoch = queues.epoch, nodes.epoch

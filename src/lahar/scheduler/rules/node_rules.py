@@ -1,4 +1,4 @@
-"""A pod's rules about labels and taints, judged against every node."""
+"""Evaluates a pod's node selector, node affinity and tolerations on all nodes at once."""
 
 from collections.abc import Collection
 

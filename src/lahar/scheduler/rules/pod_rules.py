@@ -1,4 +1,4 @@
-"""Inter-pod affinity and topology spread, judged against every node as kube-scheduler does."""
+"""Evaluates inter-pod affinity and topology spread on all nodes, by kube-scheduler's rules."""
 
 from collections.abc import Iterator
 from functools import lru_cache, partial
@@ -41,7 +41,7 @@ class PodRuleEvaluator:
             columns = [nodes.label(term.topology_key) for term in rules.affinity]
             near_each = [column.domain_sums(pods.present) > 0 for column in columns]
             if pods in task.peers and not any(each.any() for each in near_each):
-                # The first of a group that wants its own company may go wherever it has a domain.
+                # The first pod with affinity to itself may go to any node with the labels.
                 near_each = [column.codes > 0 for column in columns]
             yield Rejection(~np.logical_and.reduce(near_each), Verdict.NEVER, "pod affinity")
 
@@ -61,7 +61,7 @@ class PodRuleEvaluator:
             yield Rejection(skewed[codes], Verdict.BUSY, "topology spread", obstacles)
 
     def score_affinity(self, task: Task, fits: Mask) -> Scores | None:
-        """From 0 for the least liked of the nodes that fit, to 100 for the most."""
+        """The pod affinity score, scaled from 0 to 100 over the nodes that fit."""
         rules, label = task.shape.pod_rules, self._nodes.label
         parts = [
             label(term.topology_key).domain_sums(self._sets[term.query].present) * term.weight

@@ -62,7 +62,7 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
             promised = queue.declared.get(resource, 0)
             if admission.must_wait:
                 promised += queue.backlog.get(resource, 0)
-            # Pods above their job's minimum, and work that must give way, are no obstacle.
+            # Pods above their job's minimum, and releasable work, do not count as taken.
             soft = max(
                 queue.elastic.get(resource, 0), admission.releasable.get(queue, {}).get(resource, 0)
             )
@@ -71,7 +71,7 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
         shortfall = self._over_limit(admission.queue, admission.amounts, taken)
         queue, total = admission.queue, self.cluster.nodes.total
         for name, wanted in admission.amounts.items():
-            # The cluster's size bounds a queue's backlog, and what no dry run can vouch for.
+            # The cluster's size limits a queue's backlog, and groups whose pods do not exist.
             if not shortfall and (admission.declares_unseen_pods or admission.must_wait):
                 ahead = (
                     taken(queue, name)
@@ -124,8 +124,7 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
     def _guarantees(
         self, queue: Queue, name: str, wanted: int, taken: Callable[[Queue, str], int]
     ) -> Shortfall | None:
-        """What other queues are guaranteed and do not use is not there to be had, whoever has
-        taken the rest."""
+        """The shortfall if `wanted` would leave too little for other queues' unused guarantees."""
 
         def unused(each: Queue, more: int) -> int:
             below = sum(unused(child, more) for child in each.children)
@@ -148,11 +147,13 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
             before, after = (sum(unused(c, more) for c in level.children) for more in (0, wanted))
             beyond_own_guarantee = wanted > before - after
             if after and beyond_own_guarantee and taken(level, name) + wanted + after > limit:
-                owed = sorted(level.children, key=lambda each: -unused(each, wanted))
-                others = " and others" if len(owed) > 1 and unused(owed[1], wanted) else ""
+                by_unused = sorted(level.children, key=lambda each: -unused(each, wanted))
+                others = (
+                    " and others" if len(by_unused) > 1 and unused(by_unused[1], wanted) else ""
+                )
                 left, of_cluster = max(limit - after, 0), limit != level.capability.get(name)
                 whole = "size" if of_cluster else "capability"
-                rule = f"{whole}, less what is guaranteed to queue {owed[0].name}{others},"
+                rule = f"{whole}, less what is guaranteed to queue {by_unused[0].name}{others},"
                 return Shortfall(
                     level, name, left, taken(level, name), wanted, rule, of_cluster=of_cluster
                 )

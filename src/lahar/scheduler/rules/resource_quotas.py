@@ -16,7 +16,7 @@ from lahar.cluster.state import Cluster
 
 
 class Limit(NamedTuple):
-    """One line of a quota."""
+    """One resource's limit in a ResourceQuota."""
 
     quota: str
     resource: str
