@@ -1,4 +1,4 @@
-"""Each queue deserves set amounts, may borrow up to its capability, and takes back its own."""
+"""Each queue has deserved amounts, may borrow up to its capability, and reclaims up to them."""
 
 from lahar.api.quantity import PODS, Resources
 from lahar.cluster.model.job import Job
@@ -39,7 +39,7 @@ class Capacity(QueuePlugin):
         return bool(within) and all(within.values())
 
     def may_reclaim(self, job: Job, amounts: Resources) -> bool:
-        return bool(self._owed(job, amounts))
+        return bool(self._reclaimable_resources(job, amounts))
 
     def borrows(self, queue: Queue) -> bool:
         deserved = self.deserved(queue)
@@ -52,17 +52,21 @@ class Capacity(QueuePlugin):
         request = victim.charge
         if not any(name in request for name in search.amounts):
             return False
-        owed = self._owed(search.claimant, search.amounts, against=theirs)
-        if not owed and self._levels and self._owed(search.claimant, search.amounts):
-            return False  # the share that it is within is the victim's too
+        entitled = self._reclaimable_resources(search.claimant, search.amounts, against=theirs)
+        if (
+            not entitled
+            and self._levels
+            and self._reclaimable_resources(search.claimant, search.amounts)
+        ):
+            return False  # it is within only a share that it has in common with the victim
         wholly = self.within_share(ours, search.amounts)
         for level in theirs.path[: self._levels + 1]:
             if level in ours.path:
                 break
             deserved = self.deserved(level)
             named = [name for name in request if name in deserved]
-            # A claimant that borrows some resource itself takes only what it is owed.
-            over = [n for n in named if level.usage(n) > deserved[n] and (wholly or n in owed)]
+            # A claimant that borrows one resource reclaims only for those within its share.
+            over = [n for n in named if level.usage(n) > deserved[n] and (wholly or n in entitled)]
             if named and not over:
                 return False
         return True
@@ -75,18 +79,20 @@ class Capacity(QueuePlugin):
             if name in deserved
         }
 
-    def _owed(self, job: Job, amounts: Resources, against: Queue | None = None) -> set[str]:
-        """The wanted resources in which the queue is within its share, or a near ancestor is
-        that it does not have in common with `against`."""
-        owed: set[str] = set()
+    def _reclaimable_resources(
+        self, job: Job, amounts: Resources, against: Queue | None = None
+    ) -> set[str]:
+        """The resources of `amounts` in which the job's queue stays within its share. Ancestors up
+        to `ancestorReclaimLevel` count too, unless they are also ancestors of `against`."""
+        entitled: set[str] = set()
         for level in job.queue.path[:-1][: self._levels + 1] if job.queue else ():
             if against and level in against.path:
                 break
             within = self._within(level, amounts)
-            # Two jobs that each borrow what the other is owed could otherwise swap for ever.
+            # Two jobs that each borrow the other's share could otherwise evict each other for ever.
             if not job.was_evicted or (level is job.queue and all(within.values())):
-                owed |= {name for name, fits in within.items() if fits}
-        return owed
+                entitled |= {name for name, fits in within.items() if fits}
+        return entitled
 
 
 PLUGIN = Capacity

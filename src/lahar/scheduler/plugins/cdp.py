@@ -1,4 +1,4 @@
-"""Leaves a pod alone for its `volcano.sh/cooldown-time` after it was scheduled."""
+"""Protects a pod from eviction for its `volcano.sh/cooldown-time` after it was scheduled."""
 
 from collections.abc import Sequence
 
@@ -13,9 +13,9 @@ from lahar.scheduler.framework.hooks import Plugin, Protect, Protection, VictimS
 
 class Cooldown(Plugin, Protect):
     def configure(self, arguments: Arguments) -> None:
-        self.cluster.on_new_task.append(self._cool_at)  # which reports a malformed time
+        self.cluster.on_new_task.append(self._cooldown_end)  # which reports a malformed time
 
-    def _cool_at(self, task: Task) -> float:
+    def _cooldown_end(self, task: Task) -> float:
         text = task.pod.metadata.setting(keys.COOLDOWN_TIME)
         if not text:
             return 0.0
@@ -33,7 +33,7 @@ class Cooldown(Plugin, Protect):
         return seconds(since, task.started) + cooldown
 
     def protects(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
-        if search.now < (until := max(map(self._cool_at, victims))):
+        if search.now < (until := max(map(self._cooldown_end, victims))):
             return Protection("they are in their cooldown time (plugin cdp)", until)
         return None
 

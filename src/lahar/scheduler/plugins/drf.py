@@ -45,7 +45,7 @@ class Drf(Plugin, JobOrder, QueueOrder, Preempt, Reclaim):
         return tuple(self._weighted(*level, {}) for level in self._levels_of(queue))
 
     def reclaimable(self, search: VictimSearch, victim: Task) -> bool:
-        """Where their paths split, the claimant's side must not end up ahead."""
+        """Where the queues' paths split, the claimant's must not end with the larger share."""
         assert search.claimant.queue is not None
         assert victim.job is not None
         assert victim.job.queue is not None
@@ -80,7 +80,8 @@ class Drf(Plugin, JobOrder, QueueOrder, Preempt, Reclaim):
         return self._levels[queue]
 
     def _read(self, queue: Queue) -> list[tuple[Branch, float]]:
-        """Its branches below the root, widest first. Without a path it hangs from the root."""
+        """The queue's branches below the root with their weights, from the top down. A queue with
+        no hierarchy annotation is a child of the root."""
         annotations = queue.object.metadata.annotations if queue.object else {}
         if queue.object and _PATH in annotations:
             names = annotations[_PATH].split("/")

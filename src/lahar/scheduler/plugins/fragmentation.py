@@ -1,7 +1,7 @@
-"""Picks the node and the card that leave the most GPU usable by the pods that really come.
+"""Picks the node and the card that leave the most GPU usable by the observed mix of pods.
 
-The measure follows "Beware of Fragmentation" (USENIX ATC 2023). Beyond that, GPU that
-a node has too little CPU left to serve counts as partly lost, and scarce models weigh more.
+The measure follows "Beware of Fragmentation" (USENIX ATC 2023). Beyond that, GPU that a node has
+too little CPU left to serve counts as partly lost, and scarce models weigh more.
 """
 
 from collections import Counter
@@ -147,12 +147,13 @@ class Fragmentation(Plugin, Score, CardScore):
 
 
 def _card_gains(
-    tables: ValueTables, lines: Rows, free: Amounts, idle: Amounts, share: Amounts
+    tables: ValueTables, indexes: Rows, free: Amounts, idle: Amounts, share: Amounts
 ) -> Scores:
-    """By node and card: the change in value if that card gave up `share`."""
-    left, line = free - share[:, None], lines[:, None]
-    gains = tables.of_card[line, np.maximum(left, 0)] - tables.of_card[line, free]
-    one_idle_less = tables.of_idle[lines, np.maximum(idle - 1, 0)] - tables.of_idle[lines, idle]
+    """By node and card: the change in value if that card gave up `share`. `indexes` has each node's
+    position in `tables`."""
+    left, index = free - share[:, None], indexes[:, None]
+    gains = tables.of_card[index, np.maximum(left, 0)] - tables.of_card[index, free]
+    one_idle_less = tables.of_idle[indexes, np.maximum(idle - 1, 0)] - tables.of_idle[indexes, idle]
     return np.where(left >= 0, gains + (free == CARD) * one_idle_less[:, None], -1e6)
 
 

@@ -1,6 +1,6 @@
 """A job starts whole or not at all, and gives up only the pods above its minimum.
 
-Both rules run through placement and the search for room, which act on this plugin's switches.
+Both rules are implemented in `search`, which reads this plugin's switches.
 """
 
 from lahar.cluster.model.job import Job

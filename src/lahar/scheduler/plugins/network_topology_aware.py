@@ -60,7 +60,7 @@ class NetworkTopologyAware(Plugin, Validate, Confine, Score):
         tree, limit = self.tree, self._highest_tier(topology)
         allowed = tree.tiers <= limit
         if (part or job) in self._placed and allowed.any():
-            # Those that hold all of its pods; the most of them, if the tree has changed since.
+            # Keep the domains with all its placed pods, or the most of them if the tree changed.
             held = tree.sums(self._placed.pods(part or job))
             allowed &= held == held[allowed].max()
         room = tree.sums(slots)
@@ -69,7 +69,7 @@ class NetworkTopologyAware(Plugin, Validate, Confine, Score):
             allowed &= tree.parent_tiers > limit
         found = allowed.nonzero()[0]
         if len(found) > 1:
-            shape, wanted = _bulk(job, part)
+            shape, wanted = _commonest_shape(job, part)
             # The last criterion counts most. Room for the pods beyond the minimum comes first,
             # as they will have to follow the gang.
             criteria = [room, -self._fullness(shape, count).round(6)]
@@ -95,7 +95,7 @@ class NetworkTopologyAware(Plugin, Validate, Confine, Score):
         fading = self._fading ** np.arange(len(tiers))
         fullness = self._fullness(task.shape, 1)
         spared = np.append((1 - fullness[:-1]) * fading[ranks], 0)
-        # A node outside every domain breaks none up, so it counts as full.
+        # A node outside every domain fragments none, so it counts as full.
         return self._weight * (1 - tree.summed_by_node(spared) / float(fading.sum()))
 
     def _highest_tier(self, topology: NetworkTopology) -> int:
@@ -107,7 +107,7 @@ class NetworkTopologyAware(Plugin, Validate, Confine, Score):
         return tree.top
 
     def _closeness(self, group: Job | Subgroup) -> Scores:
-        """From 0 to 1 for each node: how low a domain it shares with pods of the group."""
+        """From 0 to 1 for each node. Sharing a low tier with the group's pods scores high."""
         tree = self.tree
         held = tree.sums(self._placed.pods(group))
         lowness = (tree.top - tree.tiers) / max(tree.top - tree.tiers[0], 1)
@@ -125,7 +125,7 @@ class NetworkTopologyAware(Plugin, Validate, Confine, Score):
         return fullness
 
 
-def _bulk(job: Job, part: Subgroup | None) -> tuple[Shape, int]:
+def _commonest_shape(job: Job, part: Subgroup | None) -> tuple[Shape, int]:
     """The commonest shape among the pods that are still to be placed, and their number."""
     counts: Counter[Shape] = Counter()
     for task_class in job.pending_classes():
@@ -133,7 +133,7 @@ def _bulk(job: Job, part: Subgroup | None) -> tuple[Shape, int]:
             counts[task_class.shape] += len(job.pending[task_class])
     shape, count = counts.most_common(1)[0] if counts else (Shape(), 0)
     if job.placeholders and job.owner and part is None:
-        # Stand-ins cover only the minimum.
+        # Placeholders cover only the minimum.
         count = max(count, *(task.replicas - job.ready for task in job.owner.spec.tasks))
     return shape, count
 

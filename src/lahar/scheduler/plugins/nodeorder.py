@@ -24,7 +24,7 @@ _WEIGHTS = {
     "imagelocality": 1,
     "podtopologyspread": 2,
 }
-# An image counts from this size on, and no more beyond that one for each container.
+# Image sizes below the first score 0; the second, for each container, scores 100.
 _SMALL_IMAGE = 23 * 2**20
 _LARGE_IMAGE = 1000 * 2**20
 
@@ -53,12 +53,12 @@ class NodeOrder(Plugin, LoadScore, Score):
     def score(self, task: Task, fits: Mask) -> Scores | None:
         """The scores that are scaled against the other nodes that fit."""
         weights = self._weights
-        liking, tainting = self._preferences(self.cluster.nodes.epoch, task.shape.node_rules)
+        preferred, taint_counts = self._preferences(self.cluster.nodes.epoch, task.shape.node_rules)
         parts = []
-        if liking is not None:
-            parts.append(_scaled(liking, fits) * weights["nodeaffinity"])
-        if tainting is not None:
-            parts.append(_scaled(tainting, fits) * -weights["tainttoleration"])
+        if preferred is not None:
+            parts.append(_scaled(preferred, fits) * weights["nodeaffinity"])
+        if taint_counts is not None:
+            parts.append(_scaled(taint_counts, fits) * -weights["tainttoleration"])
         if task.peers or task.shape.pod_rules:
             for name, score in (
                 ("podaffinity", self._pod_rules.score_affinity),
@@ -72,11 +72,11 @@ class NodeOrder(Plugin, LoadScore, Score):
         self, _epoch: int, rules: NodeRules
     ) -> tuple[Scores | None, Scores | None]:
         nodes = self.cluster.nodes
-        liking = np.zeros(nodes.size)
+        preferred = np.zeros(nodes.size)
         for term in rules.preferred:
-            liking += nodes.matching_term(term.preference) * term.weight
-        tainting = count_untolerated(nodes, rules, ("PreferNoSchedule",)).astype(float)
-        return liking if liking.any() else None, tainting if tainting.any() else None
+            preferred += nodes.matching_term(term.preference) * term.weight
+        taint_counts = count_untolerated(nodes, rules, ("PreferNoSchedule",)).astype(float)
+        return preferred if preferred.any() else None, taint_counts if taint_counts.any() else None
 
     def _score_images(self, _epoch: int, images: tuple[str, ...]) -> Scores:
         """An image that few nodes have counts for less, or those would get every such pod."""

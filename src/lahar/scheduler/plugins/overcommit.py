@@ -1,4 +1,4 @@
-"""Admits only so much more than the nodes that a job can use have room for."""
+"""Admits jobs up to `overcommit-factor` times the capacity of the nodes that they can use."""
 
 from lahar.api.quantity import format_amount
 from lahar.scheduler.framework.arguments import Arguments

@@ -28,7 +28,7 @@ class DisruptionBudgets(Plugin, Protect):
             going = sum(map(covers, victims))
             if not going:
                 continue
-            # A pod that has yet to start could not be promised to be evictable later.
+            # An unplaced pod counts as protected: the budget may be used up when it must go.
             allowed = 0 if victims[0].row == NOWHERE else budget.status.disruptions_allowed
             if going <= allowed:
                 going += sum(map(covers, search.taken))
@@ -44,7 +44,7 @@ class DisruptionBudgets(Plugin, Protect):
                     self._unseen.setdefault(budget.key, [budget.status.current_healthy, 0])[1] += 1
 
     def _allowed(self, budget: PodDisruptionBudget) -> int:
-        """Less the evictions that the budget's controller has not counted yet."""
+        """The allowed disruptions, less evictions that the budget's status does not show yet."""
         return budget.status.disruptions_allowed - self._unseen.get(budget.key, (0, 0))[1]
 
     def _in(self, namespace: str) -> list[tuple[PodDisruptionBudget, Selector]]:

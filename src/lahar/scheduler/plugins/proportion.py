@@ -20,7 +20,7 @@ class Proportion(QueuePlugin):
         self._totals: dict[str, int] = {}
         self._shares: dict[str, Mapping[Queue, float]] = {}
         self._contended: dict[str, dict[Queue, float]] = {}
-        """The shares that bind: those of queues that want more, where others want some too."""
+        """The shares that limit a queue: it wants more, and another queue wants some too."""
 
     def refresh(self, now: float) -> bool:
         queues, changed = self.cluster.queues, dict[str, None]()
@@ -48,7 +48,7 @@ class Proportion(QueuePlugin):
         return sum(map(self._share_out, changed)) > 0
 
     def _share_out(self, name: str) -> bool:
-        """Returns whether a share that binds has changed."""
+        """Recompute the shares of one resource. Returns whether a limiting share changed."""
         wants, total = self._wants[name], self._totals[name]
         before = self._contended.pop(name, {})
         if name not in self.guaranteed and sum(wants.values()) <= total:

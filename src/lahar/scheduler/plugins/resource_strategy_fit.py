@@ -40,7 +40,7 @@ class ResourceStrategyFit(Plugin, Restrict, Filter, LoadScore):
             self.without = (Filter,)
 
     def restrict(self, task: Task) -> Iterator[Rejection]:
-        """Rules out no node. It is asked once for a shape, which is when to report a mistake."""
+        """Rules out no node. It runs once for a shape, so it reports invalid annotations."""
         _, fault = _override(task.shape.annotations)
         if fault and task.job and task.job.group:
             self.cluster.changes.faults.append((task.job.group.ref, f"{fault}; it is not used"))
@@ -70,7 +70,7 @@ class ResourceStrategyFit(Plugin, Restrict, Filter, LoadScore):
 
 
 def _lookup(strategies: Mapping[str, _Strategy], resource: str) -> _Strategy | None:
-    """By its very name, or else by the longest prefix."""
+    """The strategy for the exact resource name, or else for the longest matching prefix."""
     if resource in strategies:
         return strategies[resource]
     prefixes = [key for key in strategies if key.endswith("*") and resource.startswith(key[:-1])]

@@ -37,12 +37,16 @@ def _parse(affinity: str, anti_affinity: str, order: str) -> _Preferences:
     for preferences, text in ((beside, affinity), (apart, anti_affinity)):
         for group in map(set, groups(text)):
             for name in group:
-                # A task that stands alone in its group is kept apart from itself.
+                # A task that is the only one in its group has anti-affinity to itself.
                 others = group - {name} if preferences is apart and len(group) > 1 else group
                 preferences[name] = preferences[name] | others if name in preferences else others
-    # Pods that repel go first: those that seek company can then follow them.
-    repelling = sorted(apart, key=lambda name: name not in apart[name])
-    names = [*(name for group in groups(order) for name in group), *repelling, *sorted(beside)]
+    # Tasks with anti-affinity go first, so that those with affinity can follow them.
+    with_anti_affinity = sorted(apart, key=lambda name: name not in apart[name])
+    names = [
+        *(name for group in groups(order) for name in group),
+        *with_anti_affinity,
+        *sorted(beside),
+    ]
     return _Preferences(beside, apart, {name: n for n, name in enumerate(dict.fromkeys(names))})
 
 
@@ -59,7 +63,7 @@ class TaskTopology(Plugin, TaskOrder, Validate, Score):
         return order.get(task.role, len(order))
 
     def fault(self, job: Job) -> str:
-        """A wish never stops a job, so a misspelt name is only reported."""
+        """Report an unknown task name. These are only preferences, so the job stays valid."""
         named = _preferences(job).order
         if named and job.owner and job.group:
             if unknown := sorted(named.keys() - set(templates.task_names(job.owner))):
@@ -77,15 +81,15 @@ class TaskTopology(Plugin, TaskOrder, Validate, Score):
         if beside:
             own = self._placed.pods((job, task.role)) * (task.role in beside)
             partners = self._placed.pods(*((job, role) for role in beside - {task.role}))
-            # Workers share themselves out among their servers; without any, they flock.
-            company = partners / (partners + own + 1) if partners.any() else own / (own + 1)
-            worth = np.where(company > 0, 0.6 + 0.3 * company, 0.2)
-            scores = worth + np.where(company > 0, 0.1, 0.4) * self._room(task, beside)
-        repelled = self._placed.pods(*((job, role) for role in apart))
-        return self._weight * np.where(repelled > 0, 0.1 / (repelled + 1), scores)
+            # Spread evenly over the nodes with partner tasks; if there are none, pack together.
+            closeness = partners / (partners + own + 1) if partners.any() else own / (own + 1)
+            worth = np.where(closeness > 0, 0.6 + 0.3 * closeness, 0.2)
+            scores = worth + np.where(closeness > 0, 0.1, 0.4) * self._room(task, beside)
+        conflicting = self._placed.pods(*((job, role) for role in apart))
+        return self._weight * np.where(conflicting > 0, 0.1 / (conflicting + 1), scores)
 
     def _room(self, task: Task, roles: set[str]) -> Scores:
-        """The part of the task's waiting companions that each node could take."""
+        """The fraction of this task and the pending pods of `roles` that each node could take."""
         job, nodes = task.job, self.cluster.nodes
         assert job is not None
         wanted: Resources = dict(task.shape.footprint)
