@@ -2,7 +2,7 @@
 
 It keeps its own record of the objects that the scheduler was shown and of the writes that it
 returned, and works from that with plain loops. It shares the `api` package with the engine, and
-none of its ledgers or filters.
+none of its accounting or filters.
 """
 
 from lahar.scheduler.checker.audit import Checker

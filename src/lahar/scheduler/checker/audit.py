@@ -14,7 +14,7 @@ from lahar.scheduler.checker.recount import Recount
 from lahar.scheduler.framework.violation import require
 
 _OBJECTS_PER_STEP = 200
-"""A larger cluster is recounted at every few steps, so that a step costs no more than this."""
+"""The average number of objects recounted in a step. Larger clusters are recounted less often."""
 
 
 class Checker:
@@ -67,7 +67,7 @@ class Checker:
         evictions: dict[Entry, Evict] = {}
 
         def place(entry: Entry, node: str) -> None:
-            # Withheld binds do not show in which order their pods were placed.
+            # Pods still in prebind do not show in which order they were placed.
             check_placement(record, entry, node, residents, in_order=not in_prebind)
             entry.planned, entry.in_doubt = node, False
             residents.append(entry)
@@ -105,7 +105,7 @@ class Checker:
         return in_prebind
 
     def _follow_withdrawal(self, entry: Entry) -> None:
-        """The scheduler may change its mind as long as no bind can have been applied."""
+        """Forget a placement that the scheduler withdrew before any bind could take effect."""
         if entry.planned and not entry.binding and self._planned(entry) != entry.planned:
             entry.planned, entry.bind_annotations = "", {}
 
@@ -114,7 +114,7 @@ class Checker:
         return self._cluster.nodes.names[task.row] if task and task.row != NOWHERE else ""
 
     def _check_reasons(self, now: float) -> None:
-        """A group is asked again whenever another number of its pods waits."""
+        """Each waiting group must have a reason. Rechecked when its pending count changes."""
         groups = self.record.all(PodGroup)
         waiting = {
             (key, groups[key].metadata.uid, count)

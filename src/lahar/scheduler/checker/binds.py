@@ -1,4 +1,4 @@
-"""What is promised of each placement."""
+"""Checks each placement and bind."""
 
 from collections.abc import Collection, Iterator
 
@@ -12,7 +12,7 @@ from lahar.scheduler.framework.violation import require
 def objections(
     record: Record, entry: Entry, node: str, others: list[Entry], *, in_order: bool = True
 ) -> Iterator[str]:
-    """Why `entry` may not go to `node`, with `others` where they are. Cards are judged apart."""
+    """Why `entry` may not go to `node`, with `others` in place. `check_bind` checks GPU cards."""
     if node not in record.sizes:
         yield "there is no such node"
         return
@@ -47,7 +47,7 @@ def check_placement(
 
 
 def check_bind(record: Record, entry: Entry, others: list[Entry]) -> None:
-    """What can be judged only when the bind is sent: its cards, and that its claims are bound."""
+    """Check what is known only when the bind is sent: its GPU cards, and that claims are bound."""
     if entry.node in record.sizes:
         rest = [other for other in others if other is not entry]
         near = [other for other in rest if other.node == entry.node]

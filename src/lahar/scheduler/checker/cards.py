@@ -1,4 +1,4 @@
-"""GPUs card by card, as the annotations of nodes and pods tell it."""
+"""Checks the use of each GPU card, from the annotations of nodes and pods."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What is promised of each eviction."""
+"""Checks each eviction."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -93,7 +93,7 @@ def protections(
     if critical or pod.metadata.namespace == "kube-system":
         if record.switched_on("conformance", switch):
             yield "it is a system pod"
-    if record.switched_on("cdp", switch) and now < _cool_at(victim):
+    if record.switched_on("cdp", switch) and now < _cooldown_end(victim):
         yield "it is in its cooldown time"
     theirs, ours = (record.queues_of(each.key)[0] for each in (group, claimant))
     if action.endswith("reclaim"):
@@ -108,7 +108,7 @@ def protections(
             yield "its priority is higher"
 
 
-def _cool_at(victim: Entry) -> float:
+def _cooldown_end(victim: Entry) -> float:
     pod = victim.pod
     scheduled = pod.status.condition("PodScheduled")
     since = (scheduled and scheduled.last_transition_time) or pod.status.start_time

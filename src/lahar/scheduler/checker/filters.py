@@ -16,9 +16,9 @@ _NO_AFFINITY = Affinity()
 def objections(
     record: Record, pod: Pod, node: Node, others: Sequence[Entry], *, in_order: bool = True
 ) -> Iterator[str]:
-    """What the filters that are switched on have against `pod` joining `others`, resources aside.
+    """Why the enabled filters, resources aside, reject `pod` on `node` with `others` in place.
 
-    Affinity and spread depend on who came first, so they are judged only `in_order`.
+    Affinity and spread depend on the order of placement, so they are checked only if `in_order`.
     """
     if not record.switched_on("predicates", "Predicate"):
         return
@@ -104,7 +104,9 @@ def _selects(pod: Pod, node: Node) -> bool:
     )
 
 
-def _picks(selector: LabelSelector | None, same: Sequence[str], owner: Pod, other: Pod) -> bool:
+def _selector_matches(
+    selector: LabelSelector | None, same: Sequence[str], owner: Pod, other: Pod
+) -> bool:
     own, labels = owner.metadata.labels, other.metadata.labels
     return (
         selector is not None
@@ -114,8 +116,8 @@ def _picks(selector: LabelSelector | None, same: Sequence[str], owner: Pod, othe
     )
 
 
-def _names(record: Record, term: PodAffinityTerm, owner: Pod, other: Pod) -> bool:
-    """Whether `owner`'s term is about `other`."""
+def _term_matches(record: Record, term: PodAffinityTerm, owner: Pod, other: Pod) -> bool:
+    """Whether `owner`'s affinity term selects `other`."""
     namespace, own = other.metadata.namespace, owner.metadata.labels
     if term.namespace_selector is not None:
         selected = matches(term.namespace_selector.compile(), namespace_labels(record, namespace))
@@ -123,7 +125,7 @@ def _names(record: Record, term: PodAffinityTerm, owner: Pod, other: Pod) -> boo
         selected = not term.namespaces and namespace == owner.metadata.namespace
     return (
         (selected or namespace in term.namespaces)
-        and _picks(term.label_selector, term.match_label_keys, owner, other)
+        and _selector_matches(term.label_selector, term.match_label_keys, owner, other)
         and all(
             other.metadata.labels.get(k) != own[k] for k in term.mismatch_label_keys if k in own
         )
@@ -140,7 +142,7 @@ def _anti_affinity(record: Record, pod: Pod, node: Node, others: Sequence[Entry]
             for term in (owner.spec.affinity or _NO_AFFINITY).pod_anti_affinity.required:
                 here = node.metadata.labels.get(term.topology_key)
                 near = here is not None and here == _domain(record, other.node, term.topology_key)
-                if near and _names(record, term, owner, target):
+                if near and _term_matches(record, term, owner, target):
                     yield f"{owner.key} has anti-affinity to {target.key}"
 
 
@@ -154,12 +156,12 @@ def _affinity_is_met(record: Record, pod: Pod, node: Node, others: Sequence[Entr
     occupied = {
         (key, value)
         for other in others
-        if all(_names(record, term, pod, other.pod) for term in terms)
+        if all(_term_matches(record, term, pod, other.pod) for term in terms)
         for key, _ in wanted
         if (value := _domain(record, other.node, key)) is not None
     }
     if not occupied:
-        return all(_names(record, term, pod, pod) for term in terms)
+        return all(_term_matches(record, term, pod, pod) for term in terms)
     return wanted <= occupied
 
 
@@ -189,10 +191,10 @@ def _spreads(
         if other.node in eligible
         and not other.leaving
         and other.pod.metadata.namespace == pod.metadata.namespace
-        and _picks(selector, rule.match_label_keys, pod, other.pod)
+        and _selector_matches(selector, rule.match_label_keys, pod, other.pod)
     )
     domains = set(eligible.values())
     enough = len(domains) >= max(rule.min_domains, 1)
     least = min(counts[each] for each in domains) if enough else 0
-    itself = _picks(selector, rule.match_label_keys, pod, pod)
+    itself = _selector_matches(selector, rule.match_label_keys, pod, pod)
     return counts[node.metadata.labels[key]] + itself - least <= rule.max_skew

@@ -23,7 +23,7 @@ def objections(record: Record, entry: Entry, node: Node) -> Iterator[str]:
             yield f"queue {path[0]} names no node group"
         return
     liked, disliked = affinity.node_group_affinity, affinity.node_group_anti_affinity
-    # A group that is shunned both ways is a last resort.
+    # A group in both required and preferred anti-affinity is allowed, as a last resort.
     allowed = {*liked.required, *liked.preferred} - {*disliked.required} | {*disliked.preferred}
     if group not in allowed:
         yield f"the node group {group} is not one for queue {path[0]}"

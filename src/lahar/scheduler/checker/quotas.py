@@ -76,38 +76,41 @@ def _against_guarantees(
 ) -> Iterator[str]:
     """A pod beyond its queue's guarantee must leave room for the unused part of all others.
 
-    That holds under each ancestor's capability, and on the nodes. Leaving pods count as gone
-    there, because their room may already be promised to a queue that is owed it.
+    That applies under each ancestor's capability, and on the nodes. Terminating pods count as gone
+    there, because their room may already be kept for a queue that is below its guarantee.
     """
     guaranteed = {each for name in record.all(Queue) for each in _guarantee(record, name)}
     for resource in sorted(guaranteed & entry.footprint.keys() - {PODS}):
         wanted, staying = entry.footprint[resource], [e for e in others if not e.leaving]
         for name in _path(record, entry):
-            owed = _owed_below(record, name, resource, [*others, entry])
-            if not owed or _owed_below(record, name, resource, others) - owed >= wanted:
+            reserved = _unused_guarantees(record, name, resource, [*others, entry])
+            if (
+                not reserved
+                or _unused_guarantees(record, name, resource, others) - reserved >= wanted
+            ):
                 continue
             spare = []
             if limit := _capability(record, name).get(resource):
                 spare.append(limit - total(_inside(record, name, staying))[resource])
             if name == ROOT_QUEUE and _is_open(node):
                 spare.append(_idle(record, resource, staying))
-            if any(each - wanted < owed for each in spare):
+            if any(each - wanted < reserved for each in spare):
                 yield f"it takes {resource} that is guaranteed to another queue under {name}"
 
 
-def _owed_below(record: Record, parent: str, resource: str, pods: Sequence[Entry]) -> int:
+def _unused_guarantees(record: Record, parent: str, resource: str, pods: Sequence[Entry]) -> int:
     """What the children of `parent` are guaranteed and do not use."""
-    nested, owed = record.switched_on("capacity", "Hierarchy"), 0
+    nested, reserved = record.switched_on("capacity", "Hierarchy"), 0
     for name, queue in record.all(Queue).items():
         if name != ROOT_QUEUE and ((nested and queue.spec.parent) or ROOT_QUEUE) == parent:
             floor = _guarantee(record, name).get(resource, 0)
             unused = floor and floor - total(_inside(record, name, pods))[resource]
-            owed += max(unused, _owed_below(record, name, resource, pods))
-    return owed
+            reserved += max(unused, _unused_guarantees(record, name, resource, pods))
+    return reserved
 
 
 def _is_open(node: Node) -> bool:
-    """A node that is set aside by other taints counts, as it may for some pods."""
+    """Whether the node is in service. Other taints do not matter, as pods may tolerate them."""
     hard = (taint for taint in node.spec.taints if taint.effect in HARD_EFFECTS)
     return not (node.spec.unschedulable or any(map(closes_node, hard)))
 

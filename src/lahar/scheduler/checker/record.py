@@ -1,4 +1,4 @@
-"""The checker's own record: the objects as they were shown, and the writes on their way."""
+"""The checker's own record: the objects that the scheduler observed, and its writes in flight."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping

@@ -25,7 +25,7 @@ Tally = Counter[tuple[object, ...]]
 
 
 class _Kept(NamedTuple):
-    """Room kept for a pod. Where that is, is the engine's decision; the sums are recounted."""
+    """Room kept for a nominated pod. The node is taken from the engine; the sums are recounted."""
 
     room: KeptRoom
     pod: Pod
@@ -88,7 +88,8 @@ class Recount:
             _same(f"the {name} room of", found, expected)
 
     def _kept_idle(self) -> Tally:
-        """At each due time, all kept room due by then must come from the pods gone by then."""
+        """The idle room that nominations use on each node: the most by which, at any due time, the
+        room due by then exceeds what terminating pods will have freed."""
         most: Tally = Counter()
         for node, due in {(kept.node, kept.room.due) for kept in self._kept}:
             lack: Tally = Counter()
@@ -129,7 +130,7 @@ class Recount:
         if self._gpus not in task.shape.requests:
             return []
         usable = entry.node in self._record.sizes and self._gpus.table.cards.get(task.row)
-        # Until its bind is sent, a recreated pod may still carry its namesake's cards.
+        # Until its bind is sent, a recreated pod may still name the cards of the pod it replaces.
         usable = None if task in cluster.in_prebind else usable
         named = shares_of(entry, self._record.all(Node)[entry.node]) if usable else None
         # A pod whose annotations name no card is wherever the engine assumes it to be.

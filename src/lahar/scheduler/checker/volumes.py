@@ -1,4 +1,4 @@
-"""A pod's claims: where their volumes reach, who else uses them, and how many a node attaches."""
+"""Checks a pod's claims: their volumes' node affinity, their other users, and attach limits."""
 
 from collections.abc import Iterator, Sequence
 
@@ -20,7 +20,7 @@ _ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
 
 
 def objections(record: Record, pod: Pod, node: Node, others: Sequence[Entry]) -> Iterator[str]:
-    """What the pod's claims have against `node`. Those that bind late may still be unbound."""
+    """Why the pod's claims rule out `node`. WaitForFirstConsumer claims may still be unbound."""
     if not pod.spec.volumes or not record.switched_on("predicates", "Predicate"):
         return
     # An ephemeral claim may be created a moment after its pod.
@@ -68,7 +68,7 @@ def _named(pod: Pod) -> set[str]:
 
 
 def _claims(record: Record, pod: Pod) -> list[PersistentVolumeClaim]:
-    """Those that exist, less the ephemeral ones that an earlier namesake of the pod left."""
+    """The pod's existing claims, less ephemeral ones left by an earlier pod of the same name."""
     claims, named = record.all(PersistentVolumeClaim), _named(pod)
     found = (claims[key] for key in sorted(named | pod.claim_templates.keys()) if key in claims)
     return [
