@@ -132,7 +132,7 @@ def _print(result: "Comparison") -> None:
     console.print(f"\nResults differ for {len(result.changes):,} of {result.jobs:,}", style="bold")
     table = new_table(["JOB", "QUEUE", "GPUS", *names], [])
     for change in result.changes[:_MAX_CHANGES]:
-        cells = (Text(describe(fate)) for fate in change.fates)
+        cells = (Text(describe(outcome)) for outcome in change.fates)
         table.add_row(plain(change.job), plain(change.queue), str(change.gpus or "-"), *cells)
     console.print(table)
     if len(result.changes) > _MAX_CHANGES:
