@@ -8,7 +8,7 @@ from tests.builders import gang, nodes, pod, priority_class
 from tests.live import eventually
 from tests.proxy import Proxy, refusal
 
-IMPATIENT = "from lahar.scheduler.cycle.loop import job_sync; job_sync.GANG_COMPLETION_TIME = 1"
+IMPATIENT = "from lahar.scheduler.cycle import partly_bound; partly_bound.GANG_COMPLETION_TIME = 1"
 
 
 def is_bind(request, name=""):

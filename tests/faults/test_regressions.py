@@ -58,3 +58,30 @@ def test_what_is_created_for_an_owner_that_is_being_deleted_goes_too():
     late = pod("default/late", schedulerName="other")
     store.add(Pod, late | {"metadata": late["metadata"] | {"ownerReferences": owned}})
     assert (sim.run(100).all(Job), sim.all(Pod)) == ([], [])
+
+
+def test_room_kept_for_a_refused_bind_wakes_others_when_the_gang_loses_its_last_bind():
+    unanswered = []
+
+    class Refusing(Link):
+        def carry_out(self, write, now):
+            if type(write) is Bind and write.target.name == "a-1":
+                unanswered.append(write)
+            elif type(write) is Bind and write.target.name == "a-0":
+                self.decider.settle(write, Refusal(Failure.DENIED, "no"), now)
+                self.wake_at = now
+            else:
+                super().carry_out(write, now)
+
+    sim = cluster(
+        node("n1", gpus=8, labels={"only": "here"}),
+        node("n2", gpus=8),
+        gang("a", 2, gpus=8),
+        pod("other", gpus=8, nodeSelector={"only": "here"}, at=10),
+        link=Refusing,
+    ).run(20)
+    assert sim.running("other") == 0
+    link = sim.simulation.links[1]
+    link.decider.settle(unanswered.pop(), Refusal(Failure.DENIED, "no"), sim.unix_now)
+    link.wake_at = sim.unix_now
+    assert sim.run(21).started("other") == 20

@@ -58,7 +58,7 @@ class PodIntake:
             if task.row != NOWHERE:
                 cluster.events.placed.append(task)
             elif task.job and pod.status.nominated_node_name:
-                task.job.nominated = True
+                task.job.nomination_to_recover = True
         else:
             self._update(task, pod, shape, now)
 

@@ -92,7 +92,7 @@ class Job:
         """Rises when its spec or its pending tasks change."""
         self.owner_version = 0
         """Rises when what its Job would create may have changed."""
-        self.nominated = False
+        self.nomination_to_recover = False
         """A pending pod has a `nominatedNodeName` that has yet to be recovered after a restart."""
         self.was_evicted = False
         self.victims: list[str] = []

@@ -1,7 +1,7 @@
 """What an action is: it plans for one job, and leaves it to `cycle.commit` to carry that out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from lahar.cluster.model.job import Job
@@ -22,7 +22,10 @@ class Eviction(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Committing a plan admits its job, and replaces whatever room was kept for that job."""
+    """Committing a plan admits its job, and replaces whatever room was kept for that job.
+
+    So `Plan(job)` only admits a job, or gives up the room of one that is admitted already.
+    """
 
     job: Job
     assignments: Sequence[Assignment] = ()
@@ -63,6 +66,10 @@ class Action(ABC):
     @abstractmethod
     def attempt(self, attempt: Attempt) -> Plan | Wait | None:
         """A plan; or a `Wait` with hints; or None if only an edit could change the answer."""
+
+    def equivalence_key(self, job: Job) -> Hashable:
+        """Whatever it reads of a waiting job, beyond its pods' shapes and its PodGroup's spec."""
+        return None
 
     def could_evict(self, claimant: Job, victim: Job) -> bool:
         """A cheap check of whether the action could evict `victim`; True when unsure."""

@@ -26,7 +26,7 @@ class EvictingAction(Action):
     evicts = True
 
     @abstractmethod
-    def without_search(self, demand: Demand, now: float) -> Wait | None:
+    def quick_refusal(self, demand: Demand, now: float) -> Wait | None:
         """A cheap check: a `Wait` if the search cannot succeed, or None if it should run."""
 
     @abstractmethod
@@ -35,7 +35,7 @@ class EvictingAction(Action):
 
     def attempt(self, attempt: Attempt) -> Plan | Wait | None:
         session, (demand, now, over_share, what_if) = self.session, attempt
-        if wait := self.without_search(demand, now):
+        if wait := self.quick_refusal(demand, now):
             return wait
         if demand.awaits_pods and demand.job.admitted and not what_if:
             return None  # nobody is evicted for pods that may never come
@@ -95,7 +95,7 @@ class EvictingAction(Action):
         count = demand.job.states[State.PENDING]
         while count > len(demand.tasks):
             larger = self.session.demand_builder.with_replicas(demand, count)
-            if not (self._beyond_share(larger, holds) or self.without_search(larger, now)):
+            if not (self._beyond_share(larger, holds) or self.quick_refusal(larger, now)):
                 if isinstance(found := self._search_around(holds, larger, now), Found):
                     return found
             count //= 2

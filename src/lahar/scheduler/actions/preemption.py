@@ -30,7 +30,7 @@ class Preemption(EvictingAction):
         outranks = claimant.priority > victim.priority or not self.rules.by_priority
         return victim.queue is claimant.queue and outranks
 
-    def without_search(self, demand: Demand, now: float) -> Wait | None:
+    def quick_refusal(self, demand: Demand, now: float) -> Wait | None:
         rules, job = self.rules, demand.job
         if rules.bars_claimant(demand):
             return Wait(NO_VICTIMS)

@@ -28,8 +28,8 @@ class PreemptAndReclaim(EvictingAction):
     def could_evict(self, claimant: Job, victim: Job) -> bool:
         return any(each.could_evict(claimant, victim) for each in (self._preempt, self._reclaim))
 
-    def without_search(self, demand: Demand, now: float) -> Wait | None:
-        if wait := self._preempt.without_search(demand, now):
+    def quick_refusal(self, demand: Demand, now: float) -> Wait | None:
+        if wait := self._preempt.quick_refusal(demand, now):
             return wait
         rules = self._reclaim.rules
         if rules.bars_claimant(demand):

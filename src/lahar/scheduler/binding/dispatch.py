@@ -123,7 +123,7 @@ class Dispatcher:
             if task.state is State.PENDING and task.pod.status.nominated_node_name
         }
 
-    def nominate(self, job: Job, assignments: list[Assignment]) -> None:
+    def write_nominated_nodes(self, job: Job, assignments: list[Assignment]) -> None:
         """Record on the pods where they are to go, so that a restart keeps their room."""
         names = self._cluster.nodes.names
         kept = {assignment.task.key: assignment.task for assignment in assignments}
@@ -205,8 +205,9 @@ class Dispatcher:
             return
         retry_at = self._back_off(job, f"the API server refused to bind it: {refusal.message}", now)
         earlier = self._nominations.cancel(job)
+        kept = [room.assignment for room in earlier.kept] if earlier else []
+        self._cluster.events.freed += (Freed.of(each.task, each.row) for each in kept)
         if job.ready and not job.whole:
-            kept = [room.assignment for room in earlier.kept] if earlier else []
             assignments = [
                 each for each in kept if each.task.job is job and each.task.state is State.PENDING
             ]

@@ -1,4 +1,4 @@
-"""Carries out plans. Nothing else admits a job, keeps room for it, binds its pods or evicts."""
+"""Carries out plans. Nothing else admits a job, chooses room for it, binds its pods or evicts."""
 
 from collections.abc import Sequence
 
@@ -58,7 +58,7 @@ class Committer:
             until = creation_deadline(job, now)
             self._nominations.make(job, kept, Awaiting.PODS, until, lenders=plan.lenders)
         real = [each for each in kept if not each.task.is_placeholder]
-        self._dispatcher.nominate(job, real if plan.evictions is not None else [])
+        self._dispatcher.write_nominated_nodes(job, real if plan.evictions is not None else [])
         self._holds.note_overtaken(plan.overtaken)
         if plan.assignments and not earlier:
             rows = {each.row for each in plan.assignments}
@@ -67,7 +67,7 @@ class Committer:
     def release(self, job: Job) -> None:
         """Give up the room that is kept for the job."""
         self._cancel_nomination(job, ())
-        self._dispatcher.nominate(job, [])
+        self._dispatcher.write_nominated_nodes(job, [])
 
     def evict_all(self, job: Job, why: str, now: float) -> None:
         """Evict all the job's placed pods, with no claimant."""

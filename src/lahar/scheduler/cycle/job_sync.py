@@ -6,6 +6,7 @@ from lahar.api.timers import Timers
 from lahar.cluster.intake.objects import Intake
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER
+from lahar.scheduler.actions.action import Action
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.cycle.commit import Committer
@@ -34,10 +35,16 @@ class JobSync:
     nominations: Nominations
     dispatcher: Dispatcher
     reporter: Reporter
+    actions: list[Action]
 
     def __post_init__(self) -> None:
         session = self.session
         self._reclaims = any(each.endswith("reclaim") for each in session.policy.config.actions)
+        self._keyed = [
+            each
+            for each in self.actions
+            if type(each).equivalence_key is not Action.equivalence_key
+        ]
         self._partly_bound = PartlyBound(session.policy, self.committer, self.timers)
         self._placeholders = Placeholders(
             session, self.intake.pods, self.pending, self.committer, self.nominations
@@ -63,7 +70,10 @@ class JobSync:
             urgency = FOREVER
         alone = urgency is not None or job in self.dispatcher.refusals
         before = self.pending.class_of(job)
-        equivalents = self.pending.add(job, equivalence_key(job, policy, alone=alone), urgency)
+        key = equivalence_key(job, policy, alone=alone)
+        for action in self._keyed:
+            key = (key, action.equivalence_key(job))
+        equivalents = self.pending.add(job, key, urgency)
         if before is not equivalents or self.holds.is_outdated(job):
             self.holds.remove(job)
         if equivalents.may_hold:

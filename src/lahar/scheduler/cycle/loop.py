@@ -69,7 +69,9 @@ class Cycle:
         self._rivals = Rivals(session, self.pending, self.holds, nominations, self.attempts.actions)
         self._committer = Committer(session, self.holds, nominations, dispatcher)
         parts = (session, intake, self.pending, self.holds, self._charges, self._committer)
-        self._job_sync = JobSync(*parts, timers, nominations, dispatcher, reporter)
+        self._job_sync = JobSync(
+            *parts, timers, nominations, dispatcher, reporter, self.attempts.actions
+        )
         self._cluster = session.cluster
         self._hinted = _HINTED.union(*(each.watches for each in session.policy.allocators))
         self._timers = timers
@@ -231,8 +233,8 @@ class Cycle:
             for job in jobs:
                 self._job_sync.sync(job, now)
                 changes.jobs.pop(job, None)
-                if job.nominated:
-                    job.nominated = False
+                if job.nomination_to_recover:
+                    job.nomination_to_recover = False
                     self._recovering.append(job)
         if first:
             self._refresh_plugins(now)
@@ -246,7 +248,7 @@ class Cycle:
             cluster.events, self._last_event = EventBatch(), now
             self.revision += 1
             if batch.freed or batch.shares_changed or batch.anything:
-                self.pending.queue_order.use_fell += 1
+                self.pending.queue_order.usage_revision += 1
                 self._rivals.forget()
             if batch.anything:
                 self.pending.wake_all()
@@ -288,7 +290,7 @@ class Cycle:
         if self.session.refresh(now):
             self.holds.reset()
             self._cluster.events.shares_changed = True
-        self.pending.queue_order.use_fell += 1
+        self.pending.queue_order.usage_revision += 1
 
     def _recover(self, job: Job, now: float) -> None:
         """After a restart, keep room again for nominated pods, or clear `nominatedNodeName`."""

@@ -84,7 +84,8 @@ class Rivals:
 
     def _possible_rivals(self, plan: Plan) -> Iterator[EquivalenceClass]:
         """The waiting classes that cheap checks do not rule out as rivals."""
-        if not self._actions or not plan.assignments or plan.evictions == ():
+        still_awaits_victims = plan.evictions is not None and plan.job in self._nominations.by_job
+        if not self._actions or not plan.assignments or still_awaits_victims:
             return
         job, fit, verdicts = plan.job, self._session.fit, {}
         nodes = sum(1 << row for row in {each.row for each in plan.assignments})

@@ -22,7 +22,8 @@ class Allocator(Inventory[Request, Grant]):
 
     What a pod asks for is its request, and what it gets is its grant. Unlike a plugin, an allocator
     is kept when the configuration changes, because its grants remain. It may also inherit plugin
-    hooks such as `Score`, which are then called for every pod.
+    hooks such as `Score`, which are then called for every pod, but not those that vote by tier:
+    `Admit`, `Starving`, `Preempt` and `Reclaim`.
     """
 
     def __init__(self, cluster: Cluster) -> None:

@@ -26,7 +26,8 @@ class QueueOrder:
 
     def __init__(self, key: Callable[[Queue], QueueKey]) -> None:
         self.key = key
-        self.use_fell = 0
+        self.usage_revision = 0
+        """Rises when the usage of some queue may have fallen, which could move it up."""
         self.queues_edited = 0
 
 
@@ -43,7 +44,7 @@ class JobHeap:
         self._heap: list[_QueueItem] = []
         self._items: dict[Queue, _QueueItem] = {}
         self._may_move_up: dict[Queue, None] = {}
-        self._seen = (queues.use_fell, queues.queues_edited)
+        self._seen = (queues.usage_revision, queues.queues_edited)
         self._serial = 0
 
     def add(self, entry: Entry) -> None:
@@ -77,7 +78,7 @@ class JobHeap:
         return None
 
     def _refresh_keys(self) -> None:
-        seen, self._seen = self._seen, (self._queues.use_fell, self._queues.queues_edited)
+        seen, self._seen = self._seen, (self._queues.usage_revision, self._queues.queues_edited)
         if not self._items or seen[1] != self._seen[1] or len(self._heap) > 4 * len(self._entries):
             self._heap, self._may_move_up = [], dict.fromkeys(self._entries)
         elif seen == self._seen:
