@@ -1,6 +1,7 @@
 """Holds each write against what the API server really has, not against what a decider believes."""
 
 from lahar.api.pod import Pod
+from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Bind, Delete, Event, Evict, Failure, Refusal
 from lahar.scheduler.engine import Scheduler
 from tests.faults.bookings import Bookings, Sight, group_key
@@ -24,16 +25,17 @@ class Audit:
         self.applied = []
         """The writes that the API server has accepted, but for Events."""
         self.populated = set()
-        """The keys of the groups that have had a pod bound."""
+        """The uids of the groups that have had a pod bound."""
         self.last_change = clock.now
         """Of any pod."""
-        self._clock = clock
+        self._store, self._clock = store, clock
         store.watch(Pod, self._pod_changed)
 
     def _pod_changed(self, entry):
         self.last_change = self._clock.now
-        if entry.obj.spec.node_name:
-            self.populated.add(group_key(entry.obj))
+        group = self._store.table(PodGroup).get(group_key(entry.obj))
+        if group and entry.obj.spec.node_name:
+            self.populated.add(group.obj.metadata.uid)
 
 
 class AuditedLink(FaultyLink):

@@ -202,7 +202,7 @@ def _declares(trial, record, group):
         return False
     live = [each for each in members if not each.pod.finished]
     if not live:
-        return not owner and group.key not in trial.audit.populated
+        return not owner and group.metadata.uid not in trial.audit.populated
     return len(live) < group.spec.min_member or _is_opaque(record, group)
 
 
