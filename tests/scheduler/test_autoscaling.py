@@ -49,6 +49,17 @@ def test_a_pod_over_its_queues_capability_is_queued(size, gpus):
     assert pod_reason(sim, "p") == "Queued"
 
 
+def test_a_pod_that_no_node_can_take_asks_for_one_once_its_queue_has_the_quota():
+    sim = cluster(
+        node("n1", gpus=8),
+        queue("t", capability=amounts(gpus=4)),
+        pod("load", gpus=4, queue="t", run_for=60),
+        pod("p", gpus=2, queue="t", nodeSelector={"pool": "empty"}, at=5),
+    )
+    assert pod_reason(sim.run(59), "p") == "Queued"
+    assert pod_reason(sim.run(61), "p") == "Unschedulable"
+
+
 @pytest.mark.parametrize(
     "wanted",
     [

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import dropwhile
 
 from lahar.api import keys
 from lahar.api.core import SYSTEM_PRIORITIES, PodDisruptionBudget
@@ -55,8 +56,8 @@ def check_evictions(
         claimant = record.all(PodGroup)[claimants[name].key]
         found = next(protections(record, victim, claimant, action, now), None)
         require(found is None, f"{key} is evicted by {action} for {name}, but {found}")
-        if action.startswith("gang") or record.switched_on("gang", _SWITCHES.get(action, "")):
-            _check_gang_not_broken(record, group, evictions)
+        if _keeps_gangs(record, action):
+            _check_gang_not_broken(record, group, evictions, victim)
         if record.switched_on("pdb", _SWITCHES.get(action, "")):
             budgeted.append(victim)
         if action.endswith("reclaim"):
@@ -118,11 +119,20 @@ def _cooldown_end(victim: Entry) -> float:
     return 0.0
 
 
-def _check_gang_not_broken(record: Record, group: PodGroup, evicted: Mapping[Entry, Evict]) -> None:
-    """A whole gang stays whole or goes whole."""
+def _keeps_gangs(record: Record, action: str) -> bool:
+    return action.startswith("gang") or record.switched_on("gang", _SWITCHES.get(action, ""))
+
+
+def _check_gang_not_broken(
+    record: Record, group: PodGroup, evictions: Mapping[Entry, Evict], victim: Entry
+) -> None:
+    """A gang that was whole until `victim` went stays whole or goes whole, but for what a later
+    action that is allowed to split gangs takes from it."""
     members = record.members[group.key]
-    left = [each for each in members if each.ready]
-    was_whole = not gang_lack(group, [each for each in members if each.ready or each in evicted])
+    since = set(dropwhile(lambda each: each is not victim, evictions))
+    split = {each for each in since if not _keeps_gangs(record, evictions[each].action)}
+    left = [each for each in members if each.ready or each in split]
+    was_whole = not gang_lack(group, [each for each in members if each.ready or each in since])
     if was_whole and any(each.node for each in left):
         lack = gang_lack(group, left)
         require(lack is None, f"evictions leave the gang {group.key} with {lack}")

@@ -12,6 +12,7 @@ from lahar.scheduler.framework.hooks import Vote
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
+from lahar.scheduler.queueing.hints import QueueHasRoom
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.session import Session
 
@@ -89,6 +90,12 @@ class Attempts:
         session = self._session
         barred = filter(session.filtered_everywhere, demands)
         wait = Wait(Reason(Cause.NEVER), tuple(h for d in barred for h in session.filter_hints(d)))
+        queue, amounts = demands[0].queue, demands[0].amounts
+        shortfall = queue.limited and session.policy.shortfall(queue, amounts)
+        if shortfall and not (shortfall.soft or shortfall.of_cluster):
+            # Its pods are to ask an autoscaler for nodes as soon as its queue has the quota.
+            room = QueueHasRoom(queue, shortfall.resource, shortfall.wanted, session.policy)
+            wait = Wait(Reason(Cause.NEVER, shortfall.resource), (*wait.hints, room))
         return self._admit_or(wait, job, None, self._admissions.vote_infeasible(job, now), now)
 
     def _without_pods(self, job: Job, now: float) -> Plan | Wait:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from weakref import WeakKeyDictionary
 
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER
@@ -32,7 +33,7 @@ class Forecast:
         self._cycle = cycle
         self._new_engine = new_engine
         self._changed = changed
-        self._starts: dict[Job, float] = {}
+        self._starts: WeakKeyDictionary[Job, float] = WeakKeyDictionary()
         self._first_start = FOREVER
         self._seen: tuple[int, int] | None = None
         """The scheduler's revision when the last run began."""
@@ -100,7 +101,7 @@ class Forecast:
                 if cycle.strict:
                     raise
                 _log.exception("Estimating start times failed")
-        before, self._starts = self._starts, starts
+        before, self._starts = dict(self._starts), WeakKeyDictionary(starts)
         changed = [job for job in before | starts if before.get(job) != starts.get(job)]
         self._changed([job for job in changed if job in cycle.pending.places])
         self._first_start = min(starts.values(), default=FOREVER)
