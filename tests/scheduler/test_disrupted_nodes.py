@@ -24,3 +24,9 @@ def test_a_deployments_next_pod_goes_to_another_node_too():
     (first,) = sim.run(10).names(Pod)
     sim.patch(Pod, first, REJECTED).run(100)
     assert [run.node for run in sim.runs()] == ["n1", "n2"]
+
+
+def test_a_stateful_sets_next_pod_does_too_though_the_failed_one_is_deleted_at_once():
+    rejecting = node("n1", cpu=64, annotations={"lahar.dev/kubelet": "rejecting"})
+    sim = cluster(rejecting, node("n2", cpu=2), workload("StatefulSet", "db", cpu=2)).run(100)
+    assert [run.node for run in sim.runs()] == ["n1", "n2"]

@@ -43,7 +43,7 @@ class PodIntake:
             not is_effectively_deleted(pod) if ours else pod.spec.node_name and not pod.released
         )
         if task and (task.pod.metadata.uid != pod.metadata.uid or not relevant):
-            self.forget(task.pod)
+            self.forget(pod if task.pod.metadata.uid == pod.metadata.uid else task.pod)
             task = None
         if not ours and (pod.status.nominated_node_name or cluster.nominees):
             self._note_nominee(pod, gone=bool(relevant) or pod.finished or pod.terminating)
@@ -69,6 +69,9 @@ class PodIntake:
         if task and task.pod.metadata.uid == pod.metadata.uid:
             if task.row != NOWHERE:
                 self._cluster.events.freed.append(Freed.of(task))
+                # A StatefulSet deletes a failed pod at once, so this may be the first sign of it.
+                if task.job and task.job.owner is None:
+                    _note_disruption(task.job, pod)
             self.withdraw(task)
 
     def enter(self, task: Task, job: Job | None, now: float, row: int = NOWHERE) -> None:
