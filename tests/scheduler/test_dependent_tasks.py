@@ -3,7 +3,19 @@
 import pytest
 
 from lahar.api.pod import Pod
-from tests.builders import NEVER, cluster, config, job, node, nodes, pod, simulate, task
+from tests.builders import (
+    NEVER,
+    cluster,
+    config,
+    job,
+    node,
+    nodes,
+    pod,
+    queue,
+    simulate,
+    task,
+    workload,
+)
 
 PREEMPT = config("enqueue, allocate, preempt", "priority gang", "predicates proportion")
 GANG_PREEMPT = PREEMPT.replace("preempt", "gangpreempt")
@@ -81,3 +93,12 @@ def test_no_room_is_kept_for_a_dependent_task_that_has_finished():
     tasks = task("server", gpus=4), task("setup", gpus=4, depends_on=["server"], run_for=10)
     sim = cluster(node("n1", gpus=8), job("j", *tasks)).run(50).delete(Pod, "j-setup-0")
     assert sim.submit(job("next", gpus=4, at=60)).run().started("next") == 60
+
+
+def test_reclaimed_room_stays_the_jobs_while_its_dependent_pods_are_created():
+    reclaim = config("enqueue, allocate, reclaim", "priority gang", "predicates proportion")
+    borrower = workload("Deployment", "web", gpus=1, spec={"replicas": 16})
+    sim = simulate(
+        nodes(4, gpus=4), queue("a"), borrower, chain("j", queue="a", at=10), config=reclaim
+    )
+    assert (len(sim.evicted()), [run.start for run in sim.runs("j")]) == (8, [40] * 4)

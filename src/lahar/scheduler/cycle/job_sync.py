@@ -93,8 +93,8 @@ class JobSync:
         blocked = (
             reason is not None and reason.cause not in _TRANSIENT
         ) or job.stalled_at is not None
-        nominated = job in self.nominations.by_job
-        self.charges.update(job, feasible=feasible, blocked=blocked, nominated=nominated)
+        nomination = self.nominations.by_job.get(job)
+        self.charges.update(job, feasible=feasible, blocked=blocked, nomination=nomination)
 
     def _dequeue(self, job: Job) -> None:
         self.holds.forget(job)
@@ -104,7 +104,7 @@ class JobSync:
     def _forget(self, job: Job) -> None:
         self.committer.release(job)
         self._dequeue(job)
-        self.charges.update(job, feasible=False, blocked=False, nominated=False)
+        self.charges.update(job, feasible=False, blocked=False, nomination=None)
         self._partly_bound.forget(job)
         self._placeholders.forget(job)
         self.dispatcher.refusals.pop(job, None)

@@ -6,6 +6,7 @@ from lahar.api.quantity import Resources, add
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue, QueueCounter
 from lahar.cluster.model.task import State
+from lahar.scheduler.binding.nominations import Nomination
 from lahar.scheduler.search.session import Session
 
 ANYWHERE = -1
@@ -27,7 +28,9 @@ class Charges:
         self.infeasible: set[Job] = set()
         """Admitted jobs that are charged to no one, because no present node can take them."""
 
-    def update(self, job: Job, *, feasible: bool, blocked: bool, nominated: bool) -> None:
+    def update(
+        self, job: Job, *, feasible: bool, blocked: bool, nomination: Nomination | None
+    ) -> None:
         """Recompute the job's charge. `blocked` means that it was attempted and must wait."""
         old, events = self._charges.pop(job, None), self._session.cluster.events
         if old:
@@ -40,7 +43,7 @@ class Charges:
             events.charges_lowered = ANYWHERE
         counters: dict[QueueCounter, Resources] = {}
         if job.queue and feasible and not job.pods_gone:
-            counters = self._counters(job, blocked, nominated)
+            counters = self._counters(job, blocked, nomination)
         if job.queue and counters:
             pool = ANYWHERE
             if "backlog" in counters and job.pending:
@@ -74,10 +77,16 @@ class Charges:
             self._count(charge, -1)
         self._charges.clear()
 
-    def _counters(self, job: Job, blocked: bool, nominated: bool) -> dict[QueueCounter, Resources]:
+    def _counters(
+        self, job: Job, blocked: bool, nomination: Nomination | None
+    ) -> dict[QueueCounter, Resources]:
         wanted: Resources = {}
-        for each in () if nominated else job.pending_classes():
+        for each in () if nomination else job.pending_classes():
             add(wanted, each.shape.charge, len(job.pending[each]))
+        # Kept room goes when a pod replaces its placeholder. The queue's share must not go too.
+        for room in nomination.kept if nomination else ():
+            if not self._session.cluster.is_kept(room):
+                add(wanted, room.assignment.task.shape.charge)
         counters: dict[QueueCounter, Resources] = {"wanted": wanted}
         placed = job.states[State.PLACED]
         if placed and job.min_resources != job.allocated:
