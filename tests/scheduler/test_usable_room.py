@@ -3,9 +3,14 @@
 import pytest
 
 from lahar.api.core import Node
-from tests.builders import amounts, cluster, config, job, node, pod, queue, simulate
+from tests.builders import amounts, cluster, config, job, node, plugin, pod, queue, simulate
 
 RECLAIM = config("enqueue, allocate, reclaim", "priority gang", "predicates proportion")
+CAPACITY = config(
+    "enqueue, allocate, reclaim",
+    "priority gang",
+    ["predicates", plugin("capacity", enableHierarchy=True)],
+)
 TOLERANT = {"tolerations": [{"key": "pool", "operator": "Exists"}]}
 CLOSED = [
     pytest.param({"unschedulable": True}, id="cordoned"),
@@ -42,6 +47,44 @@ def test_equal_queues_split_the_nodes_that_take_pods(closed):
     late = singles("b", 8, at=10)
     sim = simulate(both, queue("a"), queue("b"), elastic("a", 8), late, config=RECLAIM)
     assert (sim.running("a"), running_in(sim, "b")) == (3, 3)
+
+
+def deserving(parent=None, **gpus):
+    queues = [
+        queue(name, deserved=amounts(gpus=n), parent=parent or "root") for name, n in gpus.items()
+    ]
+    return [queue(parent, deserved=amounts(gpus=sum(gpus.values()))), queues] if parent else queues
+
+
+@pytest.mark.parametrize("parent", [None, "org"])
+@pytest.mark.parametrize("closed", CLOSED)
+def test_queues_bear_a_loss_of_nodes_in_proportion_to_what_they_deserve(closed, parent):
+    both = node("up", gpus=6), node("down", gpus=6, **closed)
+    jobs = elastic("a", 8), singles("b", 8, at=10)
+    sim = simulate(both, deserving(parent, a=8, b=4), jobs, config=CAPACITY)
+    assert (sim.running("a"), running_in(sim, "b"), len(sim.evicted())) == (4, 2, 2)
+
+
+def test_a_queue_reclaims_when_another_schedulers_pod_shrinks_the_shares():
+    both = node("n1", gpus=6), node("n2", gpus=6, labels={"pool": "other"})
+    theirs = pod("theirs", node="n2", gpus=6, schedulerName="default-scheduler", at=100)
+    on_n1 = {"nodeSelector": {"kubernetes.io/hostname": "n1"}}
+    jobs = elastic("a", 6, **on_n1), job("b", gpus=3, queue="b", at=10, **on_n1)
+    sim = simulate(both, deserving(a=6, b=6), jobs, theirs, config=CAPACITY)
+    assert (sim.running("a"), sim.started("b")) == (3, 130)
+
+
+def test_a_loss_of_nodes_does_not_stop_a_queue_from_reclaiming_all_it_deserves_from_a_borrower():
+    both = node("up", gpus=10), node("down", gpus=2, unschedulable=True)
+    jobs = elastic("a", 10), job("b", gpus=4, queue="b", at=10)
+    sim = simulate(both, deserving(a=4, b=4, idle=4), jobs, config=CAPACITY)
+    assert (sim.running("a"), sim.started("b")) == (6, 40)
+
+
+def test_deserved_amounts_beyond_the_cluster_are_not_scaled_while_all_nodes_take_pods():
+    jobs = elastic("a", 8), singles("b", 4, at=10)
+    sim = simulate(node("n1", gpus=8), deserving(a=8, b=8), jobs, config=CAPACITY)
+    assert (sim.running("a"), sim.evicted()) == (8, [])
 
 
 def test_a_tainted_pool_counts_while_pods_tolerate_it():

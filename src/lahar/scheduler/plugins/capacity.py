@@ -6,16 +6,36 @@ from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Task
 from lahar.scheduler.framework.arguments import Arguments
 from lahar.scheduler.framework.hooks import VictimSearch
-from lahar.scheduler.rules.queue_limits import QueuePlugin
+from lahar.scheduler.rules.queue_limits import TOLERANCE, QueuePlugin
 
 
 class Capacity(QueuePlugin):
     def configure(self, arguments: Arguments) -> None:
         self._levels = int(arguments.number("ancestorReclaimLevel", 0)) if self.hierarchy else 0
         self.nests_queues = self.hierarchy
+        self._summed_at = -1
+        self._sums: dict[str, float] = {}
+        """What the leaf queues deserve together."""
+        self._scales: dict[str, float] = {}
+        """For each resource that closed nodes or other schedulers' pods leave too little of, the
+        part of its deserved amount that every queue can have."""
         arguments.accept("ancestorReclaimLevel")
         for key in ("DynamicResourceAllocationEnable", "DRAConsumableCapacityEnable"):
             arguments.ignore(f"capacity.{key}", "dynamic resource allocation is not supported")
+
+    def refresh(self, now: float) -> bool:
+        cluster = self.cluster
+        if self._summed_at != cluster.queues.epoch:
+            self._summed_at, self._sums = cluster.queues.epoch, {}
+            for queue in cluster.queues.by_name.values():
+                for name, amount in () if queue.children else self.deserved(queue).items():
+                    self._sums[name] = self._sums.get(name, 0) + amount
+        before, self._scales = self._scales, {}
+        for name, deserved in self._sums.items():
+            if whole := min(deserved, cluster.nodes.total.get(name, 0)):
+                if (usable := cluster.usable.total(name)) < whole:
+                    self._scales[name] = usable / whole
+        return self._scales != before
 
     def deserved(self, queue: Queue) -> dict[str, float]:
         deserved: dict[str, float] = {}
@@ -42,7 +62,7 @@ class Capacity(QueuePlugin):
         return bool(self._reclaimable_resources(job, amounts))
 
     def borrows(self, queue: Queue) -> bool:
-        deserved = self.deserved(queue)
+        deserved = self._scaled(queue)
         return any(queue.usage(n) > deserved.get(n, 0) for n in queue.allocated if n != PODS)
 
     def reclaimable(self, search: VictimSearch, victim: Task) -> bool:
@@ -60,16 +80,36 @@ class Capacity(QueuePlugin):
         ):
             return False  # it is within only a share that it has in common with the victim
         wholly = self.within_share(ours, search.amounts)
+        # Only a claimant within its own scaled share holds others to theirs, or they would swap.
+        scaled = self._scales and self._within_scaled(ours, search.amounts, against=theirs)
         for level in theirs.path[: self._levels + 1]:
             if level in ours.path:
                 break
-            deserved = self.deserved(level)
+            deserved = self._scaled(level) if scaled else self.deserved(level)
             named = [name for name in request if name in deserved]
             # A claimant that borrows one resource reclaims only for those within its share.
             over = [n for n in named if level.usage(n) > deserved[n] and (wholly or n in entitled)]
             if named and not over:
                 return False
         return True
+
+    def _scaled(self, queue: Queue) -> dict[str, float]:
+        """What the queue deserves of the room that can be used, and at least its guarantee."""
+        deserved = self.deserved(queue)
+        for name, scale in self._scales.items():
+            if name in deserved:
+                share = deserved[name] * scale + TOLERANCE
+                deserved[name] = max(int(share), queue.guarantee.get(name, 0))
+        return deserved
+
+    def _within_scaled(self, queue: Queue, amounts: Resources, against: Queue) -> bool:
+        return all(
+            level.usage(name) + amounts[name] <= share
+            for level in queue.path[: self._levels + 1]
+            if level not in against.path
+            for name, share in self._scaled(level).items()
+            if name in amounts
+        )
 
     def _within(self, queue: Queue, amounts: Resources) -> dict[str, bool]:
         deserved = self.deserved(queue)
