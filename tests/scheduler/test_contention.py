@@ -13,6 +13,7 @@ from tests.builders import (
     job,
     node,
     nodes,
+    plugin,
     pod,
     pod_group,
     queue,
@@ -136,3 +137,32 @@ def test_an_elastic_job_loses_its_last_pods_whichever_nodes_they_are_on(action):
         config=config(f"enqueue, allocate, {action}"),
     )
     assert sim.evicted() == ["elastic-w-12", "elastic-w-13"]
+
+
+def test_of_two_jobs_that_would_evict_each_other_one_starts():
+    def pair(name, memory):
+        worker = pod(f"{name}-worker", group=name, cpu=4, memory=memory, run_for=60)
+        server = pod(f"{name}-server", group=name, memory="1Mi", host_port=80, run_for=60)
+        return [pod_group(name, 2), worker, server]
+
+    splitting = [plugin("gang", enablePreemptable=False)]
+    by_share = config("enqueue, allocate, backfill, preempt", splitting, "drf predicates")
+    sim = simulate(
+        node("n1", cpu=8), pair("a", "1Gi"), pair("b", "2Gi"), config=by_share, until=200
+    )
+    assert min(sim.started("a-worker"), sim.started("b-worker")) == 0
+
+
+def test_a_pod_is_bound_after_the_contested_pod_that_it_must_sit_beside():
+    sim = simulate(
+        node("n1", gpus=8, cpu=8),
+        queue("other"),
+        pod("steady", gpus=8, priority=9),
+        pod("waiting", gpus=8, cpu=1, priority=5, at=1),
+        pod("cache", cpu=1, labels={"app": "cache"}, at=10),
+        pod("client", cpu=1, queue="other", priority=9, affinity=BESIDE_CACHE, at=5),
+        config=EVICTING.replace("reclaim, ", ""),
+        until=20,
+    )
+    scheduled = [event.target.name for event in sim.events(reason="Scheduled")]
+    assert scheduled.index("cache") < scheduled.index("client")

@@ -91,10 +91,14 @@ class Dispatcher:
 
         if self.skip_prebind:
             preconditions = []
-        if preconditions or contested or job in self.prebinder.by_job:
+        # Affinity and spread may rest on pods whose binds are put off, so those must go first.
+        follows = self.prebinder.is_due and any(task.shape.pod_rules for task in binds)
+        if preconditions or contested or follows or job in self.prebinder.by_job:
             self.prebinder.add(assignments, preconditions, release, now)
         else:
             release(assignments)
+        if follows:
+            self.prebinder.advance(now)
 
     def evict(self, evictions: Sequence[tuple[Task, str, str]], claimant: str, now: float) -> None:
         """Each eviction is a victim, the action that chose it, and why."""

@@ -108,6 +108,11 @@ class Prebinder:
     def notice(self, obj: Object) -> None:
         self._due.update(self._watchers.get((type(obj), obj.key), {}))
 
+    @property
+    def is_due(self) -> bool:
+        """Whether `advance` has something to check, and perhaps to bind."""
+        return bool(self._due)
+
     def advance(self, now: float) -> bool:
         """Check the preconditions that are due. Return True if room was freed as a result."""
         if not self._due:

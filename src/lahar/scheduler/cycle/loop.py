@@ -119,6 +119,7 @@ class Cycle:
         equivalents = self.pending.places[job][0]
         self.revision += 1
         self.session.meter.attempts += 1
+        equivalents.rival = None
         try:
             outcome = self.attempts.attempt(job, equivalents, now)
             if isinstance(outcome, Plan) and (rival := self._rivals.of(outcome, now)):
@@ -171,9 +172,10 @@ class Cycle:
         if job in self.nominations.by_job:
             return Plan(job)  # gives the room up, so that the rival can have it
         # Keep its hold: dropping it is an event that would wake the job, in an endless loop.
-        may_hold = self.pending.places[job][0].may_hold
+        equivalents = self.pending.places[job][0]
+        equivalents.rival = rival.equivalents
         reason = Reason(Cause.PREEMPTED, rival.equivalents.jobs[0].name)
-        return Wait(reason, (ANY_EVENT,), may_hold=may_hold)
+        return Wait(reason, (ANY_EVENT,), may_hold=equivalents.may_hold)
 
     def _wait(self, job: Job, equivalents: EquivalenceClass, wait: Wait, now: float) -> None:
         before, reason = equivalents.reason, wait.reason

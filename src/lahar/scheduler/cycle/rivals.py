@@ -98,6 +98,9 @@ class Rivals:
             if alike not in verdicts:
                 verdicts[alike] = any(each.could_evict(other, job) for each in self._actions)
             if verdicts[alike] and other not in self._nominations.by_job:
+                # Of jobs that would evict each other, one must start, or all wait for ever.
+                if equivalents.rival and equivalents.waits_for(self._pending.places[job][0]):
+                    continue
                 if limited or any(fit.pool(tasks[0]) & nodes for tasks in other.pending.values()):
                     yield equivalents
 

@@ -27,6 +27,8 @@ class EquivalenceClass:
     limits: list[float] = field(default_factory=list)
     reason: Reason | None = None
     """Why its last attempt failed."""
+    rival: "EquivalenceClass | None" = None
+    """The class that would have evicted it at once, if that is the reason."""
     feasible: bool | None = None
     """Whether an empty cluster would take its jobs, once that is known."""
     amounts: Resources | None = None
@@ -36,6 +38,14 @@ class EquivalenceClass:
     """Whether its next attempt may go beyond its queue's fair share."""
     generation: int = 0
     """Changes whenever it is requeued or put to sleep, which invalidates its older heap entries."""
+
+    def waits_for(self, other: "EquivalenceClass") -> bool:
+        """Whether it waits only because `other` would evict it, or would evict its rival."""
+        seen, rival = {self}, self.rival
+        while rival is not None and rival is not other and rival not in seen:
+            seen.add(rival)
+            rival = rival.rival
+        return rival is other
 
     def index(self, key: JobKey) -> int:
         return bisect_left(self.job_keys, key)

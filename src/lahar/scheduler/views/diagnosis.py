@@ -167,7 +167,7 @@ class Diagnoses:
         elif held:
             room = [self._held_room(demand, holds, reason)]
         elif reason.cause is Cause.PREEMPTED:
-            room = [f"{reason.detail} also waits, and would evict it at once"]
+            room = [f"job {reason.detail} also waits, and would evict it at once"]
         elif vote and vote.for_nodes and not vote.shortfall:
             room = ["the free room is promised to jobs that were admitted before it"]
         elif not (first or last):
