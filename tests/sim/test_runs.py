@@ -38,20 +38,27 @@ def test_under_another_name_jobs_default_to_it_and_volcano_is_foreign():
     assert (sim.running("j"), sim.reason("p")) == (1, "its schedulername is volcano, not lahar.")
 
 
-def test_a_later_configuration_takes_effect_at_its_time():
-    def settings(plugins, at):
-        return manifest(
-            "v1",
-            "ConfigMap",
-            "c",
-            at=at,
-            data={"volcano-scheduler.conf": config("allocate", plugins)},
-        )
+def settings(plugins, at):
+    data = {"volcano-scheduler.conf": config("allocate", plugins)}
+    return manifest("v1", "ConfigMap", "c", at=at, data=data)
 
+
+def test_a_later_configuration_takes_effect_at_its_time():
     tainted = node("n1", taints=["a:NoSchedule"])
     objects = tainted, job("j", cpu=1), settings("predicates", 0), settings("gang", 50)
     assert simulate(objects).started("j") == 50
     assert simulate(objects, config=config()).started("j") == NEVER
+
+
+def test_a_field_that_a_later_configuration_leaves_without_effect_is_named():
+    def warnings(first, last):
+        team = queue("team", deserved={"cpu": "1"})
+        sim = simulate(node("n1"), team, settings(first, 0), settings(last, 50))
+        return "\n".join(sim.report.warnings)
+
+    lost = "under the last configuration, spec.deserved: has no effect"
+    assert lost in warnings("capacity", "proportion")
+    assert "has no effect" not in warnings("proportion", "capacity")
 
 
 def test_a_run_with_no_set_end_stops_at_the_last_change():

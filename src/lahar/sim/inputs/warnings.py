@@ -1,6 +1,6 @@
 """The warnings of admission, for the input of a simulation."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from lahar.admission.warnings.collector import WarningCollector
@@ -14,9 +14,11 @@ from lahar.sim.inputs.files import Input
 
 
 def input_warnings(
-    checked: Iterable[Input], configs: Iterable[Config], others: Iterable[Input] = ()
+    checked: Iterable[Input], configs: Sequence[Config], others: Iterable[Input] = ()
 ) -> list[str]:
-    """Return a line for each field of `checked` that has no effect under any of `configs`."""
+    """Return a line for each field of `checked` that has no effect, or loses it, as `configs`
+    replace each other.
+    """
     collector = WarningCollector()
     for each in others:
         if each.kind in (Node, PriorityClass, Queue):
@@ -25,7 +27,11 @@ def input_warnings(
         with suppress(InputError):  # its controller reports a malformed object of a dump
             collector.check(each.kind, each.manifest, each.place)
     features = {feature for config in configs for feature in features_of(config)}
+    found = collector.warnings(features, all_classes=True)
+    for message, places in collector.warnings(features_of(configs[-1]), all_classes=True).items():
+        if message not in found:
+            found[f"under the last configuration, {message}"] = places
     return [
         f"{first}{f' and {len(rest):,} more' if rest else ''}: {message}"
-        for message, (first, *rest) in collector.warnings(features, all_classes=True).items()
+        for message, (first, *rest) in found.items()
     ]

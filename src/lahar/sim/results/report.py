@@ -228,7 +228,7 @@ class _Reporter:
         return f"{reference.kind}/{reference.name}"
 
     def _warnings(self, runs: list[Run]) -> list[str]:
-        configs = (config for _, config in self._sim.configs)
+        configs = [config for _, config in self._sim.configs]
         warnings = self._sim.warnings + input_warnings(self._sim.inputs.objects, configs)
         known = {node for _, node, _ in self._sim.history.sizes}
         strays = Counter(run.node for run in runs if run.node not in known)
