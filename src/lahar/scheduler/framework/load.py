@@ -10,9 +10,14 @@ from lahar.cluster.nodes.table import NodeTable
 class Load:
     """Some of the nodes, each with `copies` more pods of one shape. A row may repeat."""
 
-    def __init__(self, nodes: NodeTable, shape: Shape, rows: Rows, copies: Amounts | int) -> None:
+    def __init__(
+        self, nodes: NodeTable, shape: Shape, rows: Rows | None, copies: Amounts | int
+    ) -> None:
+        """`rows` is None for all nodes."""
         self.shape = shape
-        self.rows = rows
+        self.rows = np.arange(nodes.size) if rows is None else rows
+        # Indexing by a slice copies nothing.
+        self._index = slice(None) if rows is None else rows
         self._nodes = nodes
         self._copies = copies
         self._fractions: dict[str, Scores] = {}
@@ -24,8 +29,8 @@ class Load:
         """The part of each node's `resource` that would be requested, from 0 to 1."""
         if resource not in self._fractions:
             asked = self.shape.request.get(resource, 0) * self._copies
-            fraction = self._nodes.inverse(resource)[self.rows] * (
-                asked - self._nodes.free[resource][self.rows]
+            fraction = self._nodes.inverse(resource)[self._index] * (
+                asked - self._nodes.free[resource][self._index]
             )
             fraction += 1
             self._fractions[resource] = np.minimum(fraction, 1, out=fraction)

@@ -21,9 +21,11 @@ class Overcommit(Plugin, Admit):
         unused = nodes.free if admission.must_wait else nodes.idle
         releasable = admission.releasable.get(self.cluster.queues.root, {})
         for name, wanted in admission.amounts.items():
+            spare, others = int(unused[name].dot(usable)), admission.promised.get(name, 0)
+            if wanted + others <= spare:
+                continue
             size = int(nodes.allocatable[name].dot(usable))
-            used = size - int(unused[name].dot(usable))
-            others = admission.promised.get(name, 0)
+            used = size - spare
             room = size * self._factor - max(used - releasable.get(name, 0), 0)
             if wanted + others > room * (1 + 1e-12):
                 room -= room % _ROUND.get(name, 1) if room >= _ROUND.get(name, 1) else 0

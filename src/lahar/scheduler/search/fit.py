@@ -185,16 +185,16 @@ class Fit:
     def _load_scores(self, task: Task) -> Scores:
         known, nodes = self._cached(task), self._nodes
         if known.scores is None:
-            known.scores = self._score(task.shape, np.arange(nodes.size), 1)
+            known.scores = self._score(task.shape, None, 1)
         elif known.scored_at < nodes.clock:
             changed = (nodes.changed_at > known.scored_at).nonzero()[0]
             known.scores[changed] = self._score(task.shape, changed, 1)
         known.scored_at = nodes.clock
         return known.scores
 
-    def _score(self, shape: Shape, rows: Rows, copies: Amounts | int) -> Scores:
+    def _score(self, shape: Shape, rows: Rows | None, copies: Amounts | int) -> Scores:
         load = Load(self._nodes, shape, rows, copies)
-        total = np.multiply(self._nodes.rank[rows], -_TIE, dtype=np.float64)
+        total = np.multiply(self._nodes.rank[load.rows], -_TIE, dtype=np.float64)
         for each in self._policy.load_scores:
             if (scores := each.score_load(load)) is not None:
                 total += scores
