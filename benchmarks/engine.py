@@ -65,7 +65,11 @@ def evict(nodes: int) -> Figures:
     stage = Stage(cluster(nodes), _one_gpu_jobs(nodes), config=PREEMPTING)
     seconds = stage.submit(gang("large", nodes // 10, {"cpu": 4000, GPU: 8}, priority="high"))
     stage.expect(Evict, nodes // 10 * 8)
-    return {"s": seconds, "MiB": resident_mib() - before}
+    return {
+        "s": seconds,
+        "s to evict": stage.seconds_to_last[Evict],
+        "MiB": resident_mib() - before,
+    }
 
 
 def hold(nodes: int) -> Figures:
@@ -135,7 +139,11 @@ def throughput() -> Figures:
 
 
 def preempt() -> Figures:
-    return {"s to evict for 100 of 1,000 nodes": apart(evict, 1000)["s"]}
+    figures = apart(evict, 1000)
+    return {
+        "s to evict for 100 of 1,000 nodes": figures["s to evict"],
+        "s with the estimate of its start": figures["s"],
+    }
 
 
 def scaling() -> Figures:

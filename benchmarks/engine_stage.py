@@ -84,6 +84,8 @@ class Stage:
         self.scheduler = Scheduler(parse_config(config))
         self.counts: Counter[type[Write]] = Counter()
         self.binds: list[Bind] = []
+        self.seconds_to_last: dict[type[Write], float] = {}
+        """CPU seconds from the start of the last `submit` to its last write of each kind."""
         gc.disable()
         self.submit(itertools.chain(*objects))
         self.counts.clear()
@@ -101,8 +103,10 @@ class Stage:
         wake_at: float | None = NOW
         while wake_at is not None and wake_at <= NOW:
             writes, wake_at = scheduler.step(NOW)
+            took = time.process_time() - started
             for write in writes:
                 self.counts[type(write)] += 1
+                self.seconds_to_last[type(write)] = took
                 if type(write) is Bind:
                     self.binds.append(write)
                 if type(write) is not Event:
