@@ -1,7 +1,10 @@
 """Room that is kept on a node for a pod that is not there yet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
+
+import numpy as np
 
 from lahar.api.quantity import Resources, add
 from lahar.cluster.model.task import FOREVER, Assignment, Task
@@ -28,12 +31,33 @@ class KeptRoom:
         return FOREVER if self.counter == "held" else -FOREVER
 
 
+class HeldRoom:
+    """All the room that one hold keeps. It is taken and given back around each attempt of another
+    job, so it is summed into arrays once."""
+
+    def __init__(self, rooms: Sequence[KeptRoom] = ()) -> None:
+        self.assignments = [room.assignment for room in rooms]
+        self.by_row: dict[int, list[KeptRoom]] = {}
+        for room in rooms:
+            self.by_row.setdefault(room.assignment.row, []).append(room)
+        self.rows = np.fromiter(self.by_row, dtype=np.intp)
+        self.amounts = {
+            name: np.array(
+                [sum(room.amounts.get(name, 0) for room in some) for some in self.by_row.values()]
+            )
+            for name in {name for room in rooms for name in room.amounts}
+        }
+        """By resource, the amount on each of `rows`."""
+
+
 class KeptOnNodes:
     """Takes kept room out of each node's free room, unless terminating pods will supply it."""
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self._kept: dict[int, dict[KeptRoom, None]] = {}
+        self.held: dict[HeldRoom, None] = {}
+        """The holds that count now."""
         self._leaving: dict[int, dict[Task, None]] = {}
         self._supplied: dict[int, Resources] = {}
         """By row, the part of its kept room that terminating pods will supply."""
@@ -45,9 +69,18 @@ class KeptOnNodes:
         if row in self._leaving:
             self._resupply(row)
 
+    def count_held(self, held: HeldRoom, sign: int) -> None:
+        if sign > 0:
+            self.held[held] = None
+        else:
+            del self.held[held]
+        self._nodes.reserve_on_rows(held.rows, held.amounts, sign)
+        for row in self._leaving.keys() & held.by_row.keys():
+            self._resupply(row)
+
     def count_leaving(self, task: Task, row: int, sign: int) -> None:
         _note(self._leaving, row, task, sign)
-        if row in self._kept:
+        if row in self._kept or self.held:
             self._resupply(row)
 
     def last_awaited(self, row: int, wanted: Resources) -> Task | None:
@@ -65,11 +98,13 @@ class KeptOnNodes:
 
     def _resupply(self, row: int) -> None:
         self._nodes.reserve(row, self._supplied.pop(row, {}), 1)
-        if row not in self._kept or row not in self._leaving:
+        rooms = list(self._kept.get(row, ()))
+        rooms += (room for held in self.held for room in held.by_row.get(row, ()))
+        if not rooms or row not in self._leaving:
             return
         # As pods go and kept room falls due, the largest shortage is what must stay idle.
         timeline = [(task.gone_by, -1, task.shape.footprint) for task in self._leaving[row]]
-        timeline += [(room.due, 1, room.amounts) for room in self._kept[row]]
+        timeline += [(room.due, 1, room.amounts) for room in rooms]
         lack: Resources = {}
         deepest: Resources = {}
         supplied: Resources = {}

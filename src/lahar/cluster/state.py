@@ -9,7 +9,7 @@ from lahar.api.meta import Object, Ref
 from lahar.api.pod import Pod
 from lahar.api.quantity import Resources, add
 from lahar.cluster.events import EventBatch
-from lahar.cluster.kept_room import KeptOnNodes, KeptRoom
+from lahar.cluster.kept_room import HeldRoom, KeptOnNodes, KeptRoom
 from lahar.cluster.model.inventory import AnyInventory, Grants
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.peers import ByRow, MatchingPods, Peers, bump
@@ -101,6 +101,9 @@ class Cluster:
         for task, rooms in self._kept.items():
             for room in rooms:
                 counter.count(task, room.assignment.row, 1)
+        for held in self.kept_on_nodes.held:
+            for task, row, _ in held.assignments:
+                counter.count(task, row, 1)
 
     def attach(self, task: Task, row: int, grants: Grants) -> None:
         """Put a task on a node, and count it there, in its job and in its queue."""
@@ -153,11 +156,19 @@ class Cluster:
     def is_kept(self, room: KeptRoom) -> bool:
         return room in self._kept.get(room.assignment.task, ())
 
+    def count_held(self, held: HeldRoom, sign: int) -> None:
+        """Take (1) or give back (-1) a hold's room. No object may be observed in between."""
+        self.kept_on_nodes.count_held(held, sign)
+        for each in held.assignments:
+            task, shape = each.task, each.task.shape
+            if each.grants or task.peers or shape.pod_rules or shape.ports or self.pod_counters:
+                self._count_extras(each, sign, kept=True)
+
     def affinity_targets(self) -> set[Task]:
         """The running pods that nominated pods have required affinity to."""
         anchors: set[Task] = set()
         for task, rooms in self._kept.items():
-            rows = [room.assignment.row for room in rooms if room.counter != "held"]
+            rows = [room.assignment.row for room in rooms]
             for term in task.shape.pod_rules.affinity if task.shape.pod_rules and rows else ():
                 codes = self.nodes.label(term.topology_key).codes
                 members = self.peers.sets[term.query].members
@@ -203,7 +214,7 @@ class Cluster:
     def _count_kept(self, room: KeptRoom, queue: Queue | None, sign: int) -> None:
         self.kept_on_nodes.count_kept(room, sign)
         self._count_extras(room.assignment, sign, kept=True)
-        if queue and room.counter != "held":
+        if queue:
             queue.count(
                 room.counter,
                 _charge(room.assignment.task, room.assignment.grants, room.amounts),

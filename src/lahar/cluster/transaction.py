@@ -6,7 +6,7 @@ from functools import partial
 from typing import Protocol
 
 from lahar.api.quantity import Resources
-from lahar.cluster.kept_room import KeptRoom
+from lahar.cluster.kept_room import HeldRoom, KeptRoom
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Assignment, State, Task
 from lahar.cluster.state import Cluster
@@ -15,7 +15,7 @@ from lahar.cluster.state import Cluster
 class Held(Protocol):
     """What one hold keeps on nodes, and in its queue."""
 
-    kept: list[KeptRoom]
+    kept: HeldRoom
     quota: Resources
 
     @property
@@ -77,15 +77,13 @@ class Transaction:
         """Count these holds as taken, until the block ends. What is placed in it stays."""
         for hold in holds:
             hold.queue.count("held", hold.quota, 1)
-            for room in hold.kept:
-                self._cluster.keep(room)
+            self._cluster.count_held(hold.kept, 1)
         try:
             yield
         finally:
             for hold in holds:
                 hold.queue.count("held", hold.quota, -1)
-                for room in hold.kept:
-                    self._cluster.release(room)
+                self._cluster.count_held(hold.kept, -1)
 
     def assume_started(self, placed: Sequence[Assignment], now: float) -> None:
         """Until the rollback, let tasks that are placed here be victims like running ones."""

@@ -8,7 +8,7 @@ import numpy as np
 from lahar.api.core import Node, Taint
 from lahar.api.quantity import Resources, add, parse_resources
 from lahar.api.selectors import NodeSelectorTerm, Selector
-from lahar.cluster.nodes.arrays import LARGEST, Amounts, Cells, Mask, Scores, resized
+from lahar.cluster.nodes.arrays import LARGEST, Amounts, Cells, Mask, Rows, Scores, resized
 from lahar.cluster.nodes.labels import Categories, meets
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -149,8 +149,14 @@ class NodeTable:
             self._free_cells[resource][row] -= sign * value
         self.touch(row)
 
-    def touch(self, row: int) -> None:
-        """Invalidate whatever is cached about one node."""
+    def reserve_on_rows(self, rows: Rows, amounts: Mapping[str, Amounts], sign: int) -> None:
+        """As `reserve`, for distinct rows with an amount for each."""
+        for resource, values in amounts.items():
+            self.free[resource][rows] -= sign * values
+        self.touch(rows)
+
+    def touch(self, row: int | Rows) -> None:
+        """Invalidate whatever is cached about these nodes."""
         self.clock += 1
         self.changed_at[row] = self.clock
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from lahar.api.quantity import Resources, add
-from lahar.cluster.kept_room import KeptRoom
+from lahar.cluster.kept_room import HeldRoom, KeptRoom
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER, Assignment, State, Task
@@ -35,7 +35,7 @@ class Hold:
     rows: set[int] = field(init=False)
     nodes: int = field(init=False)
     """`rows` as a set of bits."""
-    kept: list[KeptRoom] = field(default_factory=list)
+    kept: HeldRoom = field(default_factory=HeldRoom)
     quota: Resources = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -76,11 +76,12 @@ class Hold:
                 add(coming.setdefault(row, {}), size)
             if self.quota and task.job and task.job.queue is self.queue:
                 _take(self.quota, dict(task.charge))
-        self.kept = []
+        rooms = []
         for each in self.assignments:
             amounts = dict(each.task.shape.footprint)
             _take(amounts, coming.get(each.row, {}))
-            self.kept.append(KeptRoom(each, amounts, "held"))
+            rooms.append(KeptRoom(each, amounts, "held"))
+        self.kept = HeldRoom(rooms)
 
 
 def _spare(cluster: Cluster, row: int, needed: Resources) -> Resources:
