@@ -1,5 +1,7 @@
 """What must be true whenever the cluster has stood still for a while."""
 
+from itertools import takewhile
+
 from lahar.api import keys
 from lahar.api.core import Node, ResourceQuota
 from lahar.api.pod import Pod
@@ -9,6 +11,7 @@ from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Bind, Delete, Evict
 from lahar.sim.apiserver.patches import merged
 from tests.faults.bookings import group_key
+from tests.faults.features import Feature
 from tests.faults.promises import require
 from tests.faults.workloads import MIN_MEMBER
 
@@ -58,9 +61,14 @@ def check_an_autoscaler_is_called(trial):
     waiting = {e.obj.ref: e.obj for e in store.table(Pod).values() if not e.obj.spec.node_name}
     asking = {group_key(pod) for pod in waiting.values() if _reason(pod) == "Unschedulable"}
     # A Job that is not admitted has no pods to ask with. That is allowed while a ResourceQuota
-    # might be used up, or `overcommit` finds the nodes busy.
+    # might be used up, or the nodes are busy by `overcommit` or beside what is guaranteed.
     busy = trial.user.all(Pod, lambda pod: pod.spec.node_name and not pod.finished)
-    podless = store.table(ResourceQuota) or (busy and trial.config.plugin("overcommit"))
+    bounded = trial.config.plugin("overcommit") or Feature.GUARANTEES in trial.features
+    podless = store.table(ResourceQuota) or (busy and bounded)
+    # An autoscaler knows nothing of limits by GPU model, so it is not called for a job that they
+    # keep off every node in use.
+    unused = trial.user.all(Node, lambda node: node.spec.unschedulable or node.spec.taints)
+    unasked = {f"new-{entry.obj.key}" for entry in unused if Feature.MODELS in trial.features}
     done = len(trial.audit.applied)
     for entry in list(store.table(Node).values()):
         name, size = f"new-{entry.obj.key}", {"cpu": "64", "pods": "110", GPU: "16"}
@@ -70,8 +78,9 @@ def check_an_autoscaler_is_called(trial):
         clone = entry.manifest | {"metadata": meta, "spec": {}}
         trial.user.submit(merged(clone, {"status": status}))
     trial.run_for(1)
-    binds = [each for each in trial.audit.applied[done:] if type(each) is Bind]
-    for bind in binds:
+    # What follows a deletion, as in a rolling update, may have waited for the quota it frees.
+    writes = takewhile(lambda each: type(each) is not Delete, trial.audit.applied[done:])
+    for bind in [each for each in writes if type(each) is Bind and each.node not in unasked]:
         if pod := waiting.get(bind.target):
             lacking = f"{pod.key} lacked nodes, but was {_reason(pod)}"
             # Pods that must sit beside others may have waited for those.

@@ -17,7 +17,7 @@ from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.status.groups import WaitStatus
 from lahar.scheduler.views.forecast import Forecast
-from lahar.scheduler.views.no_eviction import pods, why_not_evict
+from lahar.scheduler.views.no_eviction import pods, remove_victims, why_not_evict
 from lahar.scheduler.views.node_counts import NodeCounts, count_nodes, place_until_stuck
 
 MOST_VICTIMS_EXAMINED = 20_000
@@ -70,6 +70,7 @@ class Diagnoses:
         self._now = now
         self._by_class: dict[EquivalenceClass, Diagnosis] = {}
         self._victims_left = MOST_VICTIMS_EXAMINED
+        self._victim_rules = [a.rules for a in cycle.attempts.actions if isinstance(a, Preemption)]
 
     def status_of(self, job: Job) -> WaitStatus | None:
         """What to write on the job's PodGroup and pods; None if it does not wait, or not long."""
@@ -78,12 +79,11 @@ class Diagnoses:
             return WaitStatus(Cause.STARTING, lambda: (message, False))
         equivalents = self._cycle.pending.class_of(job)
         reason = equivalents.reason if equivalents else None
-        if reason is None or _is_brief(job, reason):
+        if equivalents is None or reason is None or _is_brief(job, reason):
             return None
 
         def describe() -> tuple[str, bool]:
-            diagnosis = self.of(job)
-            assert diagnosis is not None
+            diagnosis = self._of_pending(job, equivalents, thorough=False)
             return diagnosis.reason, diagnosis.short_of_nodes
 
         estimate = _estimate(self._forecast.start_of(job, self._now))
@@ -101,6 +101,9 @@ class Diagnoses:
         if equivalents is None:
             gated = _gated_pod(job)
             return Diagnosis(Cause.PODS, "allocate", gated) if gated else None
+        return self._of_pending(job, equivalents, thorough=thorough)
+
+    def _of_pending(self, job: Job, equivalents: EquivalenceClass, *, thorough: bool) -> Diagnosis:
         reason = equivalents.reason or Reason(Cause.NODES)
         # The jobs of a class get the same answer, except that a hold does not bind its own job.
         if thorough or job in self._cycle.holds.plans or reason.cause is Cause.PODS:
@@ -174,13 +177,12 @@ class Diagnoses:
             room = [f"other jobs go first; it needs {_needs(demand)}"]
         diagnosis.limits += [*first, *room, *last]
 
-        over_quota = (
-            (exceeded and not exceeded.of_cluster)
-            or self._lacks_quota(demand, holds if held else [])
-            or (vote and not vote.for_nodes)
-        )
         too_small = vote is not None or (shortfall is not None and shortfall.of_cluster)
-        diagnosis.short_of_nodes = (held or not fits or too_small) and not over_quota
+        diagnosis.short_of_nodes = (held or not fits or too_small) and not (
+            (excess and not excess.of_cluster)
+            or (vote and not vote.for_nodes)
+            or self._waits_for_quota(demand, reason, holds if held else [])
+        )
         if thorough and fits:
             diagnosis.nodes = count_nodes(session, demand.tasks[0])
         if not never:
@@ -191,15 +193,33 @@ class Diagnoses:
             diagnosis.ahead = self._ahead(demand)
 
     def _why_not_evict(self, demand: Demand, thorough: bool) -> list[str]:
-        session = self._session
-        actions = [a.rules for a in self._cycle.attempts.actions if isinstance(a, Preemption)]
-        self._victims_left -= len(session.cluster.tasks) * len(actions)
-        by_pod = thorough or self._victims_left >= 0
-        return why_not_evict(session, actions, demand, self._now, by_pod=by_pod)
+        by_pod = self._may_examine_victims() or thorough
+        return why_not_evict(self._session, self._victim_rules, demand, self._now, by_pod=by_pod)
+
+    def _may_examine_victims(self) -> bool:
+        self._victims_left -= len(self._session.cluster.tasks) * len(self._victim_rules)
+        return self._victims_left >= 0
+
+    def _waits_for_quota(self, demand: Demand, reason: Reason, holds: list[Hold]) -> bool:
+        """Whether a queue's limit would stop the demand on new nodes too."""
+        # The quota was taken after its attempt. Nothing would tell its pods when that is over.
+        if reason.cause in (Cause.NODES, Cause.NEVER) and not reason.detail:
+            return False
+        if not self._lacks_quota(demand, holds):
+            return False
+        if reason.cause is Cause.HELD or not self._may_examine_victims():
+            return True
+        for rules in self._victim_rules:
+            if not (rules.bars_claimant(demand) or rules.beyond_share(demand)):
+                with self._session.txn.dry_run():
+                    remove_victims(self._session, rules, demand, self._now)
+                    if not self._lacks_quota(demand, holds):
+                        return False
+        return True
 
     def _lacks_quota(self, demand: Demand, holds: list[Hold]) -> bool:
         with self._session.txn.holding(holds):
-            if holds and self._session.over_label_quota(demand):
+            if self._session.over_label_quota(demand):
                 return True
             shortfall = self._session.policy.shortfall(demand.queue, demand.amounts)
         return shortfall is not None and not (shortfall.soft or shortfall.of_cluster)

@@ -1,5 +1,6 @@
 """Why evicting would not start a job, by the switch or protection that is responsible."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from lahar.cluster.model.task import Task
@@ -26,25 +27,33 @@ def why_not_evict(
     return lines
 
 
-def _why_pods_stay(session: Session, rules: VictimRules, demand: Demand, now: float) -> str:
+def remove_victims(
+    session: Session, rules: VictimRules, demand: Demand, now: float
+) -> tuple[int, Counter[str]]:
+    """In a dry run, remove every pod that may go. Returns how many, and why the others stay."""
     victims = Victims(session.cluster, rules, demand, now)
     victims.breaking = rules.may_break
     spared = victims.spared
     taken: dict[Task, None] = {}
+    for task in sorted(victims, key=victims.price):
+        if task in taken:
+            continue
+        unit, reason = victims.unit_and_refusal(task, taken)
+        if reason:
+            spared[reason] += 1
+            continue
+        for each in unit:
+            taken[each] = None
+            session.txn.remove(each)
+    session.meter.work += len(session.cluster.tasks)
+    return len(taken), spared
+
+
+def _why_pods_stay(session: Session, rules: VictimRules, demand: Demand, now: float) -> str:
     with session.txn.dry_run():
-        for task in sorted(victims, key=victims.price):
-            if task in taken:
-                continue
-            unit, reason = victims.unit_and_refusal(task, taken)
-            if reason:
-                spared[reason] += 1
-                continue
-            for each in unit:
-                taken[each] = None
-                session.txn.remove(each)
+        taken, spared = remove_victims(session, rules, demand, now)
         shortfall = session.policy.shortfall(demand.queue, demand.amounts)
         enough = not (shortfall and not shortfall.soft) and session.placer.place(demand)
-    session.meter.work += len(session.cluster.tasks)
     parts = [
         f"{pods(count)} {'stays' if count == 1 else 'stay'} because {why}"
         for why, count in (+spared).most_common(_REASONS_NAMED)
@@ -52,7 +61,7 @@ def _why_pods_stay(session: Session, rules: VictimRules, demand: Demand, now: fl
     if taken and enough:
         parts.insert(0, "evicting would make room, but that room would go to other jobs")
     elif taken:
-        parts.insert(0, f"evicting the {pods(len(taken))} that may go would not be enough")
+        parts.insert(0, f"evicting the {pods(taken)} that may go would not be enough")
     nobody = "other queues run no pods" if rules.reclaim else "its queue runs no other pods"
     return "; ".join(parts) or nobody
 
