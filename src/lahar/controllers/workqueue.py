@@ -250,7 +250,9 @@ class WorkQueue:
             expectation.on_done(expectation)
         # The heap keeps a cancelled timer's key for a while, and that must not keep a Job alive.
         expectation.on_done = expectation.denied = None
-        for item in expectation.waiters:
+        # The sender goes last, or its retries could keep the others from ever writing.
+        sender, *others = expectation.waiters
+        for item in (*others, sender):
             self._due[item] = None
 
     def _report(self, expectation: Expectation, refusal: Refusal) -> None:

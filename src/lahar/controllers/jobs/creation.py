@@ -100,6 +100,9 @@ class PodCreator:
             self._denials.clear()
             self.reset()
             return
+        if group is None:
+            # A blocked Job is not admitted, and only an admitted one could try again.
+            self._denials.clear()
         running = any(task_pods.running for task_pods in job_pods.by_task.values())
         if running:
             self.given_up, self._rollbacks = "", 0  # there is work to lose
