@@ -41,6 +41,7 @@ class Audit:
 class AuditedLink(FaultyLink):
     def __init__(self, trial, *arguments, **options):
         self._trial, self._turns, self._sights = trial, 0, {}
+        self._resent = set()
         super().__init__(*arguments, **options)
 
     def step(self, now):
@@ -56,7 +57,9 @@ class AuditedLink(FaultyLink):
 
     def carry_out(self, write, now):
         # A bind that is sent again still rests on what was known the first time.
-        if type(write) is Bind and write not in self._sights:
+        if type(write) is Bind and write in self._sights:
+            self._resent.add(write)
+        elif type(write) is Bind:
             self._sights[write] = self._sight(write)
         if type(write) is not Event:
             self._trial.tell("sent", write)
@@ -77,7 +80,7 @@ class AuditedLink(FaultyLink):
             self.counts["binds"] += 1
             pod, sight = self._store.find(write.target).obj, self._sights[write]
             audit.bookings.check(pod, sight, self._sight(write))
-            audit.gangs.bound(pod, sight)
+            audit.gangs.bound(pod, sight, resent=write in self._resent)
         elif type(write) is Evict and refusal is None:
             self.counts["evictions"] += 1
         elif type(write) is Evict:

@@ -21,12 +21,13 @@ class Gangs:
         self._members = {}
         """By group, the uids of the pods that were bound since none of it ran."""
 
-    def bound(self, pod, sight):
+    def bound(self, pod, sight, *, resent):
         group = sight.groups.get(group_key(pod))
         if group is None:
             return
         ready = self._ready(group)
-        if len(ready) == 1:
+        # A bind that had no answer belongs to the members that it was first sent with.
+        if len(ready) == 1 and not resent:
             self._members[group.ref] = set()
         members = self._members.setdefault(group.ref, set())
         members.update(each.metadata.uid for each in ready)

@@ -63,6 +63,11 @@ class Checker:
         if not decisions and not in_prebind:
             return
         residents = record.residents()
+        record.nominated = [
+            Entry(task.pod, job.key, task.shape.footprint, self._cluster.nodes.names[row])
+            for job, nomination in self._nominations.by_job.items()
+            for task, row, _ in (room.assignment for room in nomination.kept)
+        ]
         groups: dict[str, None] = {}
         evictions: dict[Entry, Evict] = {}
 

@@ -37,9 +37,8 @@ def check_evictions(
     budgeted, served, reclaimed = [], {}, {}
     for victim, write in evictions.items():
         key, group = victim.pod.key, record.all(PodGroup).get(victim.group)
-        require(
-            victim.pod.spec.node_name and group, f"{key} is evicted, but is no running pod of ours"
-        )
+        bound = victim.pod.spec.node_name or victim.binding
+        require(bound and group, f"{key} is evicted, but is no running pod of ours")
         assert group is not None
         if not write.claimant:
             members = [

@@ -80,6 +80,10 @@ def _against_guarantees(
     there, because their room may already be kept for a queue that is below its guarantee.
     """
     guaranteed = {each for name in record.all(Queue) for each in _guarantee(record, name)}
+    # Room that is kept on a node out of service meets a guarantee, and takes none of the idle room.
+    nodes = record.all(Node)
+    aside = (e for e in record.nominated if e.node in nodes and not _is_open(nodes[e.node]))
+    others = [*others, *aside]
     for resource in sorted(guaranteed & entry.footprint.keys() - {PODS}):
         wanted, staying = entry.footprint[resource], [e for e in others if not e.leaving]
         for name in _path(record, entry):

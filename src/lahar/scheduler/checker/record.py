@@ -75,6 +75,8 @@ class Record:
         """By the key of their PodGroup."""
         self.sizes: dict[str, Resources] = {}
         """What is allocatable on each node that the scheduler may use."""
+        self.nominated: list[Entry] = []
+        """The pods, present or to come, for which room is kept on the node in `planned`."""
         self._last_queue: dict[str, str] = {}
         """For pods whose PodGroup is gone, by its key, the queue that they count against."""
         self._scheduler_names = scheduler_names
