@@ -80,9 +80,11 @@ class WorkQueue:
         self._current: _Item
         self._wake: float | None = None
 
-    def enqueue(self, controller: Controller, key: str) -> None:
-        """Enqueue `key` for `controller` to reconcile. Keys are served first in, first out."""
+    def enqueue(self, controller: Controller, key: str, *, first: bool = False) -> None:
+        """Enqueue `key` for `controller` to reconcile, behind the other keys or else `first`."""
         self._due[controller, key] = None
+        if first:
+            self._due.move_to_end((controller, key), last=False)
 
     def requeue_at(self, when: float) -> None:
         """Reconcile the current key again by `when`. Its next reconcile cancels this request."""

@@ -28,6 +28,8 @@ class MatchingPods:
     """Members that are present or have room kept for them; anti-affinity avoids both."""
     anti_affinity: dict[str, ByRow] = field(default_factory=dict)
     """By topology key, the pods that have required anti-affinity to the members."""
+    kept_affinity: dict[str, ByRow] = field(default_factory=dict)
+    """By topology key, the room kept for pods that have required affinity to the members."""
     weights: dict[str, ByRow] = field(default_factory=dict)
     """By topology key, the summed weights of the terms that score nodes for the members."""
 
@@ -98,6 +100,9 @@ class Peers:
                 bump(
                     self.sets[term.query].anti_affinity.setdefault(term.topology_key, {}), row, sign
                 )
+            for term in rules.affinity if kept else ():
+                rows = self.sets[term.query].kept_affinity.setdefault(term.topology_key, {})
+                bump(rows, row, sign)
             for term in () if kept else rules.scoring:
                 weights = self.sets[term.query].weights.setdefault(term.topology_key, {})
                 bump(weights, row, sign * term.weight)

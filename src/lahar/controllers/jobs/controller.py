@@ -89,7 +89,13 @@ class JobController:
             if new.spec.volumes:
                 for claim in claim_names(new):
                     self._claim_users.put(key_of(new.metadata.namespace, claim), new.key, None)
-            self._workqueue.enqueue(self, new.key)
+            self._enqueue(new)
+
+    def _enqueue(self, job: Job) -> None:
+        # After a restart, a Job that has pods reserves quota for the rest before others take it.
+        uid = job.metadata.uid
+        begun = uid not in self._lifecycles and bool(self._pods[uid])
+        self._workqueue.enqueue(self, job.key, first=begun)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.metadata.finalizers:
@@ -103,6 +109,9 @@ class JobController:
                 self._workqueue.enqueue(self, lifecycle.key)
         if new and after:
             self._pods.put(after, new.metadata.name, new)
+            if after not in self._lifecycles and (owner := new.metadata.controller):
+                if job := self._jobs.get(key_of(new.metadata.namespace, owner.name)):
+                    self._enqueue(job)
             unchanged = old and before == after and _watched_fields(old) == _watched_fields(new)
             if not unchanged and (lifecycle := self._lifecycles.get(after)):
                 lifecycle.job_pods.put(new, self._workqueue.now)

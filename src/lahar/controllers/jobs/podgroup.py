@@ -44,7 +44,7 @@ def group_spec(info: JobInfo, excused: dict[str, int], priority: Callable[[str],
         spec["networkTopology"] = _with_mode(job.network_topology)
     partitioned = [task for task in info.tasks.values() if task.spec.partition_policy]
     if partitioned:
-        spec["subGroupPolicy"] = [_subgroups(task) for task in partitioned]
+        spec["subGroupPolicy"] = [_subgroups(task, task.name in excused) for task in partitioned]
     return spec
 
 
@@ -66,8 +66,8 @@ def group_patch(job: Job, group: PodGroup, spec: Manifest) -> Manifest:
         "priorityClassName": have.priority_class_name or None,
     }
     changes = merge_patch(old, {key: spec.get(key) for key in old})
-    minimums = [each["minSubGroups"] for each in spec.get("subGroupPolicy", ())]
-    if minimums != [each.min_sub_groups for each in have.sub_group_policy]:
+    sizes = [(p["minSubGroups"], p["subGroupSize"]) for p in spec.get("subGroupPolicy", ())]
+    if sizes != [(each.min_sub_groups, each.sub_group_size) for each in have.sub_group_policy]:
         changes["subGroupPolicy"] = spec.get("subGroupPolicy")
     patch = {"spec": changes} if changes else {}
     for kind, values in _inherited_metadata(job).items():
@@ -101,7 +101,7 @@ def _members(
     return taken
 
 
-def _subgroups(task: Task) -> Manifest:
+def _subgroups(task: Task, has_excused: bool) -> Manifest:
     partitions = task.spec.partition_policy
     assert partitions
     policy = {
@@ -111,6 +111,8 @@ def _subgroups(task: Task) -> Manifest:
         "subGroupSize": partitions.partition_size,
         "minSubGroups": 0 if task_waits(task.spec) else partitions.min_partitions,
     }
+    if has_excused:  # some partition can never be whole again
+        policy |= {"subGroupSize": 1, "minSubGroups": 0}
     if partitions.network_topology:
         policy["networkTopology"] = _with_mode(partitions.network_topology)
     return policy

@@ -211,7 +211,7 @@ class Dispatcher:
         earlier = self._nominations.cancel(job)
         kept = [room.assignment for room in earlier.kept] if earlier else []
         self._cluster.events.freed += (Freed.of(each.task, each.row) for each in kept)
-        if job.ready and not job.whole:
+        if job.ready and (not job.whole or job.dependents_lacking()):
             assignments = [
                 each for each in kept if each.task.job is job and each.task.state is State.PENDING
             ]

@@ -37,6 +37,7 @@ class _Batch:
     bind: Callable[[list[Assignment]], None]
     unmet: dict[Precondition, str]
     """The preconditions that are not met yet, each with its reason."""
+    met: list[Precondition] = field(default_factory=list)
     later: list[Precondition] = field(default_factory=list)
     """Those that delay only their own pod."""
     followers: list["_Batch"] = field(default_factory=list)
@@ -181,6 +182,9 @@ class Prebinder:
             answer = self._vanished([precondition.assignment]) or self._ask(
                 batch, precondition, now
             )
+            if isinstance(answer, Unmet) and answer.change and not batch.timed:
+                # A lock that is taken for a pod that is then not bound stays until it is stale.
+                answer = self._outdated(batch) or answer
             if isinstance(answer, Failed):
                 self._fail(batch, answer, now)
                 return
@@ -188,6 +192,7 @@ class Prebinder:
                 self._wait_for(batch, precondition, answer)
             else:
                 del batch.unmet[precondition]
+                batch.met.append(precondition)
                 self._close_one(precondition)
         if not batch.unmet and not batch.follows:
             self._release(batch, now)
@@ -218,8 +223,10 @@ class Prebinder:
         """Why the placement no longer holds, if so: a node may have been cordoned, say, or have
         taken another scheduler's pods."""
         nodes = self._cluster.nodes
-        # The pods that take a node's lock one by one belong to a gang that is partly bound.
-        if batch.timed and batch.terms != self._terms(batch.job):
+        if failure := next(filter(None, (each.undone() for each in batch.met)), None):
+            return failure
+        # Of the pods that take a node's lock one by one, the rest must follow the first.
+        if batch.terms != self._terms(batch.job) and (batch.timed or self._none_bound(batch.job)):
             return Failed("its PodGroup, a queue or the topology has changed", pause=False)
         for row, old in batch.nodes.items():
             if batch.device_revisions[row] != self._cluster.device_revisions[row]:
@@ -231,6 +238,9 @@ class Prebinder:
             row, resource = min(short)
             return Failed(f"node {nodes.names[row]} now lacks {resource}", pause=False)
         return None
+
+    def _none_bound(self, job: Job) -> bool:
+        return all(task in self._cluster.in_prebind for task in job.placed())
 
     def _terms(self, job: Job) -> object:
         cluster = self._cluster
@@ -294,7 +304,9 @@ class Prebinder:
 
     def _fail(self, batch: _Batch, failure: Failed, now: float) -> None:
         tasks = []
-        for each in filter(self._is_open, (batch, *batch.followers)):
+        together = self._is_open(batch) and not batch.timed and self._none_bound(batch.job)
+        failing = list(self.by_job[batch.job]) if together else [batch, *batch.followers]
+        for each in filter(self._is_open, failing):
             self._close(each)
             tasks += [t for t, _, _ in each.assignments if self._is_placed(t) and not t.confirmed]
         if tasks:

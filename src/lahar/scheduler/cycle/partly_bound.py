@@ -50,9 +50,9 @@ class PartlyBound:
 
 def _has_run(job: Job, now: float) -> bool:
     """Whether a gang found partly bound had been running, and was not cut short by a crash: its
-    members have run for long, or the pending pod is a replacement for one of them."""
+    members have run for long, or the pods that it lacks are replacements for members."""
     last_start = max((task.started for task in job.placed()), default=now)
     waiting = (task.pod.metadata for tasks in job.pending.values() for task in tasks)
-    return now - last_start > _LONGEST_FAILOVER or any(
-        seconds(meta.creation_timestamp) > last_start for meta in waiting
-    )
+    younger = [seconds(meta.creation_timestamp) > last_start for meta in waiting]
+    replaced = any(younger) and (all(younger) or job.ready + sum(younger) >= job.spec.min_member)
+    return replaced or now - last_start > _LONGEST_FAILOVER

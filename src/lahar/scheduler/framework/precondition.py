@@ -37,7 +37,11 @@ class Precondition(ABC):
 
     @abstractmethod
     def check(self, now: float) -> Unmet | Failed | None:
-        """None if it is met, which is final."""
+        """None if it is met. It is then not checked again."""
+
+    def undone(self) -> Failed | None:
+        """Asked of one that was met, just before the binds: whether that no longer holds."""
+        return None
 
     @abstractmethod
     def subjects(self) -> Iterable[Subject]:

@@ -65,7 +65,8 @@ class Predicates(Plugin, Restrict, Filter):
         rules = task.shape.pod_rules
         if rules or task.peers:
             yield ANY_POD_LEAVES
-        if rules and (rules.affinity or rules.spread):
+        awaited = any(any(pods.kept_affinity.values()) for pods in task.peers)
+        if awaited or (rules and (rules.affinity or rules.spread)):
             yield ANY_POD_IS_PLACED
 
     def _ports(self, task: Task) -> Iterator[Rejection]:

@@ -29,6 +29,11 @@ class PodRuleEvaluator:
                     near = nodes.label(key).domain_sums(repelling) > 0
                     obstacles = partial(self._near, pods.referrers, key)
                     yield Rejection(near, Verdict.BUSY, "another pod's anti-affinity", obstacles)
+            # A nominated pod that is the first of its kind could not follow one to other nodes.
+            for key, kept in () if pods.staying else pods.kept_affinity.items():
+                if kept:
+                    apart = nodes.label(key).domain_sums(kept) == 0
+                    yield Rejection(apart, Verdict.BUSY, "a nominated pod's affinity")
         if rules is None:
             return
         for term in rules.anti_affinity:

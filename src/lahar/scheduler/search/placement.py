@@ -137,13 +137,16 @@ class Placer:
     def hardest_first(self, pod_sets: list[PodSet]) -> list[PodSet]:
         """Pods that others have affinity to go first, then those that the fewest nodes suit."""
 
-        def ease(pod_set: PodSet) -> tuple[bool, float]:
+        first = _first_stage(pod_sets)
+
+        def ease(pod_set: PodSet) -> tuple[bool, bool, float]:
             rules = pod_set[0].shape.pod_rules
             follows = rules is not None and any(
                 all(each.query != term.query for each in pod_set[0].peers)
                 for term in rules.affinity
             )
-            return follows, self._fit.room_when_empty(pod_set[0])
+            later = first is not pod_sets and _starts_later(pod_set)
+            return later, follows, self._fit.room_when_empty(pod_set[0])
 
         return sorted(pod_sets, key=ease) if len(pod_sets) > 1 else pod_sets
 
@@ -266,7 +269,7 @@ class Placer:
         """Place the rest of a gang that has `assignments`. Give up at `meter.work` = `until`."""
         # With affinity or spread, which member goes next matters too.
         order_matters = any(pod_set[0].shape.pod_rules for pod_set in pod_sets)
-        for pod_set in pod_sets if order_matters else pod_sets[:1]:
+        for pod_set in _first_stage(pod_sets) if order_matters else pod_sets[:1]:
             task = pod_set[0]
             rest = [left for each in pod_sets if (left := each[1:] if each is pod_set else each)]
             for row in self._rows_to_try(task, within, assignments):
@@ -297,6 +300,18 @@ class Placer:
             scores[: assignments[-1].row] = -np.inf
         rows: list[int] = np.argsort(-scores)[: np.count_nonzero(scores > -np.inf)].tolist()
         return rows
+
+
+def _starts_later(pod_set: PodSet) -> bool:
+    task = pod_set[0]
+    return task.job is not None and task.role in task.job.dependent_minimums
+
+
+def _first_stage(pod_sets: list[PodSet]) -> list[PodSet]:
+    """Those to place first: affinity and spread must not rest on tasks with `dependsOn`, whose
+    pods do not exist when the others are bound."""
+    first = [each for each in pod_sets if not _starts_later(each)]
+    return first if any(each[0].shape.pod_rules for each in first) else pod_sets
 
 
 def _greedy_is_exact(pod_sets: list[PodSet]) -> bool:

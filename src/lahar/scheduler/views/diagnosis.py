@@ -127,6 +127,7 @@ class Diagnoses:
         elif reason.cause is Cause.EVICTING:
             limits.append("pods are terminating, and their room is kept for it")
         elif demands := self._session.demands(job):
+            demands = [each for each in demands if not self._is_over_capability(each)] or demands
             possible = filter(self._session.placer.could_ever_fit, demands)
             self._diagnose_demand(next(possible, demands[0]), reason, diagnosis, thorough)
         elif reason.cause is Cause.PODS and reason.detail:
@@ -138,6 +139,10 @@ class Diagnoses:
             if job.admitted or job.tasks or not limits:
                 limits += _gated_pod(job) or [self._missing_pods(job)]
         return diagnosis
+
+    def _is_over_capability(self, demand: Demand) -> bool:
+        excess = self._session.over_capability(demand)
+        return excess is not None and not excess.of_cluster
 
     def _diagnose_demand(
         self, demand: Demand, reason: Reason, diagnosis: Diagnosis, thorough: bool

@@ -63,7 +63,11 @@ class CardPicker:
         return self.room(task, ask)
 
     def unshared(self, rows: Rows) -> Amounts:
-        """On nodes that also offer their cards as `nvidia.com/gpu`, how many are wholly unused."""
+        """On nodes that also offer their cards as `nvidia.com/gpu`, how many are wholly unused.
+
+        It is negative while a card is kept for one use and still has the other. No card of that
+        node can then be shared safely, as `nvidia.com/gpu` does not say which it took.
+        """
         in_use = np.count_nonzero(self._table.users[rows], axis=-1)
         unshared: Amounts = self._nodes.free[GPU][rows] - in_use
         return unshared
@@ -74,8 +78,8 @@ class CardPicker:
         rows = np.fromiter(table.also_whole, np.intp)
         fitting = self._usable(task)[rows] & table.fitting(ask, rows)
         shared = np.count_nonzero(fitting & (table.users[rows] > 0), axis=1)
-        unshared = np.maximum(self.unshared(rows) - task.shape.request.get(GPU, 0), 0)
-        return self._nodes.mask(rows[shared + unshared < ask.cards])
+        spare = self.unshared(rows) - task.shape.request.get(GPU, 0)
+        return self._nodes.mask(rows[(spare < 0) | (shared + spare < ask.cards)])
 
     def pick(self, task: Task, row: int, scorers: Sequence[CardScore] = ()) -> Shares:
         """Shares for all of the pod's containers, or none."""
@@ -138,7 +142,7 @@ class CardPicker:
         if row in table.also_whole:
             unused = table.users[row][fitting] == 0
             spare = self.unshared(np.array([row]))[0] - task.shape.request.get(GPU, 0)
-            fitting = fitting[~unused | (unused.cumsum() <= spare)]
+            fitting = fitting[unused * unused.cumsum() <= spare]
         return fitting
 
     def _preference(

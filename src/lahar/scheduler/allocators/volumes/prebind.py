@@ -36,8 +36,8 @@ class ClaimBound(Precondition):
         claim = binder.claims.existing(self.assignment.task, key)
         if claim is None and not self._uid:
             return Unmet(f"claim {key} is created")
-        if not claim or claim.metadata.deletion_timestamp or self._uid not in ("", claim.ref.uid):
-            return Failed(f"claim {key} was deleted", pause=False)
+        if (failure := self.undone()) or claim is None:
+            return failure
         self._uid = claim.metadata.uid
         binding = Unmet(f"claim {key} is bound to a volume")
         if claim.spec.volume_name:
@@ -69,6 +69,12 @@ class ClaimBound(Precondition):
             return Failed(f"no volume could be provisioned for claim {key} on node {self._node}")
         marks = {SELECTED_NODE: binder.cluster.nodes.names[assumption.row]}
         return provisioning._replace(change=(claim, {"metadata": {"annotations": marks}}))
+
+    def undone(self) -> Failed | None:
+        claim = self._binder.claims.existing(self.assignment.task, self._key)
+        if not claim or claim.metadata.deletion_timestamp or self._uid not in ("", claim.ref.uid):
+            return Failed(f"claim {self._key} was deleted", pause=False)
+        return None
 
     def close(self) -> None:
         if self._assumption:
