@@ -4,8 +4,11 @@ import pytest
 
 from tests.faults.trial import Trial, replay_command
 
+FAILED_ONCE = [1684, 2550, 2562, 2617, 3071, 3729, 4102, 4756, 5419, 7423, 9193, 9460]
+"""Seeds with rare interleavings. A change to what is drawn makes them ordinary ones."""
 
-@pytest.mark.parametrize("seed", range(60))
+
+@pytest.mark.parametrize("seed", [*range(60), *FAILED_ONCE])
 def test_every_promise_holds_through_faults(seed):
     print(f"To replay: {replay_command(seed)}")
     Trial(seed).run()

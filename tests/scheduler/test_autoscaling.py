@@ -7,6 +7,7 @@ from lahar.api.scheduling import PodGroup
 from tests.builders import (
     amounts,
     cluster,
+    config,
     job,
     manifest,
     node,
@@ -99,3 +100,37 @@ def test_jobs_that_no_node_can_take_leave_half_of_a_resource_quota():
 def test_the_next_such_job_asks_for_nodes_when_one_has_gone():
     first, second = job("first", gpus=4, delete_at=50), job("second", gpus=4)
     assert simulate(node("n1"), quota(8), first, second).names(Pod) == ["second-w-0"]
+
+
+@pytest.mark.parametrize(("priority", "reason"), [(9, "Unschedulable"), (1, "Queued")])
+def test_a_pod_asks_for_a_node_if_preemption_would_free_its_quota(priority, reason):
+    evicting = config("allocate, preempt", "priority", "predicates capacity")
+    sim = simulate(
+        node("n1", gpus=8),
+        queue("t", capability=amounts(gpus=4)),
+        pod("load", gpus=4, queue="t", priority=1),
+        pod("p", gpus=2, queue="t", priority=priority, nodeSelector={"pool": "empty"}, at=5),
+        config=evicting,
+    )
+    assert (pod_reason(sim, "p"), sim.evicted()) == (reason, [])
+
+
+def test_quota_that_was_taken_for_a_while_does_not_keep_a_pod_from_asking():
+    sim = simulate(
+        node("n1", gpus=8),
+        queue("t", capability=amounts(gpus=4)),
+        pod("p", gpus=2, queue="t", priority=9, nodeSelector={"pool": "empty"}),
+        pod("load", gpus=4, queue="t", priority=1, run_for=60),
+    )
+    assert pod_reason(sim, "p") == "Unschedulable"
+
+
+def test_a_group_asks_for_nodes_if_one_way_to_fill_it_is_within_its_capability():
+    sim = simulate(
+        node("n1"),
+        queue("t", capability=amounts(gpus=4)),
+        pod_group("g", queue="t"),
+        pod("large", group="g", gpus=8),
+        pod("small", group="g", gpus=1),
+    )
+    assert pod_reason(sim, "small") == "Unschedulable"

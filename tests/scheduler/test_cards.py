@@ -260,6 +260,14 @@ class TestCardsOfferedWholeToo:
         sim = simulate(self.node(), pods, config=self.CONFIG)
         assert (sim.evicted(), sim.started("whole")) == (["share"], 35)
 
+    def test_a_card_that_is_kept_for_a_share_is_not_shared_while_it_is_still_taken_whole(self):
+        pods = (
+            pod("whole", gpus=4, priority=1),
+            pod("urgent", resources=self.SHARE, priority=9, at=5),
+            pod("later", resources=self.SHARE, priority=1, at=10),
+        )
+        assert simulate(self.node(), pods, config=self.CONFIG).started("later") == 35
+
     def test_a_node_with_cards_enough_for_both_gives_out_both(self):
         both = self.node(labels={"nvidia.com/gpu.count": "8"})
         pods = pod("share", resources=self.SHARE), pod("whole", gpus=4, at=5)
