@@ -127,7 +127,8 @@ def test_quota_that_was_taken_for_a_while_does_not_keep_a_pod_from_asking():
 
 def test_a_group_asks_for_nodes_if_one_way_to_fill_it_is_within_its_capability():
     sim = simulate(
-        node("n1"),
+        node("n1", gpus=8),
+        pod("load", node="n1", gpus=8),
         queue("t", capability=amounts(gpus=4)),
         pod_group("g", queue="t"),
         pod("large", group="g", gpus=8),

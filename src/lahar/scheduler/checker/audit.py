@@ -49,6 +49,7 @@ class Checker:
 
     def check(self, step: Step, now: float) -> None:
         self._check_decisions(step.writes, now)
+        self.record.nominated = []
         self._credit += _OBJECTS_PER_STEP
         if self._credit >= len(self.record.pods) + len(self.record.sizes):
             self._credit = 0

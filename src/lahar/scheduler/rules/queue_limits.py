@@ -98,7 +98,8 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
             add(lost, victim.charge)
         for queue in spared:
             if queue not in search.claimant.queue.path and any(
-                queue.usage(name) - lost[name] < floor
+                # Room that is only kept does not count: it may be for the victim's own gang.
+                queue.allocated.get(name, 0) - queue.leaving.get(name, 0) - lost[name] < floor
                 for name, floor in queue.guarantee.items()
                 if name in lost
             ):
