@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import nullcontext
+from contextlib import AsyncExitStack, nullcontext
 from functools import partial
 from http import HTTPStatus
 
@@ -82,7 +82,8 @@ class Informer:
         self._version = ""
         self._absent = False
         self._interrupt: asyncio.Timeout | None = None
-        self._opened = asyncio.Event()
+        self._connecting = asyncio.Semaphore()
+        self._asked_at = 0.0  # when the current watch was requested
         self._caught_up = asyncio.Event()
         self._caught_up.set()
 
@@ -106,16 +107,14 @@ class Informer:
 
         Resource versions cannot tell, as a quiet watch looks just like a stalled one. A new
         watch that the server itself ends has delivered all that there was. `connecting` is held
-        until that watch is open.
+        during each try to open that watch.
         """
         if self._absent:
             return
-        async with connecting or nullcontext():
-            self._caught_up.clear()
-            self._opened.clear()
-            if self._interrupt and not self._interrupt.expired():
-                self._interrupt.reschedule(0)
-            await self._opened.wait()
+        self._connecting = connecting or self._connecting
+        self._caught_up.clear()
+        if self._interrupt and not self._interrupt.expired():
+            self._interrupt.reschedule(0)
         await self._caught_up.wait()
 
     async def _list(self) -> None:
@@ -134,10 +133,10 @@ class Informer:
 
     async def _watch(self) -> None:
         catching_up = not self._caught_up.is_set()
-        started, count = time.monotonic(), 0
+        count = 0
         try:
             async with asyncio.timeout(None) as self._interrupt:
-                async for changes in self._stream(1 if catching_up else self._watch_seconds):
+                async for changes in self._stream(catching_up):
                     count += len(changes)
                     for change in changes:
                         self._apply(change)
@@ -145,26 +144,29 @@ class Informer:
             return
         finally:
             self._interrupt = None
-        early = time.monotonic() - started < 0.9  # as the server does to a reader that lags
+        early = time.monotonic() - self._asked_at < 0.9  # as the server does to a reader that lags
         if early and not count:
             raise ApiError(0, "the watch ended at once")
         if catching_up and not early and count < _MAX_EVENTS_CAUGHT_UP:
             self._caught_up.set()
 
-    async def _stream(self, seconds: int) -> AsyncIterator[list[_WatchEvent]]:
+    async def _stream(self, catching_up: bool) -> AsyncIterator[list[_WatchEvent]]:
         query = self._query | {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._version,
-            "timeoutSeconds": str(seconds),
+            "timeoutSeconds": str(1 if catching_up else self._watch_seconds),
         }
         path = path_of(self.kind.resource, self._namespace)
         # The server ends the watch on time, so one that lasts longer has stalled. A short one gets
         # as long as the usual, since it needs a new connection just when we are busiest.
         limit = self._watch_seconds + max(2, self._watch_seconds / 6)
-        async with self._client.transport.open("GET", path, query=query, seconds=limit) as response:
+        async with AsyncExitStack() as stack:
+            async with self._connecting if catching_up else nullcontext():
+                self._asked_at = time.monotonic()
+                opening = self._client.transport.open("GET", path, query=query, seconds=limit)
+                response = await stack.enter_async_context(opening)
             self.failing = False
-            self._opened.set()
             rest = b""
             async for chunk in response.content.iter_any():
                 lines, _, rest = (rest + chunk).rpartition(b"\n")
@@ -242,7 +244,6 @@ class Informer:
         self._absent, self.failing = True, False
         self._version = ""
         self.synced.set()
-        self._opened.set()
         self._caught_up.set()
 
     @property
