@@ -1,6 +1,7 @@
 """Go durations such as `1h30m`, as seconds."""
 
 import re
+from functools import lru_cache
 
 from lahar.api.errors import InputError
 
@@ -10,11 +11,14 @@ _DURATION = re.compile(rf"0|\+?(?:{_PART.pattern}){{1,8}}", re.ASCII)
 _MAX_SECONDS = 2**63 / 1e9  # Go's own limit, about 292 years
 
 
+@lru_cache(maxsize=4096)
 def parse_duration(text: str) -> float:
     """Return the seconds in a Go duration. Unlike Go, it also takes `d` for 24 hours."""
     if not _DURATION.fullmatch(text.strip()):
         raise InputError(f"{text[:60]!r} is not a duration such as 90s, 10m or 1h30m")
-    total = float(sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text)))
+    total = 0.0
+    for number, unit in _PART.findall(text):
+        total += float(number) * _UNITS[unit]
     if total > _MAX_SECONDS:
         raise InputError(f"{text!r} is longer than the limit of 292 years")
     return total

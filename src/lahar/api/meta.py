@@ -5,6 +5,7 @@ part of the program can share one instance.
 """
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import msgspec
@@ -48,7 +49,10 @@ class ObjectMeta(Model, frozen=True):
 
     @property
     def controller(self) -> OwnerReference | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
     def setting(self, key: str) -> str | None:
         """The annotation `key`, else the label: Volcano takes many settings from either."""
@@ -73,7 +77,8 @@ class Object(Model, frozen=True):
 
     @property
     def key(self) -> str:
-        return key_of(self.metadata.namespace, self.metadata.name)
+        meta = self.metadata
+        return f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
 
     @property
     def ref(self) -> "Ref":
@@ -103,6 +108,8 @@ def seconds(moment: datetime | None, default: float = 0.0) -> float:
     return default if moment is None else moment.timestamp()
 
 
+@lru_cache(maxsize=16)
 def timestamp(now: float) -> str:
     """Format Unix seconds in RFC 3339, clamped to the years 1970 to 9999."""
-    return datetime.fromtimestamp(min(max(now, 0), LATEST), UTC).isoformat().replace("+00:00", "Z")
+    text: str = msgspec.to_builtins(datetime.fromtimestamp(min(max(now, 0), LATEST), UTC))
+    return text

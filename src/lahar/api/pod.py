@@ -163,7 +163,10 @@ class PodStatus(Model, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
     def condition(self, kind: str) -> PodCondition | None:
-        return next((each for each in self.conditions if each.type == kind), None)
+        for each in self.conditions:
+            if each.type == kind:
+                return each
+        return None
 
 
 class PodTemplate(Model, frozen=True):

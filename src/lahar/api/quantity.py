@@ -58,6 +58,7 @@ def parse_resources(quantities: Mapping[str, Quantity]) -> Resources:
     return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
 
 
+@lru_cache(maxsize=4096)
 def format_amount(resource: str, value: int) -> str:
     """Format `value` as the shortest usual quantity that is exact, such as `16Gi`."""
     if _is_cpu(resource):

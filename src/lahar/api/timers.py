@@ -43,6 +43,8 @@ class Timers:
 
     def next(self) -> float | None:
         """Return when the first timer fires, or None if none is set."""
+        if not self._due:
+            self._heap.clear()
         while self._heap:
             when, serial, key = self._heap[0]
             if key in self._due and self._due[key][1] == serial:
@@ -52,8 +54,10 @@ class Timers:
 
     def fire(self, now: float) -> None:
         """Fire every timer that is due by `now`, including those that the actions set."""
-        while (when := self.next()) is not None and when <= now:
-            self._due.pop(heapq.heappop(self._heap)[2])[2]()
+        while self._heap and self._heap[0][0] <= now:
+            _, serial, key = heapq.heappop(self._heap)
+            if (timer := self._due.get(key)) and timer[1] == serial:
+                self._due.pop(key)[2]()
 
     def fire_once(self, now: float) -> bool:
         """Fire the timers that are due, but not those they set. Return True if any was due."""

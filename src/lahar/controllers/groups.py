@@ -195,6 +195,8 @@ class GroupController:
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         key = self._group_of(new)
+        if key is None and self._group_of(old) is None:
+            return
         before = self._group_of(old) if _is_live(old) else None
         after = key if _is_live(new) else None
         if old and before:

@@ -47,15 +47,16 @@ class Expectation:
     subject: Ref
     """Gets an Event with `reason` if the write is denied."""
     reason: str
-    waiters: list[_Item]
-    """The keys to enqueue when this expectation ends."""
+    sender: _Item
     on_done: Callable[["Expectation"], None] | None
-    refusals: int
+    denied: Callable[["Expectation"], None] | None
+    waiters: tuple[_Item, ...] = ()
+    """The keys to enqueue when this expectation ends, besides its sender."""
+    refusals: int = 0
     """How often in a row this object's writes have been refused."""
-    denials: int
+    denials: int = 0
     """How many of the latest refusals in a row were denials, such as by a webhook or a quota."""
     refusal: Refusal | None = None
-    denied: Callable[["Expectation"], None] | None = None
 
     @property
     def failure(self) -> Failure | None:
@@ -105,10 +106,12 @@ class WorkQueue:
 
     def in_flight(self, target: Ref) -> bool:
         """Return True if `target` has an expectation, and requeue the current key when it ends."""
-        expectation = self._expectations.get(target[:3])
-        if expectation is not None and self._current not in expectation.waiters:
-            expectation.waiters.append(self._current)
-        return expectation is not None
+        expectation = self._expectations.get(target[:3]) if self._expectations else None
+        if expectation is None:
+            return False
+        if self._current != expectation.sender and self._current not in expectation.waiters:
+            expectation.waiters += (self._current,)
+        return True
 
     def send(
         self,
@@ -126,22 +129,15 @@ class WorkQueue:
         is denied. `subject` is the object that gets an Event about a denial.
         """
         target = write.target
-        if self.in_flight(target):
-            return False
-        last = self._retries.pop(target[:3], None)
-        refusals, denials = (last.refusals, last.denials) if last else (0, 0)
-        self._expectations[target[:3]] = self._unsettled[write] = Expectation(
-            type(write),
-            target,
-            resource_version,
-            subject,
-            reason,
-            [self._current],
-            on_done,
-            refusals,
-            denials,
+        name = target[:3]
+        if name in self._expectations:
+            return not self.in_flight(target)
+        expectation = Expectation(
+            type(write), target, resource_version, subject, reason, self._current, on_done, denied
         )
-        self._unsettled[write].denied = denied
+        if last := self._retries.pop(name, None):
+            expectation.refusals, expectation.denials = last.refusals, last.denials
+        self._expectations[name] = self._unsettled[write] = expectation
         self._writes.append(write)
         return True
 
@@ -209,7 +205,7 @@ class WorkQueue:
             self._report(expectation, refusal)
         if expectation.denials and expectation.denied:
             expectation.denied(expectation)
-            self._due.update(dict.fromkeys(expectation.waiters))
+            self._due.update(dict.fromkeys((expectation.sender, *expectation.waiters)))
         answered = refusal.failure in (Failure.ALREADY_EXISTS, Failure.NOT_FOUND)
         if answered and not watched and expectation.refusals == 1:
             self._retry(expectation)
@@ -253,9 +249,9 @@ class WorkQueue:
         # The heap keeps a cancelled timer's key for a while, and that must not keep a Job alive.
         expectation.on_done = expectation.denied = None
         # The sender goes last, or its retries could keep the others from ever writing.
-        sender, *others = expectation.waiters
-        for item in (*others, sender):
+        for item in expectation.waiters:
             self._due[item] = None
+        self._due[expectation.sender] = None
 
     def _report(self, expectation: Expectation, refusal: Refusal) -> None:
         verb, kind = expectation.verb.__name__, expectation.target.kind.resource.kind

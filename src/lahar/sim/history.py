@@ -79,7 +79,8 @@ class History:
     def _pod_changed(self, entry: Entry[Pod]) -> None:
         pod, now = entry.obj, self._clock.now
         over = entry.gone or pod.finished
-        self._note(entry, over=over, since=pod.finished_at if over else None)
+        is_new = pod.metadata.uid not in self.lives
+        self._note(entry, over=over, since=pod.finished_at if over and is_new else None)
         pod_run = self.pod_runs.get(entry)
         if pod_run is None:
             if over or not pod.spec.node_name:

@@ -124,6 +124,8 @@ class JobController:
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
         group = new or old
         assert group
+        if old and new and _watched_group_fields(old) == _watched_group_fields(new):
+            return
         if lifecycle := self._lifecycles.get(owner_uid(group, Job) or ""):
             self._workqueue.enqueue(self, lifecycle.key)
         elif group.key in self._jobs:
@@ -151,6 +153,14 @@ def _watched_fields(pod: Pod) -> object:
     deletion = meta.deletion_timestamp, meta.deletion_grace_period_seconds, meta.finalizers
     annotated = OUT_OF_SYNC in meta.annotations, STOPPED in meta.annotations
     return status.phase, containers, deletion, annotated, cause_of(pod)
+
+
+def _watched_group_fields(group: PodGroup) -> object:
+    """Return the fields of a PodGroup whose change makes its Job reconcile."""
+    meta, status = group.metadata, group.status
+    waiting = None if status.phase in ("Inqueue", "Running") else status
+    owners = meta.owner_references
+    return group.spec, meta.labels, meta.annotations, owners, meta.deletion_timestamp, waiting
 
 
 def _metric_labels(job: Job) -> tuple[str, str]:

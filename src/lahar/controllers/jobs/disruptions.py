@@ -36,7 +36,7 @@ class Disruptions:
 
     @property
     def paused_until(self) -> float:
-        return max((each.until for each in self._items), default=0.0)
+        return max(each.until for each in self._items) if self._items else 0.0
 
     def patch(self, job: Job) -> Manifest:
         """Return the patch for `status.controlledResources`, which is empty if all are stored."""

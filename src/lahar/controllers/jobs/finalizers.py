@@ -88,6 +88,8 @@ class Finalizers:
 
         `unsaved` returns a task's pods whose outcome is not stored.
         """
+        if not self._due:
+            return
         masks: dict[str, Indexes] = {}
         for name in list(self._due):
             verb, pod, task, bit = self._patches[name]

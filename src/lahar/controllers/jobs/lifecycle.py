@@ -55,6 +55,7 @@ class Lifecycle:
         self._owned = OwnedObjects(context, job)
         self.creator = PodCreator(context, job)
         self._disruptions = Disruptions(context, job)
+        self.creator.pause(self._disruptions.paused_until)
         self._deletions, self._finalizers = Deletions(), Finalizers(self._workqueue)
         self._stored = PodHistory.load(self._record)
         self._plugin_objects = PluginObjects(self._workqueue, job, self._info, self._record.sizes)
@@ -69,11 +70,12 @@ class Lifecycle:
     def reconcile(self, job: Job, pods: Collection[Pod], now: float) -> None:
         if job is not self._job:
             self._update_job(job, pods, now)
-        for pod, cause, again in self.job_pods.disruptions:
-            self._disruptions.note(pod, cause, again=again, now=now)
-        self.job_pods.disruptions.clear()
-        busy = self._workqueue.in_flight(self._ref)
-        if busy and self._deciding:
+        if disruptions := self.job_pods.disruptions:
+            for pod, cause, again in disruptions:
+                self._disruptions.note(pod, cause, again=again, now=now)
+            disruptions.clear()
+            self.creator.pause(self._disruptions.paused_until)
+        if self._deciding and self._workqueue.in_flight(self._ref):
             return
         self._deciding = False
         counts = count(self.job_pods)
@@ -248,7 +250,6 @@ class Lifecycle:
         elif info.error:
             self._workqueue.warn(job.ref, "InvalidJob", info.error)
         elif phase in phases.ACTIVE and (not job.spec.volumes or owned.ensure_claims(job)):
-            self.creator.pause(self._disruptions.paused_until)
             self.creator.reconcile(job, self.job_pods, pods, self._admitted_group())
             return
         self.creator.reset()
@@ -259,7 +260,7 @@ class Lifecycle:
         Return the group's name once pods may be created.
         """
         group = self._owned.ensure_group(self._job, self.job_pods)
-        self._plugins_ready = self._ensure_plugin_objects() or None
+        self._plugins_ready = not self._info.plugins or self._ensure_plugin_objects() or None
         if group is None or group.metadata.deletion_timestamp:
             return None
         if group.status.phase in ("", "Pending"):
@@ -302,6 +303,7 @@ class Lifecycle:
         if action and phase == phases.RESTARTING:
             for pod in lost_pods(job, decision.restart, pods, self._context.is_down):
                 self._disruptions.note(pod, Cause.NODE_LOST, again=False, now=now)
+                self.creator.pause(self._disruptions.paused_until)
                 decision = decision._replace(free=True)
         why = action, decision.cause
         if not action and self._phase in phases.AFTER_STOPPING:
@@ -325,7 +327,8 @@ class Lifecycle:
             history = history.after_renewal(renewal)
         record = replace(record, command=decision.command or record.command)
         job_pods = self.job_pods
-        if action or "version" in patch:
+        ended = not job_pods.leaving and all(pod.finished for pod in pods)
+        if action or ("version" in patch and not ended):
             # Clients take the counts to belong to the phase, so pods that must go are terminating.
             changes = {"version": patch.get("version", job.status.version), "retry_count": retries}
             updated = replace(job, status=replace(job.status, state=JobState(phase), **changes))

@@ -48,13 +48,7 @@ class OwnedObjects:
         group = self.group(job)
         if group is None and self._workqueue.in_flight(self._group):
             return None
-        # The Job can do without its failed pods, so they must not keep the others from starting.
-        spared = ~0 if may_reach_min_success(job_pods) and gang_is_lost(job_pods) else 0
-        excused = {
-            name: gone.bit_count()
-            for name, task_pods in job_pods.by_task.items()
-            if (gone := job_pods.succeeded(name) & ~task_pods.present | task_pods.failed & spared)
-        }
+        excused = _excused(job_pods)
         inputs = (job_pods.info, excused, job.metadata.labels, job.metadata.annotations)
         if inputs != self._group_inputs:
             self._group_inputs, self._checked = inputs, None
@@ -127,3 +121,16 @@ class OwnedObjects:
             self._workqueue.send(Delete(pod.ref), job.ref, on_done=answered)
             job_pods.note_deleted(pod)
             del job_pods.undeleted[name]
+
+
+def _excused(job_pods: JobPods) -> dict[str, int]:
+    """Return, by task, how many pods have ended that the gang must do without."""
+    # The Job can do without its failed pods, so they must not keep the others from starting.
+    spared = ~0 if may_reach_min_success(job_pods) and gang_is_lost(job_pods) else 0
+    if not (spared or job_pods.history.succeeded):
+        return {}
+    return {
+        name: gone.bit_count()
+        for name, task_pods in job_pods.by_task.items()
+        if (gone := job_pods.succeeded(name) & ~task_pods.present | task_pods.failed & spared)
+    }

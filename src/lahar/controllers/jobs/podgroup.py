@@ -78,6 +78,8 @@ def group_patch(job: Job, group: PodGroup, spec: Manifest) -> Manifest:
 
 def required_pods(info: JobInfo, priority: Callable[[str], int]) -> dict[str, int]:
     """Return, by task, how many pods the Job needs in order to run."""
+    if info.gang_size == info.replicas:
+        return {name: task.spec.replicas for name, task in info.tasks.items()}
     tasks = [task for task in info.tasks.values() if not task_waits(task.spec)]
     minimums = {task.name: task.minimum for task in tasks}
     members = _members(tasks, minimums, {}, info.gang_size, priority)
@@ -94,6 +96,8 @@ def _members(
     """Split `size` pods among tasks: each task's minimum if all fit, then the rest by priority."""
     taken = dict(minimums) if size >= sum(minimums.values()) else dict.fromkeys(minimums, 0)
     spare = size - sum(taken.values())
+    if not spare:
+        return taken
     for task in sorted(tasks, key=lambda task: -priority(task.pod.priority_class_name)):
         more = min(spare, task.spec.replicas - excused.get(task.name, 0) - taken[task.name])
         spare -= more

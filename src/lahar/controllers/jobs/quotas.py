@@ -133,9 +133,9 @@ class Quotas:
 
     def leave(self, namespace: str, job: str) -> None:
         """Release the Job's reservation, and stop it waiting."""
-        self.reserve(namespace, job, {})
-        self.wait(namespace, job, None)
         if ns_quotas := self.by_namespace.get(namespace):
+            self.reserve(namespace, job, {})
+            self.wait(namespace, job, None)
             ns_quotas.denied.pop(job, None)
             ns_quotas.may_retry.discard(job)
 

@@ -96,6 +96,8 @@ class PodHistory:
 
     @classmethod
     def load(cls, record: Record) -> "PodHistory":
+        if record is _BLANK:
+            return cls()
         return cls(
             {task: from_text(pods) for task, pods in record.succeeded.items()},
             {task: from_text(pods) for task, pods in record.seen.items()},
@@ -106,8 +108,14 @@ class PodHistory:
             {task: from_text(pods) for task, pods in record.disrupted.items()},
         )
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.succeeded or self.seen or self.delayed_actions or self.disrupted)
+
     def stored_in(self, record: Record) -> Record:
         """Return `record` with this history in it."""
+        if record is _BLANK and self.is_empty:
+            return record
         return msgspec.structs.replace(
             record,
             succeeded={task: to_text(pods) for task, pods in self.succeeded.items() if pods},
@@ -121,6 +129,8 @@ class PodHistory:
 
     def within(self, kept: Callable[[str], Indexes]) -> "PodHistory":
         """Return a copy with only the pods that `kept` returns for each task's name."""
+        if self.is_empty:
+            return PodHistory()
         return PodHistory(
             {task: pods & kept(task) for task, pods in self.succeeded.items()},
             {task: pods & kept(task) for task, pods in self.seen.items()},
@@ -147,7 +157,9 @@ class PodHistory:
         return pods
 
     def copy(self) -> "PodHistory":
-        return self.within(lambda task: ~0)
+        return PodHistory(
+            dict(self.succeeded), dict(self.seen), dict(self.delayed_actions), dict(self.disrupted)
+        )
 
     def after_restart(self, restart: Restart | None) -> "PodHistory":
         """Return the history without the pods that `restart` replaces."""

@@ -15,6 +15,7 @@ class Clock:
         self.now = start
         self.timestamp = timestamp(start)
         self._timers = Timers()
+        self.cancel = self._timers.cancel
 
     @property
     def elapsed(self) -> float:
@@ -37,8 +38,6 @@ class Clock:
         """Run `action` in this instant, after the current timer or step has returned."""
         self.at(self.now, action)
 
-    def cancel(self, key: Hashable) -> None:
-        self._timers.cancel(key)
 
     def next_time(self) -> float:
         """Return when the next timer fires, or infinity if none is set."""

@@ -55,8 +55,7 @@ class Link:
 
     def deliver(self, now: float) -> None:
         """Pass each changed object to the decider once, in its latest version, in input order."""
-        # Removals come first, so that none follows the creation of an object with the same name.
-        changed = sorted(self._changed, key=lambda entry: -1 if entry.gone else entry.rank)
+        changed = sorted(self._changed, key=self._position)
         self._changed.clear()
         decider, shown = self.decider, self._shown
         for entry in changed:
@@ -68,6 +67,11 @@ class Link:
                 decider.observe(entry.obj, now)
             shown.discard(entry)
             decider.forget(entry.obj, now)
+
+    def _position(self, entry: Entry[Any]) -> int:
+        """A removal must not follow the creation of another object with the same name."""
+        replaced = entry.gone and entry.obj.key in self._store.table(type(entry.obj))
+        return -1 if replaced else entry.rank
 
     def carry_out(self, write: Write, now: float) -> None:
         """Apply a write, and pass its result to the decider."""

@@ -23,7 +23,7 @@ from lahar.sim.apiserver.quotas import Quotas
 from lahar.sim.apiserver.store import Entry, RefusedError, Store, describe
 
 _MAX_EVENTS = 100_000
-_SERVER_FIELDS = ("uid", "creationTimestamp", "resourceVersion", "generation", "deletionTimestamp")
+_SERVER_FIELDS = {"uid", "creationTimestamp", "resourceVersion", "generation", "deletionTimestamp"}
 _BUILT_IN_FINALIZER = re.compile(r"[^/]*|([^/]*\.)?(kubernetes|k8s)\.io/.*")
 _MUTABLE_POD_FIELDS = {"activeDeadlineSeconds", "containers", "schedulingGates", "tolerations"}
 _GATED_POD_FIELDS = {"affinity", "nodeSelector"}
@@ -195,13 +195,19 @@ class ApiServer:
             version, uid = meta.get("resourceVersion"), meta.get("uid")
             if (version and version != current.resource_version) or (uid and uid != current.uid):
                 raise RefusedError(Failure.CONFLICT, f"{describe(write.target)} has been modified")
+        apart = write.target.kind.resource.status_subresource
+        if apart and write.status:
+            status = patch.get("status") or {}
+            if write.strategic and (conditions := status.get("conditions")):
+                status = status | {"conditions": with_conditions(entry.manifest, conditions)}
+            self._store.update_status(entry, merged(entry.manifest.get("status", {}), status))
+            return
+        patch = dict(patch)
+        if apart:
+            patch.pop("status", None)
+        if meta:
             meta = with_finalizers(entry.manifest, meta) if write.strategic else meta
-            patch = patch | {"metadata": _without_server_fields(meta)}
-        if write.target.kind.resource.status_subresource:
-            patch = {part: patch[part] for part in patch if (part == "status") == write.status}
-        if write.strategic and (conditions := (patch.get("status") or {}).get("conditions")):
-            conditions = with_conditions(entry.manifest, conditions)
-            patch = patch | {"status": patch["status"] | {"conditions": conditions}}
+            patch["metadata"] = _without_server_fields(meta)
         self._store.patch(entry, patch)
 
     def _delete(self, write: Delete) -> None:
@@ -269,6 +275,8 @@ def _live_finalizers(manifest: Manifest) -> list[str]:
 
 
 def _without_server_fields(meta: Manifest) -> Manifest:
+    if _SERVER_FIELDS.isdisjoint(meta):
+        return meta
     return {field: value for field, value in meta.items() if field not in _SERVER_FIELDS}
 
 

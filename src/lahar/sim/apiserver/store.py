@@ -7,6 +7,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
@@ -124,18 +125,10 @@ class Store:
             return
         version = str(next(self._versions))
         meta = manifest["metadata"] | {"resourceVersion": version}
-        # Most writes change only the status, and the other parts need not be decoded again.
-        kept: dict[str, Any] = {}
-        spec = manifest.get("spec")
-        if spec is not before.get("spec") and spec != before.get("spec"):
+        if manifest.get("spec") != before.get("spec"):
             meta["generation"] = old.metadata.generation + 1
-        elif spec is not None and hasattr(old, "spec"):
-            kept["spec"] = old.spec
-            if manifest["metadata"] is before["metadata"]:
-                kept["metadata"] = replace(old.metadata, resource_version=version)
         manifest = manifest | {"metadata": meta}
-        changed = {part: value for part, value in manifest.items() if part not in kept}
-        new = replace(_decode(type(old), changed), **kept)
+        new = _decode_changes(old, before, manifest)
         old_finalizers, new_finalizers = old.metadata.finalizers, new.metadata.finalizers
         if old.metadata.deletion_timestamp and not set(new_finalizers) <= set(old_finalizers):
             message = "metadata.finalizers: none can be added to an object that is being deleted"
@@ -147,6 +140,22 @@ class Store:
         self._notify(entry)
         if old_finalizers and not new_finalizers:
             self._finish_deletion(entry)
+
+    def update_status(self, entry: Entry[Kind], status: Manifest) -> None:
+        """Replace the status alone. Most writes do, and the rest need not be decoded again."""
+        old, before = entry.obj, entry.manifest
+        if status == before.get("status"):
+            return
+        version = str(next(self._versions))
+        meta = replace(old.metadata, resource_version=version)
+        decoded: Any = _decode(type(old), {"status": status})
+        entry.obj = replace(old, metadata=meta, status=decoded.status)
+        entry.manifest = {
+            **before,
+            "metadata": {**before["metadata"], "resourceVersion": version},
+            "status": status,
+        }
+        self._notify(entry)
 
     def patch(self, entry: Entry[Kind], patch: Manifest) -> None:
         self.update(entry, merged(entry.manifest, patch))
@@ -213,9 +222,10 @@ class Store:
 
     def _collect_if_orphaned(self, entry: Entry[Any]) -> None:
         # An owner that never existed here does not count as deleted: a dump may lack its kind.
-        owners = (owner.uid for owner in entry.obj.metadata.owner_references)
-        if all(uid in self._removed or uid in self._awaiting_dependents for uid in owners):
-            self._clock.soon(lambda: self.delete(entry))
+        for owner in entry.obj.metadata.owner_references:
+            if owner.uid not in self._removed and owner.uid not in self._awaiting_dependents:
+                return
+        self._clock.soon(partial(self.delete, entry))
 
     def _link(self, entry: Entry[Any]) -> None:
         meta = entry.obj.metadata
@@ -236,6 +246,16 @@ class Store:
 
 def describe(ref: Ref) -> str:
     return f"{ref.kind.resource.kind} {ref.key}"
+
+
+def _decode_changes(old: Kind, before: Manifest, manifest: Manifest) -> Kind:
+    """Decode a new version, which shares the old one's spec and status if they are the same."""
+    changed, kept = dict(manifest), {}
+    for part in ("spec", "status"):
+        if part in changed and changed[part] == before.get(part) and hasattr(old, part):
+            kept[part] = getattr(old, part)
+            del changed[part]
+    return replace(_decode(type(old), changed), **kept)
 
 
 def _decode(kind: type[Kind], manifest: Manifest) -> Kind:

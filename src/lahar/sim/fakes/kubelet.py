@@ -72,8 +72,7 @@ class Kubelet:
         report = bound.worker.act(self._clock.now, self._clock.timestamp)
         if report is not None:
             report["conditions"] = with_conditions(entry.manifest, report.get("conditions", []))
-            status = entry.manifest["status"] | report
-            self._store.update(entry, entry.manifest | {"status": status})
+            self._store.update_status(entry, entry.manifest["status"] | report)
         # A pod that a dump shows as terminating may have no grace period to end.
         if entry.obj.finished and entry.obj.terminating:
             self._store.delete(entry, force=True)
