@@ -1,7 +1,6 @@
 """The error for input that a user can correct."""
 
 
-
 class InputError(Exception):
     """Bad input. The message names the place and the cause, and is shown with no traceback."""
 

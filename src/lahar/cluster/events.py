@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
+from itertools import compress
 from typing import NamedTuple
 
 from lahar.api.meta import Object
@@ -58,7 +59,9 @@ class EventBatch:
     def freed_nodes(self) -> int:
         """The nodes in `freed`. It is cached, so ask only once the batch is complete."""
         if self._freed_nodes is None:
-            self._freed_nodes = sum(1 << row for row in {each.row for each in self.freed})
+            self._freed_nodes = 0
+            for each in self.freed:
+                self._freed_nodes |= 1 << each.row
         return self._freed_nodes
 
     def events(self) -> list[ClusterEvent]:
@@ -70,7 +73,7 @@ class EventBatch:
             self.charges_lowered,
             self.kinds,
         )
-        return [event for event, detail in zip(_EVENTS, details, strict=True) if detail]
+        return list(compress(_EVENTS, details))
 
     def __bool__(self) -> bool:
         return bool(

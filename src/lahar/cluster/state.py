@@ -35,6 +35,8 @@ class Changes:
     """Jobs that changed and have yet to be synced, and faults in objects to report as Events."""
 
     jobs: dict[Job, None] = field(default_factory=dict)
+    statuses: list[Job] = field(default_factory=list)
+    """Jobs of which only the PodGroup's status changed."""
     faults: list[tuple[Ref, str]] = field(default_factory=list)
 
 
@@ -191,6 +193,8 @@ class Cluster:
         shape, row, job = task.shape, task.row, task.job
         leaving = task.state is State.LEAVING
         self.nodes.use(row, shape.footprint, sign)
+        if job is None or job.queue is None or row in self.usable.closed:
+            self.usable.forget_totals()
         for resource, value in shape.padding.items():
             self.nodes.padding[resource][row] += sign * value
         if leaving:

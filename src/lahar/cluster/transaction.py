@@ -1,7 +1,7 @@
 """One undo log for gang placement, eviction dry runs, holds and explanations."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Protocol
 
@@ -10,6 +10,8 @@ from lahar.cluster.kept_room import HeldRoom, KeptRoom
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Assignment, State, Task
 from lahar.cluster.state import Cluster
+
+_NO_HOLDS = nullcontext()
 
 
 class Held(Protocol):
@@ -72,9 +74,12 @@ class Transaction:
         finally:
             self.rollback(savepoint)
 
-    @contextmanager
-    def holding(self, holds: Sequence[Held]) -> Iterator[None]:
+    def holding(self, holds: Sequence[Held]) -> AbstractContextManager[None]:
         """Count these holds as taken, until the block ends. What is placed in it stays."""
+        return self._holding(holds) if holds else _NO_HOLDS
+
+    @contextmanager
+    def _holding(self, holds: Sequence[Held]) -> Iterator[None]:
         for hold in holds:
             hold.queue.count("held", hold.quota, 1)
             self._cluster.count_held(hold.kept, 1)

@@ -33,17 +33,27 @@ class UsableRoom:
         self._tolerant: Counter[tuple[tuple[Toleration, ...], str]] = Counter()
         """How many shapes have these tolerations and ask for this resource."""
         self._open: dict[str, Amounts] = {}
+        self.closed: set[int] = set()
+        """The rows whose idle room may not count."""
+        self._totals: Resources = {}
         self._epoch = -1
         self.tolerations_changed = False
 
     def total(self, resource: str) -> int:
         if self._epoch != self._nodes.epoch:
-            self._epoch, self._open = self._nodes.epoch, {}
-        if resource not in self._open:
-            self._open[resource] = self._open_nodes(resource)
-        idle = int(self._nodes.idle[resource].dot(self._open[resource]))
-        in_use = self._root.allocated.get(resource, 0) - self.overcharge.get(resource, 0)
-        return max(in_use + idle, 0)
+            self._epoch, self._open, self._totals, self.closed = self._nodes.epoch, {}, {}, set()
+        if resource not in self._totals:
+            if resource not in self._open:
+                self._open[resource] = self._open_nodes(resource)
+            idle = int(self._nodes.idle[resource].dot(self._open[resource]))
+            in_use = self._root.allocated.get(resource, 0) - self.overcharge.get(resource, 0)
+            self._totals[resource] = max(in_use + idle, 0)
+        return self._totals[resource]
+
+    def forget_totals(self) -> None:
+        """Call it when a pod comes or goes that is in no queue, or on a `closed` row. The others
+        only turn idle room into used room and back."""
+        self._totals = {}
 
     def count_pod(self, shape: Shape, sign: int) -> None:
         """Note that a pod of Lahar's that has tolerations came (1) or went (-1)."""
@@ -54,6 +64,7 @@ class UsableRoom:
             *(name for each in shape.requests for name in each.charged),
         ):
             if _crosses_zero(self._tolerant, (shape.node_rules.tolerations, resource), sign):
+                self.forget_totals()
                 before = self._open.pop(resource, None)
                 if before is not None and self._epoch == self._nodes.epoch:
                     self._open[resource] = self._open_nodes(resource)
@@ -73,6 +84,7 @@ class UsableRoom:
 
         by_code = np.array([takes_pods(taints) for taints in nodes.taints.code_of])
         is_open: Amounts = by_code[nodes.taints.codes] & nodes.present & ~nodes.cordoned
+        self.closed.update(np.flatnonzero(~is_open).tolist())
         return is_open.astype(np.int64)
 
 

@@ -128,7 +128,8 @@ class Scheduler:
         writes, self._dispatcher.writes = self._dispatcher.writes, []
         # Scheduling goes before estimates.
         due = self._forecast.advance(now) if self._write_status and not unfinished else FOREVER
-        writes += self._reporter.report(Diagnoses(self.cycle, self._forecast, now).status_of, now)
+        diagnoses = Diagnoses(self.cycle, self._forecast, now) if self._write_status else None
+        writes += self._reporter.report(diagnoses.status_of if diagnoses else None, now)
         wake_at = now if unfinished or self._reporter.behind else self._timers.next()
         if due < (FOREVER if wake_at is None else wake_at):
             wake_at = due

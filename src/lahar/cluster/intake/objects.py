@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Collection
+from functools import lru_cache
 
 from lahar.api import batch, keys, scheduling
 from lahar.api.core import SYSTEM_PRIORITIES, Namespace, Node, PriorityClass
@@ -15,13 +16,13 @@ from lahar.api.scheduling import PodGroup, PodGroupSpec
 from lahar.cluster.events import Freed
 from lahar.cluster.intake.pods import PodIntake
 from lahar.cluster.model.inventory import AnyInventory
-from lahar.cluster.model.job import Job, creates_pods
+from lahar.cluster.model.job import NO_SPEC, Job, creates_pods
 from lahar.cluster.model.task import FOREVER, State
 from lahar.cluster.state import Cluster
 
 PODS_GONE = "PodsGone"
 """The reason of a PodGroup's condition when it had pods and has none."""
-_WAITING_TIME_KEYS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
+_WAITING_TIME, _OLD_WAITING_TIME = "volcano.sh/sla-waiting-time", "sla-waiting-time"
 
 
 class Intake:
@@ -158,21 +159,26 @@ class Intake:
         self._cluster.events.kinds.add(scheduling.Queue)
 
     def _set_group(self, job: Job, group: PodGroup | None, now: float) -> None:
-        old = job.group
-        self._cluster.changes.jobs[job] = None
+        old, changes = job.group, self._cluster.changes
         # A group that was assumed (it has no uid) keeps its place when the real one comes.
         if old and group and _same_group(old, group):
             job.group = group
+            if old.metadata.uid:
+                changes.statuses.append(job)
+            else:
+                changes.jobs[job] = None
             return
-        before = _eviction_terms(job)
+        changes.jobs[job] = None
+        before = _eviction_terms(job) if job.states[State.PLACED] else None
         for task in list(job.placeholders.values()):
             self.pods.withdraw(task)
-        if owner := _owner_key(old):
-            del self._owned[owner][job]
-            if not self._owned[owner]:
-                del self._owned[owner]
-        if owner := _owner_key(group):
-            self._owned.setdefault(owner, {})[job] = None
+        if job.owner_key:
+            del self._owned[job.owner_key][job]
+            if not self._owned[job.owner_key]:
+                del self._owned[job.owner_key]
+        job.owner_key = _owner_key(group)
+        if job.owner_key:
+            self._owned.setdefault(job.owner_key, {})[job] = None
         if group and (old is None or old.metadata.uid != group.metadata.uid):
             if old is None or old.metadata.uid:
                 job.created = seconds(group.metadata.creation_timestamp, now)
@@ -191,12 +197,12 @@ class Intake:
             self._cluster.events.anything = True
 
     def _read_spec(self, job: Job, now: float) -> None:
-        group, spec = job.group, job.group.spec if job.group else PodGroupSpec()
+        group, spec = job.group, job.group.spec if job.group else NO_SPEC
         job.fault, job.min_resources = "", {}
         try:
             _check_sizes(spec)
-            with at("minResources"):
-                job.min_resources = _requested(spec.min_resources or {})
+            if spec.min_resources:
+                job.min_resources = _requested(tuple(spec.min_resources.items()))
             for policy in spec.sub_group_policy:
                 with at("subGroupPolicy"):
                     if policy.label_selector:
@@ -207,7 +213,7 @@ class Intake:
             self._cluster.changes.faults.append((group.ref, str(error)))
             spec = PodGroupSpec(queue=spec.queue)
         marks = group.metadata.annotations if group else {}
-        key = next((key for key in _WAITING_TIME_KEYS if key in marks), "")
+        key = _WAITING_TIME if _WAITING_TIME in marks else _OLD_WAITING_TIME
         job.waiting_time = self._duration(job, key, marks.get(key))
 
         # Pods that outlive their group count against its queue until they are gone.
@@ -215,18 +221,19 @@ class Intake:
         if group:
             queue = self._cluster.queues.get(spec.queue or self._default_queue)
         regrouped = queue is not job.queue or spec.sub_group_policy != job.spec.sub_group_policy
-        with self.pods.recounting(job.tasks.values() if regrouped else (), now):
-            if job.queue:
-                del job.queue.jobs[job]
-            job.spec, job.queue = spec, queue
-            if queue:
-                queue.jobs[job] = None
+        if regrouped and job.tasks:
+            with self.pods.recounting(job.tasks.values(), now):
+                job.set_spec(spec, queue)
+        else:
+            job.set_spec(spec, queue)
 
     def _read_priority(self, job: Job) -> None:
         classes = self._cluster.stored(PriorityClass)
         name = job.spec.priority_class_name
         if name in classes:
             priority = classes[name].value
+        elif not classes:
+            priority = SYSTEM_PRIORITIES.get(name, 0)
         else:
             default = min((c.value for c in classes.values() if c.global_default), default=0)
             priority = SYSTEM_PRIORITIES.get(name, default)
@@ -240,9 +247,9 @@ class Intake:
 
     def _read_owner(self, job: Job) -> None:
         old = job.owner
-        owner = self._cluster.stored(batch.Job).get(_owner_key(job.group))
-        named = job.group.metadata.controller if job.group else None
-        job.owner = owner if owner and named and named.uid == owner.metadata.uid else None
+        owner = self._cluster.stored(batch.Job).get(job.owner_key)
+        named = job.group.metadata.controller if owner and job.group else None
+        job.set_owner(owner if owner and named and named.uid == owner.metadata.uid else None)
         if not (old and job.owner and _creates_alike(old, job.owner)):
             job.owner_version += 1
             self._cluster.changes.jobs[job] = None
@@ -284,7 +291,8 @@ def _eviction_terms(job: Job) -> object:
 
 def _check_sizes(spec: PodGroupSpec) -> None:
     sizes = [("minMember", spec.min_member)]
-    sizes += (("minTaskMember", size) for size in spec.min_task_member.values())
+    for size in spec.min_task_member.values():
+        sizes.append(("minTaskMember", size))
     for policy in spec.sub_group_policy:
         sizes += ("subGroupSize", policy.sub_group_size), ("minSubGroups", policy.min_sub_groups)
     for field, size in sizes:
@@ -292,11 +300,12 @@ def _check_sizes(spec: PodGroupSpec) -> None:
             raise InputError(f"{field}: {size} is negative")
 
 
-def _requested(quota: dict[str, Quantity]) -> Resources:
+@lru_cache(maxsize=1024)
+def _requested(quota: tuple[tuple[str, Quantity], ...]) -> Resources:
     """The node resources in `minResources`, whose keys are those of a ResourceQuota."""
-    amounts = {
-        name.removeprefix("requests."): value for name, value in parse_resources(quota).items()
-    }
+    with at("minResources"):
+        parsed = parse_resources(dict(quota))
+    amounts = {name.removeprefix("requests."): value for name, value in parsed.items()}
     return {name: value for name, value in amounts.items() if value and _is_on_nodes(name)}
 
 
@@ -335,8 +344,8 @@ def _shows_pods(group: PodGroup) -> bool:
 
 def _made_for_pods(group: PodGroup) -> bool:
     """Whether a controller made it for ordinary pods. It is then named after an owner's uid."""
-    meta = group.metadata
-    return any(meta.name == f"podgroup-{owner.uid}" for owner in meta.owner_references)
+    prefix, _, uid = group.metadata.name.partition("-")
+    return prefix == "podgroup" and any(uid == each.uid for each in group.metadata.owner_references)
 
 
 def _same_node(old: Node, new: Node) -> bool:

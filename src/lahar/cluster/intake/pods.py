@@ -49,7 +49,7 @@ class PodIntake:
             self._note_nominee(pod, gone=bool(relevant) or pod.finished or pod.terminating)
         if not relevant:
             return
-        shape = self._cluster.shapes.of(pod)
+        shape = task.shape if task and _same_needs(task.pod, pod) else cluster.shapes.of(pod)
         if task is None:
             task = Task(pod, shape)
             self.enter(task, self._job_of(pod, joining=True), now)
@@ -146,9 +146,9 @@ class PodIntake:
             self.enter(task, job, now, row)
 
     def job(self, key: str) -> Job:
-        if key not in self._cluster.jobs:
-            self._cluster.jobs[key] = Job(key)
-        return self._cluster.jobs[key]
+        if (job := self._cluster.jobs.get(key)) is None:
+            job = self._cluster.jobs[key] = Job(key)
+        return job
 
     def _job_of(self, pod: Pod, *, joining: bool) -> Job | None:
         name = _group_name(pod)
@@ -273,6 +273,18 @@ class PodIntake:
 def _recover(task: Task, row: int) -> Grants:
     found = ((inventory, inventory.recover(task, row)) for inventory in task.shape.requests)
     return tuple(each for each in found if each[1] is not None)
+
+
+def _same_needs(old: Pod, new: Pod) -> bool:
+    """A quick check, True only if two versions of a pod have one shape."""
+    if new.spec is not old.spec:
+        return False
+    for pod in (old, new):
+        for each in pod.status.container_statuses + pod.status.init_container_statuses:
+            if each.resources or each.allocated_resources:
+                return False
+    before, after = old.metadata, new.metadata
+    return before.annotations == after.annotations and before.labels == after.labels
 
 
 def _settings(pod: Pod) -> tuple[object, ...]:

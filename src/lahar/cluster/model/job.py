@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from lahar.cluster.model.queues import Queue
 
 _ORDER = attrgetter("order")
-_STATES = tuple(State)
-_NO_SPEC = PodGroupSpec()
+_NO_PODS = dict.fromkeys(State, 0)
+NO_SPEC = PodGroupSpec()
 _CREATING = ("", "Pending", "Running", "Restarting")
 DISRUPTION_MEMORY = 3600.0
 """For how long a job avoids a node that disrupted it, once its back-off has ended."""
@@ -68,8 +68,14 @@ class Job:
         self.key = key
         self.namespace = key.partition("/")[0]
         self.group: PodGroup | None = None
-        self.spec = _NO_SPEC
+        self.spec = NO_SPEC
+        self.role_minimums: dict[str, int] = {}
+        """`minTaskMember`, which binds only if `minMember` covers all of it."""
+        self.owner_key = ""
+        """The key of the Volcano Job that its PodGroup names as its owner."""
         self.owner: batch.Job | None = None
+        self.owner_creates = False
+        """Whether it is a Volcano Job's, and the controller would create the pods that it lacks."""
         self.automatic = False
         """Its PodGroup was made by the controller for pods that already existed."""
         self.had_pods = False
@@ -105,12 +111,12 @@ class Job:
         self.tasks: dict[str, Task] = {}
         self.placeholders: dict[str, Task] = {}
         """Tasks for pods that its Volcano Job has yet to create, so that room is found first."""
-        self.placeholder_roles: Counter[str] = Counter()
+        self.placeholder_roles: dict[str, int] = {}
         self.dependent_minimums: dict[str, int] = {}
         """For tasks with `dependsOn`, the pods that must have room when the gang starts."""
         self.pending: dict[TaskClass, list[Task]] = {}
         self.subgroups: dict[tuple[str, ...], Subgroup] = {}
-        self.states = dict.fromkeys(_STATES, 0)
+        self.states = dict(_NO_PODS)
         """How many real pods are in each state. Only a commit changes it, not a dry run."""
         self.bound = 0
         self.running = 0
@@ -140,10 +146,17 @@ class Job:
     def admitted(self) -> bool:
         return self.phase != "Pending"
 
-    @property
-    def owner_creates(self) -> bool:
-        """Whether it is a Volcano Job's, and the controller would create the pods that it lacks."""
-        return self.owner is not None and creates_pods(self.owner)
+    def set_owner(self, owner: batch.Job | None) -> None:
+        self.owner, self.owner_creates = owner, owner is not None and creates_pods(owner)
+
+    def set_spec(self, spec: PodGroupSpec, queue: Queue | None) -> None:
+        """If the queue or the subgroups change, none of its tasks may be counted meanwhile."""
+        if self.queue:
+            del self.queue.jobs[self]
+        self.spec, self.queue, minimums = spec, queue, spec.min_task_member
+        self.role_minimums = minimums if spec.min_member >= sum(minimums.values()) else {}
+        if queue:
+            queue.jobs[self] = None
 
     @property
     def pods_gone(self) -> bool:
@@ -161,12 +174,11 @@ class Job:
     @property
     def awaits_gang(self) -> bool:
         """Whether pods of its gang have yet to be created, other than those with `dependsOn`."""
-        roles = self.placeholder_roles
-        return bool(roles) and any(role not in self.dependent_minimums for role in roles)
+        return not self.placeholder_roles.keys() <= self.dependent_minimums.keys()
 
     def pending_classes(self) -> list[TaskClass]:
         """The classes to schedule: placeholders where it has them, else real pods."""
-        if not self.placeholders:
+        if not self.placeholders or not (self.states[State.PENDING] or self.dependent_minimums):
             return list(self.pending)
         gang, dependents, roles = self.awaits_gang, self.dependent_minimums, self.placeholder_roles
         return [
@@ -209,16 +221,10 @@ class Job:
     @property
     def paused_until(self) -> float:
         """After a disruption, its Job creates no pod before this time."""
-        return max([each.until for each in self.disruptions], default=0.0)
+        return max(each.until for each in self.disruptions) if self.disruptions else 0.0
 
     def recent_disruptions(self, now: float) -> list[Disruption]:
         return [each for each in self.disruptions if now < each.until + DISRUPTION_MEMORY]
-
-    @property
-    def role_minimums(self) -> dict[str, int]:
-        """`minTaskMember`, which binds only if `minMember` covers all of it."""
-        minimums = self.spec.min_task_member
-        return minimums if self.spec.min_member >= sum(minimums.values()) else {}
 
     @property
     def whole(self) -> bool:
@@ -255,9 +261,10 @@ class Job:
         if task.state is State.PENDING:
             (self.add_pending if sign > 0 else self.remove_pending)(task)
         if task.is_placeholder:
-            self.placeholder_roles[task.role] += sign
-            if not self.placeholder_roles[task.role]:
-                del self.placeholder_roles[task.role]
+            roles = self.placeholder_roles
+            roles[task.role] = roles.get(task.role, 0) + sign
+            if not roles[task.role]:
+                del roles[task.role]
         else:
             self.states[task.state] += sign
             self.bound += sign * task.confirmed

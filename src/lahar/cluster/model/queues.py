@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, get_args
 
 from lahar.api import scheduling
@@ -25,6 +26,9 @@ QueueCounter = Literal[
     "backlog",
     "elastic",
 ]
+
+
+_CAPABILITY = attrgetter("capability")
 
 
 class Queue:
@@ -78,7 +82,7 @@ class Queue:
 
     @property
     def limited(self) -> bool:
-        return any(each.capability for each in self.path)
+        return any(map(_CAPABILITY, self.path))
 
     def count(self, counter: QueueCounter, amounts: Resources, sign: int) -> None:
         self.revision += 1

@@ -90,14 +90,16 @@ class Nominated:
         demands = self._session.demands(job)
         if demands and len(rows) > 1 and job.is_service:
             demands[0] = self._session.demand_builder.with_replicas(demands[0], len(rows))
-        return sorted(demands, key=lambda each: not all(task.key in rows for task in each.tasks))
+        if len(demands) > 1:
+            demands.sort(key=lambda each: not all(task.key in rows for task in each.tasks))
+        return demands
 
     def _behind_earlier(self, job: Job, nomination: Nomination, now: float) -> bool:
         """Whether it must wait for its own victims, because the quota that is free until they
         go is kept for an earlier nominee."""
-        limited = {each for each in job.queue.path if each.capability} if job.queue else set()
-        if not limited or not _has_victims_left(nomination, now):
+        if not _has_victims_left(nomination, now):
             return False
+        limited = {each for each in job.queue.path if each.capability} if job.queue else set()
         return any(
             other.queue and not limited.isdisjoint(other.queue.path)
             for other, earlier in self._nominations.by_job.items()
@@ -116,7 +118,7 @@ class Nominated:
 
 
 def _has_victims_left(nomination: Nomination, now: float) -> bool:
-    return any(
+    return bool(nomination.victims) and any(
         task.row != NOWHERE and task.state is State.LEAVING and now < task.gone_by + STUCK_AFTER
         for task in nomination.victims
     )

@@ -61,8 +61,10 @@ class JobSync:
         started = policy.started(job)
         partly_bound = self._partly_bound.watch(job, now) and not started
         if not (job.pending or nomination or (not started and job.phase != "Completed")):
-            self._dequeue(job)
-            self.charge(job, None)
+            if job in self.pending.places:
+                self._dequeue(job)
+            if job in self.charges or not _takes_its_minimum(job):
+                self.charge(job, None)
             return
         urgency: float | None = nomination.serial if nomination else None
         # After a restart, the room of dependent tasks must be kept again before all else.
@@ -110,3 +112,8 @@ class JobSync:
         self.dispatcher.refusals.pop(job, None)
         self.reporter.forget(job)
         self.intake.discard_if_gone(job)
+
+
+def _takes_its_minimum(job: Job) -> bool:
+    """Whether it runs with just what it declared, which leaves nothing to charge."""
+    return job.ready > 0 and job.allocated == job.min_resources

@@ -238,8 +238,11 @@ class Cycle:
                 if job.nomination_to_recover:
                     job.nomination_to_recover = False
                     self._recovering.append(job)
+        while changes.statuses:
+            self._reporter.note_status(changes.statuses.pop())
         if first:
             self._refresh_plugins(now)
+        if first and self._recovering:
             recovering, self._recovering = self._recovering, []
             for job in sorted(recovering, key=self.session.policy.job_key):
                 self._recover(job, now)
@@ -267,7 +270,8 @@ class Cycle:
             self.holds.note_freed(batch.freed, now)
             self._cluster.recycle_rows({each.row for each in batch.freed})
         if batch.placed:
-            self.holds.note_placed({task.row for task in batch.placed if not task.planned}, None)
+            if self.holds.plans:
+                self.holds.note_placed({t.row for t in batch.placed if not t.planned}, None)
             for task in batch.placed:
                 if task.loan and task.row != NOWHERE and task.limit < FOREVER:
                     end = task.started + task.limit

@@ -41,10 +41,14 @@ class Placeholders:
         if job.stalled_at != len(job.tasks):
             job.stalled_at = None
         job.dependent_minimums = dependent_minimums(job)
+        started = self._session.policy.started(job)
+        if started and not (job.placeholders or job.dependent_minimums):
+            self._made_for.pop(job, None)
+            return
         stalled = job.stalled_at is not None
         for_gang = not (
             stalled
-            or self._session.policy.started(job)
+            or started
             or (job.states[State.PENDING] and self._session.demand_builder.has_gang(job))
         )
         dependents = {} if stalled or not job.dependent_minimums else _uncreated(job)

@@ -2,9 +2,10 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 _MOST_UNREAD = 10_000
+_UNTIMED = nullcontext()
 
 
 class Meter:
@@ -23,13 +24,16 @@ class Meter:
         self.job_waits: deque[float] = deque(maxlen=_MOST_UNREAD)
         """Seconds from creation to placement, for each job that started."""
 
-    @contextmanager
-    def timing(self, counter: dict[str, float], name: str) -> Iterator[None]:
-        started = self.stopwatch() if self.stopwatch else 0.0
-        yield
-        if self.stopwatch:
-            counter[name] += self.stopwatch() - started
+    def timing(self, counter: dict[str, float], name: str) -> AbstractContextManager[None]:
+        return _timed(self.stopwatch, counter, name) if self.stopwatch else _UNTIMED
 
     def clear(self) -> None:
         for counter in (self.actions, self.plugins, self.job_waits):
             counter.clear()
+
+
+@contextmanager
+def _timed(stopwatch: Callable[[], float], counter: dict[str, float], name: str) -> Iterator[None]:
+    started = stopwatch()
+    yield
+    counter[name] += stopwatch() - started

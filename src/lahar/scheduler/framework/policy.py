@@ -95,7 +95,7 @@ class Policy:
         return list(tiers.values())
 
     def equivalence_key(self, job: Job) -> Hashable:
-        return tuple([each.equivalence_key(job) for each in self._keyed])
+        return tuple([each.equivalence_key(job) for each in self._keyed]) if self._keyed else ()
 
     def filter_hints(self, task: Task) -> list[Hint]:
         hints = [hint for each in self.filters for hint in each.hints(task)]

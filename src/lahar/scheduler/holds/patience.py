@@ -52,6 +52,8 @@ class Patience:
 
     def note_freed(self, freed: list[Freed], now: float) -> bool:
         """Note that these pods ended. Returns whether some job had given up on one of them."""
+        if not self.records:
+            return False
         tasks, given_up_ended = {each.task for each in freed}, False
         for record in self.records.values():
             if not record.awaited.isdisjoint(tasks):

@@ -28,13 +28,14 @@ class Charges:
         self.infeasible: set[Job] = set()
         """Admitted jobs that are charged to no one, because no present node can take them."""
 
+    def __contains__(self, job: Job) -> bool:
+        return job in self._charges or job in self.infeasible
+
     def update(
         self, job: Job, *, feasible: bool, blocked: bool, nomination: Nomination | None
     ) -> None:
         """Recompute the job's charge. `blocked` means that it was attempted and must wait."""
-        old, events = self._charges.pop(job, None), self._session.cluster.events
-        if old:
-            self._count(old, -1)
+        old, events = self._charges.get(job), self._session.cluster.events
         waits = job.phase == "Inqueue" and job.group and job.expects_pods
         if waits and (not feasible or (not job.ready and self.exceeds_cluster(job))):
             self.infeasible.add(job)
@@ -44,20 +45,23 @@ class Charges:
         counters: dict[QueueCounter, Resources] = {}
         if job.queue and feasible and not job.pods_gone:
             counters = self._counters(job, blocked, nomination)
+        new = None
         if job.queue and counters:
             pool = ANYWHERE
             if "backlog" in counters and job.pending:
                 pool = 0
                 for tasks in job.pending.values():
                     pool |= self._session.fit.pool(tasks[0])
-            self._charges[job] = _Charge(job.queue, pool, counters)
-            self._count(self._charges[job], 1)
-        if old and any(
-            value > counters.get(counter, {}).get(name, 0)
-            for counter in _PROMISES
-            for name, value in old.counters.get(counter, {}).items()
-        ):
-            events.charges_lowered |= old.pool or ANYWHERE
+            new = _Charge(job.queue, pool, counters)
+        if new == old:
+            return
+        if old:
+            self._count(self._charges.pop(job), -1)
+            if _promises_less(counters, old.counters):
+                events.charges_lowered |= old.pool or ANYWHERE
+        if new:
+            self._charges[job] = new
+            self._count(new, 1)
 
     def promised(self, pool: int, *, with_backlog: bool) -> Resources:
         """What admitted jobs that want some of these nodes have yet to take."""
@@ -70,7 +74,7 @@ class Charges:
     def exceeds_cluster(self, job: Job) -> bool:
         """Whether it declares more than all nodes have together."""
         total = self._session.cluster.nodes.total
-        return any(value > total.get(name, 0) for name, value in job.min_resources.items())
+        return bool(_beyond(job.min_resources, total))
 
     def clear(self) -> None:
         for charge in self._charges.values():
@@ -92,15 +96,17 @@ class Charges:
         if placed and job.min_resources != job.allocated:
             counters["elastic"] = _beyond(job.allocated, job.min_resources)
         runs = job.admitted and placed >= max(job.spec.min_member, 1)
-        if (runs or job.phase == "Inqueue") and job.expects_pods and not self.exceeds_cluster(job):
+        stuck = not placed and (blocked or job.states[State.FAILED])
+        promised = (stuck or not job.owner) and (runs or job.phase == "Inqueue")
+        if promised and job.expects_pods and not self.exceeds_cluster(job):
             outstanding = _beyond(job.min_resources, job.allocated)
             for task in job.tasks.values() if job.states[State.GATED] else ():
                 if task.state is State.GATED:
                     add(outstanding, task.shape.request, -1)
             # A gang that has lost a pod for good must not keep out jobs that could start.
-            if not placed and (blocked or job.states[State.FAILED]):
+            if stuck:
                 counters["backlog"] = _beyond(outstanding, {})
-            elif not job.owner:
+            else:
                 # Pods that exist are placed or rejected in this cycle, so they are not counted.
                 for each, tasks in job.pending.items():
                     add(outstanding, each.shape.request, -len(tasks))
@@ -115,6 +121,13 @@ class Charges:
                 add(total, amounts, sign)
                 if not any(total.values()):
                     del self._by_pool[charge.pool, counter]
+
+
+def _promises_less(new: dict[QueueCounter, Resources], old: dict[QueueCounter, Resources]) -> bool:
+    for counter in _PROMISES:
+        if counter in old and _beyond(old[counter], new.get(counter, {})):
+            return True
+    return False
 
 
 def _beyond(amounts: Resources, base: Resources) -> Resources:

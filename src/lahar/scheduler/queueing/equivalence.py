@@ -57,18 +57,21 @@ def equivalence_key(job: Job, policy: Policy, *, alone: bool) -> Hashable:
     alone = alone or bool(job.ready or job.fault or job.dependent_minimums or job.interrupted)
     # With no pending pods to compare, the reason for its wait is its own.
     alone = alone or (not classes and bool(job.tasks or job.owner or job.pods_gone))
+    standing = (job.queue, job.priority, job.admitted, job.was_evicted, job.pods_gone)
+    if alone:
+        # The versions cover its spec and its pods.
+        own = (job, job.ready, job.fault, job.version, job.owner_version, *classes)
+        return own, standing, policy.equivalence_key(job)
     pods: list[Hashable] = []
     for each in classes:
-        # A unique key has the job's version, which already covers its pods' volume claims.
-        split = {each: job.pending[each]} if alone else job.interchangeable(each)
-        pods += [(part, len(tasks)) for part, tasks in split.items()]
+        for part, tasks in job.interchangeable(each).items():
+            pods += part, len(tasks)
     spec = job.spec
     return (
-        alone and (job, job.ready, job.fault, job.version, job.owner_version),
-        (job.queue, job.priority, spec.priority_class_name, job.admitted, job.waiting_time),
+        standing,
+        (spec.priority_class_name, job.waiting_time, job.is_service),
         (spec.min_member, tuple(spec.min_task_member.items()), spec.network_topology),
         (tuple((spec.min_resources or {}).items()), job.namespace),
-        (job.was_evicted, job.pods_gone, job.is_service),
         bool(spec.sub_group_policy) and (job, job.version),
         tuple(pods),
         policy.equivalence_key(job),

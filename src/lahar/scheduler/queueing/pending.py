@@ -91,7 +91,7 @@ class PendingQueue:
         return entry.job if entry else None
 
     def notify(self, batch: EventBatch) -> None:
-        for equivalents in self._sleeping.notify(batch):
+        for equivalents in self._sleeping.notify(batch) if self._sleeping.classes else ():
             self.wake(equivalents)
 
     def wake(self, equivalents: EquivalenceClass) -> None:
@@ -123,15 +123,17 @@ class PendingQueue:
         """Queue the next job of this job's class that has a hold, or a time limit of at most
         `loan_time`. Return False if there is none."""
         equivalents, key = self.places[job]
-        if not loan_time and not any(self.class_of(each) is equivalents for each in holders):
-            return False
-        for index in range(equivalents.index(key) + 1, len(equivalents.jobs)):
-            if equivalents.limits[index] <= loan_time or equivalents.jobs[index] in holders:
-                self._queue(
-                    equivalents, index, self._over_share if equivalents.over_share else self._active
-                )
-                return True
-        return False
+        after, limits = equivalents.index(key) + 1, equivalents.limits
+        held = (self.places[each] for each in holders)
+        indexes = [
+            equivalents.index(own) for other, own in held if other is equivalents and own > key
+        ]
+        if loan_time and min(limits[after:], default=FOREVER) <= loan_time:
+            indexes.append(next(n for n in range(after, len(limits)) if limits[n] <= loan_time))
+        if indexes:
+            heap = self._over_share if equivalents.over_share else self._active
+            self._queue(equivalents, min(indexes), heap)
+        return bool(indexes)
 
     def asleep_since(self, time: float) -> EquivalenceClass | None:
         """The class that has slept longest, if it fell asleep before `time`."""

@@ -33,11 +33,11 @@ class Demand:
     def of(job: Job, pod_sets: list[PodSet]) -> "Demand":
         assert job.queue is not None
         amounts: Resources = {}
+        tasks: list[Task] = []
         for pod_set in pod_sets:
             add(amounts, pod_set[0].shape.charge, len(pod_set))
-        return Demand(
-            job, job.queue, pod_sets, [task for pod_set in pod_sets for task in pod_set], amounts
-        )
+            tasks += pod_set
+        return Demand(job, job.queue, pod_sets, tasks, amounts)
 
     @property
     def awaits_pods(self) -> bool:
@@ -80,6 +80,8 @@ class DemandBuilder:
     def task_classes(self, job: Job) -> list[TaskClass]:
         """The classes of its pending pods in task order; of its placeholders while it has any."""
         task_classes = job.pending_classes()
+        if len(task_classes) == 1 and task_classes[0].shape.request:
+            return task_classes
         if not self._backfills and (
             self._policy.started(job)
             or not any(task_class.shape.request for task_class in task_classes)
@@ -99,6 +101,8 @@ class DemandBuilder:
             for task_class in job.pending
             if not (task_class.is_placeholder or task_class.role in later)
         ]
+        if len(task_classes) == 1 and self._is_plain(job):
+            return self._equal_gang(job, task_classes[0], len(job.pending[task_classes[0]])) > 0
         return (
             self._counts(job, task_classes, lambda task_class: len(job.pending[task_class]))
             is not None
@@ -107,6 +111,12 @@ class DemandBuilder:
     def demands(self, job: Job, room: Callable[[Task], int]) -> Iterator[Demand]:
         """Alternatives, best first. `room` is how many of a task could be placed now."""
         task_classes, started = self.task_classes(job), self._policy.started(job)
+        if len(task_classes) == 1 and self._is_plain(job):
+            tasks = job.pending[task_classes[0]]
+            if tasks[0].shape.common is None:
+                if size := self._equal_gang(job, task_classes[0], len(tasks)):
+                    yield Demand.of(job, [tasks[:size]])
+                return
         later: list[PodSet] = []
         if job.dependent_minimums and self._policy.gangs:
             dependents = _dependents(job)
@@ -138,6 +148,20 @@ class DemandBuilder:
         alike = [t for t in demand.job.pending[TaskClass.of(last[0])] if t.shape is last[0].shape]
         more = max(most - len(demand.tasks), 0)
         return Demand.of(demand.job, [*demand.pod_sets[:-1], alike[: len(last) + more]])
+
+    def _is_plain(self, job: Job) -> bool:
+        """Whether it is a gang that has yet to start, with no subgroups and no `dependsOn`."""
+        return self._policy.gangs and not (
+            job.ready or job.dependent_minimums or job.spec.sub_group_policy
+        )
+
+    def _equal_gang(self, job: Job, task_class: TaskClass, pods: int) -> int:
+        """How many of these equal pods start a plain gang, or 0 if they cannot."""
+        for role, minimum in job.role_minimums.items():
+            if minimum and role != task_class.role:
+                return 0
+        size = max(job.spec.min_member, 1)
+        return size if pods >= size else 0
 
     def _distinct(self, tasks: list[Task]) -> Iterator[Task]:
         """The first task of a class, then each whose volume claims give different rejections."""
@@ -213,13 +237,6 @@ class DemandBuilder:
         counts: dict[TaskClass, int] = {}
         if not self._policy.gangs:
             return counts if _fill(counts, task_classes, 1, most) else None
-        if len(task_classes) == 1 and not job.ready and not job.spec.sub_group_policy:
-            # The common gang of equal pods, which has no choice to make.
-            other_roles = any(
-                n for role, n in job.role_minimums.items() if role != task_classes[0].role
-            )
-            size = max(job.spec.min_member, 1)
-            return None if other_roles or most(task_classes[0]) < size else {task_classes[0]: size}
         by_subgroup: dict[Subgroup, list[TaskClass]] = {}
         for task_class in task_classes:
             if (

@@ -1,7 +1,6 @@
 """Filters and scores all nodes for one task, as kube-scheduler's Filter and Score phases do."""
 
 import heapq
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,7 +42,7 @@ class Fit:
         self._cluster = cluster
         self._nodes = cluster.nodes
         self._policy = policy
-        self._cache: OrderedDict[tuple[Shape, Queue | None], _Cached] = OrderedDict()
+        self._cache: dict[Shape | tuple[Shape, Queue | None], _Cached] = {}
         self._epoch = -1
         self._preferred: dict[tuple[str, int], Grants] = {}
 
@@ -79,15 +78,17 @@ class Fit:
 
     def nodes_with_room(self, task: Task, room: Mapping[str, Amounts]) -> Mask:
         """The nodes whose `room` would take one such task."""
-        roomy = self.possible(task).copy()
+        roomy = self._cached(task).possible
         # An overcommitted resource counts only against pods that ask for it.
         for resource, value in task.shape.footprint.items():
-            roomy &= room[resource] >= value
+            roomy = roomy & (room[resource] >= value)
         return roomy
 
     def conflicts(self, task: Task) -> list[Rejection]:
         """The rejections of the filters and allocators now. Resources are not checked here."""
-        conflicts = [rejection for each in self._policy.filters for rejection in each.filter(task)]
+        conflicts: list[Rejection] = []
+        for each in self._policy.filters:
+            conflicts += each.filter(task)
         for allocator in allocators_of(task):
             conflicts += allocator.filter(task)
         return conflicts
@@ -215,16 +216,14 @@ class Fit:
             self._cache.clear()
             self._epoch = epoch
         shape = task.shape.common or task.shape
-        key = (shape, task.job.queue if task.job and self._policy.restricts_by_queue else None)
-        known = self._cache.get(key)
-        if known is not None:
-            self._cache.move_to_end(key)
+        key = (shape, task.job.queue) if self._policy.restricts_by_queue and task.job else shape
+        if known := self._cache.get(key):
             return known
         possible = self._nodes.present.copy()
         for rejection in self._restrictions(task):
             possible &= ~rejection.nodes
         if len(self._cache) >= _CACHED_SHAPES:
-            self._cache.popitem(last=False)
+            del self._cache[next(iter(self._cache))]
         known = self._cache[key] = _Cached(possible)
         return known
 

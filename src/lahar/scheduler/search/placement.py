@@ -53,21 +53,17 @@ class Placer:
         self, pod_sets: list[PodSet], room: Mapping[str, Amounts], within: Mask | None = None
     ) -> bool:
         """A quick count of resources: False rules a placement out, True promises nothing."""
+        if len(pod_sets) == 1:
+            return self._roomy(pod_sets[0][0], len(pod_sets[0]), room, within) is not None
         by_shape: dict[object, tuple[Task, int]] = {}
         for pod_set in pod_sets:
             _, count = by_shape.get(pod_set[0].shape, (None, 0))
             by_shape[pod_set[0].shape] = (pod_set[0], count + len(pod_set))
         useful: Mask | None = None
         for task, count in by_shape.values():
-            roomy = self._fit.nodes_with_room(task, room)
-            if within is not None:
-                roomy &= within
-            nodes = np.count_nonzero(roomy)
-            if nodes < count and (not nodes or self._fit.slots(task, room)[roomy].sum() < count):
+            if (roomy := self._roomy(task, count, room, within)) is None:
                 return False
             useful = roomy if useful is None else useful | roomy
-        if len(by_shape) == 1:
-            return True
         total: dict[str, int] = {}
         for task, count in by_shape.values():
             for resource, value in task.shape.footprint.items():
@@ -97,8 +93,10 @@ class Placer:
     def place_at(self, tasks: list[Task], rows: Mapping[str, int]) -> list[Assignment] | None:
         """Place each task on the row given for its key, or else place none."""
         savepoint, assignments = self._txn.savepoint(), []
-        position = {key: index for index, key in enumerate(rows)}
-        for task in sorted(tasks, key=lambda task: position.get(task.key, -1)):
+        if len(tasks) > 1:
+            position = {key: index for index, key in enumerate(rows)}
+            tasks = sorted(tasks, key=lambda task: position.get(task.key, -1))
+        for task in tasks:
             if task.key not in rows or not self._fit.fits_on(task, rows[task.key]):
                 self._txn.rollback(savepoint)
                 return None
@@ -173,9 +171,23 @@ class Placer:
             if slots[code] >= len(pod_set):
                 yield codes == code
 
+    def _roomy(
+        self, task: Task, count: int, room: Mapping[str, Amounts], within: Mask | None
+    ) -> Mask | None:
+        """The nodes with room for the task, or None if they would not take `count` like it."""
+        roomy = self._fit.nodes_with_room(task, room)
+        if within is not None:
+            roomy &= within
+        nodes = np.count_nonzero(roomy)
+        if nodes < count and (not nodes or self._fit.slots(task, room)[roomy].sum() < count):
+            return None
+        return roomy
+
     def _within_topology(self, demand: Demand, rows: Mapping[str, int]) -> bool:
         """Whether nodes that were chosen earlier still meet the limits, which may have changed."""
         job, size = demand.job, self._nodes.allocatable
+        if not (job.spec.network_topology or job.subgroups):
+            return True
         for part, pod_sets in ((None, demand.pod_sets), *demand.parts()):
             if (part.policy if part else job.spec).network_topology and (
                 part or pod_sets is demand.pod_sets

@@ -63,6 +63,9 @@ class WaitStatus(NamedTuple):
     the conditions of pods are not kept up to date."""
 
 
+StatusOf = Callable[[Job], WaitStatus | None]
+
+
 @dataclass(slots=True)
 class _Wait:
     """Why a job waits, as last written."""
@@ -121,6 +124,11 @@ class Reporter:
         if job.phase == "Inqueue" and job.group and job.group.status.phase != "Inqueue":
             self._admitted[job] = None
 
+    def note_status(self, job: Job) -> None:
+        """The watch shows a new status, which may not be the one that was written."""
+        if job in self._written:
+            self.note(job)
+
     def note_cause(self, jobs: list[Job]) -> None:
         """These jobs now wait for another reason, or have another estimated start."""
         if self._write_status:
@@ -134,7 +142,7 @@ class Reporter:
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         self._outbox.settle(write, refusal, now)
 
-    def report(self, status_of: Callable[[Job], WaitStatus | None], now: float) -> list[Write]:
+    def report(self, status_of: StatusOf | None, now: float) -> list[Write]:
         """One step's writes. Admissions all go at once, as pods wait for them; the rest is bounded
         in jobs, work and writes, and what is left makes `behind` true."""
         most_work = self._meter.work + WORK_PER_STEP
@@ -154,15 +162,13 @@ class Reporter:
         writes, self._writes = self._writes, []
         return writes
 
-    def _report_job(
-        self, job: Job, status_of: Callable[[Job], WaitStatus | None] | None, now: float
-    ) -> None:
+    def _report_job(self, job: Job, status_of: StatusOf | None, now: float) -> None:
         # A group with no uid is only assumed so far.
         if job.group and job.group.metadata.uid:
             written = self._written.get(job)
             if written is None or written.uid != job.uid:
                 written = self._written[job] = _Written(job.uid)
-            if self._write_status and status_of:
+            if status_of:
                 self._update_wait(job, written, status_of(job), now)
             self._report_group(job, job.group, written, now)
 

@@ -38,7 +38,6 @@ class Clock:
         """Run `action` in this instant, after the current timer or step has returned."""
         self.at(self.now, action)
 
-
     def next_time(self) -> float:
         """Return when the next timer fires, or infinity if none is set."""
         when = self._timers.next()

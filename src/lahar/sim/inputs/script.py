@@ -55,7 +55,9 @@ def script_of(pod: Manifest) -> Script:
         seconds = parse_duration(annotations[RUN_FOR])
     else:
         seconds = max(map(_sleep_of, pod.get("spec", {}).get("containers", ())), default=math.inf)
-    script = Script(seconds, parse_exit_code(annotations[EXIT_CODE]) if EXIT_CODE in annotations else 0)
+    script = Script(
+        seconds, parse_exit_code(annotations[EXIT_CODE]) if EXIT_CODE in annotations else 0
+    )
     if EXIT_CODE_ON_TERM in annotations:
         script = script._replace(exit_code_on_term=parse_exit_code(annotations[EXIT_CODE_ON_TERM]))
     if EVICT_AFTER in annotations:
