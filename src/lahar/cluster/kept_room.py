@@ -78,6 +78,10 @@ class KeptOnNodes:
         for row in self._leaving.keys() & held.by_row.keys():
             self._resupply(row)
 
+    def has_leaving(self, held: HeldRoom) -> bool:
+        """Whether a pod is terminating on one of the hold's nodes."""
+        return not self._leaving.keys().isdisjoint(held.by_row.keys())
+
     def count_leaving(self, task: Task, row: int, sign: int) -> None:
         _note(self._leaving, row, task, sign)
         if row in self._kept or self.held:

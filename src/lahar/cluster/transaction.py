@@ -74,21 +74,27 @@ class Transaction:
         finally:
             self.rollback(savepoint)
 
-    def holding(self, holds: Sequence[Held]) -> AbstractContextManager[None]:
-        """Count these holds as taken, until the block ends. What is placed in it stays."""
-        return self._holding(holds) if holds else _NO_HOLDS
+    def holding(self, holds: Sequence[Held], *, nodes: bool = True) -> AbstractContextManager[None]:
+        """Count these holds as taken, until the block ends. What is placed in it stays.
+
+        Without `nodes`, only their quota is counted.
+        """
+        return self._holding(holds, nodes) if holds else _NO_HOLDS
 
     @contextmanager
-    def _holding(self, holds: Sequence[Held]) -> Iterator[None]:
-        for hold in holds:
-            hold.queue.count("held", hold.quota, 1)
-            self._cluster.count_held(hold.kept, 1)
+    def _holding(self, holds: Sequence[Held], nodes: bool) -> Iterator[None]:
+        def count(sign: int) -> None:
+            for hold in holds:
+                if hold.quota:
+                    hold.queue.count("held", hold.quota, sign)
+                if nodes:
+                    self._cluster.count_held(hold.kept, sign)
+
+        count(1)
         try:
             yield
         finally:
-            for hold in holds:
-                hold.queue.count("held", hold.quota, -1)
-                self._cluster.count_held(hold.kept, -1)
+            count(-1)
 
     def assume_started(self, placed: Sequence[Assignment], now: float) -> None:
         """Until the rollback, let tasks that are placed here be victims like running ones."""

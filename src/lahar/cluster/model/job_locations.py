@@ -1,6 +1,6 @@
 """Where the pods of each job are, for plugins that place its other pods near them."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from lahar.cluster.state import Cluster
 
 
 class JobLocations:
-    """A ledger by job, by subgroup and by (job, role). Pods that are leaving do not count."""
+    """Counts each pod under the keys that `groups_of` gives it, unless it is leaving."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, groups_of: Callable[[Task], Iterable[Hashable]]) -> None:
+        self._groups_of = groups_of
         self._nodes = cluster.nodes
         self._rows: dict[Hashable, ByRow] = {}
         cluster.add_pod_counter(self)
@@ -23,10 +24,12 @@ class JobLocations:
 
     def count(self, task: Task, row: int, sign: int) -> None:
         if task.job and task.state is not State.LEAVING:
-            for group in filter(None, (task.job, task.subgroup, (task.job, task.role))):
-                bump(self._rows.setdefault(group, {}), row, sign)
-                if not self._rows[group]:
-                    del self._rows[group]
+            for group in self._groups_of(task):
+                if group is not None:
+                    by_row = self._rows.setdefault(group, {})
+                    bump(by_row, row, sign)
+                    if not by_row:
+                        del self._rows[group]
 
     def pods(self, *groups: Hashable) -> Amounts:
         """How many of their pods each node has."""

@@ -21,6 +21,11 @@ def resized(array: Amounts, *shape: int) -> Amounts:
     return grown
 
 
+def bits_of(mask: Mask) -> int:
+    """The same set of rows as the bits of an integer."""
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
 class Cells(dict[str, memoryview]):
     """The same columns as memory views, which read and write one cell several times quicker."""
 

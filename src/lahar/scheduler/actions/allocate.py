@@ -1,26 +1,39 @@
 """The action allocate: places a gang in free room, or in held room that it will leave in time."""
 
+from typing import NamedTuple
+
 from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.actions.action import Action, Attempt, Plan
 from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, SHARES_CHANGE, Hint
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.holds.loans import loan_time, touched_by
-from lahar.scheduler.queueing.hints import HoldChanges, QueueHasRoom, room_hint
+from lahar.scheduler.holds.unheld_room import UnheldRoom
+from lahar.scheduler.queueing.hints import HoldChanges, QueueHasRoom, QueueUseFalls, room_hint
 from lahar.scheduler.search.demand import Demand
+
+
+class _Holds(NamedTuple):
+    must: list[Hold]
+    should: list[Hold]
+    """Those to keep clear of if it can."""
+    lending: list[Hold]
+    """Those whose room it would leave in time."""
+    blocked: bool = False
+    """The holds in `must` leave it no room."""
 
 
 class Allocate(Action):
     def attempt(self, attempt: Attempt) -> Plan | Wait:
-        session, (demand, now, over_share, _) = self.session, attempt
-        if not session.placer.has_room(demand.pod_sets, session.cluster.nodes.idle):
+        session, demand = self.session, attempt.demand
+        if not session.placer.could_fit(demand, session.cluster.nodes.idle):
             return self._short_of_nodes(demand)
-        must, should = self.holds.against(demand, now, over_share=over_share)
-        lending: list[Hold] = []
-        if must or should:
-            returned_by = now + loan_time(session.policy, demand, now)
-            lending = [hold for hold in (*must, *should) if returned_by <= hold.start < FOREVER]
-            must, should = ([h for h in some if h not in lending] for some in (must, should))
+        must, should, lending, blocked = self._holds_against(attempt)
+        if blocked:
+            with session.txn.holding(must, nodes=False):
+                wait = self._refusal(attempt, must)
+            return wait or self._no_placement(attempt, must)
+
         with session.txn.holding(must):
             if wait := self._refusal(attempt, must):
                 return wait
@@ -31,9 +44,27 @@ class Allocate(Action):
                 assignments = session.placer.place(demand)
                 respected, overtaken = must, touched_by(should, demand, assignments or ())
         if assignments is None:
-            return self._no_placement(demand, must, now)
+            return self._no_placement(attempt, must)
         lenders = tuple(hold.job.uid for hold in touched_by(lending, demand, assignments))
         return Plan(demand.job, assignments, None, lenders, respected + lending, overtaken)
+
+    def _holds_against(self, attempt: Attempt) -> _Holds:
+        """Holds are planned one by one, and no further once they leave the demand no room."""
+        session, (demand, now, over_share, _) = self.session, attempt
+        must, should, lending = [], [], []
+        returned_by = room = None
+        for hold, is_firm in self.holds.ahead_of(demand, now, over_share=over_share):
+            returned_by = returned_by or now + loan_time(session.policy, demand, now)
+            if returned_by <= hold.start < FOREVER:
+                lending.append(hold)
+            elif not is_firm:
+                should.append(hold)
+            else:
+                must.append(hold)
+                room = room or UnheldRoom(session, demand)
+                if not room.suffices_without(hold):
+                    return _Holds(must, should, lending, blocked=True)
+        return _Holds(must, should, lending)
 
     def _refusal(self, attempt: Attempt, holds: list[Hold]) -> Wait | None:
         """What stops the demand whatever the nodes have: its queue's limits, or admission."""
@@ -45,7 +76,7 @@ class Allocate(Action):
             hint = QueueHasRoom(demand.queue, shortfall.resource, shortfall.wanted, policy)
             return Wait(Reason(Cause.QUOTA, shortfall.resource), (hint,))
         if (shortfall and not shortfall.soft) or self.holds.share_is_held(demand, holds):
-            return _held(holds, (ANY_POD_LEAVES, SHARES_CHANGE), now)
+            return _held(holds, (ANY_POD_LEAVES, SHARES_CHANGE), attempt)
         if shortfall and not over_share:
             return OVER_SHARE
         vote = self.admissions.vote(demand.job, demand, now, must_wait=False)
@@ -66,27 +97,31 @@ class Allocate(Action):
             return Wait(Reason(Cause.NODES, shortfall.resource), (room,))
         return Wait(Reason(Cause.NODES), (hint,))
 
-    def _no_placement(self, demand: Demand, holds: list[Hold], now: float) -> Wait:
-        session = self.session
+    def _no_placement(self, attempt: Attempt, holds: list[Hold]) -> Wait:
+        session, demand = self.session, attempt.demand
         hints = (room_hint(session, demand), *session.filter_hints(demand))
         if holds:
-            return _held(holds, hints, now)
+            return _held(holds, hints, attempt)
         if exceeded := session.over_label_quota(demand):
             return Wait(Reason(Cause.QUOTA, exceeded.resource), hints)
         return Wait(Reason(Cause.NODES), hints)
 
 
-def _held(holds: list[Hold], hints: tuple[Hint, ...], now: float) -> Wait:
+def _held(holds: list[Hold], hints: tuple[Hint, ...], attempt: Attempt) -> Wait:
+    now = attempt.now
     return Wait(
         Reason(Cause.HELD, holds[0].job.name),
-        (*hints, *hints_for_holds(holds)),
+        (*hints, *hints_for_holds(holds, attempt)),
         until=min(hold.expires for hold in holds),
         loan_time=max((hold.start - now for hold in holds if hold.start < FOREVER), default=0.0),
     )
 
 
-def hints_for_holds(holds: list[Hold]) -> tuple[Hint, ...]:
+def hints_for_holds(holds: list[Hold], attempt: Attempt) -> tuple[Hint, ...]:
     """Hints for a job that holds block: a hold changes, or a queue's usage or share does."""
-    across_queues = any(hold.depends_on_shares for hold in holds)
-    shares = (ANY_POD_LEAVES, ANY_POD_IS_PLACED, SHARES_CHANGE) if across_queues else ()
-    return (*(HoldChanges(hold.job) for hold in holds), *shares)
+    hints: list[Hint] = [HoldChanges(hold.job) for hold in holds]
+    queue = attempt.demand.queue
+    if any(hold.depends_on_shares and hold.queue is not queue for hold in holds):
+        # The job may come within its share, or a holder may go beyond its own.
+        hints += (QueueUseFalls.of(queue), *[ANY_POD_IS_PLACED] * attempt.over_share)
+    return tuple(hints)

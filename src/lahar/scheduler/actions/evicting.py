@@ -47,7 +47,7 @@ class EvictingAction(Action):
             if isinstance(found, Found) and demand.job.is_service and not what_if:
                 found = self._for_more_replicas(holds, demand, now) or found
         if isinstance(found, Wait):
-            return found.also(_held(holds)) if holds else found
+            return found.also(_held(holds, attempt)) if holds else found
         if not self._admits(demand, found, holds, now):
             return _RETRY_AFTER_ANYTHING
         if demand.awaits_pods and not what_if:
@@ -55,9 +55,8 @@ class EvictingAction(Action):
         return Plan(demand.job, *found)
 
     def _beyond_share(self, demand: Demand, holds: list[Hold]) -> bool:
-        with self.session.txn.holding(holds):
-            shortfall = self.session.policy.shortfall(demand.queue, demand.amounts)
-        return shortfall is not None and shortfall.soft
+        with self.session.txn.holding(holds, nodes=False):
+            return self.session.policy.is_over_share(demand.queue, demand.amounts)
 
     def _admits(self, demand: Demand, found: Found, holds: list[Hold], now: float) -> bool:
         """Whether the job would be admitted with its victims gone."""
@@ -102,6 +101,6 @@ class EvictingAction(Action):
         return None
 
 
-def _held(holds: list[Hold]) -> Wait:
-    hints = (*hints_for_holds(holds), *([ANY_POD_LEAVES] * any(hold.quota for hold in holds)))
+def _held(holds: list[Hold], attempt: Attempt) -> Wait:
+    hints = hints_for_holds(holds, attempt) + (ANY_POD_LEAVES,) * any(h.quota for h in holds)
     return Wait(NO_VICTIMS, hints, until=min(hold.expires for hold in holds))

@@ -36,6 +36,8 @@ WORK_PER_STEP = 20_000
 _RETRY_AFTER_ERROR = 300.0
 _SLEEP_CHECKED_AFTER = 300.0
 _SLEEP_CHECKED_EVERY = 60.0
+_FREE_CHECKS = 64
+_ATTEMPTS_PER_CHECK = 32
 
 _STRUCTURAL: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
 _HINTED: set[type[Object]] = {PodDisruptionBudget, ResourceQuota}
@@ -83,6 +85,8 @@ class Cycle:
         """The jobs whose binds have been put off to the end of this step."""
         self._recovering: list[Job] = []
         self._last_event = self._last_check = -FOREVER
+        self._checks = 0
+        """Checks for a missed wake-up since one was last found."""
 
     def close(self) -> None:
         """Remove this configuration's holds, charges and timers."""
@@ -196,6 +200,8 @@ class Cycle:
         else:
             self._timers.cancel(("attempt", job))
         loan_time, holders = wait.loan_time, self.holds.plans
+        if job is equivalents.jobs[0]:
+            equivalents.loan_time = loan_time
         if loan_time is None or not self.pending.skip_to_borrower(job, loan_time, holders):
             self.pending.sleep(equivalents, wait.hints, now)
 
@@ -208,17 +214,19 @@ class Cycle:
     def _check_missed_wake_up(self, now: float) -> bool:
         """Now and then, attempt a class that has slept through events. If it starts, a hint is
         wrong. Returns whether jobs are due afterwards."""
-        if now < self._last_check + _SLEEP_CHECKED_EVERY:
+        meter = self.session.meter
+        affordable = self._checks < _FREE_CHECKS + meter.attempts // _ATTEMPTS_PER_CHECK
+        if now < self._last_check + _SLEEP_CHECKED_EVERY or not affordable:
             return False
         equivalents = self.pending.asleep_since(min(now - _SLEEP_CHECKED_AFTER, self._last_event))
         if equivalents is None:
             return False
-        self._last_check = now
+        self._last_check, self._checks = now, self._checks + 1
         self.pending.wake(equivalents)
         job, reason = equivalents.jobs[0], equivalents.reason
         plan = self._schedule(job, now)
         if plan and plan.assignments:
-            self.session.meter.missed_wake_ups += 1
+            meter.missed_wake_ups, self._checks = meter.missed_wake_ups + 1, 0
             if self.strict:
                 raise ViolationError(f"{job.key} could start, but no hint woke it from {reason}")
         self._process_changes(now)

@@ -160,6 +160,9 @@ class Shortfall(NamedTuple):
 
 
 class Quota(ABC):
+    has_soft_limits = False
+    """Whether a `Shortfall` of its may be soft."""
+
     @abstractmethod
     def shortfall(self, queue: Queue, amounts: Resources) -> Shortfall | None:
         """The limit that `amounts` more would break; a hard one if there is any."""
@@ -229,10 +232,17 @@ class Confine(ABC):
 
     @abstractmethod
     def domains(
-        self, job: Job, part: Subgroup | None, slots: Amounts, count: int, *, widest: bool
+        self,
+        job: Job,
+        part: Subgroup | None,
+        slots: Amounts,
+        count: int,
+        *,
+        widest: bool,
+        ordered: bool,
     ) -> Iterator[Mask] | None:
-        """The sets of nodes that the job, or one part of it, may be placed within, best first;
-        None if it may go anywhere.
+        """The sets of nodes that the job, or one part of it, may be placed within, best first if
+        `ordered`; None if it may go anywhere.
 
         Leave out those whose `slots` sum to less than `count`. With `widest`, leave out those
         that lie within another.

@@ -56,6 +56,7 @@ class Policy:
         self._queue_orders = self.having(hooks.QueueOrder, "QueueOrder")
         self._admits = self.by_tier(hooks.Admit, "JobEnqueued")
         self.quotas = self.having(hooks.Quota, "Allocatable")
+        self._has_soft_limits = any(each.has_soft_limits for each in self.quotas)
         self._starving = self.by_tier(hooks.Starving, "JobStarving")
         self.shares = self.having(hooks.Shares)
         self.restrictions = self.having(hooks.Restrict, "Predicate")
@@ -159,6 +160,11 @@ class Policy:
                 return found
             soft = soft or found
         return soft
+
+    def is_over_share(self, queue: Queue, amounts: Resources) -> bool:
+        """Whether `amounts` more would exceed the queue's fair share, and no hard limit."""
+        shortfall = self.shortfall(queue, amounts) if self._has_soft_limits else None
+        return shortfall is not None and shortfall.soft
 
     def within_share(self, queue: Queue, amounts: Resources) -> bool:
         return all(each.within_share(queue, amounts) for each in self.shares)

@@ -1,8 +1,10 @@
 """Running pods as candidates in a hold's search for room, priced by when they will end."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from weakref import WeakKeyDictionary
 
 from lahar.api.quantity import Resources
+from lahar.cluster.model.shape import Shape
 from lahar.cluster.model.task import NOWHERE, Assignment, State, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Nominations
@@ -24,6 +26,7 @@ class ExpectedEnds(Candidates):
         """The pods in `given_up` are taken never to end."""
         super().__init__(cluster)
         self._given_up = given_up
+        self._sizes: WeakKeyDictionary[Shape, float] = WeakKeyDictionary()
         self.now = 0.0
         self._epoch = -1
 
@@ -35,6 +38,7 @@ class ExpectedEnds(Candidates):
         if self._epoch != self.cluster.nodes.epoch or len(self.tables) > _REMEMBERED_SHAPES:
             self._epoch = self.cluster.nodes.epoch
             self.tables.clear()
+            self._sizes.clear()
 
     def includes(self, task: Task) -> bool:
         never_ends = task.is_service or task in self._given_up
@@ -44,6 +48,11 @@ class ExpectedEnds(Candidates):
         """A gang cannot wait for its own members to end."""
         return None if task.job is self.claimant and task.state is not State.LEAVING else [task]
 
+    def fingerprint(self, row: int) -> Hashable:
+        now, tasks = self.now, self.cluster.tasks_on.get(row, ())
+        facts = [(t, t.shape, t.state, t.started, t.end(now), self.includes(t)) for t in tasks]
+        return frozenset(facts)
+
     def price(self, task: Task) -> Price:
         """The task's expected end. Among equal ends, fewer and smaller pods are cheaper, and pods
         that have not started cost most. Ties go to the oldest, so that a stream of new pods cannot
@@ -51,8 +60,10 @@ class ExpectedEnds(Candidates):
         end = (task.end(self.now),)
         if task.state is State.PENDING:
             return Price(end, _UNSTARTED)
-        size = dominant_share(task.shape.request, self.cluster.nodes.total)
-        return Price(end, 1, seniority=size, work=task.started)
+        if (size := self._sizes.get(task.shape)) is None:
+            size = dominant_share(task.shape.request, self.cluster.nodes.total)
+            self._sizes[task.shape] = size
+        return Price(end, 1, 1, size, task.started)
 
     def quota(self, demand: Demand) -> Resources:
         return demand.quota

@@ -64,7 +64,7 @@ class HoldPlanner:
         lacking = self._session.policy.shortfall(queue, amounts) if amounts else None
         return lacking is not None and lacking.wanted > lacking.limit
 
-    def update(self, hold: Hold, freed: list[Freed], now: float) -> bool:
+    def update(self, hold: Hold, earlier: Sequence[Hold], freed: list[Freed], now: float) -> bool:
         """Update a hold for pods that left. Return False if a better place may have appeared."""
         elsewhere = []
         for each in freed:
@@ -79,21 +79,50 @@ class HoldPlanner:
             self._session.cluster.events.holders.add(hold.job)
             hold.update_kept_room(self._session.cluster)
             self.patience.watch(hold, now)
-        return not (elsewhere and hold.awaited and self._better_among(elsewhere, hold))
+        better = self._better_among(elsewhere, hold) if elsewhere and hold.awaited else []
+        return not (better and self._could_move_to(better, hold, earlier))
 
-    def _better_among(self, rows: list[int], hold: Hold) -> bool:
-        """Whether room on one of `rows` would come sooner, or with fewer pods to wait for."""
+    def _better_among(self, rows: list[int], hold: Hold) -> list[int]:
+        """Those of `rows` on which room would come sooner, or with fewer pods to wait for."""
         fit, ends = self._session.fit, self.ends
         tasks = (pods[0] for pods in hold.demand.pod_sets)
         usable = [(task, row) for task in tasks for row in rows if fit.possible(task)[row]]
-        if not usable:
-            return False
+        candidates = [(ends.table(task.shape).on(row), row) for task, row in usable]
+        costs = [(each.cost, row) for each, row in candidates if each]
+        if all(cost.top > (hold.start,) for cost, _ in costs):
+            return []
         by_row: dict[int, list[Task]] = {}
         for task, (row, _) in hold.awaited.items():
             by_row.setdefault(row, []).append(task)
         worst = ((hold.start,), max(cost_of(ends, each).weight for each in by_row.values()))
-        candidates = (ends.table(task.shape).on(row) for task, row in usable)
-        return any(each and each.cost[:2] < worst for each in candidates)
+        return [row for cost, row in costs if cost[:2] < worst]
+
+    def _could_move_to(self, rows: list[int], hold: Hold, earlier: Sequence[Hold]) -> bool:
+        """False if no topology domain could take the whole gang sooner, and none with one of
+        `rows` could take it as soon."""
+        session, demand = self._session, hold.demand
+        if not demand.job.spec.network_topology or len(demand.pod_sets) > 1:
+            return True
+        task, size = demand.tasks[0], session.cluster.nodes.allocatable
+        room = {name: size[name].copy() for name in task.shape.footprint}
+        for other in self._ahead_of(demand, earlier):
+            for ahead, row, _ in other.assignments:
+                if other.start + ahead.limit > hold.start:
+                    for name, left in room.items():
+                        left[row] -= ahead.shape.footprint.get(name, 0)
+        slots, table = session.fit.slots(task, room), self.ends.table(task.shape)
+        domains = session.placer.domains(
+            demand.job, None, demand.pod_sets, None, room, widest=True, ordered=False
+        )
+        starts = table.tops(slots > 0)
+        sooner, in_time = slots * (starts < hold.start), slots * (starts <= hold.start)
+        rows, count = [row for row in rows if slots[row]], len(demand.tasks)
+        return any(
+            domain is None
+            or sooner.dot(domain) >= count
+            or (domain[rows].any() and in_time.dot(domain) >= count)
+            for domain in domains
+        )
 
     def _ahead_of(self, demand: Demand, earlier: Sequence[Hold]) -> list[Hold]:
         """The holds that go before the demand. If it is within its queue's share, that leaves out

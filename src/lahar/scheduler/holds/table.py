@@ -6,7 +6,7 @@ change could move it. It counts in the cluster's state only inside `Transaction.
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from weakref import WeakSet
 
@@ -18,6 +18,7 @@ from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.framework.policy import DEFAULT_WAITING_TIME
 from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.holds.planner import HoldPlanner
+from lahar.scheduler.queueing.charges import ANYWHERE
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.queueing.pending import PendingQueue
 from lahar.scheduler.search.demand import Demand
@@ -104,26 +105,34 @@ class Holds:
     def against(
         self, demand: Demand, now: float, *, over_share: bool, planning: bool = True
     ) -> tuple[list[Hold], list[Hold]]:
-        """The holds that a demand must respect, and those that it should avoid if it can.
+        """The holds that a demand must respect, and those that it should avoid if it can."""
+        found = list(self.ahead_of(demand, now, over_share=over_share, planning=planning))
+        return [h for h, firm in found if firm], [h for h, firm in found if not firm]
+
+    def ahead_of(
+        self, demand: Demand, now: float, *, over_share: bool, planning: bool = True
+    ) -> Iterator[tuple[Hold, bool]]:
+        """The holds that bear on a demand, in order, each with whether it must be respected.
 
         A hold never keeps another queue from its own share. A holder within its queue's share
-        blocks every job that is beyond its own. With `planning` off, no hold is planned or dropped.
+        blocks every job that is beyond its own. Each hold is planned only when it is asked for.
+        With `planning` off, none is planned or dropped.
         """
         if not self._ranked:
-            return [], []
+            return
         rank, policy = self.ranks.get(demand.job) or self.rank(demand.job), self._session.policy
+        holds: Iterable[Hold]
         if planning:
-            self._plan_down_to(None if over_share else rank, now)
-        holds = self._active if planning else sorted(self.plans.values(), key=self._rank_of)
-        must: list[Hold] = []
-        should: list[Hold] = []
+            holds = self._planned_down_to(None if over_share else rank, now)
+        else:
+            holds = sorted(self.plans.values(), key=self._rank_of)
         within_share: bool | None = None
         for hold in self._competing(holds, demand):
             theirs = self.ranks[hold.job]
             ahead = theirs.outranks(rank, now)
             if hold.queue is demand.queue or not policy.shares:
                 if ahead:
-                    must.append(hold)
+                    yield hold, True
             elif (
                 (hold.entitled or theirs.due <= now)
                 if ahead
@@ -133,14 +142,12 @@ class Holds:
                     within_share = not over_share and policy.within_share(
                         demand.queue, demand.amounts
                     )
-                (should if within_share else must).append(hold)
-        return must, should
+                yield hold, not within_share
 
     def binding(self, demand: Demand, now: float) -> list[Hold]:
         """The planned holds that keep nodes or quota from a waiting job. Changes nothing."""
         urgent = self._pending.places[demand.job][0].urgent
-        shortfall = self._session.policy.shortfall(demand.queue, demand.amounts)
-        over_share = not urgent and shortfall is not None and shortfall.soft
+        over_share = not urgent and self._session.policy.is_over_share(demand.queue, demand.amounts)
         must, _ = self.against(demand, now, over_share=over_share, planning=False)
         pool = self._session.pool(demand)
         return [h for h in must if h.nodes & pool or (h.quota and h.queue is demand.queue)]
@@ -202,8 +209,11 @@ class Holds:
             self.reset()
         elif self.plans:
             self._planner.ends.advance(now)
-            for hold in list(self.plans.values()):
-                if hold.job in self.plans and not self._planner.update(hold, freed, now):
+            earlier: list[Hold] = []
+            for hold in sorted(self.plans.values(), key=self._rank_of):
+                if hold.job in self.plans and self._planner.update(hold, earlier, freed, now):
+                    earlier.append(hold)
+                else:
                     self._drop(hold)
 
     def reset(self) -> None:
@@ -213,12 +223,13 @@ class Holds:
         self._rescan()
         self._planner.ends.forget_old_nodes()
 
-    def _plan_down_to(self, rank: Rank | None, now: float) -> None:
-        """Plan the holds of the jobs that outrank `rank`, or of all."""
+    def _planned_down_to(self, rank: Rank | None, now: float) -> Iterator[Hold]:
+        """The holds of the jobs that outrank `rank`, or of all, planned as they are reached."""
         for hold in [hold for hold in self.plans.values() if hold.expires <= now]:
             if hold.lapses <= now:
                 self.patience.lapse(hold.job)
             self._drop(hold)
+        yield from self._active
         while self._scanned < len(self._ranked) and len(self._active) < MOST_HOLDS:
             next_rank, job = self._ranked[self._scanned]
             if rank and not next_rank.outranks(rank, now):
@@ -231,38 +242,42 @@ class Holds:
                 or job in self._infeasible
                 or self._planner.exceeds_limit(equivalents.queue, equivalents.amounts)
             ):
-                self._consider(job, equivalents, now)
+                if hold := self._consider(job, equivalents, now):
+                    yield hold
 
-    def _consider(self, job: Job, equivalents: EquivalenceClass, now: float) -> None:
+    def _consider(self, job: Job, equivalents: EquivalenceClass, now: float) -> Hold | None:
         hold = self.plans.get(job)
         for demand in [hold.demand] if hold else self._session.demands(job):
             pool = (demand.queue, self._session.pool(demand))
             if self._per_pool[pool] >= self._most_holds(job, now):
                 self._at_limit.add(equivalents)
                 if hold:
-                    self._drop(hold)
-                return
+                    self._drop(hold, rescan=False)
+                return None
             if hold := hold or self._plan(demand, now):
                 self._per_pool[pool] += 1
                 self.plans[job] = hold
                 self._active.append(hold)
-                return
+                return hold
         self._infeasible.add(job if self.patience.given_up(job) else equivalents)
+        return None
 
     def _plan(self, demand: Demand, now: float) -> Hold | None:
-        hold = self._planner.plan(demand, self._competing(self._active, demand), now)
+        hold = self._planner.plan(demand, list(self._competing(self._active, demand)), now)
         # Later plans were made without this one.
         for later in list(self.plans.values()) if hold else ():
             if hold and _overlap(hold, later) and later not in self._active:
                 self._drop(later, rescan=False)
         return hold
 
-    def _competing(self, holds: list[Hold], demand: Demand) -> list[Hold]:
+    def _competing(self, holds: Iterable[Hold], demand: Demand) -> Iterator[Hold]:
         """The holds that could affect the demand: all, if its filters depend on other nodes."""
-        if not holds or self._session.filter_hints(demand):
-            return holds
-        pool = self._session.pool(demand)
-        return [h for h in holds if h.nodes & pool or h.keeps_quota or h.depends_on_shares]
+        session, pool = self._session, None
+        for hold in holds:
+            if pool is None:
+                pool = ANYWHERE if session.filter_hints(demand) else session.pool(demand)
+            if hold.nodes & pool or hold.keeps_quota or hold.depends_on_shares:
+                yield hold
 
     def _most_holds(self, job: Job, now: float) -> int:
         """How many jobs may hold on one set of nodes. In a long backlog that is past the default

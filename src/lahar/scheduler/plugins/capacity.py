@@ -13,7 +13,8 @@ class Capacity(QueuePlugin):
     def configure(self, arguments: Arguments) -> None:
         self._levels = int(arguments.number("ancestorReclaimLevel", 0)) if self.hierarchy else 0
         self.nests_queues = self.hierarchy
-        self._summed_at = -1
+        self._read_at = self._summed_at = -1
+        self._deserved: dict[Queue, dict[str, float]] = {}
         self._sums: dict[str, float] = {}
         """What the leaf queues deserve together."""
         self._scales: dict[str, float] = {}
@@ -38,13 +39,11 @@ class Capacity(QueuePlugin):
         return self._scales != before
 
     def deserved(self, queue: Queue) -> dict[str, float]:
-        deserved: dict[str, float] = {}
-        for name in queue.deserved | queue.guarantee:
-            wanted = queue.deserved.get(name, 0)
-            wanted = min(wanted, queue.capability.get(name) or wanted)
-            if name != PODS and (amount := max(wanted, queue.guarantee.get(name, 0))):
-                deserved[name] = amount
-        return deserved
+        if self._read_at != self.cluster.queues.epoch:
+            self._read_at, self._deserved = self.cluster.queues.epoch, {}
+        if queue not in self._deserved:
+            self._deserved[queue] = _deserved(queue)
+        return self._deserved[queue]
 
     def queue_order(self, queue: Queue) -> tuple[float, ...]:
         """Leaves compare by their ancestors where the paths split. One that deserves nothing
@@ -95,7 +94,7 @@ class Capacity(QueuePlugin):
 
     def _scaled(self, queue: Queue) -> dict[str, float]:
         """What the queue deserves of the room that can be used, and at least its guarantee."""
-        deserved = self.deserved(queue)
+        deserved = dict(self.deserved(queue))
         for name, scale in self._scales.items():
             if name in deserved:
                 share = deserved[name] * scale + TOLERANCE
@@ -133,6 +132,16 @@ class Capacity(QueuePlugin):
             if not job.was_evicted or (level is job.queue and all(within.values())):
                 entitled |= {name for name, fits in within.items() if fits}
         return entitled
+
+
+def _deserved(queue: Queue) -> dict[str, float]:
+    deserved: dict[str, float] = {}
+    for name in queue.deserved | queue.guarantee:
+        wanted = queue.deserved.get(name, 0)
+        wanted = min(wanted, queue.capability.get(name) or wanted)
+        if name != PODS and (amount := max(wanted, queue.guarantee.get(name, 0))):
+            deserved[name] = amount
+    return deserved
 
 
 PLUGIN = Capacity

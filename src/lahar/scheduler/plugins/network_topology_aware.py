@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class NetworkTopologyAware(Plugin, Validate, Confine, Score):
         self._fading = arguments.number("hypernode.binpack.normal-pod.fading", 0.8)
         # Every domain is searched for victims.
         arguments.accept("hypernode.gradient.evict.max-hypernodes")
-        self._placed = JobLocations(self.cluster)
+        self._placed = JobLocations(self.cluster, attrgetter("job", "subgroup"))
         self._patterns = Patterns()
         self._built: tuple[tuple[int, int], Domains] | None = None
 
@@ -52,7 +53,14 @@ class NetworkTopologyAware(Plugin, Validate, Confine, Score):
         return ""
 
     def domains(
-        self, job: Job, part: Subgroup | None, slots: Amounts, count: int, *, widest: bool
+        self,
+        job: Job,
+        part: Subgroup | None,
+        slots: Amounts,
+        count: int,
+        *,
+        widest: bool,
+        ordered: bool,
     ) -> Iterator[Mask] | None:
         topology = (part.policy if part else job.spec).network_topology
         if topology is None:
@@ -68,7 +76,7 @@ class NetworkTopologyAware(Plugin, Validate, Confine, Score):
         if widest:
             allowed &= tree.parent_tiers > limit
         found = allowed.nonzero()[0]
-        if len(found) > 1:
+        if len(found) > 1 and ordered:
             shape, wanted = _commonest_shape(job, part)
             # The last criterion counts most. Room for the pods beyond the minimum comes first,
             # as they will have to follow the gang.

@@ -12,6 +12,8 @@ from lahar.scheduler.rules.queue_limits import TOLERANCE, QueuePlugin
 
 
 class Proportion(QueuePlugin):
+    has_soft_limits = True
+
     def configure(self, arguments: Arguments) -> None:
         self._epoch_seen = -1
         self._seen: dict[Queue, tuple[int, Resources]] = {}

@@ -53,7 +53,7 @@ def _parse(affinity: str, anti_affinity: str, order: str) -> _Preferences:
 class TaskTopology(Plugin, TaskOrder, Validate, Score):
     def configure(self, arguments: Arguments) -> None:
         self._weight = 100 * arguments.number("task-topology.weight", 1)
-        self._placed = JobLocations(self.cluster)
+        self._placed = JobLocations(self.cluster, lambda task: [(task.job, task.role)])
 
     def equivalence_key(self, job: Job) -> tuple[str, ...]:
         return tuple(_preferences(job).order)

@@ -33,6 +33,8 @@ class EquivalenceClass:
     """Whether an empty cluster would take its jobs, once that is known."""
     amounts: Resources | None = None
     """What one of its jobs needs to start, if there is only one way to start it."""
+    loan_time: float | None = None
+    """If holds block its first job, the longest time limit that could then be backfilled."""
     may_hold: bool = False
     over_share: bool = False
     """Whether its next attempt may go beyond its queue's fair share."""

@@ -33,7 +33,7 @@ class PendingQueue:
         self._sleeping = Sleeping(self.queue_order)
 
     def add(self, job: Job, class_key: Hashable, urgency: float | None) -> EquivalenceClass:
-        """Add or update a job. If its class, key or time limit changed, its class is woken.
+        """Add or update a job. If that could change its class's answer, the class is woken.
 
         Jobs that have an `urgency` go before all queues, the lowest first.
         """
@@ -56,7 +56,9 @@ class PendingQueue:
         equivalents.jobs.insert(index, job)
         equivalents.limits.insert(index, limit)
         self.places[job] = (equivalents, key)
-        if index == 0 or self.is_asleep(equivalents):
+        # Behind a job that must wait, only one that can borrow held room could do better.
+        may_borrow = equivalents.loan_time is not None and limit <= equivalents.loan_time
+        if index == 0 or (may_borrow and self.is_asleep(equivalents)):
             self.wake(equivalents)
         return equivalents
 
@@ -170,8 +172,7 @@ class PendingQueue:
 
     def _is_over_share(self, equivalents: EquivalenceClass) -> bool:
         amounts = equivalents.amounts
-        shortfall = self._policy.shortfall(equivalents.queue, amounts) if amounts else None
-        return shortfall is not None and shortfall.soft
+        return amounts is not None and self._policy.is_over_share(equivalents.queue, amounts)
 
     def _goes_before(self, one: Entry, other: Entry) -> bool:
         ours, theirs = one.equivalents.queue, other.equivalents.queue

@@ -128,9 +128,12 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
         """The shortfall if `wanted` would leave too little for other queues' unused guarantees."""
 
         def unused(each: Queue, more: int) -> int:
-            below = sum(unused(child, more) for child in each.children)
-            using = taken(each, name) + (more if each in queue.path else 0)
-            return max(each.guarantee.get(name, 0) - using, below)
+            below = 0
+            for child in each.children:
+                below += unused(child, more)
+            if not (guarantee := each.guarantee.get(name)):
+                return below
+            return max(guarantee - taken(each, name) - (more if each in queue.path else 0), below)
 
         root = self.cluster.queues.root
         for level in queue.path:
@@ -145,9 +148,11 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
                 limit = min(size, limit or size)
             elif not limit:
                 continue
-            before, after = (sum(unused(c, more) for c in level.children) for more in (0, wanted))
-            beyond_own_guarantee = wanted > before - after
-            if after and beyond_own_guarantee and taken(level, name) + wanted + after > limit:
+            after = sum(unused(child, wanted) for child in level.children)
+            if not after or taken(level, name) + wanted + after <= limit:
+                continue
+            if wanted > sum(unused(child, 0) for child in level.children) - after:
+                # It goes beyond its own guarantee.
                 by_unused = sorted(level.children, key=lambda each: -unused(each, wanted))
                 others = (
                     " and others" if len(by_unused) > 1 and unused(by_unused[1], wanted) else ""

@@ -13,7 +13,7 @@ from lahar.cluster.model.inventory import Grants
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.shape import Shape
 from lahar.cluster.model.task import Assignment, Task
-from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores
+from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores, bits_of
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.allocator import allocators_of
 from lahar.scheduler.framework.load import Load
@@ -54,8 +54,7 @@ class Fit:
         """`possible` as a set of bits, to compare and to use as a key."""
         known = self._cached(task)
         if known.pool is None:
-            bits = np.packbits(known.possible, bitorder="little").tobytes()
-            known.pool = int.from_bytes(bits, "little")
+            known.pool = bits_of(known.possible)
         return known.pool
 
     def room_when_empty(self, task: Task) -> int:

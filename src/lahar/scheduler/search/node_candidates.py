@@ -3,7 +3,7 @@
 import heapq
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,12 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.shape import Shape
 from lahar.cluster.model.task import NOWHERE, Task
-from lahar.cluster.nodes.arrays import Mask, Rows
+from lahar.cluster.nodes.arrays import Mask, Rows, Scores
 from lahar.cluster.state import Cluster
 from lahar.scheduler.search.demand import Demand
 
 _LONGEST_TOP = 3
+_STATES_KEPT = 512
 
 
 class Price(NamedTuple):
@@ -91,6 +92,10 @@ class Candidates(ABC):
         """Whether victims that were just put back may stay while their job's others go."""
         return True
 
+    def fingerprint(self, row: int) -> Hashable:
+        """Equal whenever the node's candidates and their prices are; None if that is not known."""
+        return None
+
     def table(self, shape: Shape) -> "CandidateTable":
         if shape not in self.tables:
             self.tables[shape] = CandidateTable(self, shape)
@@ -144,14 +149,19 @@ class CandidateTable:
         self._shape = shape
         self._by_row: dict[int, NodeCandidate | None] = {}
         self._made_at = np.full(self._nodes.size, -1)
+        self._known: dict[Hashable, NodeCandidate | None] = {}
+        """Dry runs take a node through the same few states again and again."""
         self.figures = np.zeros((self._nodes.size, _LONGEST_TOP + len(Cost._fields)))
         """By row: the cost, field by field, then the slots, or 0 without a candidate."""
 
     def on(self, row: int) -> NodeCandidate | None:
         changed_at = self._nodes.changed_at[row]
         if self._made_at[row] != changed_at:
-            candidate = self._by_row[row] = _node_candidate(self._candidates, self._shape, row)
             self._made_at[row] = changed_at
+            candidate = self._candidate(row)
+            if candidate is self._by_row.get(row):
+                return candidate
+            self._by_row[row] = candidate
             if candidate is None:
                 self.figures[row, -1] = 0
             else:
@@ -160,7 +170,7 @@ class CandidateTable:
                     *candidate.cost[1:],
                     candidate.slots,
                 )
-        return self._by_row[row]
+        return self._by_row.get(row)
 
     def rows(self, among: Mask) -> Rows:
         """The rows that have a candidate, with their `figures` up to date."""
@@ -170,15 +180,32 @@ class CandidateTable:
             self.on(row)
         return (among & (self.figures[:, -1] > 0)).nonzero()[0]
 
+    def tops(self, among: Mask) -> Scores:
+        """By row, the first part of its candidate's `Cost.top`; NaN if it has none."""
+        rows, tops = self.rows(among), np.full(len(among), np.nan)
+        tops[rows] = self.figures[rows, 0]
+        return tops
+
+    def _candidate(self, row: int) -> NodeCandidate | None:
+        free = {name: self._nodes.free_on(row, name) for name in self._shape.footprint}
+        if (fingerprint := self._candidates.fingerprint(row)) is None:
+            return _node_candidate(self._candidates, self._shape, row, free)
+        key = (fingerprint, *free.values())
+        if key not in self._known:
+            if len(self._known) > _STATES_KEPT + len(self._by_row):
+                self._known.clear()
+            self._known[key] = _node_candidate(self._candidates, self._shape, row, free)
+        return self._known[key]
+
 
 def _padded(top: tuple[float, ...]) -> tuple[float, ...]:
     return top + (-math.inf,) * (_LONGEST_TOP - len(top))
 
 
-def _node_candidate(candidates: Candidates, shape: Shape, row: int) -> NodeCandidate | None:
+def _node_candidate(
+    candidates: Candidates, shape: Shape, row: int, free: Resources
+) -> NodeCandidate | None:
     """The cheapest victims that free the resources for one pod, without asking the filters."""
-    nodes = candidates.cluster.nodes
-    free = {name: nodes.free_on(row, name) for name in shape.footprint}
     lacking = {name: n - free[name] for name, n in shape.footprint.items() if n > free[name]}
     if not lacking:
         return NodeCandidate(Cost(), 1, [])

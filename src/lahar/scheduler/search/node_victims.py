@@ -45,12 +45,17 @@ class NodeVictims:
         against the real filters until no other can beat the best found.
         """
         nodes.refresh(left)
+        # Pods that are only waited for take none with them, and may be protected.
+        exact = not self._candidates.evicts and not self._fit.conflicts(task)
+        claimant = self._candidates.claimant
         tried: list[tuple[Cost, int, NodeCandidate]] = []
         while (cheapest := nodes.cheapest()) is not None:
             if tried and (min(tried)[0] <= cheapest or len(tried) >= _NODES_COMPARED):
                 break
             row, estimate = nodes.pop()
-            if candidate := self._select_on(task, row, estimate):
+            if exact and estimate.victims and all(t.job is not claimant for t in estimate.victims):
+                tried.append((nodes.rank(estimate), row, estimate))
+            elif candidate := self._select_on(task, row, estimate):
                 tried.append((nodes.rank(candidate), row, candidate))
         if not tried:
             return None

@@ -49,6 +49,15 @@ class Placer:
             if (part.policy if part else demand.job.spec).network_topology
         )
 
+    def could_fit(self, demand: Demand, room: Mapping[str, Amounts]) -> bool:
+        """As `has_room`, within the job's topology limit."""
+        job, pod_sets = demand.job, demand.pod_sets
+        if job.spec.network_topology:
+            domains = self.domains(job, None, pod_sets, None, room, widest=True, ordered=False)
+            if next(domains, False) is False:
+                return False
+        return self.has_room(pod_sets, room)
+
     def has_room(
         self, pod_sets: list[PodSet], room: Mapping[str, Amounts], within: Mask | None = None
     ) -> bool:
@@ -119,15 +128,19 @@ class Placer:
         room: Mapping[str, Amounts],
         *,
         widest: bool = False,
+        ordered: bool = True,
     ) -> Iterator[Mask | None]:
-        """The sets of nodes that network topology confines these pods to, best first."""
+        """The sets of nodes that network topology confines these pods to, best first if
+        `ordered`."""
         if self._policy.confiners and (part.policy if part else job.spec).network_topology:
             task = max(pod_sets, key=len)[0]
             count = sum(len(pod_set) for pod_set in pod_sets if pod_set[0].shape is task.shape)
             slots = self._fit.slots(task, room)
             if within is not None:
                 slots *= within
-            domains = self._policy.confiners[0].domains(job, part, slots, count, widest=widest)
+            domains = self._policy.confiners[0].domains(
+                job, part, slots, count, widest=widest, ordered=ordered
+            )
             if domains is not None:
                 return (each if within is None else each & within for each in domains)
         return iter([within])

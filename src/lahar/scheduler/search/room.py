@@ -117,25 +117,47 @@ class RoomSearch:
 
     def _construct(self) -> Room | None:
         """The cheapest room that placing member by member finds, over the job's domains."""
+        rooms: list[tuple[Cost, int, Room]] = []
+        for lowest_top, order, within in self._domains():
+            if rooms and (lowest_top,) > (min(rooms)[0].top or (-math.inf,)):
+                break
+            with self._txn.dry_run():
+                assignments = self._place_parts(within)
+                if assignments and (room := self._finish(assignments)):
+                    rooms.append((room.cost, order, room))
+        return min(rooms)[2] if rooms else None
+
+    def _domains(self) -> list[tuple[float, int, Mask | None]]:
+        """The sets of nodes to try, each with the least `Cost.top` that room there could have and
+        with its place in the order of preference. The likeliest to be cheap come first."""
         demand, size = self._demand, self._cluster.nodes.allocatable
-        rooms = []
-        for domain in self._placer.domains(
-            demand.job, None, demand.pod_sets, self._within, size, widest=True
-        ):
-            together = (
-                self._placer.affinity_domains(demand.pod_sets, size)
-                if len(demand.tasks) > 1
-                else ()
+        together = list(
+            self._placer.affinity_domains(demand.pod_sets, size) if len(demand.tasks) > 1 else ()
+        )
+        domains = [
+            within
+            for domain in self._placer.domains(
+                demand.job, None, demand.pod_sets, self._within, size, widest=True
             )
             for within in (
                 domain,
                 *(each if domain is None else each & domain for each in together),
-            ):
-                with self._txn.dry_run():
-                    assignments = self._place_parts(within)
-                    if assignments and (room := self._finish(assignments)):
-                        rooms.append(room)
-        return min(rooms, key=lambda room: room.cost, default=None)
+            )
+        ]
+        # An eviction's victims may yet be reprieved, so its cost has no such bound.
+        if len(domains) < 2 or self._candidates.evicts:
+            return [(-math.inf, order, within) for order, within in enumerate(domains)]
+        pods = max(demand.pod_sets, key=len)
+        table, slots = self._candidates.table(pods[0].shape), self._fit.slots(pods[0], size)
+        tops = table.tops(slots > 0)
+        rows = tops.argsort()[: np.count_nonzero(~np.isnan(tops))]
+        bounded = []
+        for order, within in enumerate(domains):
+            inside = rows if within is None else rows[within[rows]]
+            last = slots[inside].cumsum().searchsorted(len(pods))
+            if last < len(inside):
+                bounded.append((float(tops[inside[last]]), order, within))
+        return sorted(bounded, key=lambda each: each[:2])
 
     def _place_parts(self, within: Mask | None) -> list[Assignment] | None:
         """Place each subgroup in its cheapest topology domain, and the other pods anywhere."""

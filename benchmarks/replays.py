@@ -1,0 +1,57 @@
+"""Inputs for `lahar simulate` that are made of many small jobs."""
+
+import random
+from pathlib import Path
+
+from benchmarks.cliff_shapes import (
+    EVICTING,
+    PROPORTION,
+    Objects,
+    job,
+    manifest,
+    nodes,
+    setup,
+    template,
+)
+
+
+def kth(log: Path) -> Objects:
+    """A log in the Standard Workload Format, on one node of 100 CPUs. A user is a namespace."""
+    yield manifest("v1", "Node", "sp2", status={"allocatable": {"cpu": "100", "pods": "110"}})
+    for line in log.read_text().splitlines():
+        if not line.startswith(";") and (fields := [int(each) for each in line.split()]):
+            number, submitted, _, seconds, _, _, _, cpus, limit, _, _, user, *_ = fields
+            each = job(f"j{number}", 1, template(0, seconds, 1000 * cpus), submitted)
+            each["metadata"]["namespace"] = f"user-{user}"
+            each["metadata"]["annotations"]["lahar.dev/time-limit"] = f"{max(limit, seconds)}s"
+            yield each
+
+
+def lone_jobs(jobs: int, shapes: int, node_count: int) -> Objects:
+    """One-pod Jobs that come in the first hour and run for up to two."""
+    choose = random.Random(1)
+    yield from nodes(node_count)
+    for index in range(jobs):
+        shape = index % shapes
+        pod = template(shape % 3, choose.randrange(60, 7200), 500 + 10 * shape)
+        yield job(f"j{index}", 1, pod, choose.randrange(3600))
+
+
+def preempting(node_count: int) -> Objects:
+    """Every GPU has a Job of its own, and after a minute a gang wants a tenth of the nodes."""
+    yield from setup(EVICTING, PROPORTION)
+    yield from nodes(node_count)
+    for index in range(8 * node_count):
+        yield job(f"small{index}", 1, template(1), priorityClassName="low")
+    yield job("large", node_count // 10, template(8), 60, priorityClassName="high")
+
+
+def gangs(node_count: int, pods: int) -> Objects:
+    """Gangs of ten that come at once and run for up to two hours."""
+    choose = random.Random(1)
+    yield from nodes(node_count)
+    for index in range(pods // 10):
+        shape = index % 200
+        yield job(
+            f"j{index}", 10, template(shape % 2, choose.randrange(60, 7200), 500 + 10 * shape)
+        )
