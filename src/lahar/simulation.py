@@ -24,6 +24,7 @@ def simulate(
     import msgspec
 
     from lahar.api.duration import parse_duration
+    from lahar.sim.collector import rare_collections
     from lahar.sim.inputs.files import Inputs, Setting, files_in, name_of, read_setting, read_text
     from lahar.sim.results.report import report
     from lahar.sim.simulation import Simulation
@@ -55,6 +56,7 @@ def simulate(
         text = f"{until:f}s" if isinstance(until, int | float) else until
         end = None if text is None else parse_duration(text)
     simulation = Simulation(inputs, setting)
-    simulation.run(end)
-    result: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(report(simulation)))
+    with rare_collections():
+        simulation.run(end)
+        result: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(report(simulation)))
     return result

@@ -8,6 +8,7 @@ from lahar.api.errors import InputError, at
 from lahar.cli.connection import Context, Kubeconfig, Master, Output, with_client
 from lahar.cli.files import documents_in
 from lahar.cli.printing import plain, print_data
+from lahar.cli.progress import progress
 
 _MAX_SHOWN = 3
 
@@ -35,9 +36,10 @@ def check(
     audit = Audit()
     for file in (file for path in files or () for file in files_in(path)):
         text = read_text(file)
-        with at(name_of(file)):
-            documents = list(documents_in(text))
-        audit.add_file(name_of(file), text, documents)
+        with progress(f"Checking {plain(name_of(file))}"):
+            with at(name_of(file)):
+                documents = list(documents_in(text))
+            audit.add_file(name_of(file), text, documents)
     if not files:
         with_client(
             lambda client: audit.add_cluster(client, namespace), kubeconfig, context, master

@@ -11,6 +11,7 @@ import typer
 from lahar.api.errors import InputError, at
 from lahar.cli import simulating
 from lahar.cli.printing import plain
+from lahar.cli.progress import INTERRUPTED
 from lahar.cli.simulating import Output
 
 if TYPE_CHECKING:
@@ -39,9 +40,11 @@ def compare(
     import msgspec
 
     from lahar.cli.results import print_warnings
+    from lahar.cli.sides import run_sides
     from lahar.scheduler.framework.config import parse_config
     from lahar.sim.inputs.files import read_setting
     from lahar.sim.results import comparison
+    from lahar.sim.results.truncation import truncated
 
     end = simulating.end_of(until)
     simulating.check_report_path(report)
@@ -51,13 +54,14 @@ def compare(
         with at(setting.place):
             parse_config(setting.text)  # now, and not after the others have run
     inputs = simulating.read(files)
-    runs = {
-        name: simulating.run(
-            inputs, setting, end, scheduler_name, validate, record=bool(report), name=name
-        )
-        for name, setting in settings.items()
-    }
+    options = simulating.Options(end, scheduler_name, validate, record=bool(report))
+    runs = run_sides(inputs, settings, options)
+    cut = min((run.report.summary.end for run in runs.values() if run.interrupted), default=None)
+    if cut is not None:
+        runs = {name: truncated(run, cut) for name, run in runs.items()}
     result = comparison.compare({name: run.report for name, run in runs.items()})
+    if cut is not None:
+        simulating.note_interruption(result.warnings, cut)
     print_warnings(result.warnings)
     if output is Output.JSON:
         sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
@@ -65,6 +69,8 @@ def compare(
         _print(result)
     if report:
         simulating.write_report(report, files, runs)
+    if cut is not None:
+        raise typer.Exit(INTERRUPTED)
 
 
 def _split(paths: list[str]) -> tuple[list[str], list[str]]:

@@ -4,7 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -17,6 +17,7 @@ from lahar.api.meta import Manifest, Object
 from lahar.api.scheduling import Queue
 from lahar.cli.naming import NameArgument
 from lahar.cli.printing import Format, plain
+from lahar.cli.progress import progress
 
 if TYPE_CHECKING:
     from lahar.kube.client import Client
@@ -65,7 +66,9 @@ def with_client(
     async def connected() -> T:
         async with asyncio.timeout(seconds), connect(kubeconfig, context, server=master) as client:
             try:
-                return await work(client)
+                # Only now, as connecting may have asked the user to log in.
+                with progress("Asking the cluster") if seconds is None else nullcontext():
+                    return await work(client)
             except ApiError as error:
                 # A missing object comes with a reason; a missing kind does not.
                 if error.code == HTTPStatus.NOT_FOUND and not error.reason:

@@ -4,6 +4,7 @@ import gc
 import sys
 from enum import StrEnum
 from os.path import exists
+from threading import Event
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +12,8 @@ from typer.core import TyperCommand
 
 from lahar.api.errors import InputError
 from lahar.cli.connection import Context, Kubeconfig, Master, with_client
-from lahar.cli.simulating import SchedulerNames
+from lahar.cli.progress import INTERRUPTED, on_interrupt, progress
+from lahar.cli.simulating import SchedulerNames, read
 from lahar.cli.snapshot import SchedulerConfigMap, take_snapshot
 
 _FILE_FLAGS = ("-f", "--filename")
@@ -76,7 +78,7 @@ def explain(
     from lahar.cli.explanations import print_job, print_overview
     from lahar.cli.results import print_warnings
     from lahar.sim.explain import explanation
-    from lahar.sim.inputs.files import read_objects, read_setting
+    from lahar.sim.inputs.files import read_setting
 
     if files and (kubeconfig or context or master or scheduler_configmap):
         raise InputError(
@@ -87,7 +89,7 @@ def explain(
         raise InputError(f"to read {name} as a file, pass it with -f")
     setting = None if config is None else read_setting(config)
     if files:
-        inputs, warnings = read_objects(files), list[str]()
+        inputs, warnings = read(files), list[str]()
     else:
         inputs, _, warnings = with_client(
             lambda client: take_snapshot(client, scheduler_configmap), kubeconfig, context, master
@@ -95,7 +97,18 @@ def explain(
     # Each dry run builds a whole cluster, and the collector would walk them again and again.
     gc.set_threshold(100_000)
     names = scheduler_name or ["volcano"]
-    result = explanation.explain(inputs, setting, name, namespace=namespace, scheduler_names=names)
+    interrupted = Event()
+    with on_interrupt(interrupted.set), progress("Trying changes" if name else "Explaining"):
+        result = explanation.explain(
+            inputs,
+            setting,
+            name,
+            namespace=namespace,
+            scheduler_names=names,
+            stopping=interrupted.is_set,
+        )
+    if name and interrupted.is_set():
+        warnings.append("interrupted; other or smaller changes might also start it")
     result.warnings[:0] = warnings
     print_warnings(result.warnings)
     if output is Output.JSON:
@@ -104,3 +117,5 @@ def explain(
         print_job(result)
     else:
         print_overview(result)
+    if interrupted.is_set():
+        raise typer.Exit(INTERRUPTED)

@@ -1,11 +1,13 @@
 """`lahar simulate`."""
 
 import sys
+from threading import Event
 from typing import Annotated
 
 import typer
 
 from lahar.cli import simulating
+from lahar.cli.progress import INTERRUPTED, on_interrupt, progress
 from lahar.cli.simulating import Output
 
 
@@ -36,7 +38,15 @@ def simulate(
     simulating.check_report_path(report)
     setting = None if config is None else read_setting(config)
     inputs = simulating.read(paths)
-    run = simulating.run(inputs, setting, end, scheduler_name, validate, record=bool(report))
+    options = simulating.Options(end, scheduler_name, validate, record=bool(report))
+    simulation, interrupted = simulating.Run(inputs, setting, options), Event()
+    with (
+        on_interrupt(interrupted.set),
+        progress(lambda: [simulating.bar_of("Simulating", *simulation.reached())]),
+    ):
+        run = simulation.finish(interrupted.is_set)
+    if run.interrupted:
+        simulating.note_interruption(run.report.warnings, run.report.summary.end)
     print_warnings(run.report.warnings)
     if output is Output.JSON:
         sys.stdout.buffer.write(msgspec.json.encode(run.report) + b"\n")
@@ -44,3 +54,5 @@ def simulate(
         print_report(run.report)
     if report:
         simulating.write_report(report, paths, {config or "": run})
+    if run.interrupted:
+        raise typer.Exit(INTERRUPTED)

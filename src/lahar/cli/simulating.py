@@ -3,25 +3,23 @@
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from lahar.api.duration import format_duration, parse_duration
 from lahar.api.errors import InputError, at
 from lahar.cli.printing import plain
+from lahar.cli.progress import Bar, progress
 
 if TYPE_CHECKING:
     from lahar.sim.inputs.files import Inputs, Setting
     from lahar.sim.results.recording import Recording
-    from lahar.sim.simulation import Simulation
-
-_PROGRESS_AFTER_INSTANTS = 500
 
 
 class Output(StrEnum):
@@ -56,55 +54,75 @@ def end_of(until: str | None) -> float | None:
         return None if until is None else parse_duration(until)
 
 
+class Options(NamedTuple):
+    end: float | None
+    scheduler_names: Sequence[str] | None
+    validate: bool
+    record: bool
+    """Whether to record holds and usage too."""
+
+
 def read(paths: Sequence[str]) -> "Inputs":
+    from lahar.sim.collector import rare_collections
     from lahar.sim.inputs.files import read_objects
 
-    # The input lives to the end, so looking for cycles in it is wasted time.
-    gc.disable()
-    try:
+    # Text that is being typed in must not be drawn over.
+    typed = "-" in paths and sys.stdin.isatty()
+    with nullcontext() if typed else progress("Reading the input"), rare_collections():
         inputs = read_objects(paths)
         gc.freeze()
-        gc.set_threshold(100_000, 1000, 1000)
-    finally:
-        gc.enable()
     return inputs
 
 
-def run(
-    inputs: "Inputs",
-    setting: "Setting | None",
-    end: float | None,
-    scheduler_names: Sequence[str] | None,
-    validate: bool,
-    *,
-    record: bool,
-    name: str = "",
-) -> "Recording":
-    """Run one simulation. Holds and usage are recorded only if `record`. `name` labels it."""
-    from lahar.scheduler.checker import ViolationError
-    from lahar.sim.results.recording import Recorder
-    from lahar.sim.results.report import report
-    from lahar.sim.simulation import Simulation
+class Run:
+    """One simulation. `name` tells it from others."""
 
-    if name:
-        gc.collect()  # an earlier run's cluster is full of cycles
-    names = scheduler_names or ["volcano"]
-    simulation = Simulation(inputs, setting, scheduler_names=names, validate=validate)
-    recorder = Recorder(simulation)
-    try:
-        with _progress(simulation, end, plain(name) or "Simulating") as show:
+    def __init__(
+        self, inputs: "Inputs", setting: "Setting | None", options: Options, name: str = ""
+    ) -> None:
+        from lahar.sim.simulation import Simulation
 
-            def tick() -> None:
-                show()
-                if record:
-                    recorder.note()
+        self._options, self._name = options, name
+        names = options.scheduler_names or ["volcano"]
+        self._simulation = Simulation(
+            inputs, setting, scheduler_names=names, validate=options.validate
+        )
 
-            simulation.run(end, tick)
-    except ViolationError as error:
-        moment = format_duration(simulation.clock.elapsed)
-        under = f" under {plain(name)}" if name else ""
-        sys.exit(f"lahar: the scheduler violated an invariant at {moment}{under}: {error}")
-    return recorder.recording(report(simulation))
+    def reached(self) -> tuple[float, float]:
+        """The simulated time so far, and the time that it is expected to end at."""
+        return self._simulation.clock.elapsed, self._options.end or self._simulation.horizon
+
+    def finish(self, stopping: Callable[[], bool]) -> "Recording":
+        """Run to the end, or until `stopping` returns True."""
+        from lahar.scheduler.framework.violation import ViolationError
+        from lahar.sim.collector import rare_collections
+        from lahar.sim.results.recording import Recorder
+        from lahar.sim.results.report import report
+
+        simulation, options = self._simulation, self._options
+        recorder = Recorder(simulation)
+        with rare_collections():
+            try:
+                simulation.run(options.end, recorder.note if options.record else None, stopping)
+            except ViolationError as error:
+                moment = format_duration(simulation.clock.elapsed)
+                under = f" under {plain(self._name)}" if self._name else ""
+                raise InputError(
+                    f"the scheduler violated an invariant at {moment}{under}: {error}"
+                ) from None
+            recording = recorder.recording(report(simulation))
+            gc.freeze()  # or the process would spend its exit freeing the cluster
+        return recording
+
+
+def bar_of(title: str, reached: float, end: float) -> Bar:
+    return Bar(
+        f"{title}: {format_duration(reached):>6}", reached / end if reached and end else None
+    )
+
+
+def note_interruption(warnings: list[str], end: float) -> None:
+    warnings.insert(0, f"interrupted at {format_duration(end)}; this is the result so far")
 
 
 def check_report_path(path: Path | None) -> None:
@@ -127,41 +145,9 @@ def write_report(path: Path, sources: Sequence[str], runs: Mapping[str, "Recordi
     from lahar.pages.report import report_page
     from lahar.sim.inputs.files import name_of
 
-    page = report_page([name_of(source) for source in sources], runs)
+    with progress("Drawing the report"):
+        page = report_page([name_of(source) for source in sources], runs)
     try:
         path.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:
         raise InputError(f"--report {path}: {error.strerror}") from None
-
-
-@contextmanager
-def _progress(
-    simulation: "Simulation", end: float | None, title: str
-) -> Iterator[Callable[[], None]]:
-    """Yield a callback that shows a progress bar on a terminal, once the run proves long."""
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    progress = Progress(console=Console(stderr=True), transient=True, refresh_per_second=4)
-    task = progress.add_task("")
-    instants = 0
-
-    def tick() -> None:
-        nonlocal instants
-        instants += 1
-        if instants >= _PROGRESS_AFTER_INSTANTS and instants % 20 == 0:
-            elapsed = simulation.clock.elapsed
-            label = f"{escape(title)}: {format_duration(elapsed):>6}"
-            total = end or simulation.horizon
-            progress.update(task, completed=elapsed, total=total, description=label)
-            progress.start()
-
-    try:
-        yield tick
-    finally:
-        if instants >= _PROGRESS_AFTER_INSTANTS:
-            progress.stop()

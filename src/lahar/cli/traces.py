@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from lahar.api.errors import InputError, at
+from lahar.cli.progress import progress
 
 app = typer.Typer(no_args_is_help=True, help="Turn a trace into manifests for `lahar simulate`.")
 
@@ -36,7 +37,7 @@ def itp(
     from lahar.sim.inputs.itp import manifests, parse_trace
 
     factor, text = _factor(limits), read_text(trace)
-    with at(name_of(trace)):
+    with at(name_of(trace)), progress("Reading the trace"):
         jobs = parse_trace(text)
     for manifest in manifests(jobs, nodes, factor):
         sys.stdout.buffer.write(msgspec.json.encode(manifest) + b"\n")

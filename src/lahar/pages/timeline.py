@@ -82,7 +82,8 @@ class _Jobs:
 def lay_out(recording: Recording, end: float) -> Timeline:
     """What has not ended is drawn up to `end`."""
     report, jobs = recording.report, _Jobs(recording.report.jobs)
-    on_node: dict[str, list[Run]] = {name: [] for name in recording.nodes}
+    sizes = recording.largest_sizes()
+    on_node: dict[str, list[Run]] = {name: [] for name in sizes}
     of_job: dict[int, list[Run]] = defaultdict(list)
     for run in report.runs:
         on_node.setdefault(run.node, []).append(run)
@@ -91,7 +92,7 @@ def lay_out(recording: Recording, end: float) -> Timeline:
     boxes: list[Box] = []
     bands: dict[str, _Band] = {}
     for row, name in enumerate(sorted(on_node, key=natural)):
-        runs, size = on_node[name], recording.nodes.get(name, {})
+        runs, size = on_node[name], sizes.get(name, {})
         measure = _measure([run.requests for run in runs] or [size])
         stacked = list(_stack(runs, measure))
         peak = max((high for _, (_, high) in stacked), default=0)

@@ -79,7 +79,7 @@ class Scheduler:
         self._checker: Checker | None = None
         if validate:
             record = Record(config, scheduler_names, default_queue, node_selector)
-            self._checker = Checker(record, self.cluster, self.nominations, self._plain_reason)
+            self._checker = Checker(record, self.cluster, self.nominations, self.plain_reason)
         self._adopt(config)
 
     def configure(self, config: Config) -> None:
@@ -163,7 +163,7 @@ class Scheduler:
     def overview(self, now: float, has_time: Callable[[], bool] = lambda: True) -> Overview:
         return overview(self.cycle, self._forecast, self._evictions, now, has_time)
 
-    def _plain_reason(self, key: str, now: float) -> str | None:
+    def plain_reason(self, key: str, now: float) -> str | None:
         """Like `reason`, but with no forward run."""
         inspection = self.inspect(now)
         diagnosis = inspection.diagnosis(job) if (job := inspection.job(key)) else None

@@ -59,6 +59,7 @@ class Simulation:
         """When the last run ended: at `until` if given, else at the last change or input."""
         self.cut_short = False
         """Whether a run with no set end was stopped although something was still recurring."""
+        self.interrupted = False
         self._kubelet = Kubelet(self.store, self.clock)
         self._timeline = Timeline(self.store, self.server, self.clock, self.warnings)
         self._awaited = self.clock.start
@@ -117,14 +118,22 @@ class Simulation:
     def submit(self, objects: Sequence[Input]) -> None:
         self._timeline.schedule(objects)
 
-    def run(self, until: float | None = None, tick: Callable[[], None] | None = None) -> None:
+    def run(
+        self,
+        until: float | None = None,
+        tick: Callable[[], None] | None = None,
+        stopping: Callable[[], bool] | None = None,
+    ) -> None:
         """Run to `until`, in seconds from the start, or else until all work has finished.
 
-        `tick` is called after each instant.
+        `tick` is called after each instant. The run is interrupted once `stopping` returns True.
         """
         clock = self.clock
         while True:
-            settle(clock, self.store, self.links)
+            self.interrupted = not settle(clock, self.store, self.links, stopping)
+            if self.interrupted:
+                self.end = clock.now
+                return
             if tick is not None:
                 tick()
             coming = min(clock.next_time(), *(link.wake_at for link in self.links))

@@ -238,9 +238,7 @@ class Intake:
             default = min((c.value for c in classes.values() if c.global_default), default=0)
             priority = SYSTEM_PRIORITIES.get(name, default)
         if priority != job.priority:
-            job.priority = priority
-            if job.queue:
-                job.queue.revision += 1
+            job.set_priority(priority)
             if job.group and job.states[State.PLACED]:
                 self._cluster.events.anything = True
             self._cluster.changes.jobs[job] = None

@@ -74,9 +74,10 @@ def _unplaced(cluster: Cluster, job: Job, number: int, wanted: int) -> Iterator[
     spec = _spec(cluster, task.template, owner.spec.priority_class_name)
     if spec is None:
         return
-    claims = (each.volume_claim_name for each in owner.spec.volumes if each.volume_claim_name)
-    shared = tuple(Volume(name, ClaimSource(name)) for name in claims)
-    spec = replace(spec, volumes=spec.volumes + shared)
+    if owner.spec.volumes:
+        claims = (each.volume_claim_name for each in owner.spec.volumes if each.volume_claim_name)
+        shared = tuple(Volume(name, ClaimSource(name)) for name in claims)
+        spec = replace(spec, volumes=spec.volumes + shared)
     for index in range(task.replicas):
         name, labels, annotations = templates.pod_identity(owner, number, index)
         meta = ObjectMeta(name, owner.metadata.namespace, labels=labels, annotations=annotations)

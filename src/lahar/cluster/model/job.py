@@ -149,6 +149,12 @@ class Job:
     def set_owner(self, owner: batch.Job | None) -> None:
         self.owner, self.owner_creates = owner, owner is not None and creates_pods(owner)
 
+    def set_priority(self, priority: int) -> None:
+        if self.queue and self.ready:
+            self.queue.count_running(self.priority, -1)
+            self.queue.count_running(priority, 1)
+        self.priority = priority
+
     def set_spec(self, spec: PodGroupSpec, queue: Queue | None) -> None:
         """If the queue or the subgroups change, none of its tasks may be counted meanwhile."""
         if self.queue:
@@ -250,6 +256,8 @@ class Job:
 
     def count_ready(self, task: Task, sign: int) -> None:
         self.ready += sign
+        if self.queue and self.ready == (sign > 0):
+            self.queue.count_running(self.priority, sign)
         self.ready_by_role[task.role] += sign
         if task.subgroup:
             task.subgroup.ready += sign

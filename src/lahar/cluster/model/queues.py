@@ -48,8 +48,9 @@ class Queue:
         self.spec_fault = ""
         self.tree_fault = ""
         self.revision = 0
-        """Rises when any of its own amounts, or a job's priority, changes."""
-        self._lowest = (-1, math.inf)
+        """Rises when any of its own amounts changes."""
+        self._running: dict[int, int] = {}
+        """By priority, how many of its own jobs have pods on nodes."""
 
         self.allocated: Resources = {}
         """Requested by pods on nodes, terminating ones included."""
@@ -75,10 +76,13 @@ class Queue:
     @property
     def lowest_priority(self) -> float:
         """The lowest priority among its own jobs that have pods on nodes."""
-        if self._lowest[0] != self.revision:
-            running = (job.priority for job in self.jobs if job.ready)
-            self._lowest = (self.revision, min(running, default=math.inf))
-        return self._lowest[1]
+        return min(self._running, default=math.inf)
+
+    def count_running(self, priority: int, sign: int) -> None:
+        """Note that one of its own jobs got its first pod on a node (1), or lost its last (-1)."""
+        self._running[priority] = self._running.get(priority, 0) + sign
+        if not self._running[priority]:
+            del self._running[priority]
 
     @property
     def limited(self) -> bool:

@@ -49,6 +49,8 @@ class Rivals:
 
     def of(self, plan: Plan, now: float) -> Rival | None:
         """The rival to the plan's job, if any. The transaction is left as it was."""
+        if not self._actions:
+            return None
         job, session = plan.job, self._session
         like = (job.queue, job.priority)
         possible = (
@@ -87,22 +89,30 @@ class Rivals:
         still_awaits_victims = plan.evictions is not None and plan.job in self._nominations.by_job
         if not self._actions or not plan.assignments or still_awaits_victims:
             return
-        job, fit, verdicts = plan.job, self._session.fit, {}
+        job, fit = plan.job, self._session.fit
         nodes = sum(1 << row for row in {each.row for each in plan.assignments})
         limited = job.queue is not None and job.queue.limited
-        for equivalents in self._pending.classes.values():
+        for equivalents in self._could_evict(job):
             other = equivalents.jobs[0]
-            if other is job or equivalents.feasible is False:
+            if other is job or equivalents.feasible is False or other in self._nominations.by_job:
                 continue
-            alike = (other.queue is job.queue, other.priority)
-            if alike not in verdicts:
-                verdicts[alike] = any(each.could_evict(other, job) for each in self._actions)
-            if verdicts[alike] and other not in self._nominations.by_job:
-                # Of jobs that would evict each other, one must start, or all wait for ever.
-                if equivalents.rival and equivalents.waits_for(self._pending.places[job][0]):
-                    continue
-                if limited or any(fit.pool(tasks[0]) & nodes for tasks in other.pending.values()):
-                    yield equivalents
+            # Of jobs that would evict each other, one must start, or all wait for ever.
+            if equivalents.rival and equivalents.waits_for(self._pending.places[job][0]):
+                continue
+            if limited or any(fit.pool(tasks[0]) & nodes for tasks in other.pending.values()):
+                yield equivalents
+
+    def _could_evict(self, job: Job) -> Iterator[EquivalenceClass]:
+        """The waiting classes whose queue and priority allow it, the most important first."""
+        by_priority = self._pending.by_priority
+        for priority in sorted(by_priority, reverse=True):
+            verdicts: dict[bool, bool] = {}
+            for queue, classes in by_priority[priority].items():
+                if (own := queue is job.queue) not in verdicts:
+                    other = next(iter(classes)).jobs[0]
+                    verdicts[own] = any(each.could_evict(other, job) for each in self._actions)
+                if verdicts[own]:
+                    yield from classes
 
     def _victims(self, equivalents: EquivalenceClass, job: Job, now: float) -> set[Job | None]:
         """The jobs that the class's first job would evict pods of."""

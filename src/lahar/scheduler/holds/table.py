@@ -242,8 +242,8 @@ class Holds:
                 or job in self._infeasible
                 or self._planner.exceeds_limit(equivalents.queue, equivalents.amounts)
             ):
-                if hold := self._consider(job, equivalents, now):
-                    yield hold
+                if planned := self._consider(job, equivalents, now):
+                    yield planned
 
     def _consider(self, job: Job, equivalents: EquivalenceClass, now: float) -> Hold | None:
         hold = self.plans.get(job)

@@ -20,6 +20,7 @@ class EquivalenceClass:
 
     key: Hashable
     queue: Queue
+    priority: int
     urgent: bool
     """Its one job is nominated or partly bound, and goes before the jobs of every queue."""
     job_keys: list[JobKey] = field(default_factory=list)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable
 
 from lahar.cluster.events import EventBatch
 from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.framework.hints import Hint
 from lahar.scheduler.framework.policy import Policy
@@ -25,6 +26,8 @@ class PendingQueue:
         self.classes: dict[Hashable, EquivalenceClass] = {}
         self.places: dict[Job, tuple[EquivalenceClass, JobKey]] = {}
         """Each waiting job's class and sort key."""
+        self.by_priority: dict[int, dict[Queue, dict[EquivalenceClass, None]]] = {}
+        """The classes that have no nomination, by priority and queue."""
         self.queue_order = QueueOrder(policy.queue_key)
         self._generations = itertools.count(1)
         self._urgent: list[Entry] = []
@@ -35,7 +38,8 @@ class PendingQueue:
     def add(self, job: Job, class_key: Hashable, urgency: float | None) -> EquivalenceClass:
         """Add or update a job. If that could change its class's answer, the class is woken.
 
-        Jobs that have an `urgency` go before all queues, the lowest first.
+        Jobs that have an `urgency` go before all queues, the lowest first. It is finite only for
+        those that are nominated.
         """
         key = self._policy.job_key(job)
         if urgency is not None:
@@ -49,7 +53,10 @@ class PendingQueue:
         equivalents = self.classes.get(class_key)
         if equivalents is None:
             assert job.queue is not None
-            equivalents = EquivalenceClass(class_key, job.queue, urgent=urgency is not None)
+            equivalents = EquivalenceClass(class_key, job.queue, job.priority, urgency is not None)
+            if urgency in (None, FOREVER):
+                by_queue = self.by_priority.setdefault(job.priority, {})
+                by_queue.setdefault(job.queue, {})[equivalents] = None
             self.classes[class_key] = equivalents
         index = equivalents.index(key)
         equivalents.job_keys.insert(index, key)
@@ -72,6 +79,7 @@ class PendingQueue:
             self._sleeping.remove(equivalents)
             equivalents.generation = 0
             del self.classes[equivalents.key]
+            self._unindex(equivalents)
         elif index == 0 or not self.is_asleep(equivalents):
             self.wake(equivalents)
 
@@ -141,6 +149,15 @@ class PendingQueue:
         """The class that has slept longest, if it fell asleep before `time`."""
         equivalents, sleep = next(iter(self._sleeping.classes.items()), (None, None))
         return equivalents if sleep and sleep.since < time else None
+
+    def _unindex(self, equivalents: EquivalenceClass) -> None:
+        by_queue = self.by_priority.get(equivalents.priority, {})
+        if equivalents in by_queue.get(equivalents.queue, ()):
+            del by_queue[equivalents.queue][equivalents]
+            if not by_queue[equivalents.queue]:
+                del by_queue[equivalents.queue]
+            if not by_queue:
+                del self.by_priority[equivalents.priority]
 
     def _wake_ahead_of(self, awake: JobHeap) -> None:
         """Of the classes whose hints have fired, wake the first, if it goes before all of `awake`.

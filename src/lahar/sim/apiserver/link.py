@@ -1,7 +1,7 @@
 """Connects the scheduler or the controllers to the simulated API server."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lahar.api.duration import format_duration
@@ -10,6 +10,8 @@ from lahar.api.writes import Decider, Event, Write
 from lahar.sim.apiserver.clock import Clock
 from lahar.sim.apiserver.server import ApiServer
 from lahar.sim.apiserver.store import Entry, Store, describe
+
+_ROUNDS_UNINTERRUPTED = 32
 
 
 class LivelockError(InputError):
@@ -81,8 +83,14 @@ class Link:
             self.wake_at = now
 
 
-def settle(clock: Clock, store: Store, links: Sequence[Link]) -> None:
-    """Run timers and deciders until none is due now. A link steps only if those before are idle."""
+def settle(
+    clock: Clock, store: Store, links: Sequence[Link], stopping: Callable[[], bool] | None = None
+) -> bool:
+    """Run timers and deciders until none is due now. A link steps only if those before are idle.
+
+    Returns False if `stopping` cut that short. It is asked when an instant ends, and now and then
+    in a long one.
+    """
     now, rounds = clock.now, 0
     writes: list[Write] = []
     while True:
@@ -92,8 +100,10 @@ def settle(clock: Clock, store: Store, links: Sequence[Link]) -> None:
                     writes = link.step(now) or writes
                     break
             else:
-                return
+                return not (stopping and stopping())
         rounds += 1
+        if stopping and not rounds % _ROUNDS_UNINTERRUPTED and stopping():
+            return False
         if rounds > 1000 and rounds > 1000 + 20 * len(store):
             recent = ", ".join(f"{type(w).__name__} {describe(w.target)}" for w in writes[:3])
             raise LivelockError(

@@ -1,6 +1,6 @@
 """What `lahar explain` finds. Its JSON form is public: keys may be added, and none removed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from typing import Literal
 
@@ -65,8 +65,12 @@ def explain(
     *,
     namespace: str | None = None,
     scheduler_names: Sequence[str] = ("volcano",),
+    stopping: Callable[[], bool] = lambda: False,
 ) -> Explanation:
-    """Explain one Job, PodGroup or pod in full; without `name`, briefly all that wait."""
+    """Explain one Job, PodGroup or pod in full; without `name`, briefly all that wait.
+
+    No further change is tried once `stopping` returns True.
+    """
     objects, parsed, now, warnings = initial_state(inputs, config)
     dry_run = DryRun(inputs.objects, DryRunOptions(parsed, now, scheduler_names))
     state = dry_run.state
@@ -91,7 +95,7 @@ def explain(
         if job is None:
             jobs = {subject.key: JobExplanation("idle", _why_no_job(dry_run, subject))}
         else:
-            jobs = {job.name: _explain_in_full(dry_run, job)}
+            jobs = {job.name: _explain_in_full(dry_run, job, stopping)}
     warnings += input_warnings(judged, [parsed], inputs.objects)
     verdicts = judge_pods(objects, parsed, now, pods)
     return Explanation({k: PodExplanation(v) for k, v in verdicts.items()}, jobs, warnings)
@@ -166,7 +170,7 @@ def _why_no_job(dry_run: DryRun, subject: Object) -> str:
     return f"It is {phase}, and has no PodGroup." if phase else "It has no PodGroup."
 
 
-def _explain_in_full(dry_run: DryRun, job: Job) -> JobExplanation:
+def _explain_in_full(dry_run: DryRun, job: Job, stopping: Callable[[], bool]) -> JobExplanation:
     state = dry_run.state
     waits = not state.has_started(job)
     if waits:
@@ -174,7 +178,7 @@ def _explain_in_full(dry_run: DryRun, job: Job) -> JobExplanation:
     diagnosis = state.diagnosis(job, thorough=True)
     result = _explain(dry_run, job, diagnosis)
     if diagnosis and waits and not state.awaits_victims(job):
-        result.suggestions = find_suggestions(dry_run, job, diagnosis)
+        result.suggestions = find_suggestions(dry_run, job, diagnosis, stopping)
     return result
 
 

@@ -27,7 +27,9 @@ class Suggestion(msgspec.Struct):
     """The pods that would be evicted."""
 
 
-def find_suggestions(base: DryRun, job: Job, diagnosis: Diagnosis) -> list[Suggestion]:
+def find_suggestions(
+    base: DryRun, job: Job, diagnosis: Diagnosis, stopping: Callable[[], bool]
+) -> list[Suggestion]:
     """The smallest change of each kind that gets the job bound, or gets it room by eviction."""
     demand = base.state.demand(job) if job.group and not job.ready else None
     if demand is None:
@@ -37,7 +39,7 @@ def find_suggestions(base: DryRun, job: Job, diagnosis: Diagnosis) -> list[Sugge
 
     def prove(proposal: Proposal) -> Suggestion | None:
         changed = edited(objects, proposal.edits)
-        if not _queues_admitted(changed, proposal.edits):
+        if stopping() or not _queues_admitted(changed, proposal.edits):
             return None
         options = replace(base.options, config=proposal.config or base.options.config)
         state = DryRun(resubmitted(changed, job) if proposal.resubmit else changed, options).state

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from lahar.api.quantity import CPU, Resources, add, is_gpu, parse_resources
+from lahar.api.quantity import CPU, Resources, add, is_gpu
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import Assignment
 from lahar.scheduler.views.inspection import Inspection, QueueAmounts
+from lahar.sim.results.report import node_sizes
 from lahar.sim.results.results import Report
 from lahar.sim.simulation import Simulation
 
@@ -43,11 +44,20 @@ class Usage(NamedTuple):
 
 class Recording(NamedTuple):
     report: Report
-    nodes: dict[str, Resources]
-    """The most that each node ever offered."""
+    sizes: list[tuple[float, str, Resources]]
+    """Each time that a node came, changed its size or went."""
     kept: list[Kept]
     usage: dict[str, list[Usage]]
     """By queue, descendants included."""
+    interrupted: bool = False
+
+    def largest_sizes(self) -> dict[str, Resources]:
+        """The most that each node ever offered."""
+        nodes: dict[str, Resources] = {}
+        for _, name, size in self.sizes:
+            most = nodes.setdefault(name, {})
+            most |= {key: max(n, most.get(key, 0)) for key, n in size.items()}
+        return nodes
 
 
 class Recorder:
@@ -67,11 +77,9 @@ class Recorder:
         self._note_usage(state, clock.elapsed)
 
     def recording(self, report: Report) -> Recording:
-        nodes: dict[str, Resources] = {}
-        for _, name, size in self._simulation.history.sizes:
-            most = nodes.setdefault(name, {})
-            most |= {key: max(n, most.get(key, 0)) for key, n in parse_resources(size).items()}
-        return Recording(report, nodes, self._kept, self._usage)
+        simulation = self._simulation
+        sizes = node_sizes(simulation)
+        return Recording(report, sizes, self._kept, self._usage, simulation.interrupted)
 
     def _note_kept(self, state: Inspection, now: float) -> None:
         before, self._open = self._open, {}

@@ -11,7 +11,7 @@ from lahar.api.batch import Job
 from lahar.api.core import Deployment
 from lahar.api.meta import Object, key_of, seconds
 from lahar.api.pod import Pod, PodTemplate
-from lahar.api.quantity import parse_resources
+from lahar.api.quantity import Resources, parse_resources
 from lahar.api.requests import pod_requests
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.sim.apiserver.store import Entry
@@ -41,6 +41,14 @@ def report(simulation: Simulation) -> Report:
     return _Reporter(simulation).report()
 
 
+def node_sizes(simulation: Simulation) -> list[tuple[float, str, Resources]]:
+    """Each time that a node came, changed its size or went."""
+    return [
+        (round(when - simulation.clock.start, 3), node, parse_resources(size))
+        for when, node, size in simulation.history.sizes
+    ]
+
+
 class _Reporter:
     def __init__(self, simulation: Simulation) -> None:
         self._sim = simulation
@@ -60,11 +68,8 @@ class _Reporter:
         rows = [self._row(job) for job in jobs]
         end = self._offset(sim.end)
         end = max((end, *(row.submitted for row in rows)))
-        sizes = [
-            (self._offset(when), node, parse_resources(size))
-            for when, node, size in sim.history.sizes
-        ]
-        return Report(runs, rows, summarise(runs, rows, sizes, end), self._warnings(runs))
+        summary = summarise(runs, rows, node_sizes(sim), end)
+        return Report(runs, rows, summary, self._warnings(runs))
 
     def _gather(self) -> dict[Entry[Pod], _Job]:
         """Sort the objects into jobs, oldest first, so that a pod joins the group of its time."""
@@ -207,8 +212,11 @@ class _Reporter:
         if live and not unbound and self._phase(job) != "Pending":
             return None
         group = job.group.entry if job.group else None
-        if group and not group.gone and (why := sim.scheduler.reason(group.obj.key, sim.clock.now)):
-            return why
+        if group and not group.gone:
+            # Estimates take a forward run, which someone who pressed Ctrl-C does not wait for.
+            explain = sim.scheduler.plain_reason if sim.interrupted else sim.scheduler.reason
+            if why := explain(group.obj.key, sim.clock.now):
+                return why
         if warning := sim.server.warnings.get(head.metadata.uid):
             return warning
         if group is None and keys.GROUP_NAME in head.metadata.annotations:
