@@ -235,8 +235,8 @@ def test_a_job_waits_outside_its_queue_for_a_claim_that_it_names():
 
 
 @pytest.mark.parametrize("pods", [1, 300])
-def test_a_job_costs_two_writes_a_pod_and_five_more(pods):
+def test_a_job_costs_two_writes_a_pod_and_four_more(pods):
     sim = cluster(node("n1", pods=300), link=Tap).run(1)
     tap(sim).writes.clear()
     sim.submit(job("a", pods=pods, run_for=60)).run()
-    assert (phase(sim), len(tap(sim).writes)) == ("Completed", 2 * pods + 5)
+    assert (phase(sim), len(tap(sim).writes)) == ("Completed", 2 * pods + 4)

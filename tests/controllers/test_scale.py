@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lahar.api.batch import Job
 from lahar.api.core import Secret
 from lahar.api.kinds import decode
 from lahar.api.pod import Pod
@@ -85,7 +84,6 @@ def test_groups_are_created_in_the_order_that_jobs_came():
     for name in "zamb":
         shown(controllers, job(name))
     (writes,) = drain(controllers)
-    assert [each.target.name for each in writes if each.target.kind is Job] == list("zamb")
     assert [each.target.name[0] for each in creations(writes, PodGroup)] == list("zamb")
 
 

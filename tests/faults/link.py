@@ -77,7 +77,7 @@ class FaultyLink(Link):
         self.connect(self.successor())
         self.steps_from = self._server_time() + outage
 
-    def rouse(self):
+    def wake(self):
         self.wake_at = self._step_at = -math.inf
 
     def step(self, now):

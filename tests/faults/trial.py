@@ -3,6 +3,7 @@
 import math
 from functools import partial
 from random import Random
+from weakref import proxy
 
 from lahar.api.core import Node, ResourceQuota
 from lahar.api.cron import CronJob
@@ -83,7 +84,7 @@ class Trial:
         self.config = random_config(self.rng, self.features)
         self.tell(f"  {self.config}")
         self.scheduler.decider.configure(self.config)
-        self.scheduler.rouse()
+        self.scheduler.wake()
 
     def tell(self, text, write=None):
         if self._log:
@@ -173,9 +174,14 @@ class Trial:
         return max(self.audit.last_change, self.user.busy_until)
 
     def _link(self, decider, store, server):
+        trial = proxy(self)  # or the search for leaks would reach all that the audit keeps
+
+        def tell(group):
+            trial._simulation.tell_controllers(group)
+
         def successor():
             if isinstance(decider, Scheduler):
-                return Scheduler(self.config, **self._options)
+                return Scheduler(self.config, tell_controllers=tell, **self._options)
             return Controllers(write_status=self._options["write_status"])
 
         weather = self._weather or random_weather(self.rng)

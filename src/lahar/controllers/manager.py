@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from lahar.api.meta import Object
+from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Refusal, Step, Write
 from lahar.controllers.commands import Commands
 from lahar.controllers.config import parse_discovery
@@ -67,6 +68,10 @@ class Controllers:
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         self._workqueue.settle(write, refusal, now)
+
+    def note_admitted(self, group: PodGroup) -> None:
+        """The scheduler has admitted a Job's group, and will not write that. Call `step` next."""
+        self._jobs.note_admitted(group)
 
     def step(self, now: float) -> Step:
         return self._workqueue.step(now)

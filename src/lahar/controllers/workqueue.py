@@ -146,6 +146,11 @@ class WorkQueue:
         expectation = self._expectations.get(target[:3])
         return expectation is not None and expectation.failure is Failure.DENIED
 
+    def is_first_try(self, target: Ref) -> bool:
+        """Return True if a write to `target` is in flight, and none has been refused."""
+        expectation = self._expectations.get(target[:3])
+        return expectation is not None and not expectation.refusals
+
     def end_backoff(self, target: Ref) -> None:
         """Let a refused write to `target` be sent again without waiting."""
         expectation = self._expectations.get(target[:3])

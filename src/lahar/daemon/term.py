@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 
+from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Decider
 from lahar.controllers.manager import Controllers
 from lahar.daemon.settings import Settings
@@ -30,6 +31,8 @@ class Deciders:
     def __init__(self, settings: Settings, texts: dict[str, str]) -> None:
         self.scheduler: Scheduler | None = None
         self.controllers: Controllers | None = None
+        self.wake: Callable[[Decider], None] = lambda decider: None
+        """Set by whoever steps them."""
         if settings.scheduler:
             self.scheduler = Scheduler(
                 parse_config(texts["scheduler"]),
@@ -37,6 +40,7 @@ class Deciders:
                 default_queue=settings.default_queue,
                 node_selector=settings.node_selector,
                 validate=settings.validate,
+                tell_controllers=self._tell_controllers if settings.controllers else None,
             )
             self.scheduler.meter.stopwatch = time.perf_counter
         if settings.controllers:
@@ -46,6 +50,11 @@ class Deciders:
             )
             self.controllers.configure(texts["controller"])
         self.all: list[Decider] = [each for each in (self.scheduler, self.controllers) if each]
+
+    def _tell_controllers(self, group: PodGroup) -> None:
+        assert self.controllers
+        self.controllers.note_admitted(group)
+        self.wake(self.controllers)
 
     def configure(self, component: str, text: str) -> None:
         if component == "scheduler" and self.scheduler:
@@ -71,6 +80,7 @@ class LeaderTerm:
         self.deciders = deciders
         self.writer = Writer(sender, component)
         self.runner = Runner(deciders.all, self.writer, stepped)
+        deciders.wake = self.runner.wake
         self.warm = False
         self._elected = False
         self._election: Election | None = None

@@ -105,6 +105,12 @@ class Runner:
             inbox.wake_at = 0
         self._wake.set()
 
+    def wake(self, decider: Decider) -> None:
+        """Give `decider` a step. It is for another decider to call, during its own."""
+        for inbox in self._inboxes:
+            if inbox.decider is decider:
+                inbox.wake_at = 0
+
     async def run(self) -> None:
         while True:
             self._wake.clear()

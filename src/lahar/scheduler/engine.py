@@ -22,6 +22,7 @@ from lahar.scheduler.cycle.restarting_jobs import RestartingJobs
 from lahar.scheduler.framework.config import Config
 from lahar.scheduler.framework.meter import Meter
 from lahar.scheduler.search.session import Session
+from lahar.scheduler.status.direct_admissions import DirectAdmissions
 from lahar.scheduler.status.groups import Reporter
 from lahar.scheduler.views.collect_stats import collect_stats
 from lahar.scheduler.views.diagnosis import Diagnoses
@@ -54,8 +55,12 @@ class Scheduler:
         node_selector: Collection[tuple[str, str]] = (),
         write_status: bool = True,
         validate: bool = False,
+        tell_controllers: Callable[[scheduling.PodGroup], None] | None = None,
     ) -> None:
-        """Without `write_status`, writes that only inform are left out; decisions are the same."""
+        """Without `write_status`, writes that only inform are left out; decisions are the same.
+
+        `tell_controllers` lets controllers in the same process know that a group is admitted.
+        """
         self.watches = _watches()
         self.cluster = Cluster()
         for allocator in ALLOCATORS:
@@ -74,7 +79,10 @@ class Scheduler:
         self._dispatcher = Dispatcher(
             self.cluster, self._timers, self.nominations, write_status=write_status
         )
-        self._reporter = Reporter(self.cluster, self._timers, self.meter, write_status=write_status)
+        admissions = DirectAdmissions(self.nominations.by_job, tell_controllers)
+        self._reporter = Reporter(
+            self.cluster, self._timers, self.meter, admissions, write_status=write_status
+        )
         self._evictions = Evictions(self.cluster)
         self._checker: Checker | None = None
         if validate:

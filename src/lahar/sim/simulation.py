@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lahar.api.errors import at
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
-from lahar.api.scheduling import DEFAULT_QUEUE
+from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.api.writes import Decider
 from lahar.controllers.manager import Controllers
 from lahar.scheduler.engine import Scheduler
@@ -84,6 +84,7 @@ class Simulation:
             node_selector=node_selector,
             write_status=write_status,
             validate=validate,
+            tell_controllers=self.tell_controllers,
         )
         controllers = Controllers(
             scheduler_names=names,
@@ -146,6 +147,10 @@ class Simulation:
             max(self.history.last_change, self._timeline.last) if until is None else clock.now
         )
         self.cut_short = until is None and coming < math.inf
+
+    def tell_controllers(self, group: PodGroup) -> None:
+        self.controllers.note_admitted(group)
+        self.links[0].wake()
 
     def _await_end(self, entry: Entry[Pod]) -> None:
         """Make a run with no set end wait for this pod, unless such pods recur for ever."""

@@ -287,7 +287,7 @@ def test_a_card_that_is_given_out_twice_is_caught():
 
 
 def test_a_wait_with_no_reason_is_caught(monkeypatch):
-    monkeypatch.setattr(Scheduler, "_plain_reason", lambda *_: None)
+    monkeypatch.setattr(Scheduler, "plain_reason", lambda *_: None)
 
     with pytest.raises(ViolationError, match="no reason is given"):
         cluster(node("n1", gpus=1), gang("a", 2, gpus=1)).run(5)

@@ -1,7 +1,7 @@
 """The caches and helpers that the reconcilers of all Jobs share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lahar.api.core import SYSTEM_PRIORITIES, Node, PriorityClass
 from lahar.api.scheduling import PodGroup
@@ -21,6 +21,8 @@ class Context:
     claims: Mapping[str, PersistentVolumeClaim]
     priority_classes: Mapping[str, PriorityClass]
     nodes: Mapping[str, Node]
+    admitted: dict[str, str] = field(default_factory=dict)
+    """By the uid of a Job, that of its group if the scheduler has admitted it with no write."""
 
     def is_down(self, name: str) -> bool:
         """Whether the node is known not to be Ready."""

@@ -55,6 +55,14 @@ class JobController:
         """Return the completed Jobs and the failed Jobs, by (key, queue), for the metrics."""
         return dict(self._endings[phases.COMPLETED]), dict(self._endings[phases.FAILED])
 
+    def note_admitted(self, group: PodGroup) -> None:
+        """Let the group's Job create its one pod, although the group is still Pending."""
+        owner = group.metadata.controller
+        job = self._jobs.get(key_of(group.metadata.namespace, owner.name)) if owner else None
+        if job and owner and job.metadata.uid == owner.uid:
+            self._context.admitted[owner.uid] = group.metadata.uid
+            self._enqueue(job)
+
     def reconcile(self, key: str, now: float) -> None:
         job = self._jobs.get(key)
         if job is None or job.metadata.deletion_timestamp:
@@ -82,6 +90,7 @@ class JobController:
                     self._claim_users.drop(key_of(old.metadata.namespace, claim), old.key)
             if new is None:
                 self._lifecycles.pop(old.metadata.uid, None)
+                self._context.admitted.pop(old.metadata.uid, None)
                 self._workqueue.enqueue(self, old.key)  # drops its timer
         if new:
             if new.status.state.phase in self._endings:
@@ -109,6 +118,8 @@ class JobController:
                 self._workqueue.enqueue(self, lifecycle.key)
         if new and after:
             self._pods.put(after, new.metadata.name, new)
+            if old is None:
+                self._context.admitted.pop(after, None)
             if after not in self._lifecycles and (owner := new.metadata.controller):
                 if job := self._jobs.get(key_of(new.metadata.namespace, owner.name)):
                     self._enqueue(job)

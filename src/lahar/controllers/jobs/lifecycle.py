@@ -22,6 +22,7 @@ from lahar.controllers.jobs.creation import PodCreator
 from lahar.controllers.jobs.decisions import Decision, decide_action, lost_pods
 from lahar.controllers.jobs.disruptions import Disruptions
 from lahar.controllers.jobs.finalizers import Finalizers
+from lahar.controllers.jobs.first_status import FirstStatus
 from lahar.controllers.jobs.indexes import Indexes
 from lahar.controllers.jobs.job_info import JobInfo
 from lahar.controllers.jobs.job_pods import Deletions, JobPods
@@ -63,6 +64,7 @@ class Lifecycle:
         """True if the plugins' objects exist, False if they are deleted, None while they change."""
         self._deciding = False
         """Whether a phase change is in flight that must be stored before anything else is done."""
+        self._first_status = FirstStatus(self._workqueue, now)
         self._stranded_at: float | None = None
         self._report_at: float | None = None
         self._rebuild_pods(self._stored.copy(), pods, now)
@@ -195,9 +197,8 @@ class Lifecycle:
             self._workqueue.requeue_at(delayed.due)
         while phase in phases.ACTIVE and (after := next_phase(job_pods, phase, counts)) != phase:
             path.append(phase := after)
-        # An empty phase already means Pending, so that write is optional.
-        idle = path == [self._phase] and not self._workqueue.write_status
-        return Decision(path) if path and not idle else None
+        # The first phase alone goes out with the counts.
+        return Decision(path) if path and path != [self._phase] else None
 
     def _fail_if_stranded(
         self, counts: Counts, pods: Collection[Pod], now: float
@@ -263,7 +264,8 @@ class Lifecycle:
         self._plugins_ready = not self._info.plugins or self._ensure_plugin_objects() or None
         if group is None or group.metadata.deletion_timestamp:
             return None
-        if group.status.phase in ("", "Pending"):
+        told = self._context.admitted.get(self._ref.uid) == group.metadata.uid
+        if group.status.phase in ("", "Pending") and not told:
             self._explain_wait(group)
             return None
         return group.metadata.name if self._plugins_ready else None
@@ -361,8 +363,11 @@ class Lifecycle:
         unsaved = job_pods.history_changed and not final
         blocker = status.blocker_patch(job, self.creator.blocker)
         urgent = blocker or self._finalizers.urgent or self._disruptions.patch(job)
+        first = write_status and not job.status.state.phase
         if self._report_at is None:
-            recount = write_status and status.counts_patch(job.status, job_pods, counts)
+            if first and not (urgent or unsaved or any(counts)) and self._pods_may_follow(now):
+                return
+            recount = first or (write_status and status.counts_patch(job.status, job_pods, counts))
             if not (unsaved or recount or urgent or self._resources_patch()):
                 return
             self._report_at = now + REPORT_DELAY
@@ -370,9 +375,18 @@ class Lifecycle:
             self._workqueue.requeue_at(self._report_at)
             return
         patch = status.counts_patch(job.status, job_pods, counts) | blocker
-        if patch and not final:
+        if first:
+            patch |= status.phase_patch(job, [self._phase], now, *self.creator.blocker or ("", ""))
+        elif patch and not final:
             patch |= status.duration_patch(job, now)
         self._write(patch, self._record if final else job_pods.history.stored_in(self._record))
+
+    def _pods_may_follow(self, now: float) -> bool:
+        group = self._owned.group(self._job)
+        if group and group.status.conditions:
+            return False
+        creating = bool(self.creator.in_flight) or self._owned.is_creating_group()
+        return self._first_status.can_wait(now, creating=creating)
 
     def _resources_patch(self) -> Manifest:
         """Return the changes to the `controlledResources` entries for plugins and claims."""

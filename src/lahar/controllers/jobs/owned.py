@@ -66,6 +66,9 @@ class OwnedObjects:
             self._checked = group.spec
         return group
 
+    def is_creating_group(self) -> bool:
+        return self._workqueue.is_first_try(self._group)
+
     def delete_group(self, job: Job) -> bool:
         """Delete the PodGroup. Return True once it is gone."""
         group = self.group(job)

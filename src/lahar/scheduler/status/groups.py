@@ -15,6 +15,7 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import State, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.meter import Meter
+from lahar.scheduler.status.direct_admissions import DirectAdmissions
 from lahar.scheduler.status.outbox import Outbox, Retried
 from lahar.scheduler.status.queues import QueueStatus
 
@@ -99,8 +100,15 @@ class Reporter:
     """Makes the status writes for the jobs that it is told have changed, and for queues."""
 
     def __init__(
-        self, cluster: Cluster, timers: Timers, meter: Meter, *, write_status: bool
+        self,
+        cluster: Cluster,
+        timers: Timers,
+        meter: Meter,
+        admissions: DirectAdmissions,
+        *,
+        write_status: bool,
     ) -> None:
+        self._admissions = admissions
         self._cluster = cluster
         self._timers = timers
         self._meter = meter
@@ -137,6 +145,7 @@ class Reporter:
     def forget(self, job: Job) -> None:
         for jobs in (self._changed, self._admitted, self._written):
             jobs.pop(job, None)
+        self._admissions.forget(job)
         self._timers.cancel(("status", job))
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
@@ -247,6 +256,13 @@ class Reporter:
         binding = job.phase == "Inqueue" and job.ready and job.whole and not job.owner
         if condition is None and (status == known or binding):
             return
+        if (
+            condition is None
+            and known["phase"] in ("", "Pending")
+            and self._admissions.spare_write(job)
+        ):
+            return
+        self._admissions.forget(job)
         written.counts, written.version = status, group.metadata.resource_version
         body = {"status": status | {"conditions": [condition]} if condition else status}
         pods_wait = known["phase"] in ("", "Pending") and job.admitted and not job.ready
@@ -270,7 +286,8 @@ class Reporter:
             return None
         written.condition = wanted
         if wait is None:
-            self._writes.append(Event(group.ref, "Normal", "Scheduled", "pod group is ready"))
+            if len(job.tasks) > 1:  # a lone pod's own Event says as much
+                self._writes.append(Event(group.ref, "Normal", "Scheduled", "pod group is ready"))
         elif not wait.has_event:
             wait.has_event = True
             self._writes.append(Event(group.ref, "Warning", "Unschedulable", wait.message))

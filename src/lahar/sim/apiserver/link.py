@@ -43,6 +43,10 @@ class Link:
         for kind in decider.watches:
             self._changed.update(dict.fromkeys(self._store.table(kind).values()))
 
+    def wake(self) -> None:
+        """Give the decider a step in this instant."""
+        self.wake_at = -math.inf
+
     def is_due(self, now: float) -> bool:
         return bool(self._changed) or self.wake_at <= now
 
