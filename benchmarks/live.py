@@ -6,12 +6,15 @@
     python -m benchmarks.live restart --nodes 5000 --pods 140000
     python -m benchmarks.live jobs --nodes 1000 --pods 10000 --gang 1
     python -m benchmarks.live jobs --nodes 1000 --pods 10000 --gang 10000
+    python -m benchmarks.live churn --nodes 5000 --pods 300
     python -m benchmarks.live failover --nodes 100 --repeats 3
 
 throughput  The pods exist at the start. The rate runs from the first binding to the last.
 latency     Lone pods, one at a time, from the request that creates each until it is seen bound.
 restart     The pods are bound already, and one more waits: the time until that is bound.
 jobs        Volcano Jobs of --gang pods, from the first pod's creation to the last binding.
+churn       --pods pods end on a nearly full cluster with a backlog, and as many arrive: from the
+            request that deletes each until another is seen bound to its node.
 failover    Two replicas: from stopping the leader until the other has bound a new pod.
 
 kube-scheduler has its client's limits lifted. Lahar has its default configuration and its
@@ -36,6 +39,7 @@ import uvloop
 from rich.console import Console
 from rich.table import Table
 
+from benchmarks import live_churn
 from benchmarks import live_workloads as workloads
 from benchmarks.live_binder import BarePod
 from benchmarks.live_stage import CONTENDERS, BenchmarkError, Stage, fill, stage
@@ -110,6 +114,10 @@ async def jobs(run: Stage, contender: str, options: Options) -> Figures:
     }
 
 
+async def churn(run: Stage, contender: str, options: Options) -> Figures:
+    return await live_churn.churn(run, contender, options.nodes, options.pods)
+
+
 async def failover(run: Stage, contender: str, options: Options) -> Figures:
     async def replica(state: str) -> Child:
         child = run.start_lahar("--enable-metrics=false")
@@ -131,7 +139,7 @@ async def failover(run: Stage, contender: str, options: Options) -> Figures:
 
 
 _MODES: dict[str, Callable[[Stage, str, Options], Awaitable[Figures]]] = {
-    mode.__name__: mode for mode in (throughput, latency, restart, jobs, failover)
+    mode.__name__: mode for mode in (throughput, latency, restart, jobs, churn, failover)
 }
 _ONLY_LAHAR = ("jobs", "failover")
 
@@ -146,6 +154,7 @@ def _objects(options: Options) -> Iterable[Manifest]:
             workloads.gangs(pods, size, rules=rules, running_on=options.nodes),
             workloads.gangs(1, 1, prefix="waiting"),
         ),
+        "churn": live_churn.objects(options.nodes),
         "jobs": workloads.jobs(pods // size, size),
     }
     return chain(workloads.queues(), workloads.nodes(options.nodes), work[options.mode])
@@ -199,7 +208,7 @@ def _parse(arguments: list[str] | None) -> Options:
     add = parser.add_argument
     add("mode", nargs="?", choices=_MODES, default="throughput")
     add("--nodes", type=_positive, default=1000)
-    add("--pods", type=_positive, help="default: 3000, or 100 for latency")
+    add("--pods", type=_positive, help="default: 3000, or 100 for latency and churn")
     add("--gang", type=_positive, default=10, help="pods in each gang or Job")
     add("--rules", action="store_true", help="host anti-affinity and zone spread in each gang")
     add("--repeats", type=_positive, default=1)
@@ -208,9 +217,14 @@ def _parse(arguments: list[str] | None) -> Options:
     add("--keep", type=Path, metavar="DIR", help="keep the filled etcd and the last logs here")
     add("--json", action="store_true", help="print every run's figures instead of a table")
     options = parser.parse_args(arguments)
-    options.pods = options.pods or (100 if options.mode == "latency" else 3000)
+    options.pods = options.pods or (100 if options.mode in ("latency", "churn") else 3000)
     alone = options.mode in (*_ONLY_LAHAR, "restart")
-    options.contenders = options.contenders or (["lahar"] if alone else CONTENDERS)
+    usual = CONTENDERS[:2] if options.mode == "churn" else CONTENDERS
+    options.contenders = options.contenders or (["lahar"] if alone else usual)
+    if options.mode == "churn" and (
+        "binder" in options.contenders or options.pods > options.nodes / 2
+    ):
+        parser.error("churn takes no binder, and at most half as many --pods as --nodes")
     if options.mode in _ONLY_LAHAR and options.contenders != ["lahar"]:
         parser.error(f"{options.mode} runs only lahar")
     if options.mode == "jobs" and options.gang > options.pods:

@@ -24,6 +24,7 @@ from lahar.kube.informer import Informer
 from lahar.sandbox.control_plane import ControlPlane
 from lahar.sandbox.process import LOOPBACK, Child, free_port
 from lahar.sandbox.setup import create_all, install_crds
+from lahar.scheduler.framework.config import DEFAULT_CONFIG
 
 CONTENDERS = ("lahar", "kube-scheduler", "binder")
 _ROOT = Path(__file__).resolve().parents[1]
@@ -69,11 +70,17 @@ class Stage:
     async def start(self, contender: str, fields: str = "") -> None:
         """Start it, and record the binding of every pod that `fields` selects."""
         await self.watch(BarePod, fields, self.pod_changed)
+        self.launch(contender)
+
+    def launch(self, contender: str, config: str = DEFAULT_CONFIG) -> None:
         self.started = time.monotonic()
         if contender == "kube-scheduler":
             self._child = self._plane.start_kube_scheduler()
         elif contender == "lahar":
-            self.start_lahar("--leader-elect=false", f"--listen-address={self._metrics}")
+            path = self._plane.directory / "volcano-scheduler.conf"
+            path.write_text(config)
+            flags = (f"--listen-address={self._metrics}", f"--scheduler-conf={path}")
+            self.start_lahar("--leader-elect=false", *flags)
         else:
             self._spawn([sys.executable, "-m", "benchmarks.live_binder", self._plane.kubeconfig])
 

@@ -21,8 +21,8 @@ def nodes(count: int) -> Iterator[Manifest]:
 
 def queues() -> Iterator[Manifest]:
     """As any cluster has them that has run Lahar or Volcano before."""
-    yield _manifest(Queue, "root", {"weight": 1, "reclaimable": False})
-    yield _manifest(Queue, "default", {"weight": 1, "parent": "root"})
+    yield manifest(Queue, "root", {"weight": 1, "reclaimable": False})
+    yield manifest(Queue, "default", {"weight": 1, "parent": "root"})
 
 
 def gangs(
@@ -31,25 +31,25 @@ def gangs(
     """PodGroups and their pods: pending, or else bound round robin to `running_on` nodes."""
     for first in range(0, pods, size):
         name, members = f"{prefix}-{first // size}", range(first, min(first + size, pods))
-        group = _manifest(PodGroup, name, {"minMember": len(members), "queue": "default"})
+        group = manifest(PodGroup, name, {"minMember": len(members), "queue": "default"})
         yield group | ({"status": {"phase": "Running"}} if running_on else {})
         for index in members:
             spec = _pod_spec() | (_rules(name) if rules else {})
             if running_on:
                 spec["nodeName"] = f"node-{index % running_on}"
-            pod = _manifest(Pod, f"{name}-{index}", spec)
+            pod = manifest(Pod, f"{name}-{index}", spec)
             pod["metadata"] |= {"labels": {"gang": name}, "annotations": {GROUP_NAME: name}}
             yield pod
 
 
 def lone_pod(name: str) -> Manifest:
-    return _manifest(Pod, name, _pod_spec())
+    return manifest(Pod, name, _pod_spec())
 
 
 def jobs(count: int, pods: int) -> Iterator[Manifest]:
     task = {"name": "worker", "replicas": pods, "template": {"spec": _pod_spec()}}
     spec = {"schedulerName": SCHEDULER_NAME, "minAvailable": pods, "tasks": [task]}
-    return (_manifest(Job, f"job-{index}", spec) for index in range(count))
+    return (manifest(Job, f"job-{index}", spec) for index in range(count))
 
 
 def violations(placed: dict[str, str], node_count: int, *, rules: bool) -> Iterator[str]:
@@ -74,7 +74,7 @@ def violations(placed: dict[str, str], node_count: int, *, rules: bool) -> Itera
             yield f"{gang} is not spread over the zones: {dict(tally)}"
 
 
-def _manifest(kind: type[Object], name: str, spec: Manifest) -> Manifest:
+def manifest(kind: type[Object], name: str, spec: Manifest) -> Manifest:
     resource = kind.resource
     header = {"apiVersion": resource.api_version, "kind": resource.kind}
     return header | {"metadata": {"name": name}, "spec": spec}
