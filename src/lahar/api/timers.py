@@ -61,10 +61,12 @@ class Timers:
 
     def fire_once(self, now: float) -> bool:
         """Fire the timers that are due, but not those they set. Return True if any was due."""
+        if not self._heap or self._heap[0][0] > now:
+            return False
         due = []
         while self._heap and self._heap[0][0] <= now:
             due.append(heapq.heappop(self._heap))
         for _, serial, key in due:
             if (timer := self._due.get(key)) and timer[1] == serial:
                 self._due.pop(key)[2]()
-        return bool(due)
+        return True

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from lahar.api.batch import Job
 from lahar.api.meta import Object
 from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Refusal, Step, Write
@@ -22,7 +23,7 @@ from lahar.controllers.workqueue import WorkQueue
 class Controllers:
     """All the controllers, as one Decider: watch events go in, and writes come out.
 
-    `write_status=False` leaves out Normal Events and status writes that only inform.
+    `write_status=False` leaves out Normal Events, and writes that no decision depends on.
     """
 
     def __init__(
@@ -75,6 +76,10 @@ class Controllers:
 
     def step(self, now: float) -> Step:
         return self._workqueue.step(now)
+
+    def phase_of(self, job: Job) -> str:
+        """The Job's phase. Without `write_status`, its status may not say that it runs."""
+        return self._jobs.phase_of(job)
 
     def stats(self) -> Stats:
         completed, failed = self._jobs.endings()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
@@ -63,68 +64,71 @@ class TaskClass(NamedTuple):
         )
 
 
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Job:
-    def __init__(self, key: str) -> None:
-        self.key = key
-        self.namespace = key.partition("/")[0]
-        self.group: PodGroup | None = None
-        self.spec = NO_SPEC
-        self.role_minimums: dict[str, int] = {}
-        """`minTaskMember`, which binds only if `minMember` covers all of it."""
-        self.owner_key = ""
-        """The key of the Volcano Job that its PodGroup names as its owner."""
-        self.owner: batch.Job | None = None
-        self.owner_creates = False
-        """Whether it is a Volcano Job's, and the controller would create the pods that it lacks."""
-        self.automatic = False
-        """Its PodGroup was made by the controller for pods that already existed."""
-        self.had_pods = False
-        self.disruptions: tuple[Disruption, ...] = ()
-        """The latest of its pods that the cluster ended, oldest first."""
-        self.queue: Queue | None = None
-        self.priority = 0
-        self.created = 0.0
-        self.placed_at = 0.0
-        self.arrival = 0
-        """Breaks ties in age."""
-        self.min_resources: Resources = {}
-        self.declared_limit = FOREVER
-        self.waiting_time: float | None = None
-        """Its own `sla-waiting-time`."""
-        self.fault = ""
-        self.phase = "Pending"
-        """The PodGroup's phase as last decided, which the API server may not show yet."""
-        self.version = 0
-        """Rises when its spec or its pending tasks change."""
-        self.owner_version = 0
-        """Rises when what its Job would create may have changed."""
-        self.nomination_to_recover = False
-        """A pending pod has a `nominatedNodeName` that has yet to be recovered after a restart."""
-        self.was_evicted = False
-        self.victims: list[str] = []
-        """The keys of the pods that were last evicted for it."""
-        self.partly_bound: tuple[int, float] | None = None
-        """While its gang is partly bound: how many members are, and since when."""
-        self.stalled_at: int | None = None
-        """How many pods it had when its Job was last seen to create no more."""
+    key: str
+    namespace: str = field(init=False)
+    group: PodGroup | None = None
+    spec: PodGroupSpec = NO_SPEC
+    role_minimums: dict[str, int] = field(default_factory=dict)
+    """`minTaskMember`, which binds only if `minMember` covers all of it."""
+    owner_key: str = ""
+    """The key of the Volcano Job that its PodGroup names as its owner."""
+    owner: batch.Job | None = None
+    owner_creates: bool = False
+    """Whether it is a Volcano Job's, and the controller would create the pods that it lacks."""
+    automatic: bool = False
+    """Its PodGroup was made by the controller for pods that already existed."""
+    had_pods: bool = False
+    disruptions: tuple[Disruption, ...] = ()
+    """The latest of its pods that the cluster ended, oldest first."""
+    queue: Queue | None = None
+    priority: int = 0
+    created: float = 0.0
+    placed_at: float = 0.0
+    arrival: int = 0
+    """Breaks ties in age."""
+    min_resources: Resources = field(default_factory=dict)
+    declared_limit: float = FOREVER
+    waiting_time: float | None = None
+    """Its own `sla-waiting-time`."""
+    fault: str = ""
+    phase: str = "Pending"
+    """The PodGroup's phase as last decided, which the API server may not show yet."""
+    version: int = 0
+    """Rises when its spec or its pending tasks change."""
+    owner_version: int = 0
+    """Rises when what its Job would create may have changed."""
+    nomination_to_recover: bool = False
+    """A pending pod has a `nominatedNodeName` that has yet to be recovered after a restart."""
+    was_evicted: bool = False
+    victims: list[str] = field(default_factory=list)
+    """The keys of the pods that were last evicted for it."""
+    partly_bound: tuple[int, float] | None = None
+    """While its gang is partly bound: how many members are, and since when."""
+    stalled_at: int | None = None
+    """How many pods it had when its Job was last seen to create no more."""
 
-        self.tasks: dict[str, Task] = {}
-        self.placeholders: dict[str, Task] = {}
-        """Tasks for pods that its Volcano Job has yet to create, so that room is found first."""
-        self.placeholder_roles: dict[str, int] = {}
-        self.dependent_minimums: dict[str, int] = {}
-        """For tasks with `dependsOn`, the pods that must have room when the gang starts."""
-        self.pending: dict[TaskClass, list[Task]] = {}
-        self.subgroups: dict[tuple[str, ...], Subgroup] = {}
-        self.states = dict(_NO_PODS)
-        """How many real pods are in each state. Only a commit changes it, not a dry run."""
-        self.bound = 0
-        self.running = 0
+    tasks: dict[str, Task] = field(default_factory=dict)
+    placeholders: dict[str, Task] = field(default_factory=dict)
+    """Tasks for pods that its Volcano Job has yet to create, so that room is found first."""
+    placeholder_roles: dict[str, int] = field(default_factory=dict)
+    dependent_minimums: dict[str, int] = field(default_factory=dict)
+    """For tasks with `dependsOn`, the pods that must have room when the gang starts."""
+    pending: dict[TaskClass, list[Task]] = field(default_factory=dict)
+    subgroups: dict[tuple[str, ...], Subgroup] = field(default_factory=dict)
+    states: dict[State, int] = field(default_factory=_NO_PODS.copy)
+    """How many real pods are in each state. Only a commit changes it, not a dry run."""
+    bound: int = 0
+    running: int = 0
 
-        self.allocated: Resources = {}
-        self.ready = 0
-        """Placed and succeeded tasks, which count towards the gang."""
-        self.ready_by_role: dict[str, int] = defaultdict(int)
+    allocated: Resources = field(default_factory=dict)
+    ready: int = 0
+    """Placed and succeeded tasks, which count towards the gang."""
+    ready_by_role: dict[str, int] = field(default_factory=partial(defaultdict, int))
+
+    def __post_init__(self) -> None:
+        self.namespace = self.key.partition("/")[0]
 
     def __repr__(self) -> str:
         return f"<Job {self.key}>"

@@ -1,6 +1,6 @@
 """Node labels as columns, so that a selector is judged against every node at once."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -32,6 +32,13 @@ class Categories(Generic[Value]):
         np.add.at(totals, self.codes[list(by_row)], list(by_row.values()))
         totals[0] = 0
         return totals[self.codes]
+
+    def near(self, rows: Collection[int]) -> Mask:
+        """The nodes that share their value with one of `rows`."""
+        marked = np.zeros(len(self.code_of), dtype=bool)
+        marked[self.codes.take(list(rows))] = True
+        marked[0] = False
+        return marked.take(self.codes)
 
     def _drop_unused(self) -> None:
         values = list(self.code_of)

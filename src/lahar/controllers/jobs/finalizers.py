@@ -15,6 +15,7 @@ from lahar.api.pod import Pod
 from lahar.api.tracking import STOPPED, TRACKING, untrack
 from lahar.api.writes import Patch
 from lahar.controllers.jobs.indexes import Indexes
+from lahar.controllers.jobs.phases import FINAL
 from lahar.controllers.objects import owner_uid
 from lahar.controllers.workqueue import Expectation, WorkQueue
 
@@ -91,8 +92,13 @@ class Finalizers:
         if not self._due:
             return
         masks: dict[str, Indexes] = {}
+        # On a finished Job's pods the finalizer does no harm until they are deleted.
+        lazy = not self._workqueue.write_status and job.status.state.phase in FINAL
         for name in list(self._due):
             verb, pod, task, bit = self._patches[name]
+            if lazy and not pod.terminating:
+                del self._due[name]
+                continue
             if self._workqueue.in_flight(pod.ref):
                 continue
             if task not in masks:

@@ -69,6 +69,10 @@ class Lifecycle:
         self._report_at: float | None = None
         self._rebuild_pods(self._stored.copy(), pods, now)
 
+    @property
+    def phase(self) -> str:
+        return self._phase
+
     def reconcile(self, job: Job, pods: Collection[Pod], now: float) -> None:
         if job is not self._job:
             self._update_job(job, pods, now)
@@ -87,6 +91,8 @@ class Lifecycle:
             self._finalizers.sync(job, self._unsaved)
         if self._workqueue.in_flight(self._ref):
             return
+        if decision and self._only_informs(decision):
+            self._phase, decision = decision.path[-1], None
         if decision:
             self._write_phase(decision, pods, now)
         else:
@@ -110,7 +116,9 @@ class Lifecycle:
     def _update_job(self, job: Job, pods: Collection[Pod], now: float) -> None:
         """Take a newer version of the Job, and classify its pods afresh if that is needed."""
         old, new, history = self._job.status, job.status, self.job_pods.history
-        self._job, self._phase = job, new.state.phase or phases.PENDING
+        self._job = job
+        if new.state.phase != old.state.phase:
+            self._phase = new.state.phase or phases.PENDING
         restarts = old.retry_count + self._record.free_restarts
         if new.controlled_resources.get(RECORD) != old.controlled_resources.get(RECORD):
             self._record = record_of(job)
@@ -136,6 +144,12 @@ class Lifecycle:
         That is so for all but a move between Pending and Running.
         """
         return self._phase not in phases.ACTIVE or decision.path[-1] not in phases.ACTIVE
+
+    def _only_informs(self, decision: Decision) -> bool:
+        """Return True if the phase need not be written: statuses are off, it follows from the
+        Job's one pod, and no owner reads it."""
+        unread = not (self._workqueue.write_status or self._job.metadata.owner_references)
+        return unread and self._info.replicas == 1 and not self._must_store_first(decision)
 
     def _decide(self, counts: Counts, now: float) -> Decision | None:
         """Return the phase change that is due, if any."""

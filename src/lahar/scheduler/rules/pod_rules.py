@@ -26,25 +26,25 @@ class PodRuleEvaluator:
         for pods in task.peers:
             for key, repelling in pods.anti_affinity.items():
                 if repelling:
-                    near = nodes.label(key).domain_sums(repelling) > 0
+                    near = nodes.label(key).near(repelling)
                     obstacles = partial(self._near, pods.referrers, key)
                     yield Rejection(near, Verdict.BUSY, "another pod's anti-affinity", obstacles)
             # A nominated pod that is the first of its kind could not follow one to other nodes.
             for key, kept in () if pods.staying else pods.kept_affinity.items():
                 if kept:
-                    apart = nodes.label(key).domain_sums(kept) == 0
+                    apart = ~nodes.label(key).near(kept)
                     yield Rejection(apart, Verdict.BUSY, "a nominated pod's affinity")
         if rules is None:
             return
         for term in rules.anti_affinity:
             pods = self._sets[term.query]
-            near = nodes.label(term.topology_key).domain_sums(pods.blocking) > 0
+            near = nodes.label(term.topology_key).near(pods.blocking)
             obstacles = partial(self._near, pods.members, term.topology_key)
             yield Rejection(near, Verdict.BUSY, "pod anti-affinity", obstacles)
         if rules.affinity:
             pods = self._sets[rules.affinity[0].query]
             columns = [nodes.label(term.topology_key) for term in rules.affinity]
-            near_each = [column.domain_sums(pods.present) > 0 for column in columns]
+            near_each = [column.near(pods.present) for column in columns]
             if pods in task.peers and not any(each.any() for each in near_each):
                 # The first pod with affinity to itself may go to any node with the labels.
                 near_each = [column.codes > 0 for column in columns]
@@ -63,7 +63,7 @@ class PodRuleEvaluator:
             skewed = counts > rule.max_skew + least - (pods in task.peers)
             skewed[0] = False
             obstacles = partial(self._near, pods.members, rule.topology_key)
-            yield Rejection(skewed[codes], Verdict.BUSY, "topology spread", obstacles)
+            yield Rejection(skewed.take(codes), Verdict.BUSY, "topology spread", obstacles)
 
     def score_affinity(self, task: Task, fits: Mask) -> Scores | None:
         """The pod affinity score, scaled from 0 to 100 over the nodes that fit."""
@@ -117,7 +117,7 @@ class PodRuleEvaluator:
         counts = np.zeros(len(self._nodes.label(rule.topology_key).code_of), dtype=np.int64)
         # Kubernetes counts no pod for an empty selector.
         if constraint.query[0].selector and (staying := self._sets[constraint.query].staying):
-            np.add.at(counts, codes[list(staying)], list(staying.values()))
+            np.add.at(counts, codes.take(list(staying)), list(staying.values()))
         return counts, domains
 
     def _find_counted(

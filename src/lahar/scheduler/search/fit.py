@@ -33,6 +33,8 @@ class _Cached:
     possible: Mask
     pool: int | None = None
     room_when_empty: int | None = None
+    roomy: int | None = None
+    """A row that had room for it when last looked at, and likely still has."""
     scores: Scores | None = None
     scored_at: int = 0
 
@@ -82,6 +84,18 @@ class Fit:
         for resource, value in task.shape.footprint.items():
             roomy = roomy & (room[resource] >= value)
         return roomy
+
+    def has_node_with_room(self, task: Task, room: Mapping[str, Amounts]) -> bool:
+        known = self._cached(task)
+        if known.roomy is not None:
+            for resource, value in task.shape.footprint.items():
+                if room[resource].item(known.roomy) < value:
+                    break
+            else:
+                return True
+        roomy = self.nodes_with_room(task, room).nonzero()[0]
+        known.roomy = roomy.item(-1) if len(roomy) else None
+        return known.roomy is not None
 
     def conflicts(self, task: Task) -> list[Rejection]:
         """The rejections of the filters and allocators now. Resources are not checked here."""

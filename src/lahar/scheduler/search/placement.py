@@ -62,6 +62,8 @@ class Placer:
         self, pod_sets: list[PodSet], room: Mapping[str, Amounts], within: Mask | None = None
     ) -> bool:
         """A quick count of resources: False rules a placement out, True promises nothing."""
+        if len(pod_sets) == 1 and len(pod_sets[0]) == 1 and within is None:
+            return self._fit.has_node_with_room(pod_sets[0][0], room)
         if len(pod_sets) == 1:
             return self._roomy(pod_sets[0][0], len(pod_sets[0]), room, within) is not None
         by_shape: dict[object, tuple[Task, int]] = {}

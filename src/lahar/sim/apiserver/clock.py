@@ -13,7 +13,6 @@ class Clock:
     def __init__(self, start: float) -> None:
         self.start = start
         self.now = start
-        self.timestamp = timestamp(start)
         self._timers = Timers()
         self.cancel = self._timers.cancel
 
@@ -21,9 +20,12 @@ class Clock:
     def elapsed(self) -> float:
         return self.now - self.start
 
+    @property
+    def timestamp(self) -> str:
+        return timestamp(self.now)
+
     def advance(self, now: float) -> None:
         self.now = now
-        self.timestamp = timestamp(now)
 
     def at(
         self, when: float, action: Callable[[], None], *, key: Hashable = None, early: bool = False

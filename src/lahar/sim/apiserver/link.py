@@ -61,7 +61,9 @@ class Link:
 
     def deliver(self, now: float) -> None:
         """Pass each changed object to the decider once, in its latest version, in input order."""
-        changed = sorted(self._changed, key=self._position)
+        changed = list(self._changed)
+        if len(changed) > 1:
+            changed.sort(key=self._position)
         self._changed.clear()
         decider, shown = self.decider, self._shown
         for entry in changed:

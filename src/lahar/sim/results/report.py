@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from lahar.api import keys
 from lahar.api.batch import Job
 from lahar.api.core import Deployment
 from lahar.api.meta import Object, key_of, seconds
-from lahar.api.pod import Pod, PodTemplate
+from lahar.api.pod import Pod, PodSpec
 from lahar.api.quantity import Resources, parse_resources
 from lahar.api.requests import pod_requests
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
@@ -55,7 +56,6 @@ class _Reporter:
         self._lives = simulation.history.lives
         self._jobs: dict[str, _Job] = {}
         self._by_group: dict[str, _Job] = {}
-        self._requests: dict[Entry[Pod], dict[str, int]] = {}
 
     def report(self) -> Report:
         sim = self._sim
@@ -127,10 +127,12 @@ class _Reporter:
         owner = obj.metadata.controller
         return self._lives.get(owner.uid) if owner else None
 
-    def _requests_of(self, entry: Entry[Pod]) -> dict[str, int]:
-        if entry not in self._requests:
-            self._requests[entry] = pod_requests(entry.obj.spec)
-        return self._requests[entry]
+    def _requests_of(self, entry: Entry[Pod]) -> Resources:
+        spec = entry.obj.spec
+        sizes = PodSpec(
+            spec.containers, spec.init_containers, resources=spec.resources, overhead=spec.overhead
+        )
+        return _requests(msgspec.json.encode(sizes))
 
     def _run(self, pod_run: PodRun, job: _Job) -> Run:
         pod = pod_run.pod.obj
@@ -173,7 +175,7 @@ class _Reporter:
     def _phase(self, job: _Job) -> str:
         match head := job.head.entry.obj:
             case Job():
-                return head.status.state.phase or "Pending"
+                return self._sim.controllers.phase_of(head)
             case PodGroup():
                 return head.status.phase or "Pending"
             case Pod():
@@ -273,7 +275,13 @@ def _minimum(group: PodGroup) -> dict[str, int]:
 
 
 def _template_gpus(template: dict[str, Any]) -> int:
-    return gpus_in(pod_requests(msgspec.convert(template, PodTemplate).spec))
+    return gpus_in(_requests(msgspec.json.encode(template.get("spec", {}))))
+
+
+@lru_cache(maxsize=1024)
+def _requests(spec: bytes) -> Resources:
+    """The requests of a pod spec, given as JSON."""
+    return pod_requests(msgspec.json.decode(spec, type=PodSpec))
 
 
 def _annotated_cards(pod: Pod) -> tuple[int, ...]:
