@@ -41,12 +41,11 @@ class HeldRoom:
         for room in rooms:
             self.by_row.setdefault(room.assignment.row, []).append(room)
         self.rows = np.fromiter(self.by_row, dtype=np.intp)
-        self.amounts = {
-            name: np.array(
-                [sum(room.amounts.get(name, 0) for room in some) for some in self.by_row.values()]
-            )
+        sums = {
+            name: [sum(room.amounts.get(name, 0) for room in some) for some in self.by_row.values()]
             for name in {name for room in rooms for name in room.amounts}
         }
+        self.amounts = {name: np.array(each) for name, each in sums.items() if any(each)}
         """By resource, the amount on each of `rows`."""
 
 
@@ -74,7 +73,8 @@ class KeptOnNodes:
             self.held[held] = None
         else:
             del self.held[held]
-        self._nodes.reserve_on_rows(held.rows, held.amounts, sign)
+        if held.amounts:
+            self._nodes.reserve_on_rows(held.rows, held.amounts, sign)
         for row in self._leaving.keys() & held.by_row.keys():
             self._resupply(row)
 

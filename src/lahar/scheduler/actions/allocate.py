@@ -5,11 +5,12 @@ from typing import NamedTuple
 from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.actions.action import Action, Attempt, Plan
 from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, SHARES_CHANGE, Hint
+from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.holds.loans import loan_time, touched_by
-from lahar.scheduler.holds.unheld_room import UnheldRoom
-from lahar.scheduler.queueing.hints import HoldChanges, QueueHasRoom, QueueUseFalls, room_hint
+from lahar.scheduler.holds.unheld_room import UnheldRoom, UnheldRoomAppears
+from lahar.scheduler.queueing.hints import ComesWithinShare, HoldChanges, QueueHasRoom, room_hint
 from lahar.scheduler.search.demand import Demand
 
 
@@ -32,7 +33,7 @@ class Allocate(Action):
         if blocked:
             with session.txn.holding(must, nodes=False):
                 wait = self._refusal(attempt, must)
-            return wait or self._no_placement(attempt, must)
+            return wait or self._no_unheld_room(attempt, must)
 
         with session.txn.holding(must):
             if wait := self._refusal(attempt, must):
@@ -76,7 +77,8 @@ class Allocate(Action):
             hint = QueueHasRoom(demand.queue, shortfall.resource, shortfall.wanted, policy)
             return Wait(Reason(Cause.QUOTA, shortfall.resource), (hint,))
         if (shortfall and not shortfall.soft) or self.holds.share_is_held(demand, holds):
-            return _held(holds, (ANY_POD_LEAVES, SHARES_CHANGE), attempt)
+            hints = (ANY_POD_LEAVES, SHARES_CHANGE, *hints_for_holds(policy, holds, attempt))
+            return _held(holds, hints, now)
         if shortfall and not over_share:
             return OVER_SHARE
         vote = self.admissions.vote(demand.job, demand, now, must_wait=False)
@@ -97,31 +99,42 @@ class Allocate(Action):
             return Wait(Reason(Cause.NODES, shortfall.resource), (room,))
         return Wait(Reason(Cause.NODES), (hint,))
 
+    def _no_unheld_room(self, attempt: Attempt, holds: list[Hold]) -> Wait:
+        session = self.session
+        room = UnheldRoomAppears.of(session, attempt.demand, holds, self.holds.plans)
+        return _held(holds, (room, *_share_hints(session.policy, holds, attempt)), attempt.now)
+
     def _no_placement(self, attempt: Attempt, holds: list[Hold]) -> Wait:
         session, demand = self.session, attempt.demand
         hints = (room_hint(session, demand), *session.filter_hints(demand))
         if holds:
-            return _held(holds, hints, attempt)
+            return _held(
+                holds, hints + hints_for_holds(session.policy, holds, attempt), attempt.now
+            )
         if exceeded := session.over_label_quota(demand):
             return Wait(Reason(Cause.QUOTA, exceeded.resource), hints)
         return Wait(Reason(Cause.NODES), hints)
 
 
-def _held(holds: list[Hold], hints: tuple[Hint, ...], attempt: Attempt) -> Wait:
-    now = attempt.now
+def _held(holds: list[Hold], hints: tuple[Hint, ...], now: float) -> Wait:
     return Wait(
         Reason(Cause.HELD, holds[0].job.name),
-        (*hints, *hints_for_holds(holds, attempt)),
+        hints,
         until=min(hold.expires for hold in holds),
         loan_time=max((hold.start - now for hold in holds if hold.start < FOREVER), default=0.0),
     )
 
 
-def hints_for_holds(holds: list[Hold], attempt: Attempt) -> tuple[Hint, ...]:
+def hints_for_holds(policy: Policy, holds: list[Hold], attempt: Attempt) -> tuple[Hint, ...]:
     """Hints for a job that holds block: a hold changes, or a queue's usage or share does."""
-    hints: list[Hint] = [HoldChanges(hold.job) for hold in holds]
-    queue = attempt.demand.queue
-    if any(hold.depends_on_shares and hold.queue is not queue for hold in holds):
-        # The job may come within its share, or a holder may go beyond its own.
-        hints += (QueueUseFalls.of(queue), *[ANY_POD_IS_PLACED] * attempt.over_share)
-    return tuple(hints)
+    return (*(HoldChanges(hold.job) for hold in holds), *_share_hints(policy, holds, attempt))
+
+
+def _share_hints(policy: Policy, holds: list[Hold], attempt: Attempt) -> tuple[Hint, ...]:
+    """Another queue's hold stops binding if the job comes within its share, or if the job is
+    beyond its share and the holder goes beyond its own."""
+    queue, amounts = attempt.demand.queue, attempt.demand.amounts
+    if not any(hold.depends_on_shares and hold.queue is not queue for hold in holds):
+        return ()
+    within = ComesWithinShare(queue, tuple(amounts.items()), policy)
+    return (within, ANY_POD_IS_PLACED, SHARES_CHANGE) if attempt.over_share else (within,)

@@ -9,6 +9,7 @@ from lahar.cluster.nodes.arrays import Mask
 from lahar.scheduler.actions.action import Action, Attempt, Eviction, Plan
 from lahar.scheduler.actions.allocate import hints_for_holds
 from lahar.scheduler.framework.hints import ANY_EVENT, ANY_POD_LEAVES
+from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.search.demand import Demand
@@ -47,7 +48,7 @@ class EvictingAction(Action):
             if isinstance(found, Found) and demand.job.is_service and not what_if:
                 found = self._for_more_replicas(holds, demand, now) or found
         if isinstance(found, Wait):
-            return found.also(_held(holds, attempt)) if holds else found
+            return found.also(_held(session.policy, holds, attempt)) if holds else found
         if not self._admits(demand, found, holds, now):
             return _RETRY_AFTER_ANYTHING
         if demand.awaits_pods and not what_if:
@@ -101,6 +102,8 @@ class EvictingAction(Action):
         return None
 
 
-def _held(holds: list[Hold], attempt: Attempt) -> Wait:
-    hints = hints_for_holds(holds, attempt) + (ANY_POD_LEAVES,) * any(h.quota for h in holds)
+def _held(policy: Policy, holds: list[Hold], attempt: Attempt) -> Wait:
+    hints = hints_for_holds(policy, holds, attempt) + (ANY_POD_LEAVES,) * any(
+        h.quota for h in holds
+    )
     return Wait(NO_VICTIMS, hints, until=min(hold.expires for hold in holds))

@@ -7,11 +7,10 @@ from lahar.cluster.nodes.arrays import Mask
 from lahar.scheduler.actions.action import Eviction
 from lahar.scheduler.actions.admission import Admissions
 from lahar.scheduler.actions.evicting import NO_VICTIMS, EvictingAction, Found
-from lahar.scheduler.actions.victim_hints import CandidatesAppear, VictimsChange
+from lahar.scheduler.actions.victim_hints import CandidatesAppear, QueueUseFalls, VictimsChange
 from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, Hint, ObjectsChange
 from lahar.scheduler.framework.wait import Wait
 from lahar.scheduler.holds.table import Holds
-from lahar.scheduler.queueing.hints import QueueUseFalls
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.session import Session
 from lahar.scheduler.search.victim_rules import VictimRules

@@ -14,6 +14,24 @@ from lahar.scheduler.search.victim_rules import VictimRules
 
 
 @dataclass(frozen=True)
+class QueueUseFalls(Hint):
+    """Shares change, or a pod leaves the branch of the tree that a queue is in."""
+
+    branch: Queue
+    events = (ClusterEvent.POD_LEFT, ClusterEvent.SHARES_CHANGED)
+
+    @staticmethod
+    def of(queue: Queue) -> "QueueUseFalls":
+        return QueueUseFalls(queue.path[-2:][0])
+
+    def may_help(self, batch: EventBatch) -> bool:
+        queues = (each.job.queue for each in batch.freed if each.job)
+        return batch.shares_changed or any(
+            each is None or self.branch in each.path for each in queues
+        )
+
+
+@dataclass(frozen=True)
 class CandidatesAppear(Hint):
     """Some running pod could be a victim, where none could before."""
 

@@ -201,9 +201,10 @@ class Cycle:
             self._timers.cancel(("attempt", job))
         loan_time, holders = wait.loan_time, self.holds.plans
         if job is equivalents.jobs[0]:
-            equivalents.loan_time = loan_time
+            equivalents.loan_time, equivalents.hints = loan_time, ()
+        equivalents.hints += wait.hints
         if loan_time is None or not self.pending.skip_to_borrower(job, loan_time, holders):
-            self.pending.sleep(equivalents, wait.hints, now)
+            self.pending.sleep(equivalents, now)
 
     def _set_may_hold(self, equivalents: EquivalenceClass, may_hold: bool) -> None:
         if equivalents.may_hold != may_hold:

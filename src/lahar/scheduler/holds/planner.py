@@ -6,6 +6,7 @@ from lahar.api.quantity import Resources
 from lahar.cluster.events import Freed
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER, State, Task
+from lahar.cluster.nodes.arrays import Amounts
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.holds.expected_ends import (
     ExpectedEnds,
@@ -101,28 +102,35 @@ class HoldPlanner:
         """False if no topology domain could take the whole gang sooner, and none with one of
         `rows` could take it as soon."""
         session, demand = self._session, hold.demand
-        if not demand.job.spec.network_topology or len(demand.pod_sets) > 1:
+        if len(demand.pod_sets) > 1 or hold.start == FOREVER:
             return True
-        task, size = demand.tasks[0], session.cluster.nodes.allocatable
-        room = {name: size[name].copy() for name in task.shape.footprint}
-        for other in self._ahead_of(demand, earlier):
-            for ahead, row, _ in other.assignments:
-                if other.start + ahead.limit > hold.start:
-                    for name, left in room.items():
-                        left[row] -= ahead.shape.footprint.get(name, 0)
-        slots, table = session.fit.slots(task, room), self.ends.table(task.shape)
-        domains = session.placer.domains(
-            demand.job, None, demand.pod_sets, None, room, widest=True, ordered=False
-        )
-        starts = table.tops(slots > 0)
+        task, count, ahead = demand.tasks[0], len(demand.tasks), self._ahead_of(demand, earlier)
+        size = session.cluster.nodes.allocatable
+        starts = self.ends.table(task.shape).tops(session.fit.possible(task))
+        slots = self._slots_beside(task, ahead, hold.start)
         sooner, in_time = slots * (starts < hold.start), slots * (starts <= hold.start)
-        rows, count = [row for row in rows if slots[row]], len(demand.tasks)
+        rows = [row for row in rows if slots[row]]
+        if not demand.job.spec.network_topology:
+            return bool(rows)
         return any(
             domain is None
             or sooner.dot(domain) >= count
             or (domain[rows].any() and in_time.dot(domain) >= count)
-            for domain in domains
+            for domain in session.placer.domains(
+                demand.job, None, demand.pod_sets, None, size, widest=True, ordered=False
+            )
         )
+
+    def _slots_beside(self, task: Task, holds: Sequence[Hold], until: float) -> Amounts:
+        """How many such tasks each node takes beside the holders that will run there `until`."""
+        size = self._session.cluster.nodes.allocatable
+        room = {name: size[name].copy() for name in task.shape.footprint}
+        for hold in holds:
+            for other, row, _ in hold.assignments:
+                if hold.start + other.limit >= until:
+                    for name, left in room.items():
+                        left[row] -= other.shape.footprint.get(name, 0)
+        return self._session.fit.slots(task, room)
 
     def _ahead_of(self, demand: Demand, earlier: Sequence[Hold]) -> list[Hold]:
         """The holds that go before the demand. If it is within its queue's share, that leaves out

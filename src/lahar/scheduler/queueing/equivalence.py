@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from lahar.api.quantity import Resources
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
+from lahar.scheduler.framework.hints import Hint
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.wait import Reason
 
@@ -36,6 +37,8 @@ class EquivalenceClass:
     """What one of its jobs needs to start, if there is only one way to start it."""
     loan_time: float | None = None
     """If holds block its first job, the longest time limit that could then be backfilled."""
+    hints: tuple[Hint, ...] = ()
+    """Those of its jobs that were attempted since it last woke, until it sleeps on them all."""
     may_hold: bool = False
     over_share: bool = False
     """Whether its next attempt may go beyond its queue's fair share."""

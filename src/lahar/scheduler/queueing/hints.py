@@ -80,21 +80,16 @@ class QueueHasRoom(Hint):
 
 
 @dataclass(frozen=True)
-class QueueUseFalls(Hint):
-    """Shares change, or a pod leaves the branch of the tree that a queue is in."""
+class ComesWithinShare(Hint):
+    """The queue would be within its share with `amounts` more."""
 
-    branch: Queue
+    queue: Queue
+    amounts: tuple[tuple[str, int], ...]
+    policy: Policy = field(compare=False)
     events = (ClusterEvent.POD_LEFT, ClusterEvent.SHARES_CHANGED)
 
-    @staticmethod
-    def of(queue: Queue) -> "QueueUseFalls":
-        return QueueUseFalls(queue.path[-2:][0])
-
     def may_help(self, batch: EventBatch) -> bool:
-        queues = (each.job.queue for each in batch.freed if each.job)
-        return batch.shares_changed or any(
-            each is None or self.branch in each.path for each in queues
-        )
+        return self.policy.within_share(self.queue, dict(self.amounts))
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,12 @@
 
 import heapq
 import itertools
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable
 
 from lahar.cluster.events import EventBatch
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER
-from lahar.scheduler.framework.hints import Hint
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.queueing.equivalence import EquivalenceClass, JobKey
 from lahar.scheduler.queueing.order import Entry, JobHeap, QueueOrder, first_valid
@@ -125,7 +124,8 @@ class PendingQueue:
         equivalents, key = self.places[job]
         self._queue(equivalents, equivalents.index(key), self._over_share)
 
-    def sleep(self, equivalents: EquivalenceClass, hints: Iterable[Hint], now: float) -> None:
+    def sleep(self, equivalents: EquivalenceClass, now: float) -> None:
+        hints, equivalents.hints = equivalents.hints, ()
         equivalents.over_share = False
         self._sleeping.add(self._entry(equivalents, 0), hints, now)
 
