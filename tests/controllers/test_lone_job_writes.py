@@ -83,3 +83,15 @@ def test_controllers_that_lose_the_schedulers_word_still_get_the_phase():
     restart(sim)
 
     assert phase(sim.run(45)) == "Running"
+
+
+@pytest.mark.parametrize("write_status", [True, False])
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, "Running"), ({"delete_at": 100}, "Running"), ({"run_for": 50}, "Completed")],
+)
+def test_a_simulation_reports_the_phase_whether_or_not_it_writes_it(
+    write_status, options, expected
+):
+    sim = cluster(node("n1"), job("a", cpu=1, **options), write_status=write_status)
+    assert sim.run(200).phase("a") == expected

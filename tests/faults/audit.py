@@ -40,7 +40,7 @@ class Audit:
 
 class AuditedLink(FaultyLink):
     def __init__(self, trial, *arguments, **options):
-        self._trial, self._turns, self._sights = trial, 0, {}
+        self._trial, self._turns, self._sights, self._sent_at = trial, 0, {}, {}
         self._resent = set()
         super().__init__(*arguments, **options)
 
@@ -60,7 +60,7 @@ class AuditedLink(FaultyLink):
         if type(write) is Bind and write in self._sights:
             self._resent.add(write)
         elif type(write) is Bind:
-            self._sights[write] = self._sight(write)
+            self._sights[write], self._sent_at[write] = self._sight(write), now
         if type(write) is not Event:
             self._trial.tell("sent", write)
         super().carry_out(write, now)
@@ -80,7 +80,7 @@ class AuditedLink(FaultyLink):
             self.counts["binds"] += 1
             pod, sight = self._store.find(write.target).obj, self._sights[write]
             audit.bookings.check(pod, sight, self._sight(write))
-            audit.gangs.bound(pod, sight, resent=write in self._resent)
+            audit.gangs.bound(pod, sight, self._sent_at[write], resent=write in self._resent)
         elif type(write) is Evict and refusal is None:
             self.counts["evictions"] += 1
         elif type(write) is Evict:

@@ -21,13 +21,17 @@ class Gangs:
         self._members = {}
         """By group, the uids of the pods that were bound since none of it ran."""
 
-    def bound(self, pod, sight, *, resent):
+        self._last_bind = {}
+
+    def bound(self, pod, sight, sent_at, *, resent):
         group = sight.groups.get(group_key(pod))
         if group is None:
             return
         ready = self._ready(group)
-        # A bind that had no answer belongs to the members that it was first sent with.
-        if len(ready) == 1 and not resent:
+        # A bind that was slow, or had no answer, belongs to the members that it was sent with.
+        overtaken = self._last_bind.get(group.ref, -math.inf) >= sent_at
+        self._last_bind[group.ref] = self._clock.now
+        if len(ready) == 1 and not (resent or overtaken):
             self._members[group.ref] = set()
         members = self._members.setdefault(group.ref, set())
         members.update(each.metadata.uid for each in ready)

@@ -4,7 +4,24 @@ import pytest
 
 from tests.faults.trial import Trial, replay_command
 
-FAILED_ONCE = [1684, 2550, 2562, 2617, 3071, 3729, 4102, 4756, 5419, 5484, 7423, 9193, 9460]
+FAILED_ONCE = [
+    1429,
+    2358,
+    20528,
+    1684,
+    2550,
+    2562,
+    2617,
+    3071,
+    3729,
+    4102,
+    4756,
+    5419,
+    5484,
+    7423,
+    9193,
+    9460,
+]
 """Seeds with rare interleavings. A change to what is drawn makes them ordinary ones."""
 
 

@@ -69,3 +69,37 @@ def test_a_step_ends_at_its_budget_and_the_next_goes_on():
     assert sum(work) > 2 * WORK_PER_STEP
     assert max(work) < 1.1 * WORK_PER_STEP
     assert scheduler.meter.searches >= len(waiting)
+
+
+def draining(*more):
+    """On one node, four of eight GPUs come free one by one, and three gangs want them all."""
+    running = [job(f"r{n}", gpus=1, run_for=100 * n, priority=5) for n in range(1, 5)]
+    gangs = [job(f"g{n}", gpus=8, cpu=n, priority=5, at=1) for n in range(1, 4)]
+    return cluster(node("n1", gpus=8), job("long", gpus=3, priority=5), running, gangs, *more)
+
+
+def test_holds_behind_the_one_that_blocks_a_job_are_not_planned():
+    sim = draining(job("small", gpus=1, priority=1, at=2)).run(10)
+
+    assert not sim.runs("small")
+    assert sim.scheduler.stats().holds == 1
+
+
+def test_a_job_that_a_hold_blocks_sleeps_while_the_held_node_drains():
+    def attempts(*more):
+        sim = draining(*more).run(10)
+        before = sim.scheduler.meter.attempts
+        return sim.run(250).scheduler.meter.attempts - before
+
+    assert attempts(job("small", gpus=1, priority=1, at=2)) == attempts()
+
+
+def test_a_blocked_job_borrows_as_soon_as_the_holders_start_becomes_known():
+    sim = simulate(
+        node("n1", gpus=8),
+        job("timed", gpus=1, run_for=3000, limit=3010),
+        job("open", gpus=1, run_for=100),
+        job("big", gpus=8, at=10, run_for=10, priority=5),
+        job("small", gpus=1, at=20, run_for=50, limit=60),
+    )
+    assert [run.start for run in sim.runs("small")] == [100]

@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import closing, contextmanager, redirect_stdout
 from typing import Any, NamedTuple, TextIO, cast
 
 SHOWN_AFTER = 2.0
@@ -25,11 +25,8 @@ def progress(bars: str | Callable[[], Sequence[Bar]]) -> Iterator[None]:
         yield
         return
     display = _Display((lambda: [Bar(bars)]) if isinstance(bars, str) else bars)
-    with ExitStack() as stack:
-        stack.callback(display.close)
-        if sys.stdout.isatty():
-            stack.enter_context(redirect_stdout(cast("TextIO", _Output(sys.stdout, display))))
-        display.start()
+    display.start()
+    with closing(display), redirect_stdout(cast("TextIO", _Output(sys.stdout, display))):
         yield
 
 
@@ -73,6 +70,7 @@ class _Display(threading.Thread):
         with Live(
             console=console, auto_refresh=False, transient=True, redirect_stdout=False
         ) as live:
+            console.show_cursor()  # or it would stay hidden if the command were killed
             while not self._closed.is_set():
                 table = Table.grid(padding=(0, 1))
                 for label, done in self._bars():

@@ -24,6 +24,9 @@ class Context:
     admitted: dict[str, str] = field(default_factory=dict)
     """By the uid of a Job, that of its group if the scheduler has admitted it with no write."""
 
+    unwritten: dict[str, str] = field(default_factory=dict)
+    """By the uid of a Job, deleted or not, a phase that a simulation has left out of its status."""
+
     def is_down(self, name: str) -> bool:
         """Whether the node is known not to be Ready."""
         node = self.nodes.get(name)

@@ -56,9 +56,8 @@ class JobController:
         return dict(self._endings[phases.COMPLETED]), dict(self._endings[phases.FAILED])
 
     def phase_of(self, job: Job) -> str:
-        stored, lifecycle = job.status.state.phase, self._lifecycles.get(job.metadata.uid)
-        is_active = stored in ("", *phases.ACTIVE)
-        return lifecycle.phase if lifecycle and is_active else stored or phases.PENDING
+        stored = job.status.state.phase or phases.PENDING
+        return self._context.unwritten.get(job.metadata.uid, stored)
 
     def note_admitted(self, group: PodGroup) -> None:
         """Let the group's Job create its one pod, although the group is still Pending."""

@@ -69,10 +69,6 @@ class Lifecycle:
         self._report_at: float | None = None
         self._rebuild_pods(self._stored.copy(), pods, now)
 
-    @property
-    def phase(self) -> str:
-        return self._phase
-
     def reconcile(self, job: Job, pods: Collection[Pod], now: float) -> None:
         if job is not self._job:
             self._update_job(job, pods, now)
@@ -93,6 +89,7 @@ class Lifecycle:
             return
         if decision and self._only_informs(decision):
             self._phase, decision = decision.path[-1], None
+            self._context.unwritten[self._ref.uid] = self._phase
         if decision:
             self._write_phase(decision, pods, now)
         else:
@@ -119,6 +116,7 @@ class Lifecycle:
         self._job = job
         if new.state.phase != old.state.phase:
             self._phase = new.state.phase or phases.PENDING
+            self._context.unwritten.pop(self._ref.uid, None)
         restarts = old.retry_count + self._record.free_restarts
         if new.controlled_resources.get(RECORD) != old.controlled_resources.get(RECORD):
             self._record = record_of(job)

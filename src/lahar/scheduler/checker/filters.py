@@ -10,6 +10,10 @@ from lahar.api.selectors import LabelSelector, matches
 from lahar.scheduler.checker.record import Entry, Record
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_UNREADY = {
+    "False": Taint("node.kubernetes.io/not-ready", "NoSchedule"),
+    "Unknown": Taint("node.kubernetes.io/unreachable", "NoSchedule"),
+}
 _NO_AFFINITY = Affinity()
 
 
@@ -88,7 +92,10 @@ def _tolerates(pod: Pod, taint: Taint) -> bool:
 
 
 def _tolerates_all(pod: Pod, node: Node) -> bool:
-    return all(t.effect == "PreferNoSchedule" or _tolerates(pod, t) for t in node.spec.taints)
+    # The node controller puts these taints back if someone takes them off.
+    ready = (each.status for each in node.status.conditions if each.type == "Ready")
+    taints = (*node.spec.taints, *(_UNREADY[status] for status in ready if status in _UNREADY))
+    return all(each.effect == "PreferNoSchedule" or _tolerates(pod, each) for each in taints)
 
 
 def _selects(pod: Pod, node: Node) -> bool:

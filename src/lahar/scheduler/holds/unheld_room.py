@@ -48,9 +48,11 @@ class UnheldRoom:
 
 @dataclass(frozen=True)
 class UnheldRoomAppears(Hint):
-    """For a job that `holds` leave no room: one of them goes, or a node has room beside them."""
+    """For a job that `holds` leave no room: one of them goes or gets another start, so that it
+    may lend its room; or a node has room beside them."""
 
     holds: tuple[Hold, ...]
+    starts: tuple[float, ...]
     pods: tuple[tuple[Shape, int], ...]
     """Each shape of its pods, with the nodes that it can use."""
     plans: Mapping[Job, Hold] = field(compare=False)
@@ -62,11 +64,13 @@ class UnheldRoomAppears(Hint):
         session: Session, demand: Demand, holds: list[Hold], plans: Mapping[Job, Hold]
     ) -> "UnheldRoomAppears":
         pods = tuple((each[0].shape, session.fit.pool(each[0])) for each in demand.pod_sets)
-        return UnheldRoomAppears(tuple(holds), pods, plans, session.cluster)
+        starts = tuple(hold.start for hold in holds)
+        return UnheldRoomAppears(tuple(holds), starts, pods, plans, session.cluster)
 
     def may_help(self, batch: EventBatch) -> bool:
-        if batch.holders and any(self.plans.get(each.job) is not each for each in self.holds):
-            return True
+        for hold, start in zip(self.holds, self.starts, strict=True) if batch.holders else ():
+            if self.plans.get(hold.job) is not hold or hold.start != start:
+                return True
         return any(
             pool >> each.row & 1 and (self.cluster.leaving or self._fits(shape, each.row))
             for each in batch.freed
