@@ -34,7 +34,9 @@ class Gangs:
         if len(ready) == 1 and not (resent or overtaken):
             self._members[group.ref] = set()
         members = self._members.setdefault(group.ref, set())
-        members.update(each.metadata.uid for each in ready)
+        # One that failed while this bind was on its way was lost to a whole gang.
+        seen = self._ready(group, sight.pods.values())
+        members.update(each.metadata.uid for each in (*ready, *seen))
         # The loss of a member tears no gang that was bound whole; its owner answers for that.
         if len(members) >= group.spec.min_member:
             self._torn.pop(group.ref, None)
@@ -58,8 +60,8 @@ class Gangs:
                 f"bound since {since - self._clock.start:g}s",
             )
 
-    def _ready(self, group):
-        pods = (entry.obj for entry in self._store.table(Pod).values())
+    def _ready(self, group, pods=None):
+        pods = pods or (entry.obj for entry in self._store.table(Pod).values())
         return [
             pod
             for pod in pods

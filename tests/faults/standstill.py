@@ -65,6 +65,8 @@ def check_an_autoscaler_is_called(trial):
     busy = trial.user.all(Pod, lambda pod: pod.spec.node_name and not pod.finished)
     bounded = trial.config.plugin("overcommit") or Feature.GUARANTEES in trial.features
     podless = store.table(ResourceQuota) or (busy and bounded)
+    unadmitted = trial.user.all(PodGroup, lambda group: group.status.phase == "Pending")
+    over_quota = {entry.obj.key for entry in unadmitted if store.table(ResourceQuota)}
     # An autoscaler knows nothing of limits by GPU model, so it is not called for a job that they
     # keep off every node in use.
     unused = trial.user.all(Node, lambda node: node.spec.unschedulable or node.spec.taints)
@@ -80,11 +82,16 @@ def check_an_autoscaler_is_called(trial):
     trial.run_for(1)
     # What follows a deletion, as in a rolling update, may have waited for the quota it frees.
     writes = takewhile(lambda each: type(each) is not Delete, trial.audit.applied[done:])
+    writes = list(writes)
+    if any(type(each) is Evict for each in writes):
+        # A larger cluster changes shares, and with them who may evict whom on the old nodes.
+        unasked |= {name for name in store.table(Node) if not name.startswith("new-")}
     for bind in [each for each in writes if type(each) is Bind and each.node not in unasked]:
         if pod := waiting.get(bind.target):
             lacking = f"{pod.key} lacked nodes, but was {_reason(pod)}"
             # Pods that must sit beside others may have waited for those.
-            require(group_key(pod) in asking or (asking and pod.spec.affinity), lacking)
+            asked = group_key(pod) in asking or (asking and pod.spec.affinity)
+            require(asked or group_key(pod) in over_quota, lacking)
         else:
             require(asking or podless, f"{bind.target.key} lacked nodes, and no pod asked for any")
 

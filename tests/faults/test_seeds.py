@@ -5,22 +5,8 @@ import pytest
 from tests.faults.trial import Trial, replay_command
 
 FAILED_ONCE = [
-    1429,
-    2358,
-    20528,
-    1684,
-    2550,
-    2562,
-    2617,
-    3071,
-    3729,
-    4102,
-    4756,
-    5419,
-    5484,
-    7423,
-    9193,
-    9460,
+    *(1429, 1684, 2358, 2550, 2562, 2617, 3071, 3729, 4102, 4600, 4756, 5176),
+    *(5321, 5419, 5484, 6077, 7423, 7742, 8298, 8416, 9193, 9311, 9460, 20528),
 ]
 """Seeds with rare interleavings. A change to what is drawn makes them ordinary ones."""
 

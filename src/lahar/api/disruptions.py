@@ -158,6 +158,9 @@ def _ended_before(pod: Pod, moment: float) -> bool:
         moment = min(moment, seconds(meta.deletion_timestamp) - grace)
     elif pod.terminating and 0 < meta.generation <= pod.status.observed_generation:
         return False
+    elif pod.terminating and pod.status.observed_generation:
+        # Within one second, only the generation shows that the kubelet never saw the deletion.
+        return seconds(pod.finished_at) <= moment
     return seconds(pod.finished_at) < moment
 
 

@@ -19,6 +19,7 @@ from lahar.api.writes import Failure, Patch, Refusal, Write
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, Assignment, State, Task
 from lahar.cluster.state import Cluster
+from lahar.scheduler.framework.allocator import allocators_of
 from lahar.scheduler.framework.precondition import Failed, Precondition, Subject, Unmet
 
 PREPARATION_TIME = 600.0
@@ -49,8 +50,6 @@ class _Batch:
     nodes: dict[int, Node | None] = field(default_factory=dict)
     """By row, as they were when the wait began."""
     overcommitted: set[tuple[int, str]] = field(default_factory=set)
-    whole: bool = False
-    """Whether its gang was whole at the placement."""
     terms: object = None
     """The PodGroup, queues and topology as they were at the placement."""
     device_revisions: dict[int, int] = field(default_factory=dict)
@@ -160,7 +159,7 @@ class Prebinder:
         self.by_job.setdefault(batch.job, {})[batch] = None
         batch.nodes = {row: self._cluster.nodes.objects[row] for _, row, _ in batch.assignments}
         batch.device_revisions = {row: self._cluster.device_revisions[row] for row in batch.nodes}
-        batch.terms, batch.whole = self._terms(batch.job), batch.job.whole
+        batch.terms = self._terms(batch.job)
         batch.overcommitted = self._overcommitted(batch.assignments)
         for task, row, _ in batch.assignments:
             self._by_task[task] = batch
@@ -227,8 +226,9 @@ class Prebinder:
         nodes = self._cluster.nodes
         if failure := next(filter(None, (each.undone() for each in batch.met)), None):
             return failure
-        if batch.whole and not batch.job.whole:
-            return Failed("another member of its gang has gone", pause=False)
+        for each in batch.assignments:
+            if not all(allocator.is_ready(each) for allocator in allocators_of(each.task)):
+                return Failed(f"something that pod {each.task.key} needs has changed", pause=False)
         # Of the pods that take a node's lock one by one, the rest must follow the first.
         if batch.terms != self._terms(batch.job) and (batch.timed or self._none_bound(batch.job)):
             return Failed("its PodGroup, a queue or the topology has changed", pause=False)

@@ -70,6 +70,10 @@ class Allocator(Inventory[Request, Grant]):
         """Record the grant in `bind.annotations`, or return what must happen before the bind.
         If this raises, the whole placement is undone."""
 
+    def is_ready(self, assignment: Assignment) -> bool:
+        """Asked before a bind that was put off: whether all that `prebind` found done still is."""
+        return True
+
 
 AnyAllocator = Allocator[Any, Any]
 

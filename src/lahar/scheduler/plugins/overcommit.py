@@ -24,6 +24,8 @@ class Overcommit(Plugin, Admit):
             spare, others = int(unused[name].dot(usable)), admission.promised.get(name, 0)
             if wanted + others <= spare:
                 continue
+            # A node that has shrunk below its pods takes no room from the others.
+            spare = int(unused[name].clip(0).dot(usable))
             size = int(nodes.allocatable[name].dot(usable))
             used = size - spare
             room = size * self._factor - max(used - releasable.get(name, 0), 0)

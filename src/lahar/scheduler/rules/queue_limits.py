@@ -78,7 +78,10 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
                     if admission.declares_unseen_pods
                     else queue.backlog.get(name, 0)
                 )
-                if ahead + wanted > total.get(name, 0):
+                # With no backlog ahead, its pods are to ask an autoscaler for the rest.
+                if ahead + wanted > total.get(name, 0) and (
+                    ahead or admission.declares_unseen_pods
+                ):
                     size = total.get(name, 0)
                     shortfall = Shortfall(queue, name, size, ahead, wanted, "size", of_cluster=True)
         if shortfall:

@@ -97,9 +97,11 @@ class Victims(Candidates):
             if subgroup and subgroup.ready == subgroup.policy.sub_group_size:
                 unit = [each for each in job.placed() if each.subgroup is subgroup]
             if breaking := _breaks(job, unit):
-                if not self.breaking or job is self._search.claimant:
+                if not self.breaking or job is search.claimant:
                     return unit, rules.gang_protection
                 unit = job.placed()
+        elif job is search.claimant and _breaks(job, unit):
+            return unit, "its own gang needs them"
         if task in self.cluster.in_prebind and _breaks(job, unit):
             unit = job.placed()  # no member of a gang is bound without the rest
         # The plugins are asked only about `task`; the rest of its gang goes unless protected.

@@ -108,10 +108,17 @@ class Volumes(Allocator[ClaimKeys, ClaimKeys]):
 
     def prebind(self, assignment: Assignment, bind: Bind, now: float) -> Iterator[Precondition]:
         keys = self.request_of(assignment.task)
-        for key in keys if "VolumeBinding" in self._filters else ():
-            claim = self._claims.existing(assignment.task, key)
+        for key in self._unbound(assignment.task):
+            yield ClaimBound(self._binder, assignment, key, keys)
+
+    def is_ready(self, assignment: Assignment) -> bool:
+        return not any(self._unbound(assignment.task))
+
+    def _unbound(self, task: Task) -> Iterator[str]:
+        for key in self.request_of(task) if "VolumeBinding" in self._filters else ():
+            claim = self._claims.existing(task, key)
             if claim is None or not claim.bound:
-                yield ClaimBound(self._binder, assignment, key, keys)
+                yield key
 
     def _rejections(self, task: Task) -> Iterator[Rejection]:
         keys = self.request_of(task)
