@@ -226,7 +226,8 @@ class Prebinder:
         nodes = self._cluster.nodes
         if failure := next(filter(None, (each.undone() for each in batch.met)), None):
             return failure
-        for each in batch.assignments:
+        # A batch with no precondition has not waited, or is a forward run's, which meets none.
+        for each in batch.assignments if batch.met or batch.unmet else ():
             if not all(allocator.is_ready(each) for allocator in allocators_of(each.task)):
                 return Failed(f"something that pod {each.task.key} needs has changed", pause=False)
         # Of the pods that take a node's lock one by one, the rest must follow the first.
