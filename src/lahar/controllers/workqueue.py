@@ -129,9 +129,9 @@ class WorkQueue:
         is denied. `subject` is the object that gets an Event about a denial.
         """
         target = write.target
+        if self.in_flight(target):
+            return False
         name = target[:3]
-        if name in self._expectations:
-            return not self.in_flight(target)
         expectation = Expectation(
             type(write), target, resource_version, subject, reason, self._current, on_done, denied
         )

@@ -221,10 +221,7 @@ class Intake:
         if group:
             queue = self._cluster.queues.get(spec.queue or self._default_queue)
         regrouped = queue is not job.queue or spec.sub_group_policy != job.spec.sub_group_policy
-        if regrouped and job.tasks:
-            with self.pods.recounting(job.tasks.values(), now):
-                job.set_spec(spec, queue)
-        else:
+        with self.pods.recounting(job.tasks.values() if regrouped else (), now):
             job.set_spec(spec, queue)
 
     def _read_priority(self, job: Job) -> None:
@@ -232,8 +229,6 @@ class Intake:
         name = job.spec.priority_class_name
         if name in classes:
             priority = classes[name].value
-        elif not classes:
-            priority = SYSTEM_PRIORITIES.get(name, 0)
         else:
             default = min((c.value for c in classes.values() if c.global_default), default=0)
             priority = SYSTEM_PRIORITIES.get(name, default)

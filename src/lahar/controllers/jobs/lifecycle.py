@@ -56,7 +56,6 @@ class Lifecycle:
         self._owned = OwnedObjects(context, job)
         self.creator = PodCreator(context, job)
         self._disruptions = Disruptions(context, job)
-        self.creator.pause(self._disruptions.paused_until)
         self._deletions, self._finalizers = Deletions(), Finalizers(self._workqueue)
         self._stored = PodHistory.load(self._record)
         self._plugin_objects = PluginObjects(self._workqueue, job, self._info, self._record.sizes)
@@ -72,11 +71,9 @@ class Lifecycle:
     def reconcile(self, job: Job, pods: Collection[Pod], now: float) -> None:
         if job is not self._job:
             self._update_job(job, pods, now)
-        if disruptions := self.job_pods.disruptions:
-            for pod, cause, again in disruptions:
-                self._disruptions.note(pod, cause, again=again, now=now)
-            disruptions.clear()
-            self.creator.pause(self._disruptions.paused_until)
+        for pod, cause, again in self.job_pods.disruptions:
+            self._disruptions.note(pod, cause, again=again, now=now)
+        self.job_pods.disruptions.clear()
         if self._deciding and self._workqueue.in_flight(self._ref):
             return
         self._deciding = False
@@ -263,6 +260,7 @@ class Lifecycle:
         elif info.error:
             self._workqueue.warn(job.ref, "InvalidJob", info.error)
         elif phase in phases.ACTIVE and (not job.spec.volumes or owned.ensure_claims(job)):
+            self.creator.pause(self._disruptions.paused_until)
             self.creator.reconcile(job, self.job_pods, pods, self._admitted_group())
             return
         self.creator.reset()
@@ -317,7 +315,6 @@ class Lifecycle:
         if action and phase == phases.RESTARTING:
             for pod in lost_pods(job, decision.restart, pods, self._context.is_down):
                 self._disruptions.note(pod, Cause.NODE_LOST, again=False, now=now)
-                self.creator.pause(self._disruptions.paused_until)
                 decision = decision._replace(free=True)
         why = action, decision.cause
         if not action and self._phase in phases.AFTER_STOPPING:
@@ -341,8 +338,8 @@ class Lifecycle:
             history = history.after_renewal(renewal)
         record = replace(record, command=decision.command or record.command)
         job_pods = self.job_pods
-        ended = not job_pods.leaving and all(pod.finished for pod in pods)
-        if action or ("version" in patch and not ended):
+        stops = "version" in patch
+        if action or (stops and (job_pods.leaving or not all(pod.finished for pod in pods))):
             # Clients take the counts to belong to the phase, so pods that must go are terminating.
             changes = {"version": patch.get("version", job.status.version), "retry_count": retries}
             updated = replace(job, status=replace(job.status, state=JobState(phase), **changes))

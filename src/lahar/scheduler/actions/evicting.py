@@ -103,7 +103,7 @@ class EvictingAction(Action):
 
 
 def _held(policy: Policy, holds: list[Hold], attempt: Attempt) -> Wait:
-    hints = hints_for_holds(policy, holds, attempt) + (ANY_POD_LEAVES,) * any(
-        h.quota for h in holds
-    )
+    hints = hints_for_holds(policy, holds, attempt)
+    if any(hold.quota for hold in holds):
+        hints += (ANY_POD_LEAVES,)
     return Wait(NO_VICTIMS, hints, until=min(hold.expires for hold in holds))
