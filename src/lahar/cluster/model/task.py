@@ -32,6 +32,10 @@ class State(IntEnum):
     FAILED = auto()
 
 
+# In Python 3.11, reading a member from its enum takes as long as four function calls.
+PENDING, GATED, PLACED, LEAVING, SUCCEEDED, FAILED = State
+
+
 class Task:
     __slots__ = (
         "declared_limit",
@@ -71,7 +75,7 @@ class Task:
         self.peers: tuple[MatchingPods, ...] = ()
         """The affinity and spread selectors, of any pod, that match this one."""
 
-        self.state = State.PENDING
+        self.state = PENDING
         self.row = NOWHERE
         self.grants: Grants = ()
         self.planned = False
@@ -95,9 +99,9 @@ class Task:
     @property
     def charge(self) -> Resources:
         """What it counts for in its queue, which may depend on its grants."""
-        if self.grants and (self.row != NOWHERE or self.state is not State.PENDING):
+        if self.grants and (self.row != NOWHERE or self.state is not PENDING):
             return self.shape.charge_with(self.grants)
-        return self.shape.charge if self.state is State.PENDING else self.shape.request
+        return self.shape.charge if self.state is PENDING else self.shape.request
 
     @property
     def deadline(self) -> float:
@@ -120,11 +124,11 @@ class Task:
     def is_service(self) -> bool:
         """It is not expected to end: it restarts always, and has no time limit."""
         serves = self.pod.spec.restart_policy == "Always"
-        return serves and self.state is not State.LEAVING and self.limit == FOREVER
+        return serves and self.state is not LEAVING and self.limit == FOREVER
 
     def end(self, now: float) -> float:
         """When its room is expected back; FOREVER if that is unknown or overdue."""
-        end = self.gone_by if self.state is State.LEAVING else self.started + self.limit
+        end = self.gone_by if self.state is LEAVING else self.started + self.limit
         return end if end >= now else FOREVER
 
 
