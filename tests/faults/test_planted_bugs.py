@@ -11,7 +11,7 @@ from lahar.cluster.intake import objects, pods
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.controllers.groups import GroupController
-from lahar.controllers.jobs.lifecycle import Lifecycle
+from lahar.controllers.jobs.status_writer import StatusWriter
 from lahar.controllers.store import Store
 from lahar.controllers.workqueue import WorkQueue
 from lahar.scheduler.allocators.gpus import cards
@@ -101,12 +101,12 @@ def a_deleted_job_is_remembered(patch):
 
 
 def an_eviction_uses_up_a_retry(patch):
-    store = Lifecycle._write_phase
+    store = StatusWriter.write_phase
 
     def charging(self, decision, *rest):
         store(self, decision._replace(free=False), *rest)
 
-    patch.setattr(Lifecycle, "_write_phase", charging)
+    patch.setattr(StatusWriter, "write_phase", charging)
 
 
 def an_automatic_group_keeps_its_first_template(patch):

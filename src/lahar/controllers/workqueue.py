@@ -171,8 +171,11 @@ class WorkQueue:
             self._warned[key] = self.now + REPEAT_WARNING_AFTER
             self._writes.append(Event(subject, "Warning", reason, message))
 
-    def observe(self, obj: Object, *, gone: bool) -> None:
-        """End the expectation on `obj` if this watch event shows the write's effect."""
+    def observe(self, obj: Object, *, gone: bool, ignored_by: _Item | None = None) -> None:
+        """End the expectation on `obj` if this watch event shows the write's effect.
+
+        Its sender is enqueued, unless that is `ignored_by`, to which the event is no news.
+        """
         meta = obj.metadata
         expectation = self._expectations.get((type(obj), meta.namespace, meta.name))
         if expectation is None:
@@ -184,7 +187,7 @@ class WorkQueue:
         else:
             shown = meta.deletion_timestamp is not None
         if shown:
-            self._release(expectation)
+            self._release(expectation, requeue=expectation.sender != ignored_by)
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         """Take the API server's answer to `write`: wait for the watch, or back off if refused."""
@@ -246,7 +249,7 @@ class WorkQueue:
         self._retries[expectation.target[:3]] = expectation
         self._release(expectation)
 
-    def _release(self, expectation: Expectation) -> None:
+    def _release(self, expectation: Expectation, *, requeue: bool = True) -> None:
         del self._expectations[expectation.target[:3]]
         self._timers.cancel(expectation)
         if expectation.on_done:
@@ -256,7 +259,8 @@ class WorkQueue:
         # The sender goes last, or its retries could keep the others from ever writing.
         for item in expectation.waiters:
             self._due[item] = None
-        self._due[expectation.sender] = None
+        if requeue:
+            self._due[expectation.sender] = None
 
     def _report(self, expectation: Expectation, refusal: Refusal) -> None:
         verb, kind = expectation.verb.__name__, expectation.target.kind.resource.kind

@@ -35,7 +35,7 @@ class JobController:
         self._pods: Index[Pod] = Index()
         """By the uid of their Job, which the watch may show later than them."""
         self._lifecycles: dict[str, Lifecycle] = {}
-        """By uid."""
+        """By uid, for the Jobs that have been reconciled and are not being deleted."""
         self._claim_users: Index[None] = Index()
         self._endings: dict[str, Endings] = {phases.COMPLETED: {}, phases.FAILED: {}}
         self._orphans = Orphans(workqueue, self._jobs, store.watch(Pod, self._on_pod))
@@ -84,6 +84,7 @@ class JobController:
         if new is None or (
             new.metadata.deletion_timestamp and not (old and old.metadata.deletion_timestamp)
         ):
+            self._lifecycles.pop(job.metadata.uid, None)
             for pod in self._pods[job.metadata.uid].values():
                 self._orphans.consider(pod)
         if old:
@@ -93,7 +94,6 @@ class JobController:
                 for claim in claim_names(old):
                     self._claim_users.drop(key_of(old.metadata.namespace, claim), old.key)
             if new is None:
-                self._lifecycles.pop(old.metadata.uid, None)
                 self._context.admitted.pop(old.metadata.uid, None)
                 self._workqueue.enqueue(self, old.key)  # drops its timer
         if new:
@@ -111,40 +111,49 @@ class JobController:
         self._workqueue.enqueue(self, job.key, first=begun)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if new and new.metadata.finalizers:
-            self._orphans.consider(new)
         after = new and owner_uid(new, Job)
         before = old and owner_uid(old, Job)
+        if new and after not in self._lifecycles:
+            self._orphans.consider(new)
         if old and before and before != after:
             self._pods.drop(before, old.metadata.name)
             if lifecycle := self._lifecycles.get(before):
-                lifecycle.job_pods.remove(old, self._workqueue.now)
+                lifecycle.observed.job_pods.remove(old, self._workqueue.now)
                 self._workqueue.enqueue(self, lifecycle.key)
-        if new and after:
-            self._pods.put(after, new.metadata.name, new)
-            if old is None:
-                self._context.admitted.pop(after, None)
-            if after not in self._lifecycles and (owner := new.metadata.controller):
-                if job := self._jobs.get(key_of(new.metadata.namespace, owner.name)):
-                    self._enqueue(job)
-            unchanged = old and before == after and _watched_fields(old) == _watched_fields(new)
-            if not unchanged and (lifecycle := self._lifecycles.get(after)):
-                lifecycle.job_pods.put(new, self._workqueue.now)
-                if old is None:
-                    lifecycle.creator.note_admitted(
-                        new.metadata.annotations.get(keys.TASK_SPEC, ""), new
-                    )
+        if not (new and after):
+            return
+        self._pods.put(after, new.metadata.name, new)
+        if old is None:
+            self._context.admitted.pop(after, None)
+        lifecycle = self._lifecycles.get(after)
+        if lifecycle is None:
+            owner = new.metadata.controller
+            if owner and (job := self._jobs.get(key_of(new.metadata.namespace, owner.name))):
+                self._enqueue(job)
+        elif old is None:
+            lifecycle.observed.job_pods.put(new, self._workqueue.now)
+            lifecycle.creator.note_admitted(new.metadata.annotations.get(keys.TASK_SPEC, ""), new)
+            if lifecycle.can_ignore_new(new):
+                self._workqueue.observe(new, gone=False, ignored_by=(self, lifecycle.key))
+            else:
                 self._workqueue.enqueue(self, lifecycle.key)
+        elif before != after or _has_changed(old, new):
+            lifecycle.observed.job_pods.put(new, self._workqueue.now)
+            self._workqueue.enqueue(self, lifecycle.key)
 
     def _on_group(self, old: PodGroup | None, new: PodGroup | None) -> None:
         group = new or old
         assert group
         if old and new and _watched_group_fields(old) == _watched_group_fields(new):
             return
-        if lifecycle := self._lifecycles.get(owner_uid(group, Job) or ""):
+        lifecycle = self._lifecycles.get(owner_uid(group, Job) or "")
+        if lifecycle is None:
+            if group.key in self._jobs:
+                self._workqueue.enqueue(self, group.key)
+        elif lifecycle.can_ignore_group():
+            self._workqueue.observe(group, gone=new is None, ignored_by=(self, lifecycle.key))
+        else:
             self._workqueue.enqueue(self, lifecycle.key)
-        elif group.key in self._jobs:
-            self._workqueue.enqueue(self, group.key)
 
     def _on_claim(
         self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None
@@ -159,6 +168,10 @@ class JobController:
             for lifecycle in self._lifecycles.values():
                 if lifecycle.creator.blocker:
                     self._workqueue.enqueue(self, lifecycle.key)
+
+
+def _has_changed(old: Pod, new: Pod) -> bool:
+    return old.status.phase != new.status.phase or _watched_fields(old) != _watched_fields(new)
 
 
 def _watched_fields(pod: Pod) -> object:

@@ -84,7 +84,13 @@ class PodCreator:
 
     def pause(self, until: float) -> None:
         """Create no pod before `until`."""
-        self._paused_until = max(self._paused_until, until)
+        if until > self._paused_until:
+            self._paused_until = until
+
+    def is_unhindered(self) -> bool:
+        """Return True if no quota, denial or blocker makes one creation wait for another."""
+        limited = self._namespace in self._context.quotas.by_namespace
+        return not (limited or self._windows or self.blocker)
 
     def reset(self) -> None:
         """Release the Job's reserved quota and clear its errors, as it needs no pods for now."""
@@ -95,11 +101,11 @@ class PodCreator:
         self, job: Job, job_pods: JobPods, pods: Collection[Pod], group: str | None
     ) -> None:
         """Create the missing pods. If `group` is None, only work out what would block them."""
-        shortfalls = self._shortfalls(job_pods)
-        if not shortfalls:
+        if job_pods.is_complete():
             self._denials.clear()
             self.reset()
             return
+        shortfalls = self._shortfalls(job_pods)
         if group is None:
             # A blocked Job is not admitted, and only an admitted one could try again.
             self._denials.clear()
@@ -108,19 +114,17 @@ class PodCreator:
             self.given_up, self._rollbacks = "", 0  # there is work to lose
         ns_quotas = self._context.quotas.by_namespace.get(self._namespace)
         due = [shortfall for shortfall in shortfalls if shortfall.required and shortfall.startable]
-        blocker = self._missing_class(
-            job, [shortfall.task for shortfall in shortfalls if shortfall.required]
-        )
+        blocker = self._missing_class(job, shortfalls)
         asking = group or job.status.state.reason == OVER_QUOTA
         if ns_quotas and asking and (running or not blocker):
             blocker = (
                 self._reserve_quota(job, job_pods, ns_quotas, shortfalls, running=running)
                 or blocker
             )
-        else:
+        elif ns_quotas:
             self._context.quotas.leave(self._namespace, self._key)
         denied = [shortfall for shortfall in due if shortfall.task.name in self._denials]
-        if group is None or (denied and not running):
+        if ns_quotas and (group is None or (denied and not running)):
             self._context.quotas.reserve(self._namespace, self._key, {})
         if blocker:
             # The Job is enqueued when this cause goes away, so it needs no backoff.
@@ -164,11 +168,12 @@ class PodCreator:
                 shortfalls.append(Shortfall(task, required, optional, may_start(job_pods, task)))
         return shortfalls
 
-    def _missing_class(self, job: Job, tasks: list[Task]) -> Blocker | None:
-        for task in tasks:
+    def _missing_class(self, job: Job, shortfalls: list[Shortfall]) -> Blocker | None:
+        for task, required, _, _ in shortfalls:
             name = task.pod.priority_class_name or job.spec.priority_class_name
             if (
                 name
+                and required
                 and name not in self._context.priority_classes
                 and name not in SYSTEM_PRIORITIES
             ):

@@ -31,12 +31,9 @@ class Disruptions:
     def __init__(self, context: Context, job: Job) -> None:
         self._context, self._ref = context, job.ref
         self._items = disruptions_of(job)
+        self.paused_until = max(each.until for each in self._items) if self._items else 0.0
         self._text = ""
         """Their stored form, once one has been added."""
-
-    @property
-    def paused_until(self) -> float:
-        return max(each.until for each in self._items) if self._items else 0.0
 
     def patch(self, job: Job) -> Manifest:
         """Return the patch for `status.controlledResources`, which is empty if all are stored."""
@@ -70,6 +67,7 @@ class Disruptions:
         reason = pod.status.reason[:64]
         new = Disruption(pod.metadata.name, node, cause, now, until, reason, streak)
         self._items = (*items, new)[-KEPT:]
+        self.paused_until = max(each.until for each in self._items)
         self._text = encode_disruptions(self._items)
         detail = f": {pod.status.message[:500].rstrip('. ')}" if pod.status.message else ""
         message = f"The {new.describe()}{detail}. This uses no retry"

@@ -44,7 +44,8 @@ class Finalizers:
         self._workqueue = workqueue
         self._patches: dict[str, PendingPatch] = {}
         """By the pod's name, until the watch shows that they are done."""
-        self._due: dict[str, None] = {}
+        self.due: dict[str, None] = {}
+        """The names of the pods whose patch `sync` has yet to look at."""
         self._awaiting_record: dict[str, None] = {}
         """Pods whose outcome was not stored yet when last looked at."""
         self._tracked: set[str] = set()
@@ -56,24 +57,22 @@ class Finalizers:
 
     def put(self, pod: Pod, task: str, bit: Indexes, *, unwanted: bool) -> None:
         """Work out which patch, if any, a new or changed pod needs."""
-        meta = pod.metadata
+        meta, terminating = pod.metadata, pod.terminating
         self._drop(meta.name)
         verb = None
         if TRACKING in meta.finalizers:
             self._tracked.add(meta.uid)
             if unwanted:
                 self.unwanted.add(meta.name)
-            if pod.released or (unwanted and pod.terminating):
+            if pod.finished or (terminating and (unwanted or pod.released)):
                 verb = Verb.REMOVE_FINALIZER
-            elif pod.terminating and not (STOPPED in meta.annotations or cause_of(pod)):
+            elif terminating and not (STOPPED in meta.annotations or cause_of(pod)):
                 verb = Verb.MARK_STOPPED
-        elif task and not (
-            unwanted or pod.finished or pod.terminating or meta.uid in self._tracked
-        ):
+        elif task and not (unwanted or pod.finished or terminating or meta.uid in self._tracked):
             verb = Verb.ADD_FINALIZER
         if verb:
             self._patches[meta.name] = PendingPatch(verb, pod, task, bit)
-            self._due[meta.name] = None
+            self.due[meta.name] = None
 
     def remove(self, pod: Pod) -> None:
         self._drop(pod.metadata.name)
@@ -81,7 +80,7 @@ class Finalizers:
 
     def recheck(self) -> None:
         """Look again at the pods whose outcome was not stored, as it now may be."""
-        self._due |= self._awaiting_record
+        self.due |= self._awaiting_record
         self._awaiting_record, self.urgent = {}, False
 
     def sync(self, job: Job, unsaved: Callable[[str], Indexes]) -> None:
@@ -89,15 +88,15 @@ class Finalizers:
 
         `unsaved` returns a task's pods whose outcome is not stored.
         """
-        if not self._due:
+        if not self.due:
             return
         masks: dict[str, Indexes] = {}
         # On a finished Job's pods the finalizer does no harm until they are deleted.
         lazy = not self._workqueue.write_status and job.status.state.phase in FINAL
-        for name in list(self._due):
+        for name in list(self.due):
             verb, pod, task, bit = self._patches[name]
             if lazy and not pod.terminating:
-                del self._due[name]
+                del self.due[name]
                 continue
             if self._workqueue.in_flight(pod.ref):
                 continue
@@ -116,16 +115,16 @@ class Finalizers:
                 )
             else:
                 return
-            del self._due[name]
+            del self.due[name]
 
     def _answered(self, name: str, expectation: Expectation) -> None:
         if name in self._patches:
-            self._due[name] = None
+            self.due[name] = None
 
     def _drop(self, name: str) -> None:
         self.unwanted.discard(name)
         if self._patches.pop(name, None):
-            self._due.pop(name, None)
+            self.due.pop(name, None)
             self._awaiting_record.pop(name, None)
 
 

@@ -108,7 +108,7 @@ class JobPods:
 
     def fill(self, pods: Iterable[Pod], now: float) -> None:
         """Add all the Job's pods, and raise PodEvicted for those that vanished unseen."""
-        if not self.info.error:  # forget the pods that were scaled away
+        if not (self.info.error or self.history.is_empty):  # forget the pods that were scaled away
             tasks = self.info.tasks
             self.history = self.history.within(
                 lambda name: tasks[name].wanted if name in tasks else 0
@@ -119,28 +119,42 @@ class JobPods:
         for name, task in self.info.tasks.items():
             self._vanished(task, history.seen.get(name, 0) & ~self.by_task[name].present, now)
 
+    def stop(self) -> None:
+        """Note that the Job has stopped. Enough only if all its pods have finished and may stay."""
+        self._stopped = self._frozen = True
+
+    def is_complete(self) -> bool:
+        """Return True if each of the Job's pods exists or has succeeded."""
+        succeeded = self.history.succeeded
+        for name, task in self.info.tasks.items():
+            if task.wanted & ~(self.by_task[name].present | succeeded.get(name, 0)):
+                return False
+        return True
+
     def succeeded(self, task: str) -> Indexes:
         return self.history.succeeded.get(task, 0)
 
     def put(self, pod: Pod, now: float) -> None:
         """Classify a new or changed pod."""
-        name = pod.metadata.name
+        name, terminating = pod.metadata.name, pod.terminating
         task, index = self._parse_name(name)
         self._drop_leaving(name)
         if task is None:
             # With no version, it names the Job as its owner but is none of its replicas.
             replica = JOB_VERSION in pod.metadata.annotations
             unwanted = replica and self._is_unwanted(pod, task, index)
-            if unwanted or (replica and pod.terminating):
+            if unwanted or (replica and terminating):
                 self._add_leaving(pod)
             self._finalizers.put(pod, "", 0, unwanted=unwanted)
             return
         task_pods, bit = self.by_task[task.name], 1 << index
-        task_pods.remove(index)
+        if task_pods.present & bit:
+            task_pods.remove(index)
         task_pods.present |= bit
         unwanted = self._is_unwanted(pod, task, index)
-        cause = None if unwanted else self._cause(pod, task, bit)
-        if not unwanted and (pod.terminating or pod.status.phase != "Pending"):
+        cause = None
+        if not unwanted and (terminating or pod.status.phase != "Pending"):
+            cause = self._cause(pod, task, bit)
             if cause and not self._frozen:
                 again = bool(self.history.disrupted.get(task.name, 0) & bit)
                 self.disruptions.append((pod, cause, again))
@@ -148,7 +162,7 @@ class JobPods:
         if cause in BY_KUBELET and not (self._frozen or _has_failure_policy(task, pod)):
             unwanted = True  # it is replaced
         self._finalizers.put(pod, task.name, bit, unwanted=unwanted)
-        if unwanted or pod.terminating or (cause is Cause.NODE_LOST and not self._frozen):
+        if unwanted or terminating or (cause is Cause.NODE_LOST and not self._frozen):
             self._add_leaving(pod)
         if unwanted or OUT_OF_SYNC in pod.metadata.annotations:
             self._set(self.history.seen, task, bit, False)

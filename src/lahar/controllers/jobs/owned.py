@@ -1,4 +1,4 @@
-"""Syncs a Job's PodGroup and PersistentVolumeClaims, and deletes its unwanted pods."""
+"""Syncs a Job's PodGroup, claims and plugin objects, and deletes its unwanted pods."""
 
 from itertools import islice
 
@@ -12,7 +12,9 @@ from lahar.api.templates import group_name
 from lahar.api.writes import Delete
 from lahar.controllers.jobs import podgroup
 from lahar.controllers.jobs.context import Context
+from lahar.controllers.jobs.job_info import JobInfo
 from lahar.controllers.jobs.job_pods import JobPods
+from lahar.controllers.jobs.plugin_objects import PluginObjects
 from lahar.controllers.jobs.pod_builder import claim_names
 from lahar.controllers.jobs.progress import gang_is_lost, may_reach_min_success
 from lahar.controllers.objects import creation, owned_by, owner_uid, send_patch
@@ -22,7 +24,7 @@ from lahar.controllers.workqueue import STEP_BUDGET, Expectation
 class OwnedObjects:
     """The objects that one Job owns. `PodCreator` creates its pods."""
 
-    def __init__(self, context: Context, job: Job) -> None:
+    def __init__(self, context: Context, job: Job, info: JobInfo, sizes: str) -> None:
         self._context, self._workqueue = context, context.workqueue
         self._group = Ref(PodGroup, job.metadata.namespace, group_name(job))
         self._group_keys = self._group.key, job.key
@@ -31,6 +33,9 @@ class OwnedObjects:
         self._checked: PodGroupSpec | None = None
         """The spec that was last found to be right for those inputs."""
         self._claims_named = False
+        self._plugin_objects = PluginObjects(self._workqueue, job, info, sizes)
+        self.plugins_ready: bool | None = None
+        """True if the plugins' objects exist, False if they are deleted, None while they change."""
 
     def group(self, job: Job) -> PodGroup | None:
         groups = self._context.groups
@@ -46,25 +51,33 @@ class OwnedObjects:
     def ensure_group(self, job: Job, job_pods: JobPods) -> PodGroup | None:
         """Create or update the PodGroup. Return it once it exists with the right minMember."""
         group = self.group(job)
-        if group is None and self._workqueue.in_flight(self._group):
-            return None
+        if group is None:
+            if not self._workqueue.in_flight(self._group):
+                write = podgroup.group_creation(job, self._wanted_spec(job, job_pods))
+                self._workqueue.send(write, job.ref, reason="PodGroupError")
+        elif patch := self.group_patch(job, job_pods, group):
+            send_patch(self._workqueue, group, patch, conditional=False)
+            if group.spec.min_member != self._group_spec["minMember"]:
+                return None
+        return group
+
+    def group_patch(self, job: Job, job_pods: JobPods, group: PodGroup) -> Manifest:
+        """Return the patch that brings the PodGroup up to date. Empty if it is."""
+        spec = self._wanted_spec(job, job_pods)
+        if group.spec == self._checked:
+            return {}
+        patch = podgroup.group_patch(job, group, spec)
+        if not patch:
+            self._checked = group.spec
+        return patch
+
+    def _wanted_spec(self, job: Job, job_pods: JobPods) -> Manifest:
         excused = _excused(job_pods)
         inputs = (job_pods.info, excused, job.metadata.labels, job.metadata.annotations)
         if inputs != self._group_inputs:
             self._group_inputs, self._checked = inputs, None
             self._group_spec = podgroup.group_spec(job_pods.info, excused, self._context.priority)
-        spec = self._group_spec
-        if group is None:
-            self._workqueue.send(
-                podgroup.group_creation(job, spec), job.ref, reason="PodGroupError"
-            )
-            return None
-        if group.spec != self._checked:
-            if patch := podgroup.group_patch(job, group, spec):
-                send_patch(self._workqueue, group, patch, conditional=False)
-                return group if group.spec.min_member == spec["minMember"] else None
-            self._checked = group.spec
-        return group
+        return self._group_spec
 
     def is_creating_group(self) -> bool:
         return self._workqueue.is_first_try(self._group)
@@ -75,6 +88,12 @@ class OwnedObjects:
         if group and not group.metadata.deletion_timestamp:
             self._workqueue.send(Delete(group.ref), job.ref, reason="PodGroupError")
         return group is None and not self._workqueue.in_flight(self._group)
+
+    def ensure_plugin_objects(self, job: Job, info: JobInfo) -> None:
+        self.plugins_ready = not info.plugins or self._plugin_objects.ensure(job, info) or None
+
+    def delete_plugin_objects(self, job: Job) -> None:
+        self.plugins_ready = False if self._plugin_objects.delete(job) else None
 
     def ensure_claims(self, job: Job) -> bool:
         """Create the claims of `spec.volumes`. Return True once all exist."""

@@ -38,6 +38,7 @@ class PluginObjects:
 
     def ensure(self, job: Job, info: JobInfo) -> bool:
         """Create or update the objects. Return True once all exist and match the Job's size."""
+        self._warn(job, info)
         sizes, ready = sizes_of(info), True
         for plugin in info.plugins:
             for wanted in plugin.objects():
@@ -57,6 +58,14 @@ class PluginObjects:
                 Delete(target), job.ref, reason="PluginError", on_done=self._deleted
             )
         return not self._written
+
+    def _warn(self, job: Job, info: JobInfo) -> None:
+        for plugin in info.plugins:
+            place = f"spec.plugins.{plugin.name}"
+            for problem in plugin.problems:
+                self._workqueue.warn(job.ref, "PluginError", f"{place}: {problem}; it is ignored")
+            for warning in plugin.warnings:
+                self._workqueue.warn(job.ref, "PluginWarning", f"{place}: {warning}")
 
     def _write(self, job: Job, wanted: PluginObject, target: Ref, sizes: str) -> None:
         metadata = {"ownerReferences": owned_by(job)}

@@ -129,8 +129,6 @@ class PodHistory:
 
     def within(self, kept: Callable[[str], Indexes]) -> "PodHistory":
         """Return a copy with only the pods that `kept` returns for each task's name."""
-        if self.is_empty:
-            return PodHistory()
         return PodHistory(
             {task: pods & kept(task) for task, pods in self.succeeded.items()},
             {task: pods & kept(task) for task, pods in self.seen.items()},
