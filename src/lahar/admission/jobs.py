@@ -75,7 +75,8 @@ def check_spec(path: str, spec: JobSpec, generated_claims: bool = False) -> None
     fields.network_topology(f"{path}.networkTopology", spec.network_topology)
     check_policies(f"{path}.policies", spec.policies)
     _check_plugins(f"{path}.plugins", spec)
-    _check_volumes(f"{path}.volumes", spec.volumes, generated_claims)
+    if spec.volumes:
+        _check_volumes(f"{path}.volumes", spec.volumes, generated_claims)
 
 
 def check_names(path: str, name: str, spec: JobSpec) -> None:

@@ -1,5 +1,9 @@
 """Rules for a pod template, in the fields that Lahar reads."""
 
+from functools import lru_cache
+
+import msgspec
+
 from lahar.admission import fields
 from lahar.admission.fields import deny
 from lahar.api.errors import InputError
@@ -12,7 +16,14 @@ def check_template(path: str, manifest: Manifest) -> PodSpec:
     template = fields.read(path, manifest, PodTemplate)
     fields.labels(f"{path}.metadata.labels", template.metadata.labels)
     fields.lahar_annotations(f"{path}.metadata", template.metadata)
-    spec, path = template.spec, f"{path}.spec"
+    _check_spec(f"{path}.spec", msgspec.json.encode(template.spec))
+    return template.spec
+
+
+@lru_cache(maxsize=256)
+def _check_spec(path: str, encoded: bytes) -> None:
+    """Check a pod's spec, given as JSON. Cached, as many Jobs share one."""
+    spec = msgspec.json.decode(encoded, type=PodSpec)
     if not spec.containers:
         deny(f"{path}.containers", "a pod needs at least one container")
     for index, container in enumerate(spec.containers):
@@ -28,7 +39,6 @@ def check_template(path: str, manifest: Manifest) -> PodSpec:
     fields.one_of(f"{path}.restartPolicy", spec.restart_policy, policies)
     fields.within(f"{path}.activeDeadlineSeconds", spec.active_deadline_seconds, 1)
     _placement(path, spec)
-    return spec
 
 
 def _container(path: str, container: Container) -> None:

@@ -15,6 +15,8 @@ _ACTIONS = (
 
 
 def check_policies(path: str, policies: tuple[Policy, ...]) -> None:
+    if not policies:
+        return
     all_events: list[str] = []
     for index, policy in enumerate(policies):
         place = f"{path}[{index}]"

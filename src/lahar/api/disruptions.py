@@ -123,10 +123,10 @@ def disruption_target(reason: str, message: str, stamp: str) -> Manifest:
 
 def cause_of(pod: Pod) -> Cause | None:
     """Why a finished or terminating pod was disrupted, or None if it was not."""
-    if not (pod.finished or pod.terminating):
+    status, finished = pod.status, pod.finished
+    if not (finished or pod.terminating):
         return None
-    status = pod.status
-    if pod.finished and status.reason in _BY_REASON:
+    if finished and status.reason in _BY_REASON:
         return _BY_REASON[status.reason]
     condition = status.condition("DisruptionTarget")
     # A drain also sets the condition on pods that had already finished.
@@ -136,7 +136,7 @@ def cause_of(pod: Pod) -> Cause | None:
         and not _ended_before(pod, seconds(condition.last_transition_time))
     ):
         if condition.reason == "TerminationByKubelet":
-            return Cause.EVICTED if pod.finished else None
+            return Cause.EVICTED if finished else None
         cause = _BY_CONDITION.get(condition.reason, Cause.PREEMPTED)
         # The condition may be left by an eviction that never went through.
         if pod.terminating or cause is Cause.NODE_LOST:

@@ -110,7 +110,7 @@ def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
         line, counted = line + text.count("\n", counted, position), position
         try:
             document, position = decoder.raw_decode(text, position)
-            if isinstance(document, dict | list):
+            if isinstance(document, dict | list) and not _is_plain(text[counted:position]):
                 _drop_nulls(document)
             if _SURROGATE.search(text, counted, position):
                 json.dumps(document, ensure_ascii=False).encode()
@@ -124,6 +124,11 @@ def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
             raise DocumentError(line, "a number has too many digits") from None
         if document is not None:
             yield line, document
+
+
+def _is_plain(text: str) -> bool:
+    """Return True if this JSON surely has no null and is not too deep, which spares a walk."""
+    return "null" not in text and text.count("{") + text.count("[") <= MAX_DEPTH
 
 
 def _drop_nulls(value: dict[str, Any] | list[Any], depth: int = 1) -> None:

@@ -73,6 +73,8 @@ class WorkQueue:
         self._timers = Timers()
         self._expectations: dict[_Name, Expectation] = {}
         self._unsettled: dict[Write, Expectation] = {}
+        self._accepted: dict[Expectation, None] = {}
+        """Those accepted since the last step. Only the ones still unseen then need a timeout."""
         self._retries: dict[_Name, Expectation] = {}
         self._warned: OrderedDict[tuple[Ref, str, str], float] = OrderedDict()
         self._writes: list[Write] = []
@@ -199,7 +201,7 @@ class WorkQueue:
         watched = expectation.target.kind in self._watched
         if refusal is None:
             if watched:
-                self._retry_at(now + EXPECTATION_TIMEOUT, expectation)
+                self._accepted[expectation] = None
             else:
                 self._release(expectation)
             return
@@ -224,6 +226,10 @@ class WorkQueue:
     def step(self, now: float) -> Step:
         """Reconcile the keys that are due, within the budget, and return the writes."""
         self.now, self._budget = now, STEP_BUDGET
+        if self._accepted:
+            for expectation in self._accepted:
+                self._retry_at(now + EXPECTATION_TIMEOUT, expectation)
+            self._accepted.clear()
         self._timers.fire(now)
         while self._due and self._budget > 0:
             self._budget -= 1
@@ -251,6 +257,7 @@ class WorkQueue:
 
     def _release(self, expectation: Expectation, *, requeue: bool = True) -> None:
         del self._expectations[expectation.target[:3]]
+        self._accepted.pop(expectation, None)
         self._timers.cancel(expectation)
         if expectation.on_done:
             expectation.on_done(expectation)

@@ -1,6 +1,6 @@
 """Creates a Job's pods: the required ones first, and only if all of those can be created."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -101,7 +101,7 @@ class PodCreator:
         self, job: Job, job_pods: JobPods, pods: Collection[Pod], group: str | None
     ) -> None:
         """Create the missing pods. If `group` is None, only work out what would block them."""
-        if job_pods.is_complete():
+        if job_pods.is_complete() or (group is None and not self._may_be_blocked(job, job_pods)):
             self._denials.clear()
             self.reset()
             return
@@ -114,7 +114,7 @@ class PodCreator:
             self.given_up, self._rollbacks = "", 0  # there is work to lose
         ns_quotas = self._context.quotas.by_namespace.get(self._namespace)
         due = [shortfall for shortfall in shortfalls if shortfall.required and shortfall.startable]
-        blocker = self._missing_class(job, shortfalls)
+        blocker = self._missing_class(job, [each.task for each in shortfalls if each.required])
         asking = group or job.status.state.reason == OVER_QUOTA
         if ns_quotas and asking and (running or not blocker):
             blocker = (
@@ -168,12 +168,15 @@ class PodCreator:
                 shortfalls.append(Shortfall(task, required, optional, may_start(job_pods, task)))
         return shortfalls
 
-    def _missing_class(self, job: Job, shortfalls: list[Shortfall]) -> Blocker | None:
-        for task, required, _, _ in shortfalls:
+    def _may_be_blocked(self, job: Job, job_pods: JobPods) -> bool:
+        limited = self._namespace in self._context.quotas.by_namespace
+        return limited or bool(self._missing_class(job, job_pods.info.tasks.values()))
+
+    def _missing_class(self, job: Job, tasks: Iterable[Task]) -> Blocker | None:
+        for task in tasks:
             name = task.pod.priority_class_name or job.spec.priority_class_name
             if (
                 name
-                and required
                 and name not in self._context.priority_classes
                 and name not in SYSTEM_PRIORITIES
             ):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -18,6 +18,8 @@ from lahar.controllers.jobs.indexes import Indexes, span
 from lahar.controllers.jobs.phases import POLICY_ACTIONS
 from lahar.controllers.jobs.plugins import Plugin, load_plugins
 from lahar.controllers.quota import quota_usage
+
+T = TypeVar("T")
 
 POD_PENDING = "PodPending"
 POD_FAILED = "PodFailed"
@@ -138,10 +140,7 @@ class JobInfo:
         if spec.partition_policy and spec.partition_policy.partition_size < 1:
             raise InputError("partitionPolicy.partitionSize: must be at least 1")
         task.rules = (*map(_rule, spec.policies), *self.rules)
-        try:
-            msgspec.convert(_without_nulls(spec.template.get("metadata") or {}), ObjectMeta)
-        except msgspec.ValidationError as error:
-            raise InputError(f"template.metadata: {error}") from None
+        _convert("template.metadata", spec.template.get("metadata") or {}, ObjectMeta)
         task.pod_spec = msgspec.json.encode(spec.template.get("spec") or {})
         task.usage, task.pod = _read_pod(task.pod_spec)
 
@@ -165,17 +164,23 @@ class JobInfo:
 @lru_cache(maxsize=256)
 def _read_pod(spec: bytes) -> tuple[Resources, PodSpec]:
     """Return a template's quota usage and parsed spec. Cached, as many Jobs share a template."""
-    try:
-        pod = msgspec.convert(_without_nulls(msgspec.json.decode(spec)), PodSpec)
-    except msgspec.ValidationError as error:
-        raise InputError(f"template.spec: {error}") from None
+    pod = _convert("template.spec", msgspec.json.decode(spec), PodSpec)
     if not pod.containers:
         raise InputError("template.spec: a pod needs at least one container")
     return quota_usage(pod), pod
 
 
+def _convert(path: str, value: object, shape: type[T]) -> T:
+    """Convert a part of a template. As for the API server, a null field is an absent one."""
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        if (cleaned := _without_nulls(value)) != value:
+            return _convert(path, cleaned, shape)
+        raise InputError(f"{path}: {error}") from None
+
+
 def _without_nulls(value: object) -> object:
-    """Drop null fields, as the API server does in a template."""
     if isinstance(value, dict):
         return {key: _without_nulls(each) for key, each in value.items() if each is not None}
     if isinstance(value, list):

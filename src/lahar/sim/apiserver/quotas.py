@@ -39,7 +39,6 @@ class Quotas:
         self._clock = clock
         self._usages: dict[str, dict[str, _Usage]] = defaultdict(dict)
         store.watch(ResourceQuota, self._quota_changed)
-        store.watch(Pod, self._pod_changed)
 
     def covers(self, namespace: str) -> bool:
         return bool(self._usages.get(namespace))
@@ -67,6 +66,7 @@ class Quotas:
             return
         if meta.name not in usages:
             usages[meta.name] = _Usage(entry)
+            self._store.watch(Pod, self._pod_changed)
             for pod in self._store.table(Pod).values():
                 if pod.obj.metadata.namespace == meta.namespace:
                     self._charge(usages[meta.name], pod)

@@ -79,15 +79,15 @@ class ApiServer:
             manifest.pop("status", None)
         if target.key in self._store.table(kind):
             raise RefusedError(Failure.ALREADY_EXISTS, f"{describe(target)} already exists")
-        owners = [owner.get("uid", "") for owner in meta.get("ownerReferences", ())]
+        owners = meta.get("ownerReferences", ())
         try:
             entry = self._add(kind, manifest, admitted=False, rank=None)
         except InputError as error:
-            for uid in owners:
-                self.refusals[uid] = f"{describe(target)} was refused: {error}"
+            for owner in owners:
+                self.refusals[owner.get("uid", "")] = f"{describe(target)} was refused: {error}"
             raise RefusedError(Failure.DENIED, str(error)) from None
-        for uid in owners:
-            self.refusals.pop(uid, None)
+        for owner in owners:
+            self.refusals.pop(owner.get("uid", ""), None)
         return entry
 
     def apply(self, kind: type[Object], manifest: Manifest, rank: int) -> Entry[Any]:

@@ -59,8 +59,12 @@ class Store:
         return len(self._by_uid)
 
     def watch(self, kind: type[Kind], watcher: Callable[[Entry[Kind]], None]) -> None:
-        """Call `watcher` after each change to an object of `kind`. It must not write."""
-        self._watchers[kind].append(watcher)
+        """Call `watcher` after each change to an object of `kind`. It must not write.
+
+        Asking again does nothing, so a watcher can begin whenever it first has a reason to.
+        """
+        if watcher not in self._watchers[kind]:
+            self._watchers[kind].append(watcher)
 
     def table(self, kind: type[Kind]) -> dict[str, Entry[Kind]]:
         """The objects of one kind by key, oldest first. For reading only."""
@@ -93,10 +97,9 @@ class Store:
         key = key_of(meta.get("namespace", ""), meta["name"])
         if key in self._tables[kind]:
             raise RefusedError(Failure.ALREADY_EXISTS, f"{kind.resource.kind} {key} already exists")
-        owners = [owner.get("uid", "") for owner in meta.get("ownerReferences", ())]
+        owners = meta.get("ownerReferences", [])
         if rank is None:
-            known = [self._by_uid[uid].rank for uid in owners if uid in self._by_uid]
-            rank = known[0] if known else self.next_rank()
+            rank = self._inherited_rank(owners)
         version = next(self._versions)
         uid = meta.get("uid")
         # People copy an object of a dump to make another, uid and all.
@@ -206,6 +209,12 @@ class Store:
             if waiting and owner.uid not in self._dependents:
                 self._awaiting_dependents.remove(owner.uid)
                 self._finish_deletion(self._by_uid[owner.uid])
+
+    def _inherited_rank(self, owners: list[Manifest]) -> int:
+        for owner in owners:
+            if known := self._by_uid.get(owner.get("uid", "")):
+                return known.rank
+        return self.next_rank()
 
     def _mark_deleted(self, entry: Entry[Kind], grace: int) -> None:
         deadline = timestamp(self._clock.now + grace)

@@ -28,7 +28,6 @@ class Budgets:
         self._clock = clock
         self._budgets: dict[str, dict[str, _Budget]] = defaultdict(dict)
         store.watch(PodDisruptionBudget, self._budget_changed)
-        store.watch(Pod, self._pod_changed)
 
     def _budget_changed(self, entry: Entry[PodDisruptionBudget]) -> None:
         meta, selector = entry.obj.metadata, entry.obj.spec.selector
@@ -44,6 +43,7 @@ class Budgets:
         if budget is None or budget.selector != compiled:
             offset = None if budget is None else (0, 0, 0)
             budget = budgets[meta.name] = _Budget(entry, compiled, offset=offset)
+            self._store.watch(Pod, self._pod_changed)
             for pod in self._store.table(Pod).values():
                 if pod.obj.metadata.namespace == meta.namespace:
                     self._select(budget, pod)

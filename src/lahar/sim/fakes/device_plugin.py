@@ -15,7 +15,11 @@ class DevicePlugin:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store = store
         self._clock = clock
-        store.watch(Pod, self._pod_changed)
+        store.watch(Node, self._node_changed)
+
+    def _node_changed(self, entry: Entry[Node]) -> None:
+        if not entry.obj.metadata.annotations.keys().isdisjoint(_LOCKS.values()):
+            self._store.watch(Pod, self._pod_changed)
 
     def _pod_changed(self, entry: Entry[Pod]) -> None:
         pod = entry.obj
