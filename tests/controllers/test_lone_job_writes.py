@@ -8,6 +8,7 @@ from lahar.api.batch import Job
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Failure, Patch, Refusal
+from lahar.controllers.jobs.lifecycle import Lifecycle
 from lahar.sim.apiserver.link import Link
 from tests.builders import cluster, job, node
 from tests.controllers.support import Tap, phase, restart, status, tap
@@ -95,3 +96,18 @@ def test_a_simulation_reports_the_phase_whether_or_not_it_writes_it(
 ):
     sim = cluster(node("n1"), job("a", cpu=1, **options), write_status=write_status)
     assert sim.run(200).phase("a") == expected
+
+
+def test_a_simulated_job_of_one_pod_is_reconciled_only_for_news(monkeypatch):
+    """That is when it comes and is admitted, when its pod starts and ends, and when it is over."""
+    reconcile, times = Lifecycle.reconcile, []
+
+    def recording(self, made, pods, now):
+        times.append(now)
+        reconcile(self, made, pods, now)
+
+    monkeypatch.setattr(Lifecycle, "reconcile", recording)
+    sim = cluster(node("n1"), job("a", cpu=1, run_for=50), write_status=False).run(200)
+
+    assert sim.phase("a") == "Completed"
+    assert [time - times[0] for time in times] == [0, 0, 0, 50, 50]
