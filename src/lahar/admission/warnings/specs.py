@@ -1,8 +1,11 @@
 """Warnings about spec fields that need a plugin, an action or another object to have effect."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 from lahar.admission.fields import quoted
 from lahar.admission.warnings.field_warning import FieldWarning, needs
@@ -105,8 +108,20 @@ _CARD_RESOURCES = {
 }
 
 
-def spec_warnings(part: Part) -> Iterator[FieldWarning]:
-    spec, path = part.spec, f"{part.prefix}spec"
+def spec_warnings(part: Part) -> Iterable[FieldWarning]:
+    if isinstance(part.spec, PodSpec) and part.prefix:
+        return _template_warnings(part.prefix, msgspec.json.encode(part.spec))
+    return _warnings(part.prefix, part.spec)
+
+
+@lru_cache(maxsize=256)
+def _template_warnings(prefix: str, spec: bytes) -> tuple[FieldWarning, ...]:
+    """The warnings about a template's spec, given as JSON. Cached, as many Jobs share one."""
+    return tuple(_warnings(prefix, msgspec.json.decode(spec, type=PodSpec)))
+
+
+def _warnings(prefix: str, spec: object) -> Iterator[FieldWarning]:
+    path = f"{prefix}spec"
     for field, feature, is_set in _FIELDS.get(type(spec), ()):
         if is_set(spec):
             yield needs(f"{path}.{field}", feature)
@@ -116,7 +131,7 @@ def spec_warnings(part: Part) -> Iterator[FieldWarning]:
         case JobSpec() | PodGroupSpec():
             yield from _priority(path, spec.priority_class_name)
         case TaskSpec(partition_policy=policy) if policy and policy.network_topology:
-            yield needs(f"{part.prefix}partitionPolicy.networkTopology", Feature.TOPOLOGY)
+            yield needs(f"{prefix}partitionPolicy.networkTopology", Feature.TOPOLOGY)
         case PodSpec():
             # A pod that the API server has admitted keeps its priority if the class is deleted.
             yield from _priority(path, spec.priority_class_name, resolved=spec.priority is not None)
