@@ -15,7 +15,7 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.peers import ByRow, MatchingPods, Peers, bump
 from lahar.cluster.model.queues import Queue, Queues
 from lahar.cluster.model.shape import Shape, Shapes
-from lahar.cluster.model.task import NOWHERE, Assignment, State, Task
+from lahar.cluster.model.task import LEAVING, NOWHERE, PENDING, Assignment, State, Task
 from lahar.cluster.nodes.table import NodeTable
 from lahar.cluster.usable import UsableRoom
 
@@ -111,14 +111,14 @@ class Cluster:
         """Put a task on a node, and count it there, in its job and in its queue."""
         task.row, task.grants = row, grants
         self.tasks_on[row][task] = None
-        if task.state is State.LEAVING:
+        if task.state is LEAVING:
             self.leaving[task] = None
         self._count(task, 1)
 
     def detach(self, task: Task) -> None:
         self._count(task, -1)
         del self.tasks_on[task.row][task]
-        if task.state is State.LEAVING:
+        if task.state is LEAVING:
             del self.leaving[task]
         task.row = NOWHERE
 
@@ -133,7 +133,7 @@ class Cluster:
         task.state = state
         if task.job:
             task.job.count_state(task, 1)
-        if row != NOWHERE and state is not State.PENDING:
+        if row != NOWHERE and state is not PENDING:
             self.attach(task, row, task.grants)
 
     def keep(self, room: KeptRoom) -> None:
@@ -191,7 +191,7 @@ class Cluster:
 
     def _count(self, task: Task, sign: int) -> None:
         shape, row, job = task.shape, task.row, task.job
-        leaving = task.state is State.LEAVING
+        leaving = task.state is LEAVING
         self.nodes.use(row, shape.footprint, sign)
         if job is None or job.queue is None or row in self.usable.closed:
             self.usable.forget_totals()
@@ -244,7 +244,7 @@ class Cluster:
             for sign, sets in ((-1, task.peers), (1, peers)):
                 for each in sets:
                     each.count(task, room.assignment.row, sign, kept=True)
-        job = task.job if task.state is State.PENDING else None
+        job = task.job if task.state is PENDING else None
         if job:
             job.remove_pending(task)
         task.peers = peers

@@ -8,7 +8,7 @@ from typing import Protocol
 from lahar.api.quantity import Resources
 from lahar.cluster.kept_room import HeldRoom, KeptRoom
 from lahar.cluster.model.queues import Queue
-from lahar.cluster.model.task import Assignment, State, Task
+from lahar.cluster.model.task import PENDING, PLACED, Assignment, Task
 from lahar.cluster.state import Cluster
 
 _NO_HOLDS = nullcontext()
@@ -100,11 +100,9 @@ class Transaction:
         """Until the rollback, let tasks that are placed here be victims like running ones."""
         job, in_prebind = placed[0].task.job, self._cluster.in_prebind
         assert job is not None
-        self.assign(
-            job, "states", job.states | {State.PLACED: job.states[State.PLACED] + len(placed)}
-        )
+        self.assign(job, "states", job.states | {PLACED: job.states[PLACED] + len(placed)})
         for task, _, _ in placed:
-            self.assign(task, "state", State.PLACED)
+            self.assign(task, "state", PLACED)
             self.assign(task, "started", now)
             in_prebind.add(task)
             self.on_rollback(partial(in_prebind.remove, task))
@@ -117,8 +115,8 @@ class Transaction:
             return
         for task, _, _ in placed:
             job.remove_pending(task)
-            task.state, task.started, task.planned = State.PLACED, now, True
+            task.state, task.started, task.planned = PLACED, now, True
             self._cluster.events.placed.append(task)
-        job.states[State.PENDING] -= len(placed)
-        job.states[State.PLACED] += len(placed)
+        job.states[PENDING] -= len(placed)
+        job.states[PLACED] += len(placed)
         job.placed_at = now

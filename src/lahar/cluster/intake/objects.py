@@ -17,7 +17,7 @@ from lahar.cluster.events import Freed
 from lahar.cluster.intake.pods import PodIntake
 from lahar.cluster.model.inventory import AnyInventory
 from lahar.cluster.model.job import NO_SPEC, Job, creates_pods
-from lahar.cluster.model.task import FOREVER, State
+from lahar.cluster.model.task import FOREVER, PLACED
 from lahar.cluster.state import Cluster
 
 PODS_GONE = "PodsGone"
@@ -169,7 +169,7 @@ class Intake:
                 changes.jobs[job] = None
             return
         changes.jobs[job] = None
-        before = _eviction_terms(job) if job.states[State.PLACED] else None
+        before = _eviction_terms(job) if job.states[PLACED] else None
         for task in list(job.placeholders.values()):
             self.pods.withdraw(task)
         if job.owner_key:
@@ -193,7 +193,7 @@ class Intake:
         self._read_spec(job, now)
         self._read_priority(job)
         self._read_owner(job)
-        if group and job.states[State.PLACED] and before != _eviction_terms(job):
+        if group and job.states[PLACED] and before != _eviction_terms(job):
             self._cluster.events.anything = True
 
     def _read_spec(self, job: Job, now: float) -> None:
@@ -234,7 +234,7 @@ class Intake:
             priority = SYSTEM_PRIORITIES.get(name, default)
         if priority != job.priority:
             job.set_priority(priority)
-            if job.group and job.states[State.PLACED]:
+            if job.group and job.states[PLACED]:
                 self._cluster.events.anything = True
             self._cluster.changes.jobs[job] = None
 
@@ -246,7 +246,7 @@ class Intake:
         if not (old and job.owner and _creates_alike(old, job.owner)):
             job.owner_version += 1
             self._cluster.changes.jobs[job] = None
-            if job.states[State.PLACED] and job.owner_creates:
+            if job.states[PLACED] and job.owner_creates:
                 self._cluster.events.anything = True
         if job.owner:
             # A Job keeps its age when it restarts, though it then gets a new group.

@@ -11,7 +11,7 @@ from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass, RuntimeClass
 from lahar.api.meta import Manifest, ObjectMeta
 from lahar.api.pod import ClaimSource, Pod, PodSpec, Volume
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import State
+from lahar.cluster.model.task import FAILED, PENDING, SUCCEEDED
 from lahar.cluster.state import Cluster
 
 
@@ -51,12 +51,12 @@ def dependent_minimums(job: Job) -> dict[str, int]:
         for name, task in tasks.items():
             more = max(min(left, most(task) - covered[name]), 0)
             covered[name], left = covered[name] + more, left - more
-    finished = job.states[State.SUCCEEDED] or job.states[State.FAILED]
+    finished = job.states[SUCCEEDED] or job.states[FAILED]
     ended = Counter((task.role, task.state) for task in (job.tasks.values() if finished else ()))
     for name in tasks:
         counts = owner.status.task_status_count.get(name)
-        gone = (counts.phase.get("Succeeded", 0) if counts else 0) - ended[name, State.SUCCEEDED]
-        covered[name] -= max(gone, 0) + ended[name, State.FAILED]
+        gone = (counts.phase.get("Succeeded", 0) if counts else 0) - ended[name, SUCCEEDED]
+        covered[name] -= max(gone, 0) + ended[name, FAILED]
     return {name: count for name, count in covered.items() if count > 0}
 
 
@@ -83,7 +83,7 @@ def _unplaced(cluster: Cluster, job: Job, number: int, wanted: int) -> Iterator[
         meta = ObjectMeta(name, owner.metadata.namespace, labels=labels, annotations=annotations)
         pod = Pod(meta, spec)
         real = job.tasks.get(pod.key)
-        if real is None or real.state is State.PENDING or real.pod.terminating:
+        if real is None or real.state is PENDING or real.pod.terminating:
             yield pod
             wanted -= 1
             if not wanted:

@@ -16,7 +16,18 @@ from lahar.cluster.model.inventory import Grants
 from lahar.cluster.model.job import Job, Subgroup
 from lahar.cluster.model.loan import loan_of
 from lahar.cluster.model.shape import Shape
-from lahar.cluster.model.task import FOREVER, NOWHERE, State, Task
+from lahar.cluster.model.task import (
+    FAILED,
+    FOREVER,
+    GATED,
+    LEAVING,
+    NOWHERE,
+    PENDING,
+    PLACED,
+    SUCCEEDED,
+    State,
+    Task,
+)
 from lahar.cluster.state import Cluster
 
 _TASK_PRIORITY = "volcano.sh/task-priority"
@@ -97,7 +108,7 @@ class PodIntake:
             self._join(task, job)
         if task.declared_limit or pod.spec.active_deadline_seconds:
             cluster.timed = True
-        if task.state in (State.PLACED, State.LEAVING):
+        if task.state in (PLACED, LEAVING):
             if task.confirmed:
                 row = cluster.nodes.row(pod.spec.node_name)
                 task.grants = _recover(task, row) if task.shape.requests else ()
@@ -116,7 +127,7 @@ class PodIntake:
             job.count_state(task, -1)
             if task.shape.node_rules.tolerations:
                 cluster.usable.count_pod(task.shape, -1)
-            if task.state is State.SUCCEEDED:
+            if task.state is SUCCEEDED:
                 job.count_ready(task, -1)
             del (job.placeholders if task.is_placeholder else job.tasks)[task.key]
             if subgroup := task.subgroup:
@@ -198,7 +209,7 @@ class PodIntake:
         moved = task.row != row or not same_needs
         if row != NOWHERE and (moved or task.state is not state or task.end(now) < end):
             cluster.events.freed.append(before)
-        elif recounted and state is State.PLACED and _settings(old) != _settings(pod):
+        elif recounted and state is PLACED and _settings(old) != _settings(pod):
             cluster.events.anything = True
         if task.confirmed and task.row != NOWHERE and (recounted or not old.spec.node_name):
             cluster.events.placed.append(task)
@@ -235,9 +246,9 @@ class PodIntake:
                 break
         job.count_state(task, 1)
         job.had_pods |= not (task.is_placeholder or task.pod.terminating)
-        if task.state is State.SUCCEEDED:
+        if task.state is SUCCEEDED:
             job.count_ready(task, 1)
-        elif task.state is State.FAILED and job.owner is None:
+        elif task.state is FAILED and job.owner is None:
             _note_disruption(job, task.pod)
         self._cluster.changes.jobs[job] = None
 
@@ -314,19 +325,19 @@ def _note_disruption(job: Job, pod: Pod) -> None:
 
 
 def _running(pod: Pod, state: State) -> bool:
-    return state is State.PLACED and pod.status.phase == "Running"
+    return state is PLACED and pod.status.phase == "Running"
 
 
 def _state_of(task: Task, row: int) -> State:
     pod = task.pod
     if pod.finished:
-        return State.SUCCEEDED if has_succeeded(pod) else State.FAILED
+        return SUCCEEDED if has_succeeded(pod) else FAILED
     if task.confirmed or row != NOWHERE:
-        evicted = task.state is State.LEAVING
-        return State.LEAVING if pod.terminating or evicted else State.PLACED
+        evicted = task.state is LEAVING
+        return LEAVING if pod.terminating or evicted else PLACED
     held_back = pod.terminating or pod.spec.scheduling_gates or task.shape.fault
     doomed = _OUT_OF_SYNC in pod.metadata.annotations
-    return State.GATED if held_back or doomed else State.PENDING
+    return GATED if held_back or doomed else PENDING
 
 
 def _read_times(task: Task, now: float) -> None:

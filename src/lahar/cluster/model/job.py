@@ -15,7 +15,16 @@ from lahar.api.disruptions import Disruption
 from lahar.api.quantity import Resources, add
 from lahar.api.scheduling import PodGroup, PodGroupSpec, SubGroupPolicy
 from lahar.cluster.model.shape import Shape
-from lahar.cluster.model.task import FOREVER, State, Task
+from lahar.cluster.model.task import (
+    FOREVER,
+    GATED,
+    LEAVING,
+    PENDING,
+    PLACED,
+    SUCCEEDED,
+    State,
+    Task,
+)
 
 if TYPE_CHECKING:
     from lahar.cluster.model.peers import MatchingPods
@@ -172,7 +181,7 @@ class Job:
     def pods_gone(self) -> bool:
         """No pod of it runs or waits, and none is expected. A new group's pods are expected."""
         states = self.states
-        if states[State.PLACED] or states[State.PENDING] or states[State.GATED]:
+        if states[PLACED] or states[PENDING] or states[GATED]:
             return False
         return not self.owner_creates and (self.had_pods or self.automatic or bool(self.owner))
 
@@ -188,7 +197,7 @@ class Job:
 
     def pending_classes(self) -> list[TaskClass]:
         """The classes to schedule: placeholders where it has them, else real pods."""
-        if not self.placeholders or not (self.states[State.PENDING] or self.dependent_minimums):
+        if not self.placeholders or not (self.states[PENDING] or self.dependent_minimums):
             return list(self.pending)
         gang, dependents, roles = self.awaits_gang, self.dependent_minimums, self.placeholder_roles
         return [
@@ -216,7 +225,7 @@ class Job:
     @property
     def interrupted(self) -> bool:
         """It has pods on nodes, but is short of its minimum."""
-        on_nodes = self.states[State.PLACED] or self.states[State.LEAVING]
+        on_nodes = self.states[PLACED] or self.states[LEAVING]
         return bool(on_nodes) and (not self.whole or bool(self.dependents_lacking()))
 
     @property
@@ -256,7 +265,7 @@ class Job:
 
     def placed(self) -> list[Task]:
         tasks = chain(self.tasks.values(), self.placeholders.values())
-        return [task for task in tasks if task.state is State.PLACED and task.row >= 0]
+        return [task for task in tasks if task.state is PLACED and task.row >= 0]
 
     def count_ready(self, task: Task, sign: int) -> None:
         self.ready += sign
@@ -265,12 +274,12 @@ class Job:
         self.ready_by_role[task.role] += sign
         if task.subgroup:
             task.subgroup.ready += sign
-        if task.state is not State.SUCCEEDED:
+        if task.state is not SUCCEEDED:
             charge = task.shape.charge_with(task.grants) if task.grants else task.shape.request
             add(self.allocated, charge, sign)
 
     def count_state(self, task: Task, sign: int) -> None:
-        if task.state is State.PENDING:
+        if task.state is PENDING:
             (self.add_pending if sign > 0 else self.remove_pending)(task)
         if task.is_placeholder:
             roles = self.placeholder_roles
@@ -280,9 +289,7 @@ class Job:
         else:
             self.states[task.state] += sign
             self.bound += sign * task.confirmed
-            self.running += sign * (
-                task.state is State.PLACED and task.pod.status.phase == "Running"
-            )
+            self.running += sign * (task.state is PLACED and task.pod.status.phase == "Running")
 
     def add_pending(self, task: Task) -> None:
         self.version += 1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 import numpy as np
 
 from lahar.cluster.model.peers import ByRow, bump
-from lahar.cluster.model.task import State, Task
+from lahar.cluster.model.task import LEAVING, Task
 from lahar.cluster.nodes.arrays import Amounts
 from lahar.cluster.state import Cluster
 
@@ -23,7 +23,7 @@ class JobLocations:
         return group in self._rows
 
     def count(self, task: Task, row: int, sign: int) -> None:
-        if task.job and task.state is not State.LEAVING:
+        if task.job and task.state is not LEAVING:
             for group in self._groups_of(task):
                 if group is not None:
                     by_row = self._rows.setdefault(group, {})

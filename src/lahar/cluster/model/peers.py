@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from lahar.api.selectors import Requirement, matches
-from lahar.cluster.model.task import NOWHERE, State, Task
+from lahar.cluster.model.task import LEAVING, NOWHERE, Task
 from lahar.cluster.model.terms import Query
 
 ByRow = dict[int, int]
@@ -37,7 +37,7 @@ class MatchingPods:
         bump(self.blocking, row, sign)
         if not kept:
             bump(self.present, row, sign)
-            if task.state is not State.LEAVING:
+            if task.state is not LEAVING:
                 bump(self.staying, row, sign)
 
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lahar.cluster.model.task import Assignment, State
+from lahar.cluster.model.task import PENDING, Assignment
 from lahar.cluster.nodes.arrays import Mask
 from lahar.scheduler.actions.action import Action, Attempt, Eviction, Plan
 from lahar.scheduler.actions.allocate import hints_for_holds
@@ -92,7 +92,7 @@ class EvictingAction(Action):
 
     def _for_more_replicas(self, holds: list[Hold], demand: Demand, now: float) -> Found | None:
         """Find victims for many of a service's replicas at once, so they terminate in parallel."""
-        count = demand.job.states[State.PENDING]
+        count = demand.job.states[PENDING]
         while count > len(demand.tasks):
             larger = self.session.demand_builder.with_replicas(demand, count)
             if not (self._beyond_share(larger, holds) or self.quick_refusal(larger, now)):

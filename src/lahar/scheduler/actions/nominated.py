@@ -1,7 +1,7 @@
 """Plans for a nominated job. It evicts no further pods, and no hold can take its room."""
 
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import FOREVER, NOWHERE, Assignment, State
+from lahar.cluster.model.task import FOREVER, LEAVING, NOWHERE, PENDING, Assignment
 from lahar.scheduler.actions.action import Plan
 from lahar.scheduler.binding.nominations import Awaiting, Nomination, Nominations
 from lahar.scheduler.framework.hints import ANY_EVENT
@@ -59,7 +59,7 @@ class Nominated:
         rows = {
             task.key: row_of[task.pod.status.nominated_node_name]
             for task in job.tasks.values()
-            if task.state is State.PENDING and task.pod.status.nominated_node_name in row_of
+            if task.state is PENDING and task.pod.status.nominated_node_name in row_of
         }
         if rows and job.queue and not session.cluster.queues.fault(job.queue):
             with session.terminating_gone(now):
@@ -119,6 +119,6 @@ class Nominated:
 
 def _has_victims_left(nomination: Nomination, now: float) -> bool:
     return bool(nomination.victims) and any(
-        task.row != NOWHERE and task.state is State.LEAVING and now < task.gone_by + STUCK_AFTER
+        task.row != NOWHERE and task.state is LEAVING and now < task.gone_by + STUCK_AFTER
         for task in nomination.victims
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
-from lahar.cluster.model.task import FOREVER, NOWHERE, State, Task
+from lahar.cluster.model.task import FOREVER, NOWHERE, PLACED, Task
 from lahar.cluster.nodes.arrays import Mask
 from lahar.scheduler.actions.action import Attempt, Eviction, Plan
 from lahar.scheduler.actions.evicting import NO_VICTIMS, EvictingAction, Found
@@ -54,7 +54,7 @@ class _Overdue(WholeJobs):
         self._overdue = dict.fromkeys(overdue)
 
     def includes(self, task: Task) -> bool:
-        return task in self._overdue and task.state is State.PLACED
+        return task in self._overdue and task.state is PLACED
 
     def price(self, task: Task) -> Price:
         return Price((task.job.priority if task.job else 0,), 1, work=-task.started)

@@ -6,7 +6,7 @@ from lahar.api.quantity import Resources, add
 from lahar.cluster.events import ClusterEvent, EventBatch
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
-from lahar.cluster.model.task import NOWHERE, State, Task
+from lahar.cluster.model.task import NOWHERE, PLACED, SUCCEEDED, Task
 from lahar.scheduler.framework.hints import Hint
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.session import Session
@@ -92,7 +92,7 @@ class VictimsChange(Hint):
         if job.queue is not self.queue or (rules.by_priority and job.priority > self.priority):
             return False
         # The new pod may put its job above its minimum, or raise the job's drf share.
-        if job.states[State.PLACED] > 1 or job.states[State.SUCCEEDED]:
+        if job.states[PLACED] > 1 or job.states[SUCCEEDED]:
             return self._runs_in_pool(job)
         return self._was_scarce(task.row, task.shape.footprint, {})
 

@@ -11,7 +11,7 @@ from lahar.api.writes import Bind, Event, Evict, Failure, Patch, Refusal, Write
 from lahar.cluster.events import Freed
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.loan import Loan
-from lahar.cluster.model.task import NOWHERE, Assignment, State, Task
+from lahar.cluster.model.task import LEAVING, NOWHERE, PENDING, PLACED, Assignment, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Awaiting, Nominations
 from lahar.scheduler.binding.prebind import Prebinder
@@ -112,7 +112,7 @@ class Dispatcher:
             task.job.was_evicted = True
             task.gone_by = now + task.pod.spec.termination_grace_period_seconds
             self._cluster.events.freed.append(Freed.of(task))
-            self._cluster.set_state(task, State.LEAVING)
+            self._cluster.set_state(task, LEAVING)
             write = Evict(task.pod.ref, f"Pod is evicted, because {why}", action, claimant, why)
             self._send(write, _InFlight(task))
         if evictions:
@@ -124,7 +124,7 @@ class Dispatcher:
         self._nominated[job] = {
             key: task
             for key, task in job.tasks.items()
-            if task.state is State.PENDING and task.pod.status.nominated_node_name
+            if task.state is PENDING and task.pod.status.nominated_node_name
         }
 
     def write_nominated_nodes(self, job: Job, assignments: list[Assignment]) -> None:
@@ -213,7 +213,7 @@ class Dispatcher:
         self._cluster.events.freed += (Freed.of(each.task, each.row) for each in kept)
         if job.ready and (not job.whole or job.dependents_lacking()):
             assignments = [
-                each for each in kept if each.task.job is job and each.task.state is State.PENDING
+                each for each in kept if each.task.job is job and each.task.state is PENDING
             ]
             self._nominations.make(job, [*assignments, assignment], Awaiting.RETRY, retry_at)
 
@@ -230,7 +230,7 @@ class Dispatcher:
     def _make_pending(self, task: Task) -> None:
         self._cluster.events.freed.append(Freed.of(task))
         task.loan = None
-        self._cluster.set_state(task, State.PENDING)
+        self._cluster.set_state(task, PENDING)
 
     def _back_off(self, job: Job, reason: str, now: float) -> float:
         """Record a failure, and return when the job may try again."""
@@ -243,7 +243,7 @@ class Dispatcher:
     def _reinstate(self, task: Task, refusal: Refusal, now: float) -> None:
         """Undo a refused eviction. The preemptor's next attempt finds its nomination void."""
         task.eviction_backoff_until = now + _EVICTION_BACKOFF
-        self._cluster.set_state(task, State.PLACED)
+        self._cluster.set_state(task, PLACED)
         self._cluster.events.anything = True
         self.counts["refused evictions"] += 1
         self._emit(

@@ -17,7 +17,7 @@ from lahar.api.scheduling import HyperNode
 from lahar.api.timers import Timers
 from lahar.api.writes import Failure, Patch, Refusal, Write
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import FOREVER, Assignment, State, Task
+from lahar.cluster.model.task import FOREVER, PLACED, Assignment, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.allocator import allocators_of
 from lahar.scheduler.framework.precondition import Failed, Precondition, Subject, Unmet
@@ -259,7 +259,7 @@ class Prebinder:
         return {(row, resource) for row, resource in needs if idle[resource][row] < 0}
 
     def _is_placed(self, task: Task) -> bool:
-        return self._cluster.tasks.get(task.key) is task and task.state is State.PLACED
+        return self._cluster.tasks.get(task.key) is task and task.state is PLACED
 
     def _wait_for(self, batch: _Batch, precondition: Precondition, unmet: Unmet) -> None:
         batch.unmet[precondition] = unmet.reason

@@ -5,7 +5,7 @@ from functools import partial
 from lahar.api.meta import seconds
 from lahar.api.timers import Timers
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import State
+from lahar.cluster.model.task import PENDING, PLACED, SUCCEEDED
 from lahar.scheduler.cycle.commit import Committer
 from lahar.scheduler.framework.policy import Policy
 
@@ -23,9 +23,9 @@ class PartlyBound:
     def watch(self, job: Job, now: float) -> bool:
         """Set or cancel the job's deadline. Returns whether it has members placed and waiting."""
         states = job.states
-        begun = job.phase == "Inqueue" and states[State.PLACED] and not states[State.SUCCEEDED]
+        begun = job.phase == "Inqueue" and states[PLACED] and not states[SUCCEEDED]
         # Pods created with `nodeName` set, with no member pending, are not a gang being bound.
-        begun = begun and bool(job.placed_at or states[State.PENDING] or job.owner)
+        begun = begun and bool(job.placed_at or states[PENDING] or job.owner)
         # Only the binds that the API server shows count: the rest may be refused again and again.
         at_risk = begun and job.bound and self._policy.gangs
         if not at_risk or (not job.placed_at and job.partly_bound is None and _has_run(job, now)):
@@ -35,7 +35,7 @@ class PartlyBound:
                 job.partly_bound = (job.bound, now)
             deadline = job.partly_bound[1] + GANG_COMPLETION_TIME
             self._timers.set(("partly bound", job), deadline, partial(self._release, job, deadline))
-        return bool(begun and states[State.PENDING])
+        return bool(begun and states[PENDING])
 
     def forget(self, job: Job) -> None:
         if job.partly_bound:

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from lahar.cluster.intake.placeholders import dependent_minimums, dependent_pods, gang_pods
 from lahar.cluster.intake.pods import PodIntake
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import FOREVER, State, Task
+from lahar.cluster.model.task import FOREVER, PENDING, Task
 from lahar.scheduler.binding.nominations import Awaiting, Nomination, Nominations
 from lahar.scheduler.cycle.commit import Committer, creation_deadline
 from lahar.scheduler.queueing.pending import PendingQueue
@@ -49,10 +49,10 @@ class Placeholders:
         for_gang = not (
             stalled
             or started
-            or (job.states[State.PENDING] and self._session.demand_builder.has_gang(job))
+            or (job.states[PENDING] and self._session.demand_builder.has_gang(job))
         )
         dependents = {} if stalled or not job.dependent_minimums else _uncreated(job)
-        others = len(job.tasks) - job.states[State.PENDING]
+        others = len(job.tasks) - job.states[PENDING]
         circumstances = (for_gang, job.ready, others, job.owner_version, *dependents.items())
         if self._made_for.get(job) == circumstances:
             return

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from lahar.api.quantity import Resources, add
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue, QueueCounter
-from lahar.cluster.model.task import State
+from lahar.cluster.model.task import FAILED, GATED, PLACED
 from lahar.scheduler.binding.nominations import Nomination
 from lahar.scheduler.search.session import Session
 
@@ -92,16 +92,16 @@ class Charges:
             if not self._session.cluster.is_kept(room):
                 add(wanted, room.assignment.task.shape.charge)
         counters: dict[QueueCounter, Resources] = {"wanted": wanted}
-        placed = job.states[State.PLACED]
+        placed = job.states[PLACED]
         if placed and job.min_resources != job.allocated:
             counters["elastic"] = _beyond(job.allocated, job.min_resources)
         runs = job.admitted and placed >= max(job.spec.min_member, 1)
-        stuck = not placed and (blocked or job.states[State.FAILED])
+        stuck = not placed and (blocked or job.states[FAILED])
         promised = (stuck or not job.owner) and (runs or job.phase == "Inqueue")
         if promised and job.expects_pods and not self.exceeds_cluster(job):
             outstanding = _beyond(job.min_resources, job.allocated)
-            for task in job.tasks.values() if job.states[State.GATED] else ():
-                if task.state is State.GATED:
+            for task in job.tasks.values() if job.states[GATED] else ():
+                if task.state is GATED:
                     add(outstanding, task.shape.request, -1)
             # A gang that has lost a pod for good must not keep out jobs that could start.
             if stuck:

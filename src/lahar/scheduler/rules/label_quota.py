@@ -16,7 +16,7 @@ from lahar.api.label_limits import OTHER_VALUES, ByValue, label_limits, nodegrou
 from lahar.api.quantity import format_amount
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue, Queues
-from lahar.cluster.model.task import NOWHERE, State, Task
+from lahar.cluster.model.task import NOWHERE, PENDING, Task
 from lahar.cluster.nodes.arrays import LARGEST, Amounts, Mask
 from lahar.cluster.nodes.labels import Categories
 from lahar.cluster.state import Cluster
@@ -103,7 +103,7 @@ class _LabelUsage:
             for other in self._users[int(code)]
             if other.row != NOWHERE and self.codes[other.row] == code
             if resource in other.shape.footprint
-            if not (other.job is task.job and other.state is State.PENDING)
+            if not (other.job is task.job and other.state is PENDING)
         ]
 
     def _reason(self, over: Mask, resource: str) -> str:

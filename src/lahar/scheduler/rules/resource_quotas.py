@@ -11,7 +11,7 @@ from lahar.api.quantity import Quantity, Resources, add, parse_resources
 from lahar.api.quotas import in_scope
 from lahar.api.requests import pod_limits
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import State, Task
+from lahar.cluster.model.task import FAILED, SUCCEEDED, Task
 from lahar.cluster.state import Cluster
 
 
@@ -50,7 +50,7 @@ def uncreated(jobs: Iterable[Job]) -> Resources:
     for job in jobs:
         amounts = declared(job)
         for task in job.tasks.values():
-            if task.state not in (State.SUCCEEDED, State.FAILED):
+            if task.state not in (SUCCEEDED, FAILED):
                 add(amounts, _usage(task), -1)
         add(total, {name: value for name, value in amounts.items() if value > 0})
     return total

@@ -6,7 +6,7 @@ from functools import cached_property
 from lahar.api import batch, templates
 from lahar.api.plugins import read_flags
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import State, Task
+from lahar.cluster.model.task import PLACED, Task
 from lahar.cluster.state import Cluster
 
 _JOB_ACTIONS = ("RestartJob", "AbortJob", "TerminateJob", "CompleteJob")
@@ -106,7 +106,7 @@ def owned_by(cluster: Cluster, owner: Task) -> Iterator[Task]:
             if task not in found:
                 found.add(task)
                 unvisited.append(task)
-                if task.state is State.PLACED:
+                if task.state is PLACED:
                     yield task
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
-from lahar.cluster.model.task import FOREVER, NOWHERE, State, Task
+from lahar.cluster.model.task import FOREVER, NOWHERE, PLACED, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.hooks import VictimSearch
 from lahar.scheduler.search.collateral import Collateral, owned_by
@@ -117,7 +117,7 @@ class Victims(Candidates):
         job, subgroup = spared[0].job, spared[0].subgroup
         if job is None or not (self._rules.keeps_gangs or spared[0] in self.cluster.in_prebind):
             return True
-        complete = len(job.placed()) == job.states[State.PLACED]
+        complete = len(job.placed()) == job.states[PLACED]
         return complete or (
             job.whole
             and not _breaks_dependents(job)
@@ -192,7 +192,7 @@ def _breaks(job: Job, tasks: list[Task]) -> bool:
 def _breaks_dependents(job: Job, tasks: Collection[Task] = ()) -> bool:
     """Whether a dependent task is below its minimum for want of `tasks`, or of removed pods."""
     lacking = job.dependents_lacking()
-    removed = (t for t in job.tasks.values() if t.state is State.PLACED and t.row == NOWHERE)
+    removed = (t for t in job.tasks.values() if t.state is PLACED and t.row == NOWHERE)
     return bool(lacking) and any(task.role in lacking for task in tasks or removed)
 
 

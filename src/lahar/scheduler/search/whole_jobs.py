@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from lahar.cluster.model.task import State, Task
+from lahar.cluster.model.task import PLACED, Task
 from lahar.scheduler.framework.hooks import VictimSearch
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.node_candidates import Candidates
@@ -25,4 +25,4 @@ class WholeJobs(Candidates):
 
     def may_stay(self, spared: Sequence[Task]) -> bool:
         job = spared[0].job
-        return job is None or len(job.placed()) == job.states[State.PLACED]
+        return job is None or len(job.placed()) == job.states[PLACED]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container
 
 from lahar.api.scheduling import PodGroup
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import State
+from lahar.cluster.model.task import PENDING
 
 
 class DirectAdmissions:
@@ -25,7 +25,7 @@ class DirectAdmissions:
             return False
         if self._told.get(job) == job.uid:
             # The word holds for one pod. Another, after that has failed, needs the phase.
-            awaited = not job.had_pods or job.states[State.PENDING] > 0
+            awaited = not job.had_pods or job.states[PENDING] > 0
             return job.ready > 0 or (awaited and job in self._nominated)
         tasks = job.owner.spec.tasks
         is_lone = len(tasks) == 1 and tasks[0].replicas == 1

@@ -12,7 +12,7 @@ from lahar.api.timers import Timers
 from lahar.api.writes import Event, Patch, Refusal, Write
 from lahar.cluster.intake.objects import PODS_GONE
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import State, Task
+from lahar.cluster.model.task import FAILED, LEAVING, PENDING, PLACED, SUCCEEDED, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.meter import Meter
 from lahar.scheduler.status.direct_admissions import DirectAdmissions
@@ -33,21 +33,21 @@ _SCHEDULED = "tasks in gang are ready to be scheduled"
 
 def phase_of(job: Job) -> str:
     """The phase that its PodGroup should have now."""
-    finished = job.states[State.SUCCEEDED] + job.states[State.FAILED]
+    finished = job.states[SUCCEEDED] + job.states[FAILED]
     enough = job.bound >= max(job.spec.min_member, 1)
     began = job.phase in ("Running", "Unknown") or (enough and job.bound == len(job.tasks))
     if job.phase == "Completed" and job.pods_gone:
         return "Completed"
-    if job.phase == "Running" and job.running and enough and not job.states[State.PENDING]:
+    if job.phase == "Running" and job.running and enough and not job.states[PENDING]:
         # A member that terminates on its node still runs.
-        if job.ready + job.states[State.LEAVING] >= job.spec.min_member:
+        if job.ready + job.states[LEAVING] >= job.spec.min_member:
             return "Running"
-    if not job.whole and (job.running or (job.states[State.PLACED] and not began)):
+    if not job.whole and (job.running or (job.states[PLACED] and not began)):
         # A gang that never was whole stays Inqueue, which tells a restart to complete it.
         return "Unknown" if began else "Inqueue"
     if enough:
         return "Completed" if finished >= job.bound and not job.pending else "Running"
-    if job.phase == "Inqueue" or job.states[State.PLACED]:
+    if job.phase == "Inqueue" or job.states[PLACED]:
         return "Inqueue"
     return "Pending"
 
@@ -240,7 +240,7 @@ class Reporter:
         shown: Manifest = {"phase": group.status.phase or ("" if self._write_status else "Pending")}
         condition = None
         if self._write_status:
-            succeeded, failed = job.states[State.SUCCEEDED], job.states[State.FAILED]
+            succeeded, failed = job.states[SUCCEEDED], job.states[FAILED]
             status |= {"running": job.running, "succeeded": succeeded, "failed": failed}
             shown = {name: getattr(group.status, name) for name in status}
         if job.pods_gone and job.phase == "Inqueue" and not (job.automatic or job.owner):
