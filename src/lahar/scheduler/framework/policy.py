@@ -1,6 +1,7 @@
 """A configuration's plugins, and how their answers combine across tiers."""
 
 from collections.abc import Hashable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from lahar.api.quantity import Resources
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 Hook = TypeVar("Hook")
 DEFAULT_WAITING_TIME = 4 * 3600.0
+_leniency = attrgetter("admit", "holds", "for_nodes")
 
 
 class Entry(NamedTuple):
@@ -55,6 +57,7 @@ class Policy:
         self._task_orders = self.having(hooks.TaskOrder, "TaskOrder")
         self._queue_orders = self.having(hooks.QueueOrder, "QueueOrder")
         self._admits = self.by_tier(hooks.Admit, "JobEnqueued")
+        self.votes_on_admission = bool(self._admits)
         self.quotas = self.having(hooks.Quota, "Allocatable")
         self._has_soft_limits = any(each.has_soft_limits for each in self.quotas)
         self._starving = self.by_tier(hooks.Starving, "JobStarving")
@@ -142,13 +145,14 @@ class Policy:
         The first tier in which any plugin votes decides. Within it, a refusal beats a permit.
         """
         for tier in self._admits:
-            votes = [(vote, each) for each in tier if (vote := each.admit(admission)) is not None]
-            if admission.needs_new_nodes:
-                votes = [each for each in votes if not each[0].for_nodes]
-            if votes:
-                return min(
-                    votes, key=lambda each: (each[0].admit, each[0].holds, each[0].for_nodes)
-                )
+            first: tuple[Vote, hooks.Admit] | None = None
+            for each in tier:
+                vote = each.admit(admission)
+                if vote is not None and not (admission.needs_new_nodes and vote.for_nodes):
+                    if first is None or _leniency(vote) < _leniency(first[0]):
+                        first = vote, each
+            if first:
+                return first
         return Vote(admit=True), None
 
     def shortfall(self, queue: Queue, amounts: Resources) -> Shortfall | None:
