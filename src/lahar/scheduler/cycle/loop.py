@@ -137,7 +137,9 @@ class Cycle:
                 if contested and job in self.prebinder.by_job:
                     self._contested.add(job)
                 self._yielded.clear()
-                self.pending.wake(equivalents)
+                # A job that was given room leaves its class, which wakes the rest.
+                if not outcome.assignments or outcome.evictions is not None:
+                    self.pending.wake(equivalents)
                 return outcome
         except Exception as error:
             # A plugin that raises for one job must not stop the rest of the cluster.
