@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar
 
 from lahar.api.meta import Object, Ref
 from lahar.api.pod import Pod
@@ -75,12 +75,12 @@ class Cluster:
         self.kept_on_nodes = KeptOnNodes(self.nodes)
         self.revisions: dict[type[Object], int] = defaultdict(int)
         """By kind; rises with each change to an object in `stored`."""
-        self._stored: dict[type[Object], dict[str, Object]] = defaultdict(dict)
+        self._stored: dict[type[Object], dict[str, Any]] = defaultdict(dict)
         self._kept: dict[Task, dict[KeptRoom, Queue | None]] = {}
 
     def stored(self, kind: type[AnyObject]) -> dict[str, AnyObject]:
         """The objects of a kind that has no model of its own, such as PriorityClass, by key."""
-        return cast("dict[str, AnyObject]", self._stored[kind])
+        return self._stored[kind]
 
     def all_tasks(self) -> Iterator[Task]:
         yield from self.tasks.values()
@@ -145,14 +145,14 @@ class Cluster:
     def release(self, room: KeptRoom) -> None:
         """Undo `keep`, unless that happened when its task changed or went."""
         task = room.assignment.task
-        if room in self._kept.get(task, ()):
-            queue = self._kept[task].pop(room)
-            if not self._kept[task]:
+        if (rooms := self._kept.get(task)) and room in rooms:
+            queue = rooms.pop(room)
+            if not rooms:
                 del self._kept[task]
             self._count_kept(room, queue, -1)
 
     def release_all(self, task: Task) -> None:
-        for room in list(self._kept.get(task, ())):
+        for room in list(self._kept[task]) if task in self._kept else ():
             self.release(room)
 
     def is_kept(self, room: KeptRoom) -> bool:
@@ -182,9 +182,10 @@ class Cluster:
     def recycle_rows(self, rows: set[int]) -> None:
         """Give up those of `rows` that have no node, no pod and no kept room."""
         nodes = self.nodes
-        rows = {row for row in rows if not nodes.present[row] and not self.tasks_on.get(row)}
-        if rows:
-            rows -= {room.assignment.row for rooms in self._kept.values() for room in rooms}
+        rows = {row for row in rows if nodes.objects[row] is None and not self.tasks_on.get(row)}
+        if not rows:
+            return
+        rows -= {room.assignment.row for rooms in self._kept.values() for room in rooms}
         for row in sorted(rows):
             if nodes.row_of.get(nodes.names[row]) == row:
                 nodes.recycle(row)
@@ -192,11 +193,9 @@ class Cluster:
     def _count(self, task: Task, sign: int) -> None:
         shape, row, job = task.shape, task.row, task.job
         leaving = task.state is LEAVING
-        self.nodes.use(row, shape.footprint, sign)
+        self.nodes.use(row, shape.footprint, shape.padding, sign)
         if job is None or job.queue is None or row in self.usable.closed:
             self.usable.forget_totals()
-        for resource, value in shape.padding.items():
-            self.nodes.padding[resource][row] += sign * value
         if leaving:
             self.kept_on_nodes.count_leaving(task, row, sign)
         if task.grants or task.peers or shape.pod_rules or shape.ports or self.pod_counters:
@@ -219,11 +218,8 @@ class Cluster:
         self.kept_on_nodes.count_kept(room, sign)
         self._count_extras(room.assignment, sign, kept=True)
         if queue:
-            queue.count(
-                room.counter,
-                _charge(room.assignment.task, room.assignment.grants, room.amounts),
-                sign,
-            )
+            task, _, grants = room.assignment
+            queue.count(room.counter, _charge(task, grants, room.amounts), sign)
 
     def _count_extras(self, assignment: Assignment, sign: int, *, kept: bool) -> None:
         task, row, grants = assignment

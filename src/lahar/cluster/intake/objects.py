@@ -39,6 +39,7 @@ class Intake:
         self._default_queue = default_queue
         self._node_selector = node_selector
         self._arrivals = itertools.count()
+        self._default_priority = 0
         self._owned: dict[str, dict[Job, None]] = {}
         """Jobs by the key of the Volcano Job that their group names as its owner."""
         self._owner_arrivals: dict[str, int] = {}
@@ -102,6 +103,8 @@ class Intake:
                 if name in cluster.nodes.row_of:
                     self._devices_changed(inventory, cluster.nodes.row_of[name], now)
         if kind is PriorityClass:
+            classes = cluster.stored(PriorityClass).values()
+            self._default_priority = min((c.value for c in classes if c.global_default), default=0)
             for job in cluster.jobs.values():
                 self._read_priority(job)
 
@@ -170,8 +173,7 @@ class Intake:
             return
         changes.jobs[job] = None
         before = _eviction_terms(job) if job.states[PLACED] else None
-        for task in list(job.placeholders.values()):
-            self.pods.withdraw(task)
+        self.pods.withdraw_placeholders(job)
         if job.owner_key:
             del self._owned[job.owner_key][job]
             if not self._owned[job.owner_key]:
@@ -214,14 +216,17 @@ class Intake:
             spec = PodGroupSpec(queue=spec.queue)
         marks = group.metadata.annotations if group else {}
         key = _WAITING_TIME if _WAITING_TIME in marks else _OLD_WAITING_TIME
-        job.waiting_time = self._duration(job, key, marks.get(key))
+        job.waiting_time = self._duration(job, key, marks[key]) if key in marks else None
 
         # Pods that outlive their group count against its queue until they are gone.
         queue = job.queue if job.tasks else None
         if group:
             queue = self._cluster.queues.get(spec.queue or self._default_queue)
         regrouped = queue is not job.queue or spec.sub_group_policy != job.spec.sub_group_policy
-        with self.pods.recounting(job.tasks.values() if regrouped else (), now):
+        if regrouped and job.tasks:
+            with self.pods.recounting(job.tasks.values(), now):
+                job.set_spec(spec, queue)
+        else:
             job.set_spec(spec, queue)
 
     def _read_priority(self, job: Job) -> None:
@@ -230,8 +235,7 @@ class Intake:
         if name in classes:
             priority = classes[name].value
         else:
-            default = min((c.value for c in classes.values() if c.global_default), default=0)
-            priority = SYSTEM_PRIORITIES.get(name, default)
+            priority = SYSTEM_PRIORITIES.get(name, self._default_priority)
         if priority != job.priority:
             job.set_priority(priority)
             if job.group and job.states[PLACED]:
@@ -257,7 +261,7 @@ class Intake:
         limit = self._duration(job, keys.TIME_LIMIT, marks.get(keys.TIME_LIMIT))
         if limit is None and job.owner:
             limit = self._duration(job, "runningEstimate", job.owner.spec.running_estimate)
-        if job.declared_limit != (limit or FOREVER):
+        if job.ready and job.declared_limit != (limit or FOREVER):
             placed = job.placed()
             self._cluster.events.freed += map(Freed.of, placed)
             self._cluster.events.placed += placed
@@ -330,9 +334,10 @@ def _creates_alike(old: batch.Job, new: batch.Job) -> bool:
 def _shows_pods(group: PodGroup) -> bool:
     """Whether its status tells that it has had pods."""
     status = group.status
-    return status.phase in ("Running", "Unknown", "Completed") or any(
-        each.type == "Scheduled" or each.reason == PODS_GONE for each in status.conditions
-    )
+    for each in status.conditions:
+        if each.type == "Scheduled" or each.reason == PODS_GONE:
+            return True
+    return status.phase in ("Running", "Unknown", "Completed")
 
 
 def _made_for_pods(group: PodGroup) -> bool:

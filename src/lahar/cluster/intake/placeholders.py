@@ -1,7 +1,8 @@
 """Placeholders for the pods that a Volcano Job has yet to create."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -14,10 +15,14 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FAILED, PENDING, SUCCEEDED
 from lahar.cluster.state import Cluster
 
+_REPLICAS = attrgetter("replicas")
+
 
 def gang_pods(cluster: Cluster, job: Job) -> Iterator[Pod]:
     """Pods as the Job would create them: enough of each task for any way to fill the gang."""
-    subgroups = sum(each.min_sub_groups * each.sub_group_size for each in job.spec.sub_group_policy)
+    subgroups = 0
+    for each in job.spec.sub_group_policy:
+        subgroups += each.min_sub_groups * each.sub_group_size
     for number, task in _tasks(job):
         if not templates.task_waits(task):
             yield from _unplaced(cluster, job, number, max(job.spec.min_member, subgroups, 1))
@@ -38,7 +43,7 @@ def dependent_minimums(job: Job) -> dict[str, int]:
     failed, or that succeeded and are gone, will not run again and are left out here too.
     """
     owner = job.owner
-    if owner is None or not any(map(templates.task_waits, owner.spec.tasks)):
+    if owner is None or not job.owner_waits:
         return {}
     tasks = {
         name: task
@@ -60,11 +65,12 @@ def dependent_minimums(job: Job) -> dict[str, int]:
     return {name: count for name, count in covered.items() if count > 0}
 
 
-def _tasks(job: Job) -> Iterator[tuple[int, batch.TaskSpec]]:
+def _tasks(job: Job) -> Iterable[tuple[int, batch.TaskSpec]]:
     """The tasks, with their positions, of a Job that would create the pods that it lacks."""
     if job.owner and job.owner_creates and not job.owner.status.state.blocked:
-        if sum(task.replicas for task in job.owner.spec.tasks) <= templates.MAX_REPLICAS:
-            yield from enumerate(job.owner.spec.tasks)
+        if sum(map(_REPLICAS, job.owner.spec.tasks)) <= templates.MAX_REPLICAS:
+            return enumerate(job.owner.spec.tasks)
+    return ()
 
 
 def _unplaced(cluster: Cluster, job: Job, number: int, wanted: int) -> Iterator[Pod]:

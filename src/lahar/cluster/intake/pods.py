@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from lahar.api import keys
 from lahar.api.disruptions import BY_KUBELET, disruption_of
 from lahar.api.duration import parse_duration
@@ -49,15 +51,15 @@ class PodIntake:
     def observe(self, pod: Pod, now: float) -> None:
         cluster = self._cluster
         task = cluster.tasks.get(pod.key)
-        ours = pod.spec.scheduler_name in self._scheduler_names
-        relevant = (
-            not is_effectively_deleted(pod) if ours else pod.spec.node_name and not pod.released
-        )
+        if ours := pod.spec.scheduler_name in self._scheduler_names:
+            relevant = pod.metadata.deletion_timestamp is None or not is_effectively_deleted(pod)
+        else:
+            relevant = bool(pod.spec.node_name) and not pod.released
         if task and (task.pod.metadata.uid != pod.metadata.uid or not relevant):
             self.forget(pod if task.pod.metadata.uid == pod.metadata.uid else task.pod)
             task = None
         if not ours and (pod.status.nominated_node_name or cluster.nominees):
-            self._note_nominee(pod, gone=bool(relevant) or pod.finished or pod.terminating)
+            self._note_nominee(pod, gone=relevant or pod.finished or pod.terminating)
         if not relevant:
             return
         shape = task.shape if task and _same_needs(task.pod, pod) else cluster.shapes.of(pod)
@@ -119,10 +121,7 @@ class PodIntake:
     def withdraw(self, task: Task) -> None:
         """The reverse of `enter`."""
         cluster, job = self._cluster, task.job
-        cluster.release_all(task)
-        cluster.overrun.pop(task, None)
-        if task.row != NOWHERE:
-            cluster.detach(task)
+        self._vacate(task)
         if job:
             job.count_state(task, -1)
             if task.shape.node_rules.tolerations:
@@ -145,6 +144,10 @@ class PodIntake:
                 if not cluster.owned_pods[uid]:
                     del cluster.owned_pods[uid]
         cluster.peers.remove(task)
+
+    def withdraw_placeholders(self, job: Job) -> None:
+        for task in list(job.placeholders.values()) if job.placeholders else ():
+            self.withdraw(task)
 
     @contextmanager
     def recounting(self, tasks: Iterable[Task], now: float) -> Iterator[None]:
@@ -193,14 +196,18 @@ class PodIntake:
         cluster, old = self._cluster, task.pod
         row, state, end, before = task.row, task.state, task.end(now), Freed.of(task)
         same_needs = shape is task.shape and pod.metadata.labels == old.metadata.labels
-        recounted = not (same_needs and self._counts_alike(task, pod))
+        alike = same_needs and self._counts_alike(task, pod)
+        recounted = not (alike and pod.finished == old.finished)
         if not recounted:
             if job := task.job:
-                job.bound += bool(pod.spec.node_name) - task.confirmed
-                job.running += _running(pod, state) - _running(old, state)
+                job.bound += bool(pod.spec.node_name) - bool(old.spec.node_name)
+                if state is PLACED:
+                    job.running += (pod.status.phase == "Running") - (old.status.phase == "Running")
                 cluster.changes.jobs[job] = None
             task.pod = pod
             _read_times(task, now)
+        elif alike and row != NOWHERE and task.job:
+            self._finish(task, task.job, pod, now)
         else:
             job = self._job_of(pod, joining=_group_name(pod) != _group_name(old))
             self.withdraw(task)
@@ -211,16 +218,31 @@ class PodIntake:
             cluster.events.freed.append(before)
         elif recounted and state is PLACED and _settings(old) != _settings(pod):
             cluster.events.anything = True
-        if task.confirmed and task.row != NOWHERE and (recounted or not old.spec.node_name):
+        if pod.spec.node_name and task.row != NOWHERE and (recounted or not old.spec.node_name):
             cluster.events.placed.append(task)
 
+    def _finish(self, task: Task, job: Job, pod: Pod, now: float) -> None:
+        """Take a pod that has just ended off its node. It stays a member of its job."""
+        self._vacate(task)
+        job.count_state(task, -1)
+        task.pod = pod
+        task.state = _state_of(task, NOWHERE)
+        _read_times(task, now)
+        self._count_member(task, job)
+
+    def _vacate(self, task: Task) -> None:
+        cluster = self._cluster
+        cluster.release_all(task)
+        cluster.overrun.pop(task, None)
+        if task.row != NOWHERE:
+            cluster.detach(task)
+
     def _counts_alike(self, task: Task, pod: Pod) -> bool:
-        """Whether the update changes no count: only its status, or its node as planned."""
+        """Whether the update changes only its status, or its node as planned."""
         old = task.pod
         node = self._cluster.nodes.names[task.row] if task.row != NOWHERE else ""
         return (
             pod.spec.node_name in (node, "")
-            and pod.finished == old.finished
             and pod.metadata.deletion_timestamp == old.metadata.deletion_timestamp
             and pod.spec.scheduling_gates == old.spec.scheduling_gates
             and pod.metadata.annotations == old.metadata.annotations
@@ -244,8 +266,11 @@ class PodIntake:
                 subgroup.tasks[task] = None
                 task.subgroup = subgroup
                 break
+        self._count_member(task, job)
+
+    def _count_member(self, task: Task, job: Job) -> None:
         job.count_state(task, 1)
-        job.had_pods |= not (task.is_placeholder or task.pod.terminating)
+        job.had_pods |= not (task.is_placeholder or task.pod.metadata.deletion_timestamp)
         if task.state is SUCCEEDED:
             job.count_ready(task, 1)
         elif task.state is FAILED and job.owner is None:
@@ -288,7 +313,7 @@ def _recover(task: Task, row: int) -> Grants:
 
 def _same_needs(old: Pod, new: Pod) -> bool:
     """A quick check, True only if two versions of a pod have one shape."""
-    if new.spec is not old.spec:
+    if new.spec is not old.spec and new.spec != replace(old.spec, node_name=new.spec.node_name):
         return False
     for pod in (old, new):
         for each in pod.status.container_statuses + pod.status.init_container_statuses:
@@ -324,15 +349,11 @@ def _note_disruption(job: Job, pod: Pod) -> None:
         job.disruptions = (*job.disruptions[1 - _DISRUPTIONS_KEPT :], found)
 
 
-def _running(pod: Pod, state: State) -> bool:
-    return state is PLACED and pod.status.phase == "Running"
-
-
 def _state_of(task: Task, row: int) -> State:
     pod = task.pod
     if pod.finished:
         return SUCCEEDED if has_succeeded(pod) else FAILED
-    if task.confirmed or row != NOWHERE:
+    if pod.spec.node_name or row != NOWHERE:
         evicted = task.state is LEAVING
         return LEAVING if pod.terminating or evicted else PLACED
     held_back = pod.terminating or pod.spec.scheduling_gates or task.shape.fault
@@ -342,7 +363,7 @@ def _state_of(task: Task, row: int) -> State:
 
 def _read_times(task: Task, now: float) -> None:
     pod = task.pod
-    if task.confirmed:
+    if pod.spec.node_name:
         task.started = seconds(pod.status.start_time, task.started or now)
-    if pod.terminating:
+    if pod.metadata.deletion_timestamp:
         task.gone_by = seconds(pod.metadata.deletion_timestamp)

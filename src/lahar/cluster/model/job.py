@@ -10,7 +10,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
-from lahar.api import batch
+from lahar.api import batch, templates
 from lahar.api.disruptions import Disruption
 from lahar.api.quantity import Resources, add
 from lahar.api.scheduling import PodGroup, PodGroupSpec, SubGroupPolicy
@@ -86,6 +86,8 @@ class Job:
     owner: batch.Job | None = None
     owner_creates: bool = False
     """Whether it is a Volcano Job's, and the controller would create the pods that it lacks."""
+    owner_waits: bool = False
+    """Whether its Volcano Job has a task with `dependsOn`."""
     automatic: bool = False
     """Its PodGroup was made by the controller for pods that already existed."""
     had_pods: bool = False
@@ -161,6 +163,7 @@ class Job:
 
     def set_owner(self, owner: batch.Job | None) -> None:
         self.owner, self.owner_creates = owner, owner is not None and creates_pods(owner)
+        self.owner_waits = owner is not None and any(map(templates.task_waits, owner.spec.tasks))
 
     def set_priority(self, priority: int) -> None:
         if self.queue and self.ready:
@@ -193,7 +196,8 @@ class Job:
     @property
     def awaits_gang(self) -> bool:
         """Whether pods of its gang have yet to be created, other than those with `dependsOn`."""
-        return not self.placeholder_roles.keys() <= self.dependent_minimums.keys()
+        roles, later = self.placeholder_roles, self.dependent_minimums
+        return not roles.keys() <= later.keys() if later else bool(roles)
 
     def pending_classes(self) -> list[TaskClass]:
         """The classes to schedule: placeholders where it has them, else real pods."""
@@ -250,8 +254,8 @@ class Job:
         """Enough of its pods are placed, in every role and subgroup that has a minimum."""
         if self.ready < self.spec.min_member:
             return False
-        for role, minimum in self.role_minimums.items():
-            if self.ready_by_role[role] < minimum:
+        for role in self.role_minimums:
+            if self.ready_by_role[role] < self.role_minimums[role]:
                 return False
         policies = self.spec.sub_group_policy
         return not policies or not any(map(self.subgroups_lacking, policies))
@@ -288,8 +292,10 @@ class Job:
                 del roles[task.role]
         else:
             self.states[task.state] += sign
-            self.bound += sign * task.confirmed
-            self.running += sign * (task.state is PLACED and task.pod.status.phase == "Running")
+            if task.pod.spec.node_name:
+                self.bound += sign
+            if task.state is PLACED and task.pod.status.phase == "Running":
+                self.running += sign
 
     def add_pending(self, task: Task) -> None:
         self.version += 1
@@ -301,8 +307,10 @@ class Job:
 
     def remove_pending(self, task: Task) -> None:
         self.version += 1
-        task_class = TaskClass.of(task)
-        alike = self.pending[task_class]
+        if len(self.pending) == 1:
+            [(task_class, alike)] = self.pending.items()
+        else:
+            alike = self.pending[task_class := TaskClass.of(task)]
         start = 0 if alike[0] is task else bisect_left(alike, task.order, key=_ORDER)
         del alike[alike.index(task, start)]
         if not alike:

@@ -28,6 +28,7 @@ QueueCounter = Literal[
 ]
 
 
+_COUNTERS: tuple[QueueCounter, ...] = get_args(QueueCounter)
 _CAPABILITY = attrgetter("capability")
 
 
@@ -41,8 +42,6 @@ class Queue:
         self.capability: Resources = {}
         self.deserved: Resources = {}
         self.guarantee: Resources = {}
-        self.path: tuple[Queue, ...] = (self,)
-        """Itself, then its ancestors up to the root."""
         self.children: list[Queue] = []
         self.jobs: dict[Job, None] = {}
         self.spec_fault = ""
@@ -69,9 +68,17 @@ class Queue:
         """`minResources` of admitted jobs that were tried and must wait."""
         self.elastic: Resources = {}
         """Allocated above the jobs' `minResources`."""
+        self.set_path((self,))
 
     def __repr__(self) -> str:
         return f"<Queue {self.name}>"
+
+    def set_path(self, path: tuple[Queue, ...]) -> None:
+        self.path = path
+        """Itself, then its ancestors up to the root."""
+        self._totals: dict[QueueCounter, list[Resources]] = {
+            counter: [getattr(each, counter) for each in path] for counter in _COUNTERS
+        }
 
     @property
     def lowest_priority(self) -> float:
@@ -80,8 +87,9 @@ class Queue:
 
     def count_running(self, priority: int, sign: int) -> None:
         """Note that one of its own jobs got its first pod on a node (1), or lost its last (-1)."""
-        self._running[priority] = self._running.get(priority, 0) + sign
-        if not self._running[priority]:
+        if count := self._running.get(priority, 0) + sign:
+            self._running[priority] = count
+        else:
             del self._running[priority]
 
     @property
@@ -90,10 +98,10 @@ class Queue:
 
     def count(self, counter: QueueCounter, amounts: Resources, sign: int) -> None:
         self.revision += 1
-        for queue in self.path:
-            total = getattr(queue, counter)
-            for resource, value in amounts.items():
-                total[resource] = total.get(resource, 0) + sign * value
+        for resource, value in amounts.items():
+            value *= sign
+            for total in self._totals[counter]:
+                total[resource] = total.get(resource, 0) + value
 
     def committed(self, resource: str) -> int:
         """What counts against a limit: leaving pods still do."""
@@ -129,7 +137,7 @@ class Queues:
     def get(self, name: str) -> Queue:
         if name not in self.by_name:
             queue = self.by_name[name] = Queue(name)
-            queue.path = (queue, self.root)
+            queue.set_path((queue, self.root))
             self.root.children.append(queue)
         return self.by_name[name]
 
@@ -161,13 +169,11 @@ class Queues:
         paths = {queue: self._path(queue) for queue in self.by_name.values()}
         if all(queue.path == path for queue, path in paths.items()):
             return
-        counters: tuple[QueueCounter, ...] = get_args(QueueCounter)
-        own = {
-            (q, counter): _own(q, counter) for q in self.by_name.values() for counter in counters
-        }
+        own = {(queue, counter): _own(queue, counter) for queue in paths for counter in _COUNTERS}
         for queue, path in paths.items():
-            queue.path, queue.children = path, []
-            for counter in counters:
+            queue.set_path(path)
+            queue.children = []
+            for counter in _COUNTERS:
                 getattr(queue, counter).clear()
         for queue in self.by_name.values():
             if queue is not self.root:

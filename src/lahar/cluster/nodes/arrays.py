@@ -21,6 +21,11 @@ def resized(array: Amounts, *shape: int) -> Amounts:
     return grown
 
 
+def any_of(mask: Mask) -> bool:
+    """As `mask.any()`, whose overhead is several times that of `argmax`."""
+    return len(mask) > 0 and mask.item(mask.argmax())
+
+
 def bits_of(mask: Mask) -> int:
     """The same set of rows as the bits of an integer."""
     return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")

@@ -53,6 +53,8 @@ class NodeTable:
 
         self._idle_cells = Cells(self.idle)
         self._free_cells = Cells(self.free)
+        self._padding_cells = Cells(self.padding)
+        self._changed_cells = self.changed_at.data
         self._labels: dict[str, Categories[str]] = {}
         self._inverses: dict[str, Scores] = {}
         self._spare_rows: list[int] = []
@@ -136,11 +138,14 @@ class NodeTable:
             matched &= named if requirement.operator == "In" else ~named
         return matched
 
-    def use(self, row: int, amounts: Resources, sign: int) -> None:
+    def use(self, row: int, amounts: Resources, padding: Resources, sign: int) -> None:
         idle, free = self._idle_cells, self._free_cells
         for resource, value in amounts.items():
-            idle[resource][row] -= sign * value
-            free[resource][row] -= sign * value
+            value *= sign
+            idle[resource][row] -= value
+            free[resource][row] -= value
+        for resource in padding:
+            self._padding_cells[resource][row] += sign * padding[resource]
         self.touch(row)
 
     def reserve(self, row: int, amounts: Resources, sign: int) -> None:
@@ -153,12 +158,12 @@ class NodeTable:
         """As `reserve`, for distinct rows with an amount for each."""
         for resource, values in amounts.items():
             self.free[resource][rows] -= sign * values
-        self.touch(rows)
-
-    def touch(self, row: int | Rows) -> None:
-        """Invalidate whatever is cached about these nodes."""
         self.clock += 1
-        self.changed_at[row] = self.clock
+        self.changed_at[rows] = self.clock
+
+    def touch(self, row: int) -> None:
+        """Invalidate whatever is cached about the node."""
+        self._changed_cells[row] = self.clock = self.clock + 1
 
     def free_on(self, row: int, resource: str) -> int:
         return self._free_cells[resource][row]
@@ -187,8 +192,9 @@ class NodeTable:
         for columns in (self.allocatable, self.idle, self.free, self.padding):
             for resource, array in columns.items():
                 columns[resource] = resized(array, self.size)
-        self._idle_cells.clear()
-        self._free_cells.clear()
+        for cells in (self._idle_cells, self._free_cells, self._padding_cells):
+            cells.clear()
+        self._changed_cells = self.changed_at.data
         self.taints.grow(self.size)
         for column in self._labels.values():
             column.grow(self.size)
