@@ -6,6 +6,9 @@ from lahar.cluster.model.shape import Shape
 from lahar.cluster.nodes.arrays import Amounts, Rows, Scores
 from lahar.cluster.nodes.table import NodeTable
 
+_ONE = np.array(1.0)
+"""A number would be converted to an array in each operation."""
+
 
 class Load:
     """Some of the nodes, each with `copies` more pods of one shape. A row may repeat."""
@@ -20,20 +23,27 @@ class Load:
         self._index = slice(None) if rows is None else rows
         self._nodes = nodes
         self._copies = copies
+        self._free: dict[str, Amounts] = {}
         self._fractions: dict[str, Scores] = {}
 
     def allocatable(self, resource: str) -> Amounts:
         return self._nodes.allocatable[resource][self.rows]
 
+    def free(self, resource: str) -> Amounts:
+        """What each node has free before the pods are added. Do not change the result."""
+        if resource not in self._free:
+            self._free[resource] = self._nodes.free[resource][self._index]
+        return self._free[resource]
+
     def fraction(self, resource: str) -> Scores:
         """The part of each node's `resource` that would be requested, from 0 to 1."""
         if resource not in self._fractions:
             asked = self.shape.request.get(resource, 0) * self._copies
-            fraction = self._nodes.inverse(resource)[self._index] * (
-                asked - self._nodes.free[resource][self._index]
-            )
-            fraction += 1
-            self._fractions[resource] = np.minimum(fraction, 1, out=fraction)
+            # NumPy is slow to set up an operation on arrays of mixed types.
+            fraction = (asked - self.free(resource)).astype(np.float64)
+            fraction *= self._nodes.inverse(resource)[self._index]
+            fraction += _ONE
+            self._fractions[resource] = np.minimum(fraction, _ONE, out=fraction)
         return self._fractions[resource]
 
     def nominal_fraction(self, resource: str) -> Scores:
@@ -41,7 +51,8 @@ class Load:
         if resource not in self._nodes.padding and resource not in self.shape.padding:
             return self.fraction(resource)
         own = self.shape.padding.get(resource, 0) * self._copies
-        padding = self._nodes.padding[resource][self.rows] + own
-        return np.minimum(
-            self.fraction(resource) + padding * self._nodes.inverse(resource)[self.rows], 1
-        )
+        padding = self._nodes.padding[resource][self._index] + own
+        fraction: Scores = padding.astype(np.float64) * self._nodes.inverse(resource)[self._index]
+        fraction += self.fraction(resource)
+        np.minimum(fraction, _ONE, out=fraction)
+        return fraction

@@ -17,15 +17,15 @@ def resource_weights(arguments: Arguments, prefix: str) -> dict[str, float]:
 class Binpack(Plugin, LoadScore):
     def configure(self, arguments: Arguments) -> None:
         self._weight = arguments.number("binpack.weight", 1)
-        self._weights = resource_weights(arguments, "binpack")
+        self._weights = {k: w for k, w in resource_weights(arguments, "binpack").items() if w}
 
     def score_load(self, load: Load) -> Scores | None:
-        weights = {name: w for name, w in self._weights.items() if w and name in load.shape.request}
-        if not weights:
-            return None
-        scale = 100 * self._weight / sum(weights.values())
-        first, *rest = (load.fraction(name) * (weight * scale) for name, weight in weights.items())
-        return sum(rest, first)
+        weights = {name: w for name, w in self._weights.items() if name in load.shape.request}
+        scores, scale = None, 100 * self._weight / (sum(weights.values()) or 1)
+        for name, weight in weights.items():
+            part = load.fraction(name) * (weight * scale)
+            scores = part if scores is None else scores + part
+        return scores
 
 
 PLUGIN = Binpack

@@ -98,7 +98,7 @@ def _imbalance(load: Load) -> Scores:
     """The standard deviation of the fractions in use."""
     cpu, memory = load.fraction(CPU), load.fraction(MEMORY)
     if GPU not in load.shape.request:
-        return np.abs(cpu - memory) / 2
+        return np.abs(cpu - memory) * 0.5
     gpu = load.fraction(GPU)
     return np.sqrt((cpu - memory) ** 2 + (cpu - gpu) ** 2 + (memory - gpu) ** 2) / 3
 

@@ -13,7 +13,7 @@ from lahar.cluster.model.inventory import Grants
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.shape import Shape
 from lahar.cluster.model.task import Assignment, Task
-from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores, bits_of
+from lahar.cluster.nodes.arrays import Amounts, Mask, Rows, Scores, any_of, bits_of
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.allocator import allocators_of
 from lahar.scheduler.framework.load import Load
@@ -27,6 +27,16 @@ _TIE = 1e-9
 
 
 @dataclass(slots=True)
+class _Scored:
+    """What depends on each node alone, as of a `NodeTable.clock`."""
+
+    has_room: Mask
+    scores: Scores
+    """Minus infinity where it has no room."""
+    clock: int
+
+
+@dataclass(slots=True)
 class _Cached:
     """What is cached about one shape in one queue."""
 
@@ -35,8 +45,7 @@ class _Cached:
     room_when_empty: int | None = None
     roomy: int | None = None
     """A row that had room for it when last looked at, and likely still has."""
-    scores: Scores | None = None
-    scored_at: int = 0
+    scored: _Scored | None = None
 
 
 class Fit:
@@ -46,6 +55,7 @@ class Fit:
         self._policy = policy
         self._cache: dict[Shape | tuple[Shape, Queue | None], _Cached] = {}
         self._epoch = -1
+        self._ties: Scores = np.zeros(0)
         self._preferred: dict[tuple[str, int], Grants] = {}
 
     def possible(self, task: Task) -> Mask:
@@ -150,21 +160,22 @@ class Fit:
         """Each node's score, minus infinity where it does not fit; None if that is everywhere.
 
         The flag is True if placing the task affects only that node's room and score, so that
-        equal tasks can be placed as a batch.
+        equal tasks can be placed as a batch. Do not change the scores, or keep them.
         """
-        fits = self.nodes_with_room(task, self._nodes.free)
+        scored = self._scored(task)
+        total, fits = scored.scores, scored.has_room
         if within is not None:
-            fits &= within
+            fits = fits & within
         conflicts = self.conflicts(task)
         for rejection in conflicts:
-            fits &= ~rejection.nodes
-        if not np.count_nonzero(fits):
+            fits = fits & ~rejection.nodes
+        if not any_of(fits):
             return None, not conflicts
-        total, local = self._load_scores(task), not conflicts
+        local = not conflicts
         for each in self._policy.scores:
             if (scores := each.score(task, fits)) is not None:
                 total, local = total + scores, False
-        return np.where(fits, total, -np.inf), local
+        return total if local and within is None else np.where(fits, total, -np.inf), local
 
     def choose(self, task: Task, count: int, within: Mask | None) -> list[int]:
         """The best rows for up to `count` such tasks. It is empty only if none fits."""
@@ -184,7 +195,8 @@ class Fit:
         slots = reduce(np.minimum, [free[name][rows] // n for name, n in shape.footprint.items()])
         depth = min(int(slots.max()), count)
         copies = np.arange(len(rows) * depth) % depth + 1
-        table = self._score(shape, rows.repeat(depth), copies).reshape(-1, depth).tolist()
+        load = Load(self._nodes, shape, rows.repeat(depth), copies)
+        table = self._score(load).reshape(-1, depth).tolist()
         room, names = slots.tolist(), rows.tolist()
         best = [(-fills[0], index, 1) for index, fills in enumerate(table)]
         heapq.heapify(best)
@@ -196,19 +208,32 @@ class Fit:
                 heapq.heappush(best, (-table[index][taken], index, taken + 1))
         return chosen
 
-    def _load_scores(self, task: Task) -> Scores:
+    def _scored(self, task: Task) -> _Scored:
         known, nodes = self._cached(task), self._nodes
-        if known.scores is None:
-            known.scores = self._score(task.shape, None, 1)
-        elif known.scored_at < nodes.clock:
-            changed = (nodes.changed_at > known.scored_at).nonzero()[0]
-            known.scores[changed] = self._score(task.shape, changed, 1)
-        known.scored_at = nodes.clock
-        return known.scores
+        scored = known.scored
+        if scored is None:
+            has_room, scores = self._score_roomy(task.shape, known.possible.copy(), None)
+            scored = known.scored = _Scored(has_room, scores, nodes.clock)
+        elif scored.clock < nodes.clock:
+            rows = (nodes.changed_at > scored.clock).nonzero()[0]
+            fresh = self._score_roomy(task.shape, known.possible[rows], rows)
+            scored.has_room[rows], scored.scores[rows] = fresh
+            scored.clock = nodes.clock
+        return scored
 
-    def _score(self, shape: Shape, rows: Rows | None, copies: Amounts | int) -> Scores:
-        load = Load(self._nodes, shape, rows, copies)
-        total = np.multiply(self._nodes.rank[load.rows], -_TIE, dtype=np.float64)
+    def _score_roomy(self, shape: Shape, among: Mask, rows: Rows | None) -> tuple[Mask, Scores]:
+        """Narrow `among`, a mask over `rows`, to the nodes with free room, and score those."""
+        load = Load(self._nodes, shape, rows, 1)
+        for resource, value in shape.footprint.items():
+            among &= load.free(resource) >= value
+        roomy = np.count_nonzero(among)
+        scores = self._score(load) if roomy else np.empty(len(among))
+        if roomy < len(among):
+            scores[~among] = -np.inf
+        return among, scores
+
+    def _score(self, load: Load) -> Scores:
+        total = self._ties[load.rows]
         for each in self._policy.load_scores:
             if (scores := each.score_load(load)) is not None:
                 total += scores
@@ -227,7 +252,7 @@ class Fit:
         epoch = self._nodes.epoch + self._cluster.queues.epoch
         if epoch != self._epoch:
             self._cache.clear()
-            self._epoch = epoch
+            self._epoch, self._ties = epoch, self._nodes.rank.astype(np.float64) * -_TIE
         shape = task.shape.common or task.shape
         key = (shape, task.job.queue) if self._policy.restricts_by_queue and task.job else shape
         if known := self._cache.get(key):

@@ -94,7 +94,10 @@ class Placer:
         if planned and self._within_topology(demand, planned):
             if assignments := self.place_at(demand.tasks, planned):
                 return assignments
-        for domain in self.domains(demand.job, None, demand.pod_sets, within, self._nodes.free):
+        job = demand.job
+        if not (job.spec.network_topology or job.subgroups):
+            return self._place_pod_sets(demand.pod_sets, within)
+        for domain in self.domains(job, None, demand.pod_sets, within, self._nodes.free):
             savepoint = self._txn.savepoint()
             if assignments := self._place_parts(demand, domain):
                 return assignments
@@ -324,6 +327,7 @@ class Placer:
             and assignments[-1].task.shape is task.shape
             and not (task.shape.pod_rules or task.peers)
         ):
+            scores = scores.copy()
             scores[: assignments[-1].row] = -np.inf
         rows: list[int] = np.argsort(-scores)[: np.count_nonzero(scores > -np.inf)].tolist()
         return rows
