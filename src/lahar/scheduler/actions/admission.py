@@ -65,6 +65,8 @@ class Admissions:
                 return self.vote_infeasible(job, now)
             return self._vote_on_totals(job, job.queue, demand, now, must_wait)
         assert demand is not None
+        if not session.policy.votes_on_admission:
+            return _ADMITTED
         nodes = reduce(or_, [session.fit.possible(pods[0]) for pods in demand.pod_sets])
         pool, amounts = session.pool(demand), demand.amounts if job.owner else job.min_resources
         others = self._charges.promised(pool, with_backlog=must_wait)
@@ -178,4 +180,5 @@ def declares_unseen_pods(job: Job, demand: Demand | None) -> bool:
     if demand and job.owner:
         return False
     seen = demand.amounts if demand else {}
-    return any(value > seen.get(name, 0) for name, value in job.min_resources.items())
+    declared = job.min_resources
+    return declared != seen and any(n > seen.get(name, 0) for name, n in declared.items())

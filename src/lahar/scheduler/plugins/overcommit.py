@@ -1,9 +1,12 @@
 """Admits jobs up to `overcommit-factor` times the capacity of the nodes that they can use."""
 
+import numpy as np
+
 from lahar.api.quantity import format_amount
 from lahar.scheduler.framework.arguments import Arguments
 from lahar.scheduler.framework.hooks import Admission, Admit, Plugin, Vote
 
+_ADMITTED = Vote(admit=True)
 _DEFAULT_FACTOR = 1.2
 _ROUND = {"cpu": 1000, "memory": 2**30}
 """The units that a message rounds to."""
@@ -15,19 +18,27 @@ class Overcommit(Plugin, Admit):
     def configure(self, arguments: Arguments) -> None:
         factor = arguments.number("overcommit-factor", _DEFAULT_FACTOR)
         self._factor = factor if factor >= 1 else _DEFAULT_FACTOR
+        self._roomiest: dict[str, int] = {}
+        """By resource, the row that had the most of it unused when all were last summed."""
 
     def admit(self, admission: Admission) -> Vote:
-        nodes, usable = self.cluster.nodes, admission.nodes.astype("int64")
+        nodes, usable = self.cluster.nodes, admission.nodes
         unused = nodes.free if admission.must_wait else nodes.idle
-        releasable = admission.releasable.get(self.cluster.queues.root, {})
         for name, wanted in admission.amounts.items():
-            spare, others = int(unused[name].dot(usable)), admission.promised.get(name, 0)
-            if wanted + others <= spare:
+            others, row = admission.promised.get(name, 0), self._roomiest.get(name)
+            if row is not None and usable.item(row) and wanted + others <= unused[name].item(row):
                 continue
             # A node that has shrunk below its pods takes no room from the others.
-            spare = int(unused[name].clip(0).dot(usable))
+            spare = np.maximum(unused[name], 0) * usable
+            if len(spare):
+                self._roomiest[name] = int(spare.argmax())
+            if wanted + others <= (all_spare := int(spare.sum())):
+                continue
             size = int(nodes.allocatable[name].dot(usable))
-            used = size - spare
+            used, releasable = (
+                size - all_spare,
+                admission.releasable.get(self.cluster.queues.root, {}),
+            )
             room = size * self._factor - max(used - releasable.get(name, 0), 0)
             if wanted + others > room * (1 + 1e-12):
                 room -= room % _ROUND.get(name, 1) if room >= _ROUND.get(name, 1) else 0
@@ -41,7 +52,7 @@ class Overcommit(Plugin, Admit):
                     for_nodes=True,
                     resource=name,
                 )
-        return Vote(admit=True)
+        return _ADMITTED
 
 
 PLUGIN = Overcommit

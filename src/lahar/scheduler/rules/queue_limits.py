@@ -21,6 +21,7 @@ from lahar.scheduler.framework.hooks import (
 )
 
 TOLERANCE = 1e-6
+_ADMITTED = Vote(admit=True)
 
 
 def dominant_share(amounts: Mapping[str, float], total: Mapping[str, float]) -> float:
@@ -70,25 +71,19 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
 
         shortfall = self._over_limit(admission.queue, admission.amounts, taken)
         queue, total = admission.queue, self.cluster.nodes.total
-        for name, wanted in admission.amounts.items():
-            # The cluster's size limits a queue's backlog, and groups whose pods do not exist.
-            if not shortfall and (admission.declares_unseen_pods or admission.must_wait):
-                ahead = (
-                    taken(queue, name)
-                    if admission.declares_unseen_pods
-                    else queue.backlog.get(name, 0)
-                )
-                # With no backlog ahead, its pods are to ask an autoscaler for the rest.
-                if ahead + wanted > total.get(name, 0) and (
-                    ahead or admission.declares_unseen_pods
-                ):
-                    size = total.get(name, 0)
-                    shortfall = Shortfall(queue, name, size, ahead, wanted, "size", of_cluster=True)
+        unseen = admission.declares_unseen_pods
+        # The cluster's size limits a queue's backlog, and groups whose pods do not exist.
+        for name, wanted in admission.amounts.items() if unseen or admission.must_wait else ():
+            ahead = taken(queue, name) if unseen else queue.backlog.get(name, 0)
+            size = total.get(name, 0)
+            # With no backlog ahead, its pods are to ask an autoscaler for the rest.
+            if not shortfall and ahead + wanted > size and (ahead or unseen):
+                shortfall = Shortfall(queue, name, size, ahead, wanted, "size", of_cluster=True)
         if shortfall:
             reason = str(shortfall)
             name, of_cluster = shortfall.resource, shortfall.of_cluster
             return Vote(False, reason, for_nodes=of_cluster, resource=name, shortfall=shortfall)
-        return Vote(admit=True)
+        return _ADMITTED
 
     def protects(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
         job = victims[0].job
