@@ -69,6 +69,15 @@ class Proportion(QueuePlugin):
     def deserved(self, queue: Queue) -> dict[str, float]:
         return {name: shares[queue] for name, shares in self._shares.items() if queue in shares}
 
+    def share(self, queue: Queue) -> float:
+        largest = 0.0
+        for name, shares in self._shares.items():
+            if (deserved := shares.get(queue)) and (
+                share := queue.usage(name) / deserved
+            ) > largest:
+                largest = share
+        return largest
+
     def queue_order(self, queue: Queue) -> tuple[float, ...]:
         return -queue.spec.priority, self.share(queue)
 

@@ -9,7 +9,7 @@ from lahar.cluster.model.queues import Queue
 from lahar.scheduler.queueing.equivalence import EquivalenceClass, JobKey
 
 QueueKey = list[tuple[float, ...]]
-_QueueItem = tuple[tuple[QueueKey, JobKey] | tuple[()], str, int, Queue]
+_QueueItem = tuple[QueueKey, JobKey, str, int, Queue]
 
 
 class Entry(NamedTuple):
@@ -51,17 +51,18 @@ class JobHeap:
         queue = entry.equivalents.queue
         entries = self._entries.setdefault(queue, [])
         if self._items and (not entries or entry.key < entries[0].key):
-            self._push_queue(queue, ())
+            heapq.heappush(self._heap, self._item(queue, [], ()))
         heapq.heappush(entries, entry)
 
     def first(self) -> Entry | None:
         if len(self._entries) <= 1:
             if self._items:
                 self._heap, self._items, self._may_move_up = [], {}, {}
-            entry = next(map(first_valid, self._entries.values()), None)
-            if entry is None:
-                self._entries.clear()
-            return entry
+            for entries in self._entries.values():
+                if entry := first_valid(entries):
+                    return entry
+            self._entries.clear()
+            return None
         self._refresh_keys()
         while self._heap:
             item = self._heap[0]
@@ -71,10 +72,10 @@ class JobHeap:
             elif (entry := first_valid(self._entries[queue])) is None:
                 del self._entries[queue], self._items[queue]
                 self._may_move_up.pop(queue, None)
-            elif (key := (self._queues.key(queue), entry.key)) == item[0]:
+            elif (key := self._queues.key(queue)) == item[0] and entry.key == item[1]:
                 return entry
             else:
-                self._push_queue(queue, key)
+                heapq.heapreplace(self._heap, self._item(queue, key, entry.key))
         return None
 
     def _refresh_keys(self) -> None:
@@ -85,15 +86,16 @@ class JobHeap:
             return
         stale, self._may_move_up = self._may_move_up, {}
         for queue in stale:
-            self._push_queue(queue, ())
+            heapq.heappush(self._heap, self._item(queue, [], ()))
 
-    def _push_queue(self, queue: Queue, key: tuple[QueueKey, JobKey] | tuple[()]) -> None:
-        """Push the queue. An empty key sorts first, so that `first` computes the real one."""
+    def _item(self, queue: Queue, key: QueueKey, job_key: JobKey) -> _QueueItem:
+        """The queue's new item. Empty keys sort first, so that `first` computes the real ones."""
         self._serial += 1
-        item = self._items[queue] = (key, queue.name, self._serial, queue)
-        heapq.heappush(self._heap, item)
-        if key and any(value > 0 for part in key[0] for value in part):
-            self._may_move_up[queue] = None
+        item = self._items[queue] = (key, job_key, queue.name, self._serial, queue)
+        for part in key:
+            if part and max(part) > 0:
+                self._may_move_up[queue] = None
+        return item
 
 
 def first_valid(entries: list[Entry]) -> Entry | None:
