@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from lahar.api.timers import Timers
 from lahar.api.writes import Bind, Event, Evict, Failure, Patch, Refusal, Write
@@ -30,7 +29,8 @@ class _InFlight:
     """An earlier try may have been applied."""
 
 
-class Binding(NamedTuple):
+@dataclass(slots=True)
+class Binding:
     assignments: list[Assignment]
     binds: dict[Task, Bind]
     preconditions: list[Precondition]
@@ -77,26 +77,20 @@ class Dispatcher:
         `contested` pods stay in prebind until the step ends. A job that takes their room
         meanwhile then evicts nothing.
         """
-        assignments, binds, preconditions, lenders = binding
+        assignments, binds, lenders = binding.assignments, binding.binds, binding.lenders
         job = assignments[0].task.job
         for task in binds if lenders or job in self._nominated else ():
             task.loan = Loan(lenders, task.limit) if lenders else None
             if job in self._nominated:
                 self._nominated[job].pop(task.key, None)
 
-        def release(ready: list[Assignment]) -> None:
-            for task, _, _ in ready:
-                if not task.confirmed:
-                    self._send(binds[task], _InFlight(task))
-
-        if self.skip_prebind:
-            preconditions = []
+        preconditions = [] if self.skip_prebind else binding.preconditions
         # Affinity and spread may rest on pods whose binds are put off, so those must go first.
         follows = self.prebinder.is_due and any(task.shape.pod_rules for task in binds)
         if preconditions or contested or follows or job in self.prebinder.by_job:
-            self.prebinder.add(assignments, preconditions, release, now)
+            self.prebinder.add(assignments, preconditions, partial(self._release, binds), now)
         else:
-            release(assignments)
+            self._release(binds, assignments)
         if follows:
             self.prebinder.advance(now)
 
@@ -127,9 +121,12 @@ class Dispatcher:
             if task.state is PENDING and task.pod.status.nominated_node_name
         }
 
-    def write_nominated_nodes(self, job: Job, assignments: list[Assignment]) -> None:
+    def write_nominated_nodes(self, job: Job, assignments: Sequence[Assignment]) -> None:
         """Record on the pods where they are to go, so that a restart keeps their room."""
+        if not assignments and job not in self._nominated:
+            return
         names = self._cluster.nodes.names
+        assignments = [each for each in assignments if not each.task.is_placeholder]
         kept = {assignment.task.key: assignment.task for assignment in assignments}
         for key, task in self._nominated.pop(job, {}).items():
             if key not in kept and job.tasks.get(key) is task and task.row == NOWHERE:
@@ -160,6 +157,11 @@ class Dispatcher:
                 write, now + _backoff(attempt.tries), partial(self._resend, write, attempt)
             )
 
+    def _release(self, binds: dict[Task, Bind], ready: list[Assignment]) -> None:
+        for each in ready:
+            if not each.task.confirmed:
+                self._send(binds[each.task], _InFlight(each.task))
+
     def _write(self, write: Write) -> None:
         self.writes.append(write)
 
@@ -183,14 +185,9 @@ class Dispatcher:
             self.counts["binds"] += 1
             if task.job in self.refusals and not task.job.pending:
                 del self.refusals[task.job]
-            self._emit(
-                Event(
-                    write.target,
-                    "Normal",
-                    "Scheduled",
-                    f"Successfully assigned {task.key} to {write.node}",
-                )
-            )
+            if self._write_status:
+                message = f"Successfully assigned {task.key} to {write.node}"
+                self.writes.append(Event(write.target, "Normal", "Scheduled", message))
         elif isinstance(write, Evict):
             self.counts["evictions"] += 1
             self._emit(Event(write.target, "Warning", "Evict", write.message))

@@ -57,17 +57,17 @@ class Committer:
         elif kept:
             until = creation_deadline(job, now)
             self._nominations.make(job, kept, Awaiting.PODS, until, lenders=plan.lenders)
-        real = [each for each in kept if not each.task.is_placeholder]
-        self._dispatcher.write_nominated_nodes(job, real if plan.evictions is not None else [])
-        self._holds.note_overtaken(plan.overtaken)
-        if plan.assignments and not earlier:
+        self._dispatcher.write_nominated_nodes(job, kept if plan.evictions is not None else ())
+        if plan.overtaken:
+            self._holds.note_overtaken(plan.overtaken)
+        if self._holds.plans and plan.assignments and not earlier:
             rows = {each.row for each in plan.assignments}
             self._holds.note_placed(rows, job.queue, plan.respected)
 
     def release(self, job: Job) -> None:
         """Give up the room that is kept for the job."""
         self._cancel_nomination(job, ())
-        self._dispatcher.write_nominated_nodes(job, [])
+        self._dispatcher.write_nominated_nodes(job, ())
 
     def evict_all(self, job: Job, why: str, now: float) -> None:
         """Evict all the job's placed pods, with no claimant."""

@@ -21,6 +21,7 @@ from lahar.scheduler.search.session import Session
 from lahar.scheduler.status.groups import Reporter, phase_of
 
 _TRANSIENT = (Cause.PODS, Cause.STARTING, Cause.EVICTING)
+_HOPELESS = (Cause.NEVER, Cause.INVALID)
 
 
 @dataclass(eq=False)
@@ -55,15 +56,19 @@ class JobSync:
             self._forget(job)
             return
         job.phase = phase_of(job)
-        self._placeholders.update(job, now)
-        self.reporter.note(job)
-        policy, nomination = self.session.policy, self.nominations.by_job.get(job)
+        policy = self.session.policy
         started = policy.started(job)
+        self._placeholders.update(job, now, started=started)
+        self.reporter.note(job)
+        nomination = self.nominations.by_job.get(job)
         partly_bound = self._partly_bound.watch(job, now) and not started
         if not (job.pending or nomination or (not started and job.phase != "Completed")):
             if job in self.pending.places:
                 self._dequeue(job)
-            if job in self.charges or not _takes_its_minimum(job):
+            # A job that runs with just what it declared leaves nothing to charge.
+            if job.ready and job.allocated == job.min_resources:
+                self.charges.remove(job)
+            else:
                 self.charge(job, None)
             return
         urgency: float | None = nomination.serial if nomination else None
@@ -84,7 +89,7 @@ class JobSync:
 
     def charge(self, job: Job, equivalents: EquivalenceClass | None) -> None:
         reason = equivalents.reason if equivalents else None
-        feasible = reason is None or reason.cause not in (Cause.NEVER, Cause.INVALID)
+        feasible = reason is None or reason.cause not in _HOPELESS
         if equivalents and reason is None and self._reclaims:
             # A job that can never start must not raise its queue's share, which causes evictions.
             for demand in self.session.iter_demands(job) if equivalents.feasible is None else ():
@@ -106,14 +111,9 @@ class JobSync:
     def _forget(self, job: Job) -> None:
         self.committer.release(job)
         self._dequeue(job)
-        self.charges.update(job, feasible=False, blocked=False, nomination=None)
+        self.charges.remove(job)
         self._partly_bound.forget(job)
         self._placeholders.forget(job)
         self.dispatcher.refusals.pop(job, None)
         self.reporter.forget(job)
         self.intake.discard_if_gone(job)
-
-
-def _takes_its_minimum(job: Job) -> bool:
-    """Whether it runs with just what it declared, which leaves nothing to charge."""
-    return job.ready > 0 and job.allocated == job.min_resources

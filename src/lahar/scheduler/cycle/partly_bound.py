@@ -22,6 +22,8 @@ class PartlyBound:
 
     def watch(self, job: Job, now: float) -> bool:
         """Set or cancel the job's deadline. Returns whether it has members placed and waiting."""
+        if job.phase != "Inqueue" and job.partly_bound is None:
+            return False
         states = job.states
         begun = job.phase == "Inqueue" and states[PLACED] and not states[SUCCEEDED]
         # Pods created with `nodeName` set, with no member pending, are not a gang being bound.

@@ -30,7 +30,7 @@ class Placeholders:
         self._made_for: dict[Job, Hashable] = {}
         self._progress: dict[Job, Hashable] = {}
 
-    def update(self, job: Job, now: float) -> None:
+    def update(self, job: Job, now: float, *, started: bool) -> None:
         """Make the job's placeholders anew if what they stand for has changed."""
         if job.owner is None and not job.placeholders:
             job.dependent_minimums = {}
@@ -41,7 +41,6 @@ class Placeholders:
         if job.stalled_at != len(job.tasks):
             job.stalled_at = None
         job.dependent_minimums = dependent_minimums(job)
-        started = self._session.policy.started(job)
         if started and not (job.placeholders or job.dependent_minimums):
             self._made_for.pop(job, None)
             return
@@ -57,17 +56,14 @@ class Placeholders:
         if self._made_for.get(job) == circumstances:
             return
         self._made_for[job] = circumstances
-        for task in list(job.placeholders.values()):
-            self._pods.withdraw(task)
+        self._pods.withdraw_placeholders(job)
         cluster = self._session.cluster
         if for_gang and nomination:
             self._committer.release(job)
         pods = list(gang_pods(cluster, job)) if for_gang else []
         pods += dependent_pods(cluster, job, dependents) if dependents else ()
         for pod in pods:
-            self._pods.enter(
-                Task(pod, self._session.cluster.shapes.of(pod), is_placeholder=True), job, now
-            )
+            self._pods.enter(Task(pod, cluster.shapes.of(pod), is_placeholder=True), job, now)
 
     def forget(self, job: Job) -> None:
         self._made_for.pop(job, None)

@@ -82,12 +82,12 @@ class Rivals:
 
     def is_contested(self, plan: Plan) -> bool:
         """Whether a waiting job might evict the plan's pods once other jobs have been placed."""
-        return next(self._possible_rivals(plan), None) is not None
+        return bool(self._actions) and next(self._possible_rivals(plan), None) is not None
 
     def _possible_rivals(self, plan: Plan) -> Iterator[EquivalenceClass]:
         """The waiting classes that cheap checks do not rule out as rivals."""
         still_awaits_victims = plan.evictions is not None and plan.job in self._nominations.by_job
-        if not self._actions or not plan.assignments or still_awaits_victims:
+        if not plan.assignments or still_awaits_victims:
             return
         job, fit = plan.job, self._session.fit
         nodes = sum(1 << row for row in {each.row for each in plan.assignments})

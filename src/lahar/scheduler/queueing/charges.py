@@ -1,6 +1,6 @@
 """What waiting and admitted jobs are charged to their queues, besides their running pods."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from lahar.api.quantity import Resources, add
 from lahar.cluster.model.job import Job
@@ -14,7 +14,8 @@ ANYWHERE = -1
 _PROMISES: tuple[QueueCounter, ...] = ("declared", "backlog")
 
 
-class _Charge(NamedTuple):
+@dataclass(slots=True)
+class _Charge:
     queue: Queue
     pool: int
     counters: dict[QueueCounter, Resources]
@@ -28,40 +29,33 @@ class Charges:
         self.infeasible: set[Job] = set()
         """Admitted jobs that are charged to no one, because no present node can take them."""
 
-    def __contains__(self, job: Job) -> bool:
-        return job in self._charges or job in self.infeasible
-
     def update(
         self, job: Job, *, feasible: bool, blocked: bool, nomination: Nomination | None
     ) -> None:
         """Recompute the job's charge. `blocked` means that it was attempted and must wait."""
-        old, events = self._charges.get(job), self._session.cluster.events
         waits = job.phase == "Inqueue" and job.group and job.expects_pods
         if waits and (not feasible or (not job.ready and self.exceeds_cluster(job))):
             self.infeasible.add(job)
         elif job in self.infeasible:
-            self.infeasible.remove(job)
-            events.charges_lowered = ANYWHERE
-        counters: dict[QueueCounter, Resources] = {}
-        if job.queue and feasible and not job.pods_gone:
-            counters = self._counters(job, blocked, nomination)
+            self._note_feasible(job)
         new = None
-        if job.queue and counters:
-            pool = ANYWHERE
-            if "backlog" in counters and job.pending:
-                pool = 0
-                for tasks in job.pending.values():
-                    pool |= self._session.fit.pool(tasks[0])
-            new = _Charge(job.queue, pool, counters)
-        if new == old:
-            return
-        if old:
-            self._count(self._charges.pop(job), -1)
-            if _promises_less(counters, old.counters):
-                events.charges_lowered |= old.pool or ANYWHERE
-        if new:
-            self._charges[job] = new
-            self._count(new, 1)
+        if job.queue and feasible and not job.pods_gone:
+            if counters := self._counters(job, blocked, nomination):
+                pool = ANYWHERE
+                if "backlog" in counters and job.pending:
+                    pool = 0
+                    for tasks in job.pending.values():
+                        pool |= self._session.fit.pool(tasks[0])
+                new = _Charge(job.queue, pool, counters)
+        if new != self._charges.get(job):
+            self._replace(job, new)
+
+    def remove(self, job: Job) -> None:
+        """Charge the job nothing."""
+        if job in self.infeasible:
+            self._note_feasible(job)
+        if job in self._charges:
+            self._replace(job, None)
 
     def promised(self, pool: int, *, with_backlog: bool) -> Resources:
         """What admitted jobs that want some of these nodes have yet to take."""
@@ -81,6 +75,19 @@ class Charges:
             self._count(charge, -1)
         self._charges.clear()
 
+    def _note_feasible(self, job: Job) -> None:
+        self.infeasible.remove(job)
+        self._session.cluster.events.charges_lowered = ANYWHERE
+
+    def _replace(self, job: Job, new: _Charge | None) -> None:
+        if old := self._charges.pop(job, None):
+            self._count(old, -1)
+            if _promises_less(new.counters if new else {}, old.counters):
+                self._session.cluster.events.charges_lowered |= old.pool or ANYWHERE
+        if new:
+            self._charges[job] = new
+            self._count(new, 1)
+
     def _counters(
         self, job: Job, blocked: bool, nomination: Nomination | None
     ) -> dict[QueueCounter, Resources]:
@@ -91,11 +98,11 @@ class Charges:
         for room in nomination.kept if nomination else ():
             if not self._session.cluster.is_kept(room):
                 add(wanted, room.assignment.task.shape.charge)
-        counters: dict[QueueCounter, Resources] = {"wanted": wanted}
+        counters: dict[QueueCounter, Resources] = {"wanted": wanted} if wanted else {}
         placed = job.states[PLACED]
-        if placed and job.min_resources != job.allocated:
-            counters["elastic"] = _beyond(job.allocated, job.min_resources)
-        runs = job.admitted and placed >= max(job.spec.min_member, 1)
+        if placed and (elastic := _beyond(job.allocated, job.min_resources)):
+            counters["elastic"] = elastic
+        runs = placed and placed >= job.spec.min_member and job.admitted
         stuck = not placed and (blocked or job.states[FAILED])
         promised = (stuck or not job.owner) and (runs or job.phase == "Inqueue")
         if promised and job.expects_pods and not self.exceeds_cluster(job):
@@ -103,15 +110,13 @@ class Charges:
             for task in job.tasks.values() if job.states[GATED] else ():
                 if task.state is GATED:
                     add(outstanding, task.shape.request, -1)
-            # A gang that has lost a pod for good must not keep out jobs that could start.
-            if stuck:
-                counters["backlog"] = _beyond(outstanding, {})
-            else:
-                # Pods that exist are placed or rejected in this cycle, so they are not counted.
-                for each, tasks in job.pending.items():
-                    add(outstanding, each.shape.request, -len(tasks))
-                counters["declared"] = _beyond(outstanding, {})
-        return {counter: amounts for counter, amounts in counters.items() if amounts}
+            # Pods that exist are placed or rejected in this cycle, so they are not counted.
+            for each, tasks in () if stuck else job.pending.items():
+                add(outstanding, each.shape.request, -len(tasks))
+            if outstanding := _beyond(outstanding, {}):
+                # A gang that has lost a pod for good must not keep out jobs that could start.
+                counters["backlog" if stuck else "declared"] = outstanding
+        return counters
 
     def _count(self, charge: _Charge, sign: int) -> None:
         for counter, amounts in charge.counters.items():
@@ -131,4 +136,8 @@ def _promises_less(new: dict[QueueCounter, Resources], old: dict[QueueCounter, R
 
 
 def _beyond(amounts: Resources, base: Resources) -> Resources:
-    return {name: n - base.get(name, 0) for name, n in amounts.items() if n > base.get(name, 0)}
+    excess = {}
+    for name in amounts:
+        if (more := amounts[name] - base.get(name, 0)) > 0:
+            excess[name] = more
+    return excess

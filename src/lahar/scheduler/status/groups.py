@@ -33,6 +33,8 @@ _SCHEDULED = "tasks in gang are ready to be scheduled"
 
 def phase_of(job: Job) -> str:
     """The phase that its PodGroup should have now."""
+    if job.phase in ("Pending", "Inqueue") and not (job.bound or job.running):
+        return "Inqueue" if job.states[PLACED] else job.phase
     finished = job.states[SUCCEEDED] + job.states[FAILED]
     enough = job.bound >= max(job.spec.min_member, 1)
     began = job.phase in ("Running", "Unknown") or (enough and job.bound == len(job.tasks))
@@ -154,6 +156,16 @@ class Reporter:
     def report(self, status_of: StatusOf | None, now: float) -> list[Write]:
         """One step's writes. Admissions all go at once, as pods wait for them; the rest is bounded
         in jobs, work and writes, and what is left makes `behind` true."""
+        if self._changed or self._admitted:
+            self._report_jobs(status_of, now)
+        if self._write_status:
+            self._writes += map(self._outbox.send, self._queues.writes(QUEUES_PER_STEP))
+        if self._cluster.changes.faults:
+            self._report_faults()
+        writes, self._writes = self._writes, []
+        return writes
+
+    def _report_jobs(self, status_of: StatusOf | None, now: float) -> None:
         most_work = self._meter.work + WORK_PER_STEP
         admitted, self._admitted = self._admitted, {}
         for job in admitted | dict.fromkeys(islice(self._changed, JOBS_PER_STEP)):
@@ -164,19 +176,13 @@ class Reporter:
                 self._report_job(job, None, now)
         if not self._changed:
             self._changed = {}  # an emptied dict stays slow to iterate
-        if self._write_status:
-            self._writes += map(self._outbox.send, self._queues.writes(QUEUES_PER_STEP))
-        if self._cluster.changes.faults:
-            self._report_faults()
-        writes, self._writes = self._writes, []
-        return writes
 
     def _report_job(self, job: Job, status_of: StatusOf | None, now: float) -> None:
         # A group with no uid is only assumed so far.
-        if job.group and job.group.metadata.uid:
+        if job.group and (uid := job.group.metadata.uid):
             written = self._written.get(job)
-            if written is None or written.uid != job.uid:
-                written = self._written[job] = _Written(job.uid)
+            if written is None or written.uid != uid:
+                written = self._written[job] = _Written(uid)
             if status_of:
                 self._update_wait(job, written, status_of(job), now)
             self._report_group(job, job.group, written, now)
@@ -236,25 +242,29 @@ class Reporter:
         return True
 
     def _report_group(self, job: Job, group: PodGroup, written: _Written, now: float) -> None:
-        status: Manifest = {"phase": job.phase}
-        shown: Manifest = {"phase": group.status.phase or ("" if self._write_status else "Pending")}
         condition = None
-        if self._write_status:
-            succeeded, failed = job.states[SUCCEEDED], job.states[FAILED]
-            status |= {"running": job.running, "succeeded": succeeded, "failed": failed}
-            shown = {name: getattr(group.status, name) for name in status}
-        if job.pods_gone and job.phase == "Inqueue" and not (job.automatic or job.owner):
+        if job.phase == "Inqueue" and not (job.automatic or job.owner) and job.pods_gone:
             condition = _pods_gone(group, written, now)
         elif self._write_status:
             condition = self._new_condition(job, group, written, now)
-        # What was sent counts until the watch shows something newer.
-        lagging = (
-            job in self._outbox.in_flight or written.version == group.metadata.resource_version
-        )
-        known = written.counts if written.counts and lagging else shown
         # While its binds are on their way, wait, and write that the group runs.
-        binding = job.phase == "Inqueue" and job.ready and job.whole and not job.owner
-        if condition is None and (status == known or binding):
+        if condition is None and job.phase == "Inqueue" and job.ready and not job.owner:
+            if job.whole:
+                return
+        status: Manifest = {"phase": job.phase}
+        if self._write_status:
+            succeeded, failed = job.states[SUCCEEDED], job.states[FAILED]
+            status |= {"running": job.running, "succeeded": succeeded, "failed": failed}
+        # What was sent counts until the watch shows something newer.
+        if written.counts and (
+            job in self._outbox.in_flight or written.version == group.metadata.resource_version
+        ):
+            known = written.counts
+        elif self._write_status:
+            known = {name: getattr(group.status, name) for name in status}
+        else:
+            known = {"phase": group.status.phase or "Pending"}
+        if condition is None and status == known:
             return
         if (
             condition is None
@@ -274,7 +284,7 @@ class Reporter:
     ) -> Manifest | None:
         """The group's one condition, if its wait has ended or has a new cause or estimate."""
         wait = written.wait
-        if job.whole and job.phase in ("Running", "Completed"):
+        if job.phase in ("Running", "Completed") and job.whole:
             wanted, reason, wait = ("Scheduled", ""), _SCHEDULED, None
         elif wait:
             message = wait.message[: LONGEST_MESSAGE - len(wait.estimate)] + wait.estimate
