@@ -21,6 +21,8 @@ from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 
 _CACHED_SHAPES = 512
+_CACHED_CELLS = 2**22
+"""Shapes times nodes. A small cluster caches more shapes than `_CACHED_SHAPES`, up to 4,096."""
 _LARGEST_BATCH = 64
 # Breaks ties by node name: smaller than any real difference, larger than rounding errors.
 _TIE = 1e-9
@@ -260,7 +262,7 @@ class Fit:
         possible = self._nodes.present.copy()
         for rejection in self._restrictions(task):
             possible &= ~rejection.nodes
-        if len(self._cache) >= _CACHED_SHAPES:
+        if len(self._cache) >= max(_CACHED_SHAPES, _CACHED_CELLS // max(len(possible), 1024)):
             del self._cache[next(iter(self._cache))]
         known = self._cache[key] = _Cached(possible)
         return known
