@@ -22,23 +22,23 @@ class Overcommit(Plugin, Admit):
         """By resource, the row that had the most of it unused when all were last summed."""
 
     def admit(self, admission: Admission) -> Vote:
-        nodes, usable = self.cluster.nodes, admission.nodes
+        nodes, usable = self.cluster.nodes, None
         unused = nodes.free if admission.must_wait else nodes.idle
         for name, wanted in admission.amounts.items():
             others, row = admission.promised.get(name, 0), self._roomiest.get(name)
-            if row is not None and usable.item(row) and wanted + others <= unused[name].item(row):
-                continue
+            if row is not None and admission.nodes.item(row):
+                if wanted + others <= unused[name].item(row):
+                    continue
+            usable = admission.nodes.astype(np.int64) if usable is None else usable
             # A node that has shrunk below its pods takes no room from the others.
-            spare = np.maximum(unused[name], 0) * usable
-            if len(spare):
-                self._roomiest[name] = int(spare.argmax())
-            if wanted + others <= (all_spare := int(spare.sum())):
+            by_node = np.maximum(unused[name], 0)
+            spare = int(by_node.dot(usable))
+            if wanted + others <= spare:
+                if spare:
+                    self._roomiest[name] = int((by_node * usable).argmax())
                 continue
             size = int(nodes.allocatable[name].dot(usable))
-            used, releasable = (
-                size - all_spare,
-                admission.releasable.get(self.cluster.queues.root, {}),
-            )
+            used, releasable = size - spare, admission.releasable.get(self.cluster.queues.root, {})
             room = size * self._factor - max(used - releasable.get(name, 0), 0)
             if wanted + others > room * (1 + 1e-12):
                 room -= room % _ROUND.get(name, 1) if room >= _ROUND.get(name, 1) else 0
