@@ -36,7 +36,8 @@ class Proportion(QueuePlugin):
                 continue
             demand = _demand(queue)
             self._seen[queue] = (queue.revision, demand)
-            for name in demand | before:
+            # A job that is nominated or placed only moves its request between counters.
+            for name in demand | before if demand != before else ():
                 if demand.get(name) != before.get(name):
                     changed[name] = None
                     wants = self._wants.setdefault(name, {})
@@ -47,7 +48,7 @@ class Proportion(QueuePlugin):
             total = self.cluster.usable.total(name)
             if self._totals.get(name) != total:
                 self._totals[name], changed[name] = total, None
-        return sum(map(self._share_out, changed)) > 0
+        return bool(changed) and sum(map(self._share_out, changed)) > 0
 
     def _share_out(self, name: str) -> bool:
         """Recompute the shares of one resource. Returns whether a limiting share changed."""
