@@ -95,6 +95,14 @@ rules:
     resourceNames: [{{ quote .Values.scheduler.configMap }}]
     verbs: [get, list, watch]
   {{- end }}
+  {{- if .Values.scheduler.enabled }}
+  # What the scheduler has learned.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ print .Values.scheduler.configMap "-state" | quote }}]
+    verbs: [get, patch]
+  {{- end }}
   {{- if .Values.controllers.enabled }}
   - apiGroups: [""]
     resources: [configmaps]

@@ -68,7 +68,7 @@ def in_conditions(sim):
 
 def on_the_page(sim):
     rows = sim.scheduler.overview(sim.unix_now).waiting
-    return {row.job: row.start - sim.unix_now + sim.now for row in rows if row.start}
+    return {row.job: row.estimate.start - sim.unix_now + sim.now for row in rows if row.estimate}
 
 
 def by_explain(sim, configuration, name=None):
@@ -206,9 +206,11 @@ def test_runs_are_paced_while_jobs_keep_arriving_and_stop_when_nothing_changes(r
     assert runs == []
 
 
-def test_no_run_is_made_without_status_or_without_time_limits(runs):
+def test_no_run_is_made_without_status_or_without_limits_and_predictions(runs):
     backlog(5, write_status=False).run()
-    simulate(nodes(1, gpus=8), [job(f"j{n}", gpus=8, run_for=100) for n in range(5)])
+    work = [job(f"j{n}", gpus=8, run_for=100) for n in range(5)]
+    simulate(nodes(1, gpus=8), work, until=50)
+    simulate(nodes(1, gpus=8), work, config=config(allocate={"predictRunTimes": False}))
     assert runs == []
 
 

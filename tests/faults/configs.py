@@ -1,4 +1,7 @@
-"""Random scheduler configurations."""
+"""Random scheduler configurations, and what the scheduler has learned."""
+
+import json
+from dataclasses import replace
 
 from lahar.scheduler.framework.config import EVICTING_ACTIONS, Config, PluginConfig
 from tests.faults.features import Feature
@@ -42,6 +45,27 @@ def random_config(rng, features):
         for tier in (first, second)
     ]
     return Config(list(dict.fromkeys(actions)), tiers, holds=rng.random() < 0.6)
+
+
+def random_state(rng):
+    """For half of the seeds, run times that have nothing to do with their work."""
+    if rng.random() < 0.5:
+        return {}
+    runs = {
+        f"{mark}namespace/default{name}": [rng.randint(1, most) for _ in range(rng.randint(4, 20))]
+        for mark, most in (("", rng.choice([20, 300])), ("%", 100_000))
+        for name in ("", "/name/j/w")
+    }
+    return {"run-times.json": json.dumps({"version": 1, "runs": runs})}
+
+
+def with_hold_arguments(config, rng):
+    return replace(
+        config,
+        holds_in_order=rng.random() < 0.3,
+        hold_slack=rng.choice([0, 0, 60]),
+        max_held=rng.choice([None, None, 0.3]),
+    )
 
 
 def _queue_plugin(rng, features):

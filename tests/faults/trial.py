@@ -16,7 +16,7 @@ from tests.builders import cluster, job
 from tests.faults import standstill
 from tests.faults.audit import Audit, AuditedLink
 from tests.faults.clusters import LEAVES, random_cluster
-from tests.faults.configs import random_config
+from tests.faults.configs import random_config, random_state, with_hold_arguments
 from tests.faults.edits import edit_cron_job, edit_group, edit_job, edits_for
 from tests.faults.feasibility import check_nothing_feasible_waits
 from tests.faults.features import Feature, random_features
@@ -54,7 +54,10 @@ class Trial:
         self.objects = random_cluster(rng, self.features, contested=contested)
         endless = 1 if self._calm else rng.choice([0, 0.3, 0.7])
         self.submissions = random_workloads(rng, self.features, endless, contested=contested)
-        self.config = random_config(rng, self.features)
+        # From a generator of their own, which leaves what the seed draws otherwise as it is.
+        self._hold_rng = Random(f"holds {seed}")
+        self._state = random_state(self._hold_rng)
+        self.config = self._random_config()
         self._options = {
             "write_status": rng.random() < (0.6 if self._calm else 0.2),
             "validate": validate,
@@ -81,7 +84,7 @@ class Trial:
         self.audit.gangs.check()
 
     def reload_configuration(self, user):
-        self.config = random_config(self.rng, self.features)
+        self.config = self._random_config()
         self.tell(f"  {self.config}")
         self.scheduler.decider.configure(self.config)
         self.scheduler.wake()
@@ -93,6 +96,10 @@ class Trial:
                 kind, _, name, uid = write.target
                 text += f" {type(write).__name__} {kind.__name__} {name} {uid[-3:]} {detail}"
             self._log(f"{self.clock.elapsed:7g} {text}")
+
+    def _random_config(self):
+        config = random_config(self.rng, self.features)
+        return with_hold_arguments(config, self._hold_rng) if self._state else config
 
     def _weather_the_storm(self):
         rng, start = self.rng, self.clock.start
@@ -181,7 +188,9 @@ class Trial:
 
         def successor():
             if isinstance(decider, Scheduler):
-                return Scheduler(self.config, tell_controllers=tell, **self._options)
+                scheduler = Scheduler(self.config, tell_controllers=tell, **self._options)
+                scheduler.saved_state.restore(self._state)
+                return scheduler
             return Controllers(write_status=self._options["write_status"])
 
         weather = self._weather or random_weather(self.rng)

@@ -36,7 +36,9 @@ def test_waiting_jobs_are_in_the_order_in_which_they_then_start():
     sim.run()
 
     assert [row.job for row in waiting] == ["default/urgent", "default/old", "default/young"]
-    assert [row.start - start for row in waiting] == [sim.started(row.job) for row in waiting]
+    assert [row.estimate.start - start for row in waiting] == [
+        sim.started(row.job) for row in waiting
+    ]
     assert all("nvidia.com/gpu" in row.reason for row in waiting)
 
 

@@ -56,7 +56,7 @@ def test_a_step_ends_at_its_budget_and_the_next_goes_on():
     guard = [gang(f"g{n}", 1, gpus=1, priority=9, node=f"n{n + 1}") for n in range(4)]
     waiting = [gang(f"w{n}", 1, cpu=f"{1000 + n}m", gpus=8, priority=5) for n in range(120)]
     sim = simulate(nodes(4, cpu=100, gpus=8), running, guard, config=EVICTING, until=1)
-    sim.simulation.links.pop()
+    sim.simulation.links[1].is_due = lambda now: False
     sim.submit(waiting).run(2)
     scheduler = Scheduler(parse_config(EVICTING), write_status=False)
     for each in objects_in(sim):

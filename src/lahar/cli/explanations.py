@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from lahar.api.duration import format_duration
 from lahar.cli.printing import plain, print_table
+from lahar.scheduler.views.estimate import basis
 from lahar.scheduler.views.node_counts import NodeCounts
 from lahar.sim.explain.explanation import Explanation, JobExplanation, PodExplanation
 from lahar.sim.explain.suggestions import Suggestion
@@ -43,7 +44,7 @@ def print_job(result: Explanation) -> None:
     _section("Eviction will not help", job.preemption)
     if job.starts_in is not None:
         when = f"in {format_duration(job.starts_in)}, at {job.estimated_start}"
-        assuming = "if pods run to their time limits and no job arrives"
+        assuming = basis(job.earliest_start, job.latest_start)
         _section("Estimated start", [f"{when}, {assuming}"])
     elif job.cause not in _NO_ESTIMATE:
         _section("Estimated start", [_UNKNOWN_START])
@@ -57,6 +58,7 @@ def print_job(result: Explanation) -> None:
 def _table_row(job: JobExplanation) -> tuple[str, ...]:
     """Return the job's row in the overview, with only its main reason for waiting."""
     start = "-" if job.starts_in is None else format_duration(job.starts_in)
+    start += " (predicted)" * job.predicted
     reason = job.limits[0] if job.limits else job.summary
     reason += f": {_some(job.evicts)}" if job.evicts else ""
     return job.queue or "", job.stage or job.state, start, reason[:1].upper() + reason[1:]

@@ -109,5 +109,7 @@ def _totals(summary: Summary) -> list[str]:
     ):
         if used := [f"{resource} {share:.1%}" for resource, share in shares.items() if share]:
             lines.append(f"{title:13} {', '.join(used)}")
+    if idle := summary.gpu_hours_idle_under_holds:
+        lines.append(f"Holds         kept {idle:,.1f} GPU-hours idle")
     lost = f", losing {summary.gpu_hours_lost:,.1f} GPU-hours" if summary.gpu_hours_lost else ""
     return [*lines, f"Evictions     {summary.evictions:,}{lost}"]

@@ -59,7 +59,9 @@ def snapshot(
 
 async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     from lahar.daemon.configuration import Configuration
+    from lahar.daemon.state_configmap import StateConfigMap
     from lahar.kube.access import Permission, missing_resources, require_permissions
+    from lahar.kube.transport import ApiError
     from lahar.scheduler.engine import Scheduler
     from lahar.scheduler.framework.config import DEFAULT_CONFIG
     from lahar.sim.inputs.files import Inputs
@@ -83,7 +85,13 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     taken = Snapshot(Inputs(), [], [])
     if not configuration.text:
         taken.warnings.append("no scheduler ConfigMap was read, so the default is used")
-    for manifest in (header(time.time(), configuration.text or DEFAULT_CONFIG), *manifests):
+    state = None
+    if configuration.configmap:
+        try:
+            state = await StateConfigMap(client, configuration).read()
+        except ApiError as error:
+            taken.warnings.append(f"no run time is predicted: {error}")
+    for manifest in (header(time.time(), configuration.text or DEFAULT_CONFIG, state), *manifests):
         try:
             taken.inputs.add(manifest, "the cluster")
             taken.manifests.append(manifest)

@@ -17,6 +17,7 @@ from lahar.cluster.model.queues import Queue, Queues
 from lahar.cluster.model.shape import Shape, Shapes
 from lahar.cluster.model.task import LEAVING, NOWHERE, PENDING, Assignment, State, Task
 from lahar.cluster.nodes.table import NodeTable
+from lahar.cluster.prediction.predictor import Predictor
 from lahar.cluster.usable import UsableRoom
 
 AnyObject = TypeVar("AnyObject", bound=Object)
@@ -70,6 +71,7 @@ class Cluster:
         self.pod_counters: list[PodCounter] = []
         self.on_new_task: list[Callable[[Task], object]] = []
         """Plugins that are told of each pod once, when it is first seen."""
+        self.predictor = Predictor()
         self.changes = Changes()
         self.events = EventBatch()
         self.kept_on_nodes = KeptOnNodes(self.nodes)

@@ -45,6 +45,8 @@ class Configuration:
         self.text = default
         self.accepted = True
         """Whether the latest text is the one in use."""
+        self.configmap: tuple[str, str] | None = None
+        """The namespace and name of the ConfigMap that it was first read from, if any."""
         self._client = client
         self._optional = place is None
         self._place = place or f"volcano-system/volcano-{component}-configmap"
@@ -124,6 +126,7 @@ class Configuration:
             if error.code == HTTPStatus.NOT_FOUND:
                 return None if self._optional else InputError(str(error))
             raise InputError(str(error)) from None
+        self.configmap = namespace, name
         return self._text_in(found.get("data", {}))
 
     async def _watch(self, place: str) -> AsyncIterator[str | InputError]:

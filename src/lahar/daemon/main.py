@@ -15,6 +15,7 @@ from lahar.daemon.configuration import Configuration
 from lahar.daemon.page import make_page
 from lahar.daemon.preflight import preflight
 from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, PAGE_ADDRESS, Settings
+from lahar.daemon.state_configmap import StateConfigMap
 from lahar.daemon.telemetry import Telemetry
 from lahar.daemon.term import Deciders, LeaderTerm
 from lahar.kube.cache import Cache
@@ -98,12 +99,13 @@ class Daemon:
         sender = Sender(self._client, self._permit, cache.replaced)
         self._telemetry.cache, self._telemetry.sender = cache, sender
         component = self._settings.scheduler_names[0]
+        state = StateConfigMap(self._client, self._configurations[0])
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(cache.run())
             for configuration in self._configurations:
                 tasks.create_task(self._follow(configuration))
             while True:
-                self._term = LeaderTerm(deciders, sender, component, self._telemetry.stepped)
+                self._term = LeaderTerm(deciders, sender, component, self._telemetry.stepped, state)
                 self._telemetry.term = self._term
                 await self._term.run(cache, self._election)
                 deciders = self._new_deciders()

@@ -1,9 +1,11 @@
 """Serves the metrics of the process, with those of the scheduler and the controllers."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from lahar.api.writes import Decider
@@ -14,6 +16,8 @@ from lahar.kube.client import qualified
 from lahar.kube.sender import Sender
 from lahar.scheduler.engine import Scheduler
 from lahar.web.metrics import controller_metrics, exposition, family, scheduler_metrics
+
+_RATIOS = (0.01, 0.1, 0.25, 0.5, 0.8, 0.95, 1.05, 1.25, 2, 4, 10, 100)
 
 
 class Telemetry:
@@ -33,6 +37,24 @@ class Telemetry:
             "plugin", "A plugin's set-up for a cycle.", "plugin", "OnSession"
         )
 
+        self._errors = Histogram(
+            "lahar_run_time_prediction_ratio",
+            "For each run that ended, its length divided by the length that was predicted.",
+            buckets=_RATIOS,
+            registry=self._registry,
+        )
+        self._outlasted = Counter(
+            "lahar_run_time_predictions_outlasted",
+            "Runs that lasted longer than was very likely. One in ten is expected to.",
+            registry=self._registry,
+        )
+        self._idle = Counter(
+            "lahar_held_idle_gpu_seconds",
+            "Time for which holds kept free GPUs from jobs that waited for them.",
+            registry=self._registry,
+        )
+        self._idle_since, self._idle_gpus = 0.0, 0
+
     def stepped(self, decider: Decider, seconds: float) -> None:
         if not isinstance(decider, Scheduler):
             return
@@ -46,6 +68,17 @@ class Telemetry:
         for wait in meter.job_waits:
             self._jobs.observe(wait * 1000)
         meter.clear()
+        outcomes = decider.cluster.predictor.outcomes
+        while outcomes:
+            prediction, lasted = outcomes.popleft()
+            self._errors.observe(lasted / prediction.median)
+            self._outlasted.inc(lasted > prediction.at_most)
+        self._count_idle(decider)
+
+    def _count_idle(self, scheduler: Scheduler) -> None:
+        since, self._idle_since = self._idle_since, time.monotonic()
+        self._idle.inc(self._idle_gpus * (self._idle_since - since))
+        self._idle_gpus = scheduler.idle_gpus()
 
     def _latency(self, name: str, meaning: str, *labels: str, longest: int = 15) -> Histogram:
         return Histogram(
@@ -57,13 +90,16 @@ class Telemetry:
         )
 
     async def render(self) -> bytes:
-        parts = [self._registry.collect(), list(self._process_metrics())]
+        parts: list[Iterable[Metric]] = [self._registry.collect(), list(self._process_metrics())]
         # Dashboards sum over replicas, so only the leader reports queues and jobs.
         if (term := self.term) and term.leading:
             if scheduler := term.deciders.scheduler:
+                await term.runner.call(partial(self._count_idle, scheduler))
                 parts.append(scheduler_metrics(await term.runner.call(scheduler.stats)))
             if controllers := term.deciders.controllers:
                 parts.append(controller_metrics(await term.runner.call(controllers.stats)))
+        else:
+            self._idle_gpus = 0
         return await asyncio.to_thread(exposition, parts)
 
     def _process_metrics(self) -> Iterator[Metric]:

@@ -10,6 +10,7 @@ from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Decider
 from lahar.controllers.manager import Controllers
 from lahar.daemon.settings import Settings
+from lahar.daemon.state_configmap import StateConfigMap, StateKeeper
 from lahar.kube.cache import Cache
 from lahar.kube.election import Election
 from lahar.kube.runner import Runner
@@ -76,11 +77,15 @@ class LeaderTerm:
         sender: Sender,
         component: str,
         stepped: Callable[[Decider, float], None],
+        state: StateConfigMap,
     ) -> None:
         self.deciders = deciders
         self.writer = Writer(sender, component)
         self.runner = Runner(deciders.all, self.writer, stepped)
         deciders.wake = self.runner.wake
+        self._keeper = None
+        if deciders.scheduler:
+            self._keeper = StateKeeper(state, deciders.scheduler.saved_state, self.runner)
         self.warm = False
         self._elected = False
         self._election: Election | None = None
@@ -100,6 +105,8 @@ class LeaderTerm:
                     tasks.create_task(self.runner.run()),
                     tasks.create_task(self._raise_writer_failure()),
                 ]
+                if self._keeper:
+                    working.append(tasks.create_task(self._keeper.run(lambda: self.leading)))
                 await self._warm_up(cache)
                 count = sum(len(informer.objects) for informer in cache.informers.values())
                 log.info("Read %d objects in %.1f s", count, time.monotonic() - started)
@@ -111,7 +118,7 @@ class LeaderTerm:
                     for task in working:
                         task.cancel()
                 else:
-                    self._lead()
+                    await self._lead()
         finally:
             self._elected = False
             self.writer.stop()
@@ -122,6 +129,8 @@ class LeaderTerm:
         if self.writer.urgent:
             log.info("Finishing %d writes", self.writer.urgent)
         await _until(lambda: not self.writer.urgent, _URGENT_SECONDS)
+        if self._keeper and self.leading:
+            await self._keeper.sync()
         await _until(lambda: not self.writer.trailing, _TRAILING_SECONDS)
         if self.writer.urgent or self.writer.trailing:
             log.warning("Leaving %d writes unsent", self.writer.urgent + self.writer.trailing)
@@ -141,9 +150,11 @@ class LeaderTerm:
 
     async def _take_over(self, cache: Cache) -> None:
         await cache.catch_up()  # or we might give out room that the last leader has just filled
-        self._lead()
+        await self._lead()
 
-    def _lead(self) -> None:
+    async def _lead(self) -> None:
+        if self._keeper:
+            await self._keeper.sync()
         self._elected = True
         self.runner.start_stepping()
 

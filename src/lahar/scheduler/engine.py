@@ -21,12 +21,14 @@ from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.cycle.restarting_jobs import RestartingJobs
 from lahar.scheduler.framework.config import Config
 from lahar.scheduler.framework.meter import Meter
+from lahar.scheduler.saved_state import SavedState
 from lahar.scheduler.search.session import Session
 from lahar.scheduler.status.direct_admissions import DirectAdmissions
 from lahar.scheduler.status.groups import Reporter
 from lahar.scheduler.views.collect_stats import collect_stats
 from lahar.scheduler.views.diagnosis import Diagnoses
 from lahar.scheduler.views.forecast import Forecast
+from lahar.scheduler.views.idle_gpus import idle_gpus
 from lahar.scheduler.views.inspection import Inspection
 from lahar.scheduler.views.overview import Evictions, Overview, overview
 from lahar.scheduler.views.stats import Stats
@@ -73,6 +75,7 @@ class Scheduler:
         self._restarting_jobs = RestartingJobs(self.cluster)
         self._inspection: Inspection | None = None
         """The last one since the last step, with what it has worked out."""
+        self.saved_state = SavedState(self.cluster)
         self.meter = Meter()
         self._timers = Timers()
         self.nominations = Nominations(self.cluster)
@@ -98,6 +101,8 @@ class Scheduler:
             self._checker.record.config = config
 
     def observe(self, obj: Object, now: float) -> None:
+        if type(obj) is Pod and (obj.finished or obj.terminating):
+            self._note_end(obj, now)
         ungrouped = type(obj) is Pod and GROUP_NAME not in obj.metadata.annotations
         for each in self._lone_pods.seen_as(cast("Pod", obj)) if ungrouped else (obj,):
             self._intake.observe(each, now)
@@ -156,7 +161,7 @@ class Scheduler:
         if job is None or (diagnosis := inspection.diagnosis(job)) is None:
             return None
         inspection.update_estimates()
-        diagnosis.start = self._forecast.start_of(job, now)
+        diagnosis.estimate = self._forecast.estimate_of(job, now)
         return diagnosis.message
 
     def inspect(self, now: float) -> Inspection:
@@ -167,6 +172,10 @@ class Scheduler:
 
     def stats(self) -> Stats:
         return collect_stats(self.cycle, self._dispatcher)
+
+    def idle_gpus(self) -> int:
+        """How many free GPUs holds keep from jobs that wait for them."""
+        return idle_gpus(self.cycle) if self.cycle.holds.plans else 0
 
     def overview(self, now: float, has_time: Callable[[], bool] = lambda: True) -> Overview:
         return overview(self.cycle, self._forecast, self._evictions, now, has_time)
@@ -186,8 +195,14 @@ class Scheduler:
             write_status=False,
         )
         other._dispatcher.skip_prebind = True
+        other.cluster.predictor.run_times = self.cluster.predictor.run_times
+        other.cluster.predictor.learns = False
         other.cycle.strict = self.cycle.strict
         return other
+
+    def _note_end(self, pod: Pod, now: float) -> None:
+        if task := self.cluster.tasks.get(pod.key):
+            self.cluster.predictor.note_end(task, pod, now)
 
     def _pass_on(self, obj: Object) -> None:
         if self._dispatcher.prebinder.by_job:
@@ -199,6 +214,8 @@ class Scheduler:
         session = Session(cluster, config, self.meter)
         policy = session.policy
         cluster.queues.nested = policy.nests_queues
+        cluster.predictor.enabled = config.predicts_run_times
+        cluster.predictor.revise()
         cluster.events.kinds.add(scheduling.Queue)
         cluster.events.placed += [task for task in cluster.tasks.values() if task.row >= 0]
         cluster.changes.jobs |= dict.fromkeys(cluster.jobs.values())

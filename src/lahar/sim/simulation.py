@@ -25,6 +25,7 @@ from lahar.sim.fakes.volumes import Volumes
 from lahar.sim.fakes.workloads import Workloads
 from lahar.sim.history import History
 from lahar.sim.inputs.files import Input, Inputs, Setting
+from lahar.sim.inputs.saved_state import restore_state
 from lahar.sim.inputs.timeline import Timeline, start_of
 from lahar.sim.recurrence import Recurrence
 
@@ -60,6 +61,8 @@ class Simulation:
         self.cut_short = False
         """Whether a run with no set end was stopped although something was still recurring."""
         self.interrupted = False
+        self.idle_gpus = [(0.0, 0)]
+        """From each time on, counted from the start, how many GPUs holds kept idle."""
         self._kubelet = Kubelet(self.store, self.clock)
         self._timeline = Timeline(self.store, self.server, self.clock, self.warnings)
         self._awaited = self.clock.start
@@ -86,6 +89,7 @@ class Simulation:
             validate=validate,
             tell_controllers=self.tell_controllers,
         )
+        self.warnings += restore_state(scheduler, inputs.objects)
         controllers = Controllers(
             scheduler_names=names,
             inherit_owner_annotations=inherit_owner_annotations,
@@ -135,6 +139,8 @@ class Simulation:
             if self.interrupted:
                 self.end = clock.now
                 return
+            if (idle := self.scheduler.idle_gpus()) != self.idle_gpus[-1][1]:
+                self.idle_gpus.append((clock.elapsed, idle))
             if tick is not None:
                 tick()
             coming = min(clock.next_time(), *(link.wake_at for link in self.links))

@@ -1,12 +1,13 @@
 """No job starves, and lending held room costs its holder nothing."""
 
+import json
 import re
 from datetime import datetime
 from random import Random
 
 import pytest
 
-from tests.builders import NEVER, amounts, config, job, nodes, queue, simulate, task
+from tests.builders import NEVER, amounts, config, job, manifest, nodes, queue, simulate, task
 from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS, HOST, REQUIRED, SHARING
 
 LONGEST_RUN = 60
@@ -14,7 +15,7 @@ WAITING_TIME = 40
 ARRIVAL = 30
 
 
-def random_setting(rng):
+def random_setting(rng, **arguments):
     """Nodes and queues, a configuration, what small jobs ask for, and a large job's tasks."""
     count = rng.randint(1, 3)
     pods = rng.randint(1, count)
@@ -42,7 +43,8 @@ def random_setting(rng):
     second = ["predicates", SHARING, *rng.sample(["drf", "overcommit", "nodeorder", "binpack"], 2)]
     second.append(rng.choice(["proportion", "capacity"]))
     actions = rng.choice(["enqueue, allocate", "allocate"])
-    return objects, config(actions, "priority gang", second), small, large, count
+    allocate = {"predictRunTimes": False} | arguments
+    return objects, config(actions, "priority gang", second, allocate=allocate), small, large, count
 
 
 def stream(rng, needs, nodes, until, *, limits, queues):
@@ -73,6 +75,28 @@ def test_the_first_holder_starts_within_one_run_time_or_two_if_ends_are_unknown(
     sim = simulate(objects, flood, big, config=configuration, until=bound, write_status=False)
 
     assert sim.started("big") <= bound
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_wrong_predictions_add_at_most_a_run_time_and_the_slack_for_each_miss(seed):
+    """Jobs that borrow on the strength of their name run for as long as any may."""
+    rng, misses, slack = Random(seed), 1 + seed % 3, 20 * (seed % 2)
+    arguments = {"predictRunTimes": True, "maxHoldMisses": misses, "holdSlack": f"{slack}s"}
+    objects, configuration, small, large, count = random_setting(rng, **arguments)
+    big = job("big", *large, at=ARRIVAL, queue="team", priority=1)
+    bound = ARRIVAL + misses * (LONGEST_RUN + slack) + 2 * LONGEST_RUN
+    flood = []
+    for number, at in enumerate(range(0, bound, 12 // count)):
+        name, seconds = rng.choice([("quick", rng.randint(1, LONGEST_RUN)), ("slow", LONGEST_RUN)])
+        flood.append(job(f"{name}{number}", at=at, run_for=seconds, queue="team", **small))
+    runs = {"namespace/default/name/quick/w": [2] * 64, "queue/team": [LONGEST_RUN] * 64}
+    past = {"run-times.json": json.dumps({"version": 1, "runs": runs})}
+    objects.append(manifest("v1", "ConfigMap", "state", data=past))
+
+    sim = simulate(objects, flood, big, config=configuration, until=bound, write_status=False)
+
+    assert sim.started("big") <= bound
+    assert sim.evicted() == []
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -36,6 +36,15 @@ class State(IntEnum):
 PENDING, GATED, PLACED, LEAVING, SUCCEEDED, FAILED = State
 
 
+class Prediction(NamedTuple):
+    """How long a pod will run in all, in seconds; FOREVER if nothing is known."""
+
+    median: float
+    upper_quartile: float
+    at_most: float
+    """Nine in ten such pods end within this time."""
+
+
 class Task:
     __slots__ = (
         "declared_limit",
@@ -50,6 +59,8 @@ class Task:
         "peers",
         "planned",
         "pod",
+        "prediction",
+        "prediction_basis",
         "preemptable",
         "priority",
         "role",
@@ -87,6 +98,9 @@ class Task:
         self.eviction_backoff_until = 0.0
         """After a refused eviction, it is not chosen as a victim until then."""
         self.loan: Loan | None = None
+        self.prediction: Prediction | None = None
+        self.prediction_basis: tuple[int, float] | None = None
+        """The predictor's revision and the time limit with which `prediction` was made."""
 
     def __repr__(self) -> str:
         return f"<Task {self.key} {self.state.name}>"

@@ -8,7 +8,7 @@ from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, S
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.hold import Hold
-from lahar.scheduler.holds.loans import loan_time, touched_by
+from lahar.scheduler.holds.loans import loan_time, longest_loan, touched_by
 from lahar.scheduler.holds.unheld_room import UnheldRoom, UnheldRoomAppears
 from lahar.scheduler.queueing.hints import ComesWithinShare, HoldChanges, QueueHasRoom, room_hint
 from lahar.scheduler.search.demand import Demand
@@ -19,7 +19,10 @@ class _Holds(NamedTuple):
     should: list[Hold]
     """Those to keep clear of if it can."""
     lending: list[Hold]
-    """Those whose room it would leave in time."""
+    """Those whose room it would leave in time, by its time limit."""
+    delayed: list[Hold]
+    """Those whose room it is only expected to leave in time. They are planned again if it takes
+    some."""
     blocked: bool = False
     """The holds in `must` leave it no room."""
 
@@ -29,7 +32,7 @@ class Allocate(Action):
         session, demand = self.session, attempt.demand
         if not session.placer.could_fit(demand, session.cluster.nodes.idle):
             return self._short_of_nodes(demand)
-        must, should, lending, blocked = self._holds_against(attempt)
+        must, should, lending, delayed, blocked = self._holds_against(attempt)
         if blocked:
             with session.txn.holding(must, nodes=False):
                 wait = self._refusal(attempt, must)
@@ -47,25 +50,31 @@ class Allocate(Action):
         if assignments is None:
             return self._no_placement(attempt, must)
         lenders = tuple(hold.job.uid for hold in touched_by(lending, demand, assignments))
-        return Plan(demand.job, assignments, None, lenders, respected + lending, overtaken)
+        respected = respected + [hold for hold in lending if hold not in delayed]
+        return Plan(demand.job, assignments, None, lenders, respected, overtaken)
 
     def _holds_against(self, attempt: Attempt) -> _Holds:
         """Holds are planned one by one, and no further once they leave the demand no room."""
         session, (demand, now, over_share, _) = self.session, attempt
-        must, should, lending = [], [], []
-        returned_by = room = None
+        must, should, lending, delayed = [], [], [], []
+        needed = room = None
         for hold, is_firm in self.holds.ahead_of(demand, now, over_share=over_share):
-            returned_by = returned_by or now + loan_time(session.policy, demand, now)
-            if returned_by <= hold.start < FOREVER:
+            needed = needed or loan_time(session, demand, now)
+            by_limit, by_prediction = hold.loan_terms
+            if now + needed.limit <= by_limit:
                 lending.append(hold)
+                if not now + needed.limit <= hold.start < FOREVER:
+                    delayed.append(hold)
+            elif now + needed.predicted <= by_prediction:
+                delayed.append(hold)
             elif not is_firm:
                 should.append(hold)
             else:
                 must.append(hold)
                 room = room or UnheldRoom(session, demand)
                 if not room.suffices_without(hold):
-                    return _Holds(must, should, lending, blocked=True)
-        return _Holds(must, should, lending)
+                    return _Holds(must, should, lending, delayed, blocked=True)
+        return _Holds(must, should, lending, delayed)
 
     def _refusal(self, attempt: Attempt, holds: list[Hold]) -> Wait | None:
         """What stops the demand whatever the nodes have: its queue's limits, or admission."""
@@ -121,7 +130,7 @@ def _held(holds: list[Hold], hints: tuple[Hint, ...], now: float) -> Wait:
         Reason(Cause.HELD, holds[0].job.name),
         hints,
         until=min(hold.expires for hold in holds),
-        loan_time=max((hold.start - now for hold in holds if hold.start < FOREVER), default=0.0),
+        loan_time=longest_loan(holds, now),
     )
 
 

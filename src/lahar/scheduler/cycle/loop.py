@@ -38,6 +38,7 @@ _SLEEP_CHECKED_AFTER = 300.0
 _SLEEP_CHECKED_EVERY = 60.0
 _FREE_CHECKS = 64
 _ATTEMPTS_PER_CHECK = 32
+_PREDICTIONS_PER_RUN = 4
 
 _STRUCTURAL: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
 _HINTED: set[type[Object]] = {PodDisruptionBudget, ResourceQuota}
@@ -63,8 +64,8 @@ class Cycle:
         """Rises with each attempt and each batch of events."""
         self.nominations = nominations
         self.prebinder = dispatcher.prebinder
-        self.pending = PendingQueue(session.policy)
-        self.holds = Holds(session, self.pending, nominations)
+        self.pending = PendingQueue(session.policy, session.cluster.predictor)
+        self.holds = Holds(session, self.pending, nominations, timers)
         self._charges = Charges(session)
         admissions = Admissions(session, self._charges)
         self.attempts = Attempts(session, self.holds, admissions, nominations, dispatcher)
@@ -92,11 +93,13 @@ class Cycle:
         """Remove this configuration's holds, charges and timers."""
         self.holds.reset()
         self._charges.clear()
-        self._timers.cancel_all("attempt", "partly bound", "overrun")
+        self._timers.cancel_all("attempt", "partly bound", "overrun", "due")
 
     def run(self, now: float) -> bool:
         """Run one step. Returns True if it stopped early, to serve watches, with jobs due."""
+        self.holds.now = now
         self._timers.fire(now)
+        self._revise_predictions()
         self._rivals.forget()
         self._yielded.clear()
         self._contested.clear()
@@ -116,7 +119,17 @@ class Cycle:
     def sync_jobs(self, now: float, *, complete: bool = False) -> None:
         """Apply the objects that have come so far, and attempt no job. Once they are `complete`,
         shares are computed and nominations recovered too."""
+        self.holds.now = now
         self._process_changes(now, first=complete)
+
+    def _revise_predictions(self) -> None:
+        """Predict the waiting jobs again when much has been learned. In a long backlog, wait for
+        more runs to end first, so that each costs little."""
+        predictor, waiting = self._cluster.predictor, self.pending.places
+        if predictor.has_news and predictor.fresh_runs * _PREDICTIONS_PER_RUN >= len(waiting):
+            predictor.revise()
+            self._cluster.changes.jobs |= dict.fromkeys(waiting)
+            self.holds.note_predictions()
 
     def _schedule(self, job: Job, now: float) -> Plan | None:
         """Attempt one job and act on the outcome. Returns the plan if one was committed."""

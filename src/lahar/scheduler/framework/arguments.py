@@ -2,12 +2,14 @@
 
 import difflib
 import math
+import re
 from collections.abc import Collection, Mapping
 
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 
 _UNSET: tuple[object, ...] = (None, False, "false", "", [])
+_PERCENTAGE = re.compile(r"([0-9]{1,3}(?:\.[0-9]{1,9})?) ?%")
 
 
 class Arguments:
@@ -34,6 +36,15 @@ class Arguments:
         if not 0 <= number <= 1e9:
             raise InputError(f"{key}: {value!r} is not a number from 0 to 1e9")
         return number
+
+    def percentage(self, key: str) -> float | None:
+        """As a part of one. The sign is required, because 0.5 could mean either."""
+        if not (text := self.text(key).strip()):
+            return None
+        found = _PERCENTAGE.fullmatch(text)
+        if not found or float(found[1]) > 100:
+            raise InputError(f"{key}: {text[:40]!r} is not a percentage from 0% to 100%")
+        return float(found[1]) / 100
 
     def flag(self, key: str, default: bool) -> bool:
         value = self.get(key)

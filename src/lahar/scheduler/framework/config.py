@@ -80,6 +80,15 @@ class Config:
     """How many jobs may hold at once, for each queue and set of usable nodes."""
     hold_patience: float = 24 * 3600.0
     """How long a hold first waits for one of the pods with no time limit to end."""
+    max_held: float | None = None
+    """The part of the cluster that all holders together may need, if it is set."""
+    max_hold_misses: int = 4
+    """How often a holder's predicted start may pass before it stops relying on predictions."""
+    hold_slack: float = 0.0
+    """How long past a holder's predicted start its room may be lent."""
+    holds_in_order: bool = False
+    """Whether a job holds at once against the jobs that the plugins put after it."""
+    predicts_run_times: bool = True
     breaks_gangs: dict[str, bool] = field(default_factory=dict)
     """`allowWholeBundle`, by action."""
     warnings: list[str] = field(default_factory=list)
@@ -209,6 +218,11 @@ def _configure_action(config: Config, entry: object) -> None:
             config.holds = arguments.flag("holds", True)
             config.max_holds = int(arguments.number("maxHolds", config.max_holds))
             config.hold_patience = arguments.duration("holdPatience") or config.hold_patience
+            config.max_held = arguments.percentage("maxHeld")
+            config.max_hold_misses = int(arguments.number("maxHoldMisses", config.max_hold_misses))
+            config.hold_slack = arguments.duration("holdSlack") or 0.0
+            config.holds_in_order = arguments.flag("holdInOrder", False)
+            config.predicts_run_times = arguments.flag("predictRunTimes", True)
         elif name == "preempt":
             arguments.accept(*_PREEMPT_SAMPLING)
         elif name in ("gangpreempt", "gangreclaim"):

@@ -46,14 +46,25 @@ class Reason(NamedTuple):
         return self.cause, self.detail, vote and (vote.resource, vote.holds, vote.for_nodes)
 
 
+class LoanTime(NamedTuple):
+    """A job can borrow held room if either of these is short enough."""
+
+    limit: float
+    predicted: float
+    """The time within which it will very likely end."""
+
+    def is_within(self, most: "LoanTime") -> bool:
+        return self.limit <= most.limit or self.predicted <= most.predicted
+
+
 class Wait(NamedTuple):
     reason: Reason
     hints: tuple[Hint, ...] = ()
     until: float = FOREVER
     """When to attempt it again even if nothing changes."""
     may_hold: bool = False
-    loan_time: float | None = None
-    """If holds block the job, the longest time limit that could still be backfilled."""
+    loan_time: LoanTime | None = None
+    """If holds block the job, the longest that could still be backfilled."""
 
     def also(self, other: "Wait") -> "Wait":
         """This wait, with the hints and the retry time of `other` added."""

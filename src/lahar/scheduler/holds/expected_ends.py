@@ -5,13 +5,12 @@ from weakref import WeakKeyDictionary
 
 from lahar.api.quantity import Resources
 from lahar.cluster.model.shape import Shape
-from lahar.cluster.model.task import NOWHERE, Assignment, State, Task
+from lahar.cluster.model.task import FOREVER, NOWHERE, Assignment, State, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.rules.queue_limits import dominant_share
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.node_candidates import Candidates, Price
-from lahar.scheduler.search.room import Room
 from lahar.scheduler.search.session import Session
 
 _REMEMBERED_SHAPES = 64
@@ -22,9 +21,14 @@ class ExpectedEnds(Candidates):
     evicts = False
     limited_by_share = True
 
-    def __init__(self, cluster: Cluster, given_up: Collection[Task] = ()) -> None:
+    def __init__(
+        self, cluster: Cluster, given_up: Collection[Task] = (), *, predicts: bool
+    ) -> None:
         """The pods in `given_up` are taken never to end."""
         super().__init__(cluster)
+        self.predicts = predicts
+        self.expected_starts: dict[str, float] = {}
+        """By key, for the holders that are assumed to have started."""
         self._given_up = given_up
         self._sizes: WeakKeyDictionary[Shape, float] = WeakKeyDictionary()
         self.now = 0.0
@@ -40,6 +44,18 @@ class ExpectedEnds(Candidates):
             self.tables.clear()
             self._sizes.clear()
 
+    def end(self, task: Task) -> float:
+        """When the task is predicted to end, or else when its time limit does."""
+        if self.predicts and task.state is not State.LEAVING:
+            started, age = task.started, self.now - task.started
+            if task.state is State.PENDING and task.job:
+                started, age = self.expected_starts.get(task.job.key, started), 0
+            # A hold waits for the last of several pods, which seldom ends by its median.
+            end = started + self.cluster.predictor.of(task, age).upper_quartile
+            if end < FOREVER:
+                return max(end, self.now)
+        return task.end(self.now)
+
     def includes(self, task: Task) -> bool:
         never_ends = task.is_service or task in self._given_up
         return not never_ends and not (task.job is self.claimant and task.state is State.PENDING)
@@ -49,15 +65,15 @@ class ExpectedEnds(Candidates):
         return None if task.job is self.claimant and task.state is not State.LEAVING else [task]
 
     def fingerprint(self, row: int) -> Hashable:
-        now, tasks = self.now, self.cluster.tasks_on.get(row, ())
-        facts = [(t, t.shape, t.state, t.started, t.end(now), self.includes(t)) for t in tasks]
+        tasks = self.cluster.tasks_on.get(row, ())
+        facts = [(t, t.shape, t.state, t.started, self.end(t), self.includes(t)) for t in tasks]
         return frozenset(facts)
 
     def price(self, task: Task) -> Price:
         """The task's expected end. Among equal ends, fewer and smaller pods are cheaper, and pods
         that have not started cost most. Ties go to the oldest, so that a stream of new pods cannot
         keep moving a hold."""
-        end = (task.end(self.now),)
+        end = (self.end(task),)
         if task.state is State.PENDING:
             return Price(end, _UNSTARTED)
         if (size := self._sizes.get(task.shape)) is None:
@@ -67,9 +83,6 @@ class ExpectedEnds(Candidates):
 
     def quota(self, demand: Demand) -> Resources:
         return demand.quota
-
-    def start(self, room: Room) -> float:
-        return room.cost.top[0] if room.victims else self.now
 
 
 def assume_started(

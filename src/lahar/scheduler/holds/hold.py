@@ -1,6 +1,7 @@
 """One job's hold: its planned nodes, the pods that must end first, and the room kept so far."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lahar.api.quantity import Resources, add
 from lahar.cluster.kept_room import HeldRoom, KeptRoom
@@ -13,15 +14,25 @@ from lahar.scheduler.search.demand import Demand
 _OVERDUE_AFTER = 1.0
 
 
+class Awaited(NamedTuple):
+    """Where a pod runs that must end before a holder starts, and when it will end."""
+
+    row: int
+    end: float
+    """By its time limit; FOREVER if it has none."""
+    expected: float
+    """By its prediction if the hold rests on those, and else `end`."""
+
+
 @dataclass(slots=True, eq=False)
 class Hold:
     demand: Demand
     assignments: list[Assignment]
-    awaited: dict[Task, tuple[int, float]]
-    """The pods that must end first, with their rows and expected ends."""
-    start: float
-    """When the job is expected to start; FOREVER if that is unknown."""
-    keeps_quota: bool
+    awaited: dict[Task, Awaited]
+    predicts: bool
+    """Whether it rests on predicted run times, where there are any."""
+    quota_in: Queue | None
+    """If it keeps quota, the queue in which any pod's end gives it some."""
     entitled: bool
     """It will be within its queue's share."""
     depends_on_shares: bool
@@ -30,6 +41,12 @@ class Hold:
     """Its job's version when the hold was planned."""
     behind: set[Job | None]
     """Jobs that must start and end before it."""
+    start: float = FOREVER
+    """When the awaited pods' time limits have all run out."""
+    expected: float = FOREVER
+    """When they are expected to have ended."""
+    lends_until: float = -FOREVER
+    """Work that will very likely be gone by then may use its room."""
     lapses: float = FOREVER
     """When it gives up on the awaited pods that have no time limit."""
     rows: set[int] = field(init=False)
@@ -51,13 +68,29 @@ class Hold:
         return self.demand.queue
 
     @property
+    def keeps_quota(self) -> bool:
+        return self.quota_in is not None
+
+    @property
     def expires(self) -> float:
         """When it is replanned even if no pod ends: an awaited pod is overdue, or it lapses."""
-        return min(self.start + _OVERDUE_AFTER if self.awaited else FOREVER, self.lapses)
+        overdue = min(self.start, self.expected) + _OVERDUE_AFTER if self.awaited else FOREVER
+        return min(overdue, self.lapses)
+
+    @property
+    def loan_terms(self) -> tuple[float, float]:
+        """By when a borrower must be gone: by its time limit, and by its prediction."""
+        return max(
+            self.start if self.start < FOREVER else -FOREVER, self.lends_until
+        ), self.lends_until
+
+    def update_start(self, now: float) -> None:
+        self.start = max((each.end for each in self.awaited.values()), default=now)
+        self.expected = max((each.expected for each in self.awaited.values()), default=now)
 
     def update_kept_room(self, cluster: Cluster) -> None:
         """Recompute the room and quota to keep: what the job needs, less what awaited pods are sure
-        to free for it. Those are the pods with a known end, and the pods that must end anyway
+        to free for it. Those are the pods with an expected end, and the pods that must end anyway
         before the job fits on their node."""
         needed: dict[int, Resources] = {}
         for task, row, _ in self.assignments:
@@ -65,7 +98,7 @@ class Hold:
         spare: dict[int, Resources] = {}
         coming: dict[int, Resources] = {}
         self.quota = dict(self.demand.quota) if self.keeps_quota else {}
-        for task, (row, end) in self.awaited.items():
+        for task, (row, _, end) in self.awaited.items():
             size = task.shape.footprint
             sure = end < FOREVER and task.state is not State.LEAVING
             if not sure and task.state is State.PLACED and row in needed:
@@ -74,7 +107,7 @@ class Hold:
                 sure = any(size.get(name, 0) > n for name, n in spare[row].items())
             if sure:
                 add(coming.setdefault(row, {}), size)
-            if self.quota and task.job and task.job.queue is self.queue:
+            if self.quota and task.job and task.job.queue and self.quota_in in task.job.queue.path:
                 _take(self.quota, dict(task.charge))
         rooms = []
         for each in self.assignments:

@@ -4,21 +4,31 @@ from collections.abc import Iterable
 
 from lahar.cluster.model.task import FOREVER, Assignment
 from lahar.scheduler.framework.hooks import VictimSearch
-from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.framework.wait import LoanTime
 from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.search.demand import Demand
+from lahar.scheduler.search.session import Session
 from lahar.scheduler.search.victim_rules import protection
 
 
-def loan_time(policy: Policy, demand: Demand, now: float) -> float:
+def loan_time(session: Session, demand: Demand, now: float) -> LoanTime:
     """How long the demand would use held room. If its pods are protected from eviction, only
-    `activeDeadlineSeconds` counts, as nothing else would stop an overrun."""
-    longest = max(task.limit for task in demand.tasks)
-    if longest < FOREVER:
+    `activeDeadlineSeconds` counts as a limit, as nothing else would stop an overrun."""
+    limit = max(task.limit for task in demand.tasks)
+    predicted = session.cluster.predictor.of_pending(demand.job).at_most
+    if predicted == limit:
+        predicted = FOREVER  # it says nothing new
+    if limit < FOREVER:
         search = VictimSearch(demand.job, demand.tasks, demand.amounts, False, now)
-        if protection(policy.protectors, search, demand.tasks):
-            return max(task.deadline for task in demand.tasks)
-    return longest
+        if protection(session.policy.protectors, search, demand.tasks):
+            limit = max(task.deadline for task in demand.tasks)
+    return LoanTime(limit, predicted)
+
+
+def longest_loan(holds: Iterable[Hold], now: float) -> LoanTime:
+    """The longest for which any of the holds lends its room."""
+    by_limit, by_prediction = zip(*(hold.loan_terms for hold in holds), strict=True)
+    return LoanTime(max(by_limit) - now, max(by_prediction) - now)
 
 
 def touched_by(holds: list[Hold], demand: Demand, assignments: Iterable[Assignment]) -> list[Hold]:

@@ -29,7 +29,7 @@ class Patience:
         """Set the time at which a hold that was planned, or has made progress, will lapse."""
         awaited = {
             task
-            for task, (_, end) in hold.awaited.items()
+            for task, (_, end, _) in hold.awaited.items()
             if end == FOREVER and task.state is State.PLACED
         }
         record, hold.lapses = self.records.get(hold.job), FOREVER

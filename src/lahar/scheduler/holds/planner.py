@@ -1,6 +1,6 @@
 """Plans one job's hold: the nodes that come free first, and the pods that must end on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from lahar.api.quantity import Resources
 from lahar.cluster.events import Freed
@@ -8,12 +8,14 @@ from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER, State, Task
 from lahar.cluster.nodes.arrays import Amounts
 from lahar.scheduler.binding.nominations import Nominations
+from lahar.scheduler.framework.hooks import Shortfall
 from lahar.scheduler.holds.expected_ends import (
     ExpectedEnds,
     assume_nominated_started,
     assume_started,
 )
-from lahar.scheduler.holds.hold import Hold
+from lahar.scheduler.holds.hold import Awaited, Hold
+from lahar.scheduler.holds.misses import Misses
 from lahar.scheduler.holds.patience import Patience
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.node_candidates import cost_of
@@ -24,21 +26,25 @@ class HoldPlanner:
     def __init__(self, session: Session, nominations: Nominations) -> None:
         self._session = session
         self._nominations = nominations
-        self.ends = ExpectedEnds(session.cluster)
-        self.patience = Patience(session.policy.config.hold_patience)
+        self._ends = {each: ExpectedEnds(session.cluster, predicts=each) for each in (False, True)}
+        config = session.policy.config
+        self.misses = Misses(config.max_hold_misses, config.hold_slack)
+        self.patience = Patience(config.hold_patience)
 
     def plan(self, demand: Demand, earlier: Sequence[Hold], now: float) -> Hold | None:
         """The job's hold; None if it would not fit after all batch work and `earlier` end."""
-        session, policy, ends = self._session, self._session.policy, self.ends
+        session, policy = self._session, self._session.policy
         lacking = policy.shortfall(demand.queue, demand.quota)
         if lacking and lacking.wanted > lacking.limit:
             return None
+        ends = self._ends[self.misses.may_predict(demand.job, now)]
         if given_up := self.patience.given_up(demand.job):
-            ends = ExpectedEnds(session.cluster, given_up)
+            ends = ExpectedEnds(session.cluster, given_up, predicts=ends.predicts)
         ends.advance(now)
         shared = len(session.cluster.queues.by_name) > 2 and bool(policy.shares)
         with session.txn.dry_run():
             ahead = self._ahead_of(demand, earlier)
+            ends.expected_starts = {hold.job.key: hold.expected for hold in ahead}
             assume_nominated_started(session, self._nominations, now)
             for hold in ahead:
                 assume_started(session, list(hold.awaited), hold.assignments, hold.start)
@@ -46,19 +52,23 @@ class HoldPlanner:
             room = session.find_room(demand, ends)
             if room is None:
                 return None
-            awaited = {task: (task.row, task.end(now)) for task in room.victims}
+            awaited = {t: Awaited(t.row, t.end(now), ends.end(t)) for t in room.victims}
             if shared:
                 assume_started(session, room.victims, [], 0)
             entitled = not shared or policy.within_share(demand.queue, demand.amounts)
-        start = ends.start(room)
-        # A hold with a known start keeps quota too, or the queue's limit could delay it.
-        keeps_quota = lacking is not None or (demand.queue.limited and start < FOREVER)
         behind = {task.job for task in room.victims if task.state is State.PENDING}
-        facts = (start, keeps_quota, entitled, shared, demand.job.version, behind)
-        hold = Hold(demand, room.assignments, awaited, *facts)
-        hold.update_kept_room(session.cluster)
-        self.patience.watch(hold, now)
+        facts = (entitled, shared, demand.job.version, behind)
+        quota_in = _quota_in(demand.queue, lacking, awaited.values())
+        hold = Hold(demand, room.assignments, awaited, ends.predicts, quota_in, *facts)
+        self._set_terms(hold, now)
         return hold
+
+    def forget_old_nodes(self) -> None:
+        for ends in self._ends.values():
+            ends.forget_old_nodes()
+
+    def forget_predictions(self) -> None:
+        self._ends[True].tables.clear()
 
     def exceeds_limit(self, queue: Queue, amounts: Resources | None) -> bool:
         """Whether the amounts are more than the queue may have, so that no wait would help."""
@@ -76,39 +86,44 @@ class HoldPlanner:
             else:
                 elsewhere.append(each.row)
         if len(elsewhere) < len(freed):
-            hold.start = max((end for _, end in hold.awaited.values()), default=now)
             self._session.cluster.events.holders.add(hold.job)
-            hold.update_kept_room(self._session.cluster)
-            self.patience.watch(hold, now)
+            self._set_terms(hold, now)
+        self._ends[hold.predicts].advance(now)
         better = self._better_among(elsewhere, hold) if elsewhere and hold.awaited else []
         return not (better and self._could_move_to(better, hold, earlier))
 
+    def _set_terms(self, hold: Hold, now: float) -> None:
+        hold.update_start(now)
+        hold.update_kept_room(self._session.cluster)
+        self.patience.watch(hold, now)
+        self.misses.set_lending(hold)
+
     def _better_among(self, rows: list[int], hold: Hold) -> list[int]:
         """Those of `rows` on which room would come sooner, or with fewer pods to wait for."""
-        fit, ends = self._session.fit, self.ends
+        fit, ends = self._session.fit, self._ends[hold.predicts]
         tasks = (pods[0] for pods in hold.demand.pod_sets)
         usable = [(task, row) for task in tasks for row in rows if fit.possible(task)[row]]
         candidates = [(ends.table(task.shape).on(row), row) for task, row in usable]
         costs = [(each.cost, row) for each, row in candidates if each]
-        if all(cost.top > (hold.start,) for cost, _ in costs):
+        if all(cost.top > (hold.expected,) for cost, _ in costs):
             return []
         by_row: dict[int, list[Task]] = {}
-        for task, (row, _) in hold.awaited.items():
+        for task, (row, _, _) in hold.awaited.items():
             by_row.setdefault(row, []).append(task)
-        worst = ((hold.start,), max(cost_of(ends, each).weight for each in by_row.values()))
+        worst = ((hold.expected,), max(cost_of(ends, each).weight for each in by_row.values()))
         return [row for cost, row in costs if cost[:2] < worst]
 
     def _could_move_to(self, rows: list[int], hold: Hold, earlier: Sequence[Hold]) -> bool:
         """False if no topology domain could take the whole gang sooner, and none with one of
         `rows` could take it as soon."""
         session, demand = self._session, hold.demand
-        if len(demand.pod_sets) > 1 or hold.start == FOREVER:
+        if len(demand.pod_sets) > 1 or hold.expected == FOREVER:
             return True
         task, count, ahead = demand.tasks[0], len(demand.tasks), self._ahead_of(demand, earlier)
         size = session.cluster.nodes.allocatable
-        starts = self.ends.table(task.shape).tops(session.fit.possible(task))
-        slots = self._slots_beside(task, ahead, hold.start)
-        sooner, in_time = slots * (starts < hold.start), slots * (starts <= hold.start)
+        starts = self._ends[hold.predicts].table(task.shape).tops(session.fit.possible(task))
+        slots = self._slots_beside(task, ahead, hold.expected)
+        sooner, in_time = slots * (starts < hold.expected), slots * (starts <= hold.expected)
         rows = [row for row in rows if slots[row]]
         if not demand.job.spec.network_topology:
             return bool(rows)
@@ -127,7 +142,8 @@ class HoldPlanner:
         room = {name: size[name].copy() for name in task.shape.footprint}
         for hold in holds:
             for other, row, _ in hold.assignments:
-                if hold.start + other.limit >= until:
+                lasts = min(other.limit, self._session.cluster.predictor.of(other).upper_quartile)
+                if hold.expected + lasts >= until:
                     for name, left in room.items():
                         left[row] -= other.shape.footprint.get(name, 0)
         return self._session.fit.slots(task, room)
@@ -141,3 +157,14 @@ class HoldPlanner:
             return list(earlier)
         over_share = {hold for hold in others if not within_share(hold.queue, hold.demand.amounts)}
         return [hold for hold in earlier if hold not in over_share]
+
+
+def _quota_in(queue: Queue, lacking: Shortfall | None, awaited: Iterable[Awaited]) -> Queue | None:
+    """The queue in which a holder keeps quota: its own, or the root if it only lacks a part of the
+    cluster beside other queues' guarantees. Every pod's end then gives it some."""
+    if queue.limited:
+        # A hold with a known start keeps quota too, or the queue's limit could delay it.
+        return queue if lacking or all(each.expected < FOREVER for each in awaited) else None
+    if lacking is None:
+        return None
+    return queue if lacking.soft else lacking.queue

@@ -7,17 +7,20 @@ change could move it. It counts in the cluster's state only inside `Transaction.
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from functools import partial
 from weakref import WeakSet
 
+from lahar.api.timers import Timers
 from lahar.cluster.events import Freed
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.framework.policy import DEFAULT_WAITING_TIME
+from lahar.scheduler.holds.budget import Budget
 from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.holds.planner import HoldPlanner
+from lahar.scheduler.holds.rank import IN_ORDER, Rank, due_time, rank_of
 from lahar.scheduler.queueing.charges import ANYWHERE
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.queueing.pending import PendingQueue
@@ -29,24 +32,18 @@ _LONG_BACKLOG = 16
 _MOST_INCREMENTAL_CHANGES = 32
 
 
-class Rank(NamedTuple):
-    """A job's position among the jobs that may hold. The lowest goes first."""
-
-    minus_priority: int
-    due: float
-    """When it begins to hold against jobs of equal priority."""
-    arrival: int
-
-    def outranks(self, other: "Rank", now: float) -> bool:
-        return self[0] < other[0] or (self < other and self.due <= now)
-
-
 class Holds:
-    def __init__(self, session: Session, pending: PendingQueue, nominations: Nominations) -> None:
+    def __init__(
+        self, session: Session, pending: PendingQueue, nominations: Nominations, timers: Timers
+    ) -> None:
         self._session = session
+        self._timers = timers
         self._pending = pending
         self._planner = HoldPlanner(session, nominations)
         self.patience = self._planner.patience
+        self.misses = self._planner.misses
+        self._budget = Budget(session.cluster.nodes, session.policy.config.max_held)
+        self.now = 0.0
         self.ranks: dict[Job, Rank] = {}
         self._ranked: list[tuple[Rank, Job]] = []
         self.plans: dict[Job, Hold] = {}
@@ -61,11 +58,7 @@ class Holds:
         self._per_pool: Counter[tuple[Queue, int]] = Counter()
 
     def rank(self, job: Job) -> Rank:
-        policy = self._session.policy
-        due = job.created + policy.waiting_time(job) if policy.short_of_minimum(job) else FOREVER
-        if policy.gangs and job.interrupted:
-            due = 0.0  # hold at once: its running members are idle until it is whole
-        return Rank(-job.priority, due, job.arrival)
+        return rank_of(job, self._session.policy, self.now)
 
     def is_outdated(self, job: Job) -> bool:
         """Whether the job has changed since it was ranked, or since its hold was planned."""
@@ -80,6 +73,9 @@ class Holds:
             if bisect_left(self._ranked, (rank,)) < self._scanned:
                 self._rescan()
             insort(self._ranked, (rank, job))
+            if rank.due == IN_ORDER:
+                due = due_time(job, self._session.policy)
+                self._timers.set(("due", job), due, partial(self._note_overdue, job))
 
     def adopt(self, hold: Hold) -> None:
         """Take over a hold from another `Scheduler` instance. Its job must have been added."""
@@ -91,6 +87,8 @@ class Holds:
         if job in self.ranks:
             index = bisect_left(self._ranked, (self.ranks.pop(job),))
             del self._ranked[index]
+            self._timers.cancel(("due", job))
+            self._budget.forget(job)
             self._infeasible.discard(job)
             if job in self.plans:
                 self._drop(self.plans[job])
@@ -101,6 +99,7 @@ class Holds:
         """Remove a job that is no longer waiting, and its record of lapses."""
         self.remove(job)
         self.patience.forget(job)
+        self.misses.forget(job)
 
     def against(
         self, demand: Demand, now: float, *, over_share: bool, planning: bool = True
@@ -121,20 +120,22 @@ class Holds:
         if not self._ranked:
             return
         rank, policy = self.ranks.get(demand.job) or self.rank(demand.job), self._session.policy
+        # Room that goes to work which never ends is lost, so every older job holds against it.
+        by = IN_ORDER if any(pods[0].is_service for pods in demand.pod_sets) else now
         holds: Iterable[Hold]
         if planning:
-            holds = self._planned_down_to(None if over_share else rank, now)
+            holds = self._planned_down_to(None if over_share else rank, by, now)
         else:
             holds = sorted(self.plans.values(), key=self._rank_of)
         within_share: bool | None = None
         for hold in self._competing(holds, demand):
             theirs = self.ranks[hold.job]
-            ahead = theirs.outranks(rank, now)
+            ahead = theirs.outranks(rank, by)
             if hold.queue is demand.queue or not policy.shares:
                 if ahead:
                     yield hold, True
             elif (
-                (hold.entitled or theirs.due <= now)
+                (hold.entitled or theirs.due <= by)
                 if ahead
                 else (over_share and self._is_within_share(hold))
             ):
@@ -208,7 +209,6 @@ class Holds:
         if self.plans and len(freed) > _MOST_INCREMENTAL_CHANGES:
             self.reset()
         elif self.plans:
-            self._planner.ends.advance(now)
             earlier: list[Hold] = []
             for hold in sorted(self.plans.values(), key=self._rank_of):
                 if hold.job in self.plans and self._planner.update(hold, earlier, freed, now):
@@ -221,10 +221,17 @@ class Holds:
             self._drop(hold)
         self._infeasible.clear()
         self._rescan()
-        self._planner.ends.forget_old_nodes()
+        self._planner.forget_old_nodes()
 
-    def _planned_down_to(self, rank: Rank | None, now: float) -> Iterator[Hold]:
-        """The holds of the jobs that outrank `rank`, or of all, planned as they are reached."""
+    def note_predictions(self) -> None:
+        """More run times are known, so plan again if some hold has no expected start."""
+        if any(hold.predicts and hold.expected == FOREVER for hold in self.plans.values()):
+            self.reset()
+            self._planner.forget_predictions()
+
+    def _planned_down_to(self, rank: Rank | None, by: float, now: float) -> Iterator[Hold]:
+        """The holds of the jobs that outrank `rank` by that time, or of all, planned as they are
+        reached."""
         for hold in [hold for hold in self.plans.values() if hold.expires <= now]:
             if hold.lapses <= now:
                 self.patience.lapse(hold.job)
@@ -232,7 +239,7 @@ class Holds:
         yield from self._active
         while self._scanned < len(self._ranked) and len(self._active) < MOST_HOLDS:
             next_rank, job = self._ranked[self._scanned]
-            if rank and not next_rank.outranks(rank, now):
+            if rank and not next_rank.outranks(rank, by):
                 break
             self._scanned += 1
             equivalents = self._pending.places[job][0]
@@ -249,18 +256,28 @@ class Holds:
         hold = self.plans.get(job)
         for demand in [hold.demand] if hold else self._session.demands(job):
             pool = (demand.queue, self._session.pool(demand))
-            if self._per_pool[pool] >= self._most_holds(job, now):
+            if self._per_pool[pool] >= self._most_holds(job, now) or not self._budget.allows(
+                job, demand.amounts, due if (due := self.ranks[job].due) <= now else FOREVER
+            ):
                 self._at_limit.add(equivalents)
                 if hold:
                     self._drop(hold, rescan=False)
                 return None
             if hold := hold or self._plan(demand, now):
                 self._per_pool[pool] += 1
+                self._budget.take(demand.amounts)
                 self.plans[job] = hold
                 self._active.append(hold)
                 return hold
+        self._budget.forget(job)
         self._infeasible.add(job if self.patience.given_up(job) else equivalents)
         return None
+
+    def _note_overdue(self, job: Job) -> None:
+        self.remove(job)
+        self.misses.forget(job)
+        self.add(job)
+        self._pending.wake_job(job)
 
     def _plan(self, demand: Demand, now: float) -> Hold | None:
         hold = self._planner.plan(demand, list(self._competing(self._active, demand)), now)
@@ -315,6 +332,7 @@ class Holds:
         self._active, self._scanned = [], 0
         self._at_limit.clear()
         self._per_pool.clear()
+        self._budget.clear()
         if self._infeasible:
             self._infeasible = {
                 each for each in self._infeasible if isinstance(each, Job) or each.jobs

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from operator import or_
+from operator import gt, or_
 
 from lahar.cluster.events import ClusterEvent, EventBatch
 from lahar.cluster.model.job import Job
@@ -48,11 +48,11 @@ class UnheldRoom:
 
 @dataclass(frozen=True)
 class UnheldRoomAppears(Hint):
-    """For a job that `holds` leave no room: one of them goes or gets another start, so that it
-    may lend its room; or a node has room beside them."""
+    """For a job that `holds` leave no room: one of them goes, or lends its room for longer;
+    or a node has room beside them."""
 
     holds: tuple[Hold, ...]
-    starts: tuple[float, ...]
+    terms: tuple[tuple[float, float], ...]
     pods: tuple[tuple[Shape, int], ...]
     """Each shape of its pods, with the nodes that it can use."""
     plans: Mapping[Job, Hold] = field(compare=False)
@@ -64,12 +64,12 @@ class UnheldRoomAppears(Hint):
         session: Session, demand: Demand, holds: list[Hold], plans: Mapping[Job, Hold]
     ) -> "UnheldRoomAppears":
         pods = tuple((each[0].shape, session.fit.pool(each[0])) for each in demand.pod_sets)
-        starts = tuple(hold.start for hold in holds)
-        return UnheldRoomAppears(tuple(holds), starts, pods, plans, session.cluster)
+        terms = tuple(hold.loan_terms for hold in holds)
+        return UnheldRoomAppears(tuple(holds), terms, pods, plans, session.cluster)
 
     def may_help(self, batch: EventBatch) -> bool:
-        for hold, start in zip(self.holds, self.starts, strict=True) if batch.holders else ():
-            if self.plans.get(hold.job) is not hold or hold.start != start:
+        for hold, terms in zip(self.holds, self.terms, strict=True) if batch.holders else ():
+            if self.plans.get(hold.job) is not hold or any(map(gt, hold.loan_terms, terms)):
                 return True
         return any(
             pool >> each.row & 1 and (self.cluster.leaving or self._fits(shape, each.row))

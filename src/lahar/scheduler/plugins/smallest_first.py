@@ -15,14 +15,15 @@ class SmallestFirst(Plugin, JobOrder):
         self._unlimited = arguments.duration("smallest-first.defaultTimeLimit") or _WEEK
 
     def job_order(self, job: Job) -> float:
-        """Its dominant share of the cluster, times its time limit."""
+        """Its dominant share of the cluster, times its predicted run time or else its limit."""
         amounts: Resources = dict(job.min_resources)
         if not amounts:
             for task_class, tasks in job.pending.items():
                 add(amounts, task_class.shape.request, len(tasks))
         limit = max((tasks[0].limit for tasks in job.pending.values()), default=FOREVER)
         size = dominant_share(amounts, self.cluster.nodes.total)
-        return size * (limit if limit < FOREVER else self._unlimited)
+        times = (self.cluster.predictor.of_pending(job).median, limit, self._unlimited)
+        return size * next(each for each in times if each < FOREVER)
 
 
 PLUGIN = SmallestFirst

@@ -1,15 +1,16 @@
 """Equivalence classes: waiting jobs so alike that one scheduling attempt decides for all."""
 
 from bisect import bisect_left
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from lahar.api.quantity import Resources
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.framework.hints import Hint
 from lahar.scheduler.framework.policy import Policy
-from lahar.scheduler.framework.wait import Reason
+from lahar.scheduler.framework.wait import LoanTime, Reason
 
 JobKey = tuple[float, ...]
 """A job's place in its queue; lower goes first."""
@@ -17,7 +18,7 @@ JobKey = tuple[float, ...]
 
 @dataclass(slots=True, eq=False)
 class EquivalenceClass:
-    """Waiting jobs, in queue order, that differ only in their time limits."""
+    """Waiting jobs, in queue order, that differ only in how long they will run."""
 
     key: Hashable
     queue: Queue
@@ -27,6 +28,8 @@ class EquivalenceClass:
     job_keys: list[JobKey] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     limits: list[float] = field(default_factory=list)
+    predictions: list[float] = field(default_factory=list)
+    """With `limits`, the two parts of each job's `LoanTime`."""
     reason: Reason | None = None
     """Why its last attempt failed."""
     rival: "EquivalenceClass | None" = None
@@ -35,8 +38,8 @@ class EquivalenceClass:
     """Whether an empty cluster would take its jobs, once that is known."""
     amounts: Resources | None = None
     """What one of its jobs needs to start, if there is only one way to start it."""
-    loan_time: float | None = None
-    """If holds block its first job, the longest time limit that could then be backfilled."""
+    loan_time: LoanTime | None = None
+    """If holds block its first job, the longest that could then be backfilled."""
     hints: tuple[Hint, ...] = ()
     """Those of its jobs that were attempted since it last woke, until it sleeps on them all."""
     may_hold: bool = False
@@ -55,6 +58,15 @@ class EquivalenceClass:
 
     def index(self, key: JobKey) -> int:
         return bisect_left(self.job_keys, key)
+
+    def loan_time_at(self, index: int) -> LoanTime:
+        return LoanTime(self.limits[index], self.predictions[index])
+
+    def borrowers(self, after: int, most: LoanTime) -> Iterator[int]:
+        """The index of the first job from `after` whose limit, or prediction, is within `most`."""
+        for times, longest in zip((self.limits, self.predictions), most, strict=True):
+            if longest > 0 and min(times[after:], default=FOREVER) <= longest:
+                yield next(n for n in range(after, len(times)) if times[n] <= longest)
 
 
 def equivalence_key(job: Job, policy: Policy, *, alone: bool) -> Hashable:

@@ -8,7 +8,9 @@ from lahar.cluster.events import EventBatch
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER
+from lahar.cluster.prediction.predictor import Predictor
 from lahar.scheduler.framework.policy import Policy
+from lahar.scheduler.framework.wait import LoanTime
 from lahar.scheduler.queueing.equivalence import EquivalenceClass, JobKey
 from lahar.scheduler.queueing.order import Entry, JobHeap, QueueOrder, first_valid
 from lahar.scheduler.queueing.sleeping import HintGroup, Sleeping
@@ -20,7 +22,8 @@ class PendingQueue:
     When an attempt fails, the job's whole equivalence class sleeps until one of its hints fires.
     """
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, predictor: Predictor) -> None:
+        self._predictor = predictor
         self._policy = policy
         self.classes: dict[Hashable, EquivalenceClass] = {}
         self.places: dict[Job, tuple[EquivalenceClass, JobKey]] = {}
@@ -44,9 +47,13 @@ class PendingQueue:
         if urgency is not None:
             key, class_key = (urgency, *key), (urgency, class_key)
         limit = min([tasks[0].limit for tasks in job.pending.values()], default=FOREVER)
+        predicted = self._predictor.of_pending(job).at_most
+        needed = LoanTime(limit, FOREVER if predicted == limit else predicted)
         if job in self.places:
             old, old_key = self.places[job]
-            if old_key == key and old.key == class_key and old.limits[old.index(key)] == limit:
+            if (old_key, old.key) == (key, class_key) and old.loan_time_at(
+                old.index(key)
+            ) == needed:
                 return old
             self.remove(job)
         equivalents = self.classes.get(class_key)
@@ -61,9 +68,10 @@ class PendingQueue:
         equivalents.job_keys.insert(index, key)
         equivalents.jobs.insert(index, job)
         equivalents.limits.insert(index, limit)
+        equivalents.predictions.insert(index, needed.predicted)
         self.places[job] = (equivalents, key)
         # Behind a job that must wait, only one that can borrow held room could do better.
-        may_borrow = equivalents.loan_time is not None and limit <= equivalents.loan_time
+        may_borrow = equivalents.loan_time is not None and needed.is_within(equivalents.loan_time)
         if index == 0 or (may_borrow and self.is_asleep(equivalents)):
             self.wake(equivalents)
         return equivalents
@@ -73,7 +81,8 @@ class PendingQueue:
             return
         equivalents, key = self.places.pop(job)
         index = equivalents.index(key)
-        del equivalents.job_keys[index], equivalents.jobs[index], equivalents.limits[index]
+        del equivalents.job_keys[index], equivalents.jobs[index]
+        del equivalents.limits[index], equivalents.predictions[index]
         if not equivalents.jobs:
             self._sleeping.remove(equivalents)
             equivalents.generation = 0
@@ -129,17 +138,15 @@ class PendingQueue:
         equivalents.over_share = False
         self._sleeping.add(self._entry(equivalents, 0), hints, now)
 
-    def skip_to_borrower(self, job: Job, loan_time: float, holders: Collection[Job]) -> bool:
-        """Queue the next job of this job's class that has a hold, or a time limit of at most
-        `loan_time`. Return False if there is none."""
+    def skip_to_borrower(self, job: Job, loan_time: LoanTime, holders: Collection[Job]) -> bool:
+        """Queue the next job of this job's class that has a hold, or would end within `loan_time`.
+        Return False if there is none."""
         equivalents, key = self.places[job]
-        after, limits = equivalents.index(key) + 1, equivalents.limits
         held = (self.places[each] for each in holders)
         indexes = [
             equivalents.index(own) for other, own in held if other is equivalents and own > key
         ]
-        if loan_time and min(limits[after:], default=FOREVER) <= loan_time:
-            indexes.append(next(n for n in range(after, len(limits)) if limits[n] <= loan_time))
+        indexes += equivalents.borrowers(equivalents.index(key) + 1, loan_time)
         if indexes:
             heap = self._over_share if equivalents.over_share else self._active
             self._queue(equivalents, min(indexes), heap)

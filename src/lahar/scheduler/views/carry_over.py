@@ -28,6 +28,7 @@ class CarryOver:
         for record in self._patience.values():
             record.given_up = set(record.given_up)
         self._holds = [replace(hold, awaited=dict(hold.awaited)) for hold in holds.plans.values()]
+        self._misses = {job.key: each for job, each in holds.misses.records.items()}
         self._node_names = list(cluster.nodes.names)
 
     def restore_job(self, target: Cycle, job: Job, now: float) -> None:
@@ -35,6 +36,8 @@ class CarryOver:
         job.was_evicted = job.key in self._evicted
         if job.key in self._overtaken:
             target.holds.overtaken.add(job)
+        if job.key in self._misses:
+            target.holds.misses.records[job] = self._misses[job.key]
         target.sync_jobs(now)
         if job.key in self._classes and (equivalents := target.pending.class_of(job)):
             equivalents.reason, equivalents.feasible, equivalents.may_hold = self._classes[job.key]
@@ -50,11 +53,12 @@ class CarryOver:
         classes = sorted(unordered, key=lambda each: order.get(each.jobs[0].key, len(order)))
         target.pending.classes = {each.key: each for each in classes}
         for key, record in self._patience.items():
-            record.awaited, record.given_up = (
+            awaited, given_up = (
                 {cluster.tasks[task.key] for task in tasks if task.key in cluster.tasks}
                 for tasks in (record.awaited, record.given_up)
             )
-            target.holds.patience.records[cluster.jobs[key]] = record
+            copied = replace(record, awaited=awaited, given_up=given_up)
+            target.holds.patience.records[cluster.jobs[key]] = copied
         for hold in self._holds:
             try:
                 target.holds.adopt(self._translate(hold, target))
@@ -81,7 +85,8 @@ class CarryOver:
             hold,
             demand={frozenset(demand.tasks): demand for demand in demands}[tasks],
             assignments=[Assignment(task(each.task), row(each.row)) for each in hold.assignments],
-            awaited={task(old): (row(at), end) for old, (at, end) in hold.awaited.items()},
+            awaited={task(old): at._replace(row=row(at.row)) for old, at in hold.awaited.items()},
+            quota_in=hold.quota_in and cluster.queues.get(hold.quota_in.name),
             version=job.version,
             behind={cluster.jobs[each.key] for each in hold.behind if each},
         )

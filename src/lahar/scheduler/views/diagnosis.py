@@ -7,7 +7,7 @@ from lahar.api.duration import format_duration
 from lahar.api.meta import timestamp
 from lahar.api.quantity import format_amount
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import FOREVER, State
+from lahar.cluster.model.task import State
 from lahar.scheduler.actions.preemption import Preemption
 from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.framework.hooks import Shortfall, Vote
@@ -16,6 +16,7 @@ from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.status.groups import WaitStatus
+from lahar.scheduler.views.estimate import Estimate, basis
 from lahar.scheduler.views.forecast import Forecast
 from lahar.scheduler.views.no_eviction import pods, remove_victims, why_not_evict
 from lahar.scheduler.views.node_counts import NodeCounts, count_nodes, place_until_stuck
@@ -42,8 +43,7 @@ class Diagnosis:
     """Jobs that hold room or quota against it."""
     backfill_until: list[float] = field(default_factory=list)
     """For those holds that have one, the time by which a job must end to use their room."""
-    start: float | None = None
-    """Its estimated start."""
+    estimate: Estimate | None = None
     short_of_nodes: bool = False
     """Whether more nodes would help."""
 
@@ -57,7 +57,7 @@ class Diagnosis:
 
     @property
     def message(self) -> str:
-        return self.reason + _estimate(self.start)
+        return self.reason + _sentence(self.estimate)
 
 
 class Diagnoses:
@@ -86,7 +86,7 @@ class Diagnoses:
             diagnosis = self._of_pending(job, equivalents, thorough=False)
             return diagnosis.reason, diagnosis.short_of_nodes
 
-        estimate = _estimate(self._forecast.start_of(job, self._now))
+        estimate = _sentence(self._forecast.estimate_of(job, self._now))
         return WaitStatus(reason.summary, describe, estimate)
 
     def of(self, job: Job, *, thorough: bool = False) -> Diagnosis | None:
@@ -114,7 +114,7 @@ class Diagnoses:
             diagnosis = replace(self._by_class[equivalents])
         if disruptions := job.recent_disruptions(self._now):
             diagnosis.limits = [*diagnosis.limits, _disrupted(disruptions[-1], self._now)]
-        diagnosis.start = self._forecast.start_of(job, self._now)
+        diagnosis.estimate = self._forecast.estimate_of(job, self._now)
         return diagnosis
 
     def _diagnose(self, job: Job, reason: Reason, thorough: bool) -> Diagnosis:
@@ -194,7 +194,8 @@ class Diagnoses:
             diagnosis.preemption = self._why_not_evict(demand, thorough)
         if thorough and not never:
             diagnosis.holders = [hold.job.name for hold in holds]
-            diagnosis.backfill_until = [h.start for h in holds if self._now < h.start < FOREVER]
+            ends = (hold.loan_terms[0] for hold in holds)
+            diagnosis.backfill_until = [end for end in ends if end > self._now]
             diagnosis.ahead = self._ahead(demand)
 
     def _why_not_evict(self, demand: Demand, thorough: bool) -> list[str]:
@@ -257,7 +258,7 @@ class Diagnoses:
         holder = holds[0].job.name if holds else reason.detail
         others = f" and {len(holds) - 1} more" if len(holds) > 1 else ""
         text = f"{what} is held for {holder}{others}; this job needs {_needs(demand)}"
-        if holds and self._now < (until := holds[0].start) < FOREVER:
+        if holds and self._now < (until := holds[0].loan_terms[0]):
             text += (
                 f", and could be backfilled with a time limit that ends by {timestamp(int(until))}"
                 f", in {format_duration(int(until - self._now))}"
@@ -297,11 +298,11 @@ class Diagnoses:
         return [name for _, name in sorted(ahead)]
 
 
-def _estimate(start: float | None) -> str:
-    if start is None:
+def _sentence(estimate: Estimate | None) -> str:
+    if estimate is None:
         return ""
-    when = timestamp(round(start))
-    return f" Estimated start: {when}, if pods run to their time limits and no job arrives."
+    start, earliest, latest = estimate.times()
+    return f" Estimated start: {start}, {basis(earliest, latest)}."
 
 
 def _is_brief(job: Job, reason: Reason) -> bool:

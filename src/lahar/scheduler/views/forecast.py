@@ -8,6 +8,7 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.views.carry_over import CarryOver
+from lahar.scheduler.views.estimate import Estimate
 from lahar.scheduler.views.forward_run import Engine, ForwardRun
 from lahar.scheduler.views.snapshot import snapshot
 
@@ -20,11 +21,13 @@ _PAUSE_PER_WORK = 0.002
 """Seconds between runs for each unit of work in the last, so that they take little of a core."""
 _PAUSE_PER_CHANGE = 0.3
 """Seconds between runs for each estimate that changed, as that is a write to the API server."""
+_QUANTILES = (0.5, 0.1, 0.9)
+"""Of pods' predicted run times: for the estimate, and for the two ends of its range."""
 _log = logging.getLogger(__name__)
 
 
 class Forecast:
-    """The only source of estimated starts. They come from the last `ForwardRun` that ended."""
+    """The only source of estimated starts. They come from the last `ForwardRun`s that ended."""
 
     def __init__(
         self, cycle: Cycle, new_engine: Callable[[], Engine], changed: Callable[[list[Job]], None]
@@ -33,7 +36,7 @@ class Forecast:
         self._cycle = cycle
         self._new_engine = new_engine
         self._changed = changed
-        self._starts: WeakKeyDictionary[Job, float] = WeakKeyDictionary()
+        self._estimates: WeakKeyDictionary[Job, Estimate] = WeakKeyDictionary()
         self._first_start = FOREVER
         self._seen: tuple[int, int] | None = None
         """The scheduler's revision when the last run began."""
@@ -42,15 +45,17 @@ class Forecast:
         self._not_before = -FOREVER
         self._running: Iterator[int] | None = None
 
-    def start_of(self, job: Job, now: float) -> float | None:
-        start = self._starts.get(job, now)
-        return start if start > now and not self._cycle.session.policy.started(job) else None
+    def estimate_of(self, job: Job, now: float) -> Estimate | None:
+        estimate = self._estimates.get(job)
+        if estimate and estimate.start > now and not self._cycle.session.policy.started(job):
+            return estimate
+        return None
 
     def advance(self, now: float) -> float:
         """Do one step's worth of a run, if one is due. Returns when to call again."""
         if self._running is None:
             due = max(now if self._seen != self._revision else self._first_start, self._not_before)
-            if not (self._starts or self._can_estimate):
+            if not (self._estimates or self._can_estimate):
                 return FOREVER
             if due > now:
                 return due
@@ -78,39 +83,57 @@ class Forecast:
     def _can_estimate(self) -> bool:
         """Whether a job waits, and the end of some pod may be known."""
         cluster = self._cycle.session.cluster
-        return bool(self._cycle.pending.places and (cluster.timed or cluster.leaving))
+        ends = cluster.timed or cluster.leaving or cluster.predictor.has_runs
+        return bool(self._cycle.pending.places and ends)
 
     def _run(self, now: float, depth: int) -> Iterator[int]:
         """Yields the work of each slice, and at its end replaces the estimates."""
         cycle, self._seen, self._cut_at = self._cycle, self._revision, None
         waiting = self._waiting() if self._can_estimate else {}
-        starts: dict[Job, float] = {}
+        estimates: dict[Job, Estimate] = {}
         work = 0
         if waiting:
             try:
-                engine = self._new_engine()
-                batches = snapshot(cycle.session.cluster, cycle.nominations.by_job, engine.watches)
-                run = ForwardRun(engine, now, set(waiting), depth)
-                for _ in run.slices(batches, CarryOver(cycle)):
-                    more, work = run.work - work, run.work
+                runs: list[ForwardRun] = []
+                for more in self._forward_runs(set(waiting), now, depth, runs):
+                    work += more
                     yield more
-                starts = {waiting[key]: start for key, start in run.starts.items()}
-                self._cut_at = depth if run.cut_short else None
+                estimates = {waiting[key]: _estimate(key, runs) for key in runs[0].starts}
+                self._cut_at = depth if runs[0].cut_short else None
             except Exception:
                 # An estimate is not worth stopping the scheduler for.
                 if cycle.strict:
                     raise
                 _log.exception("Estimating start times failed")
-        before, self._starts = dict(self._starts), WeakKeyDictionary(starts)
-        changed = [job for job in before | starts if before.get(job) != starts.get(job)]
+        before, self._estimates = dict(self._estimates), WeakKeyDictionary(estimates)
+        changed = [job for job in before | estimates if before.get(job) != estimates.get(job)]
         self._changed([job for job in changed if job in cycle.pending.places])
-        self._first_start = min(starts.values(), default=FOREVER)
+        self._first_start = min((each.start for each in estimates.values()), default=FOREVER)
         if waiting:
             pause = work * _PAUSE_PER_WORK + len(changed) * _PAUSE_PER_CHANGE
             self._not_before = now + max(pause, SHORTEST_PAUSE)
         else:
             # Finding that there was nothing to estimate took a look at every pending job.
             self._not_before = now + len(cycle.pending.places) // 100 * _PAUSE_PER_WORK
+
+    def _forward_runs(
+        self, waiting: set[str], now: float, depth: int, done: list[ForwardRun]
+    ) -> Iterator[int]:
+        """Yields the work of each slice, and adds each run to `done`. There is only one unless
+        it rests on predictions."""
+        cycle, carry_over = self._cycle, CarryOver(self._cycle)
+        batches = None
+        for quantile in _QUANTILES:
+            engine, work = self._new_engine(), 0
+            cluster, nominations = cycle.session.cluster, cycle.nominations.by_job
+            batches = batches or snapshot(cluster, nominations, engine.watches)
+            run = ForwardRun(engine, now, set(waiting), depth, quantile)
+            for _ in run.slices(batches, carry_over):
+                more, work = run.work - work, run.work
+                yield more
+            done.append(run)
+            if not (done[0].predicted and done[0].starts):
+                return
 
     def _waiting(self) -> dict[str, Job]:
         """By key, the jobs that have yet to start. It is empty if all will start at once."""
@@ -123,3 +146,11 @@ class Forecast:
         }
         at_once = not cycle.session.cluster.leaving and all(j in nominated for j in jobs.values())
         return {} if at_once else jobs
+
+
+def _estimate(key: str, runs: list[ForwardRun]) -> Estimate:
+    start = runs[0].starts[key]
+    if len(runs) == 1:
+        return Estimate(start)
+    starts = [run.starts[key] for run in runs if key in run.starts]
+    return Estimate(start, min(starts), max(starts) if key in runs[-1].starts else None)

@@ -1,7 +1,7 @@
 """Runs a second scheduler into the future, to see when it starts the jobs that wait now.
 
-Every pod ends at its time limit, a pod with none runs on, and no new job arrives. This module
-plays the API server, the kubelets and the controllers for that scheduler.
+Every pod ends as predicted, or else at its time limit, or else never. No new job arrives. This
+module plays the API server, the kubelets and the controllers for that scheduler.
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Bind, Decider, Evict, Write
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, NOWHERE, State, Task
+from lahar.cluster.prediction.predictor import quantile
 from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.views.carry_over import CarryOver
 from lahar.scheduler.views.snapshot import running, terminating, uncreated_pods
@@ -36,9 +37,14 @@ class Engine(Decider, Protocol):
 class ForwardRun:
     """Iterate over `slices` to run it. `starts` then has the start of each job that had to wait."""
 
-    def __init__(self, engine: Engine, now: float, waiting: set[str], depth: int) -> None:
+    def __init__(
+        self, engine: Engine, now: float, waiting: set[str], depth: int, quantile: float
+    ) -> None:
         """`engine` has seen nothing yet. The run ends when `depth` of the `waiting` jobs, which
-        are given by the keys of their PodGroups, have started."""
+        are given by the keys of their PodGroups, have started. A pod runs for as long as that
+        `quantile` of the pods like it."""
+        self.predicted = False
+        """Whether the prediction for some pod differs from its time limit."""
         self.starts: dict[str, float] = {}
         self.cut_short = False
         """Whether it hit its depth or work limit, so that a deeper run might start more jobs."""
@@ -48,6 +54,8 @@ class ForwardRun:
         self._now = self._began = now
         self._waiting = waiting
         self._depth = depth
+        self._quantile = quantile
+        self._run_times: dict[Task, float] = {}
         self._ends: list[tuple[float, str]] = []
         self._evicted: set[str] = set()
         self._changed: dict[Job, None] = {}
@@ -135,9 +143,17 @@ class ForwardRun:
         task = self._cluster.tasks.get(key)
         if task is None or task.row == NOWHERE:
             return FOREVER
-        # A terminating pod may reach its time limit before its grace period ends.
-        at_limit = task.started + task.limit
-        return min(task.end(self._now), at_limit if at_limit >= self._now else FOREVER)
+        if task not in self._run_times:
+            self._run_times[task] = self._run_time(task)
+        end = task.started + self._run_times[task]
+        # A terminating pod may end by itself before its grace period does.
+        gone_by = task.end(self._now) if task.state is State.LEAVING else FOREVER
+        return min(gone_by, end if end >= self._now else FOREVER)
+
+    def _run_time(self, task: Task) -> float:
+        runs = self._cluster.predictor.similar_runs(task, max(self._began - task.started, 0))
+        self.predicted |= bool(runs) and not runs[0] == runs[-1] == task.limit
+        return quantile(runs, self._quantile) if runs else task.limit
 
     def _end(self, task: Task) -> None:
         pod, job = task.pod, task.job

@@ -16,6 +16,7 @@ from lahar.cluster.state import Cluster
 from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.views.diagnosis import Diagnoses
+from lahar.scheduler.views.estimate import Estimate
 from lahar.scheduler.views.forecast import Forecast
 from lahar.scheduler.views.occupancy import Occupancy, occupancy
 
@@ -46,8 +47,7 @@ class WaitingRow(NamedTuple):
     cause: str
     reason: str | None
     """None if there was no time to work it out."""
-    start: float | None
-    """Its estimated start."""
+    estimate: Estimate | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,7 +159,7 @@ def _waiting(
             since=job.created,
             cause=equivalents.reason.cause.value if equivalents.reason else "new",
             reason=diagnosis.reason if diagnosis else None,
-            start=forecast.start_of(job, now),
+            estimate=forecast.estimate_of(job, now),
         )
 
 

@@ -13,6 +13,7 @@ from lahar.sim.apiserver.store import Store
 from lahar.sim.fakes.budgets import Budgets
 from lahar.sim.fakes.workloads import Workloads
 from lahar.sim.inputs.files import Input
+from lahar.sim.inputs.saved_state import restore_state
 from lahar.sim.inputs.timeline import Timeline
 
 
@@ -37,6 +38,7 @@ class DryRun:
         Workloads(store, server, clock)
         Budgets(store, clock)
         scheduler = Scheduler(options.config, scheduler_names=names, write_status=False)
+        restore_state(scheduler, objects)
         controllers = Controllers(scheduler_names=names, write_status=False)
         links = [Link(each, store, server) for each in (controllers, scheduler)]
         Timeline(store, server, clock, []).apply([replace(o, delete_at=None) for o in objects])

@@ -10,7 +10,7 @@ from lahar.api import batch
 from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass
 from lahar.api.errors import InputError
 from lahar.api.kinds import find_kind
-from lahar.api.meta import Object, timestamp
+from lahar.api.meta import Object
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.cluster.model.job import Job
@@ -50,6 +50,10 @@ class JobExplanation(msgspec.Struct, rename="camel"):
     suggestions: list[Suggestion] = []
     evicts: list[str] = []
     """The pods that leave, or are evicted, to make room for it."""
+    predicted: bool = False
+    """Whether the estimated start rests on predicted run times. It then has a range."""
+    earliest_start: str | None = None
+    latest_start: str | None = None
 
 
 class Explanation(msgspec.Struct):
@@ -217,7 +221,7 @@ def _explain(dry_run: DryRun, job: Job, diagnosis: Diagnosis | None) -> JobExpla
         diagnosis.preemption,
         evicts=state.victims_of(job),
     )
-    if diagnosis.start is not None:
-        result.estimated_start = timestamp(round(diagnosis.start))
-        result.starts_in = diagnosis.start - state.now
+    if estimate := diagnosis.estimate:
+        result.estimated_start, result.earliest_start, result.latest_start = estimate.times()
+        result.starts_in, result.predicted = estimate.start - state.now, estimate.predicted
     return result

@@ -20,6 +20,7 @@ from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object, ObjectMeta, timestamp
 from lahar.api.pod import Container, Pod, PodTemplate
 from lahar.api.storage import ClaimSpec
+from lahar.scheduler.saved_state import STATE_KEYS
 from lahar.sim.apiserver.defaults import DEFAULT_SCHEDULER
 from lahar.sim.inputs.fields import RETYPED
 from lahar.sim.inputs.script import DELETE_AT, RUN_FOR, SUBMIT_AT, script_of
@@ -42,8 +43,9 @@ _UNTYPED: dict[type, dict[str, Any]] = RETYPED | {
 """The types of the fields that `lahar.api` leaves as plain data. Other such fields are emptied."""
 
 
-def header(now: float, scheduler_conf: str) -> Manifest:
-    """A snapshot's first object: its format, its time and the scheduler's configuration."""
+def header(now: float, scheduler_conf: str, state: dict[str, str] | None = None) -> Manifest:
+    """A snapshot's first object: its format and time, and the scheduler's configuration and saved
+    state."""
     metadata = {
         "name": "lahar-snapshot",
         "namespace": "default",
@@ -51,6 +53,7 @@ def header(now: float, scheduler_conf: str) -> Manifest:
         "annotations": {FORMAT: str(VERSION)},
     }
     data = {"volcano-scheduler.conf": _without_credentials(scheduler_conf)}
+    data |= {key: state[key] for key in STATE_KEYS if state and key in state}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 

@@ -97,6 +97,11 @@ def figures(summaries: Sequence[Summary]) -> dict[str, list[Figure]]:
             Figure("evicted pods", [each.evictions for each in summaries], count),
             Figure("GPU-hours used", [each.gpu_hours for each in summaries], tenths, 0),
             Figure("GPU-hours lost", [each.gpu_hours_lost for each in summaries], tenths),
+            Figure(
+                "GPU-hours idle under holds",
+                [each.gpu_hours_idle_under_holds for each in summaries],
+                tenths,
+            ),
         ],
         "Utilisation": [
             *_shares("{}", [each.utilisation for each in summaries]),

@@ -49,6 +49,8 @@ class Recording(NamedTuple):
     kept: list[Kept]
     usage: dict[str, list[Usage]]
     """By queue, descendants included."""
+    idle_gpus: list[tuple[float, int]]
+    """From each time on, how many GPUs holds kept idle."""
     interrupted: bool = False
 
     def largest_sizes(self) -> dict[str, Resources]:
@@ -79,7 +81,9 @@ class Recorder:
     def recording(self, report: Report) -> Recording:
         simulation = self._simulation
         sizes = node_sizes(simulation)
-        return Recording(report, sizes, self._kept, self._usage, simulation.interrupted)
+        return Recording(
+            report, sizes, self._kept, self._usage, simulation.idle_gpus, simulation.interrupted
+        )
 
     def _note_kept(self, state: Inspection, now: float) -> None:
         before, self._open = self._open, {}

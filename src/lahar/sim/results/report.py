@@ -68,7 +68,7 @@ class _Reporter:
         rows = [self._row(job) for job in jobs]
         end = self._offset(sim.end)
         end = max((end, *(row.submitted for row in rows)))
-        summary = summarise(runs, rows, node_sizes(sim), end)
+        summary = summarise(runs, rows, node_sizes(sim), sim.idle_gpus, end)
         return Report(runs, rows, summary, self._warnings(runs))
 
     def _gather(self) -> dict[Entry[Pod], _Job]:

@@ -76,6 +76,8 @@ class Summary(Row):
     gpu_hours: float
     gpu_hours_lost: float
     """What evicted pods had run for."""
+    gpu_hours_idle_under_holds: float = 0.0
+    """For how long holds kept free GPUs from jobs that waited for them."""
 
 
 class Report(Row):

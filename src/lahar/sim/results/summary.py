@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from lahar.api.quantity import PODS, Resources
 from lahar.sim.results.results import SMALL_JOB_GPUS, JobRow, Run, Summary, Waits, gpus_in
@@ -17,9 +17,13 @@ def summarise(
     runs: Sequence[Run],
     jobs: Sequence[JobRow],
     sizes: Sequence[tuple[float, str, Resources]],
+    idle_gpus: Sequence[tuple[float, int]],
     end: float,
 ) -> Summary:
-    """`sizes` gives each node's size from a time on; it is empty once the node has gone."""
+    """`sizes` gives each node's size from a time on; it is empty once the node has gone.
+    `idle_gpus` gives, from a time on, how many GPUs holds kept idle."""
+    idle = pairwise([*(each for each in idle_gpus if each[0] < end), (end, 0)])
+    idle_seconds = sum(gpus * (until - since) for (since, gpus), (until, _) in idle)
     held = [(run.start, _or(run.end, end), run.requests) for run in runs]
     offered = _offered(sizes, end)
     waiting = [(job.submitted, _or(job.started, _or(job.finished, end))) for job in jobs]
@@ -42,6 +46,7 @@ def summarise(
         evictions=len(evicted),
         gpu_hours=_gpu_hours(runs, 0.0, end),
         gpu_hours_lost=_gpu_hours(evicted, -math.inf, end),
+        gpu_hours_idle_under_holds=round(idle_seconds / 3600, 3),
     )
 
 

@@ -19,7 +19,7 @@ def truncated(recording: Recording, end: float) -> Recording:
     jobs = [_job_by(job, end, evictions) for job in report.jobs if job.submitted <= end]
     sizes = [each for each in recording.sizes if each[0] <= end]
     return Recording(
-        Report(runs, jobs, summarise(runs, jobs, sizes, end), report.warnings),
+        Report(runs, jobs, summarise(runs, jobs, sizes, recording.idle_gpus, end), report.warnings),
         sizes,
         [
             each if _by(each.end, end) is not None else dataclasses.replace(each, end=None)
@@ -31,6 +31,7 @@ def truncated(recording: Recording, end: float) -> Recording:
             for queue, usage in recording.usage.items()
             if (earlier := [each for each in usage if each.since <= end])
         },
+        recording.idle_gpus,
         interrupted=True,
     )
 

@@ -1,0 +1,57 @@
+"""The categories that a pod belongs to. Pods of one category are expected to run about as long."""
+
+import re
+from typing import NamedTuple
+
+from lahar.api.quantity import CPU, is_gpu
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import FOREVER, Task
+
+_LONGEST_STEM = 40
+_GENERATED = re.compile(
+    # A hexadecimal id, or a suffix or hash in the alphabet of Kubernetes' generated names.
+    r"(?=.*\d)[0-9a-f]{3,}|[a-f]{4}|[bcdfghj-np-tv-xz24-9]{5,10}"
+)
+_SEPARATOR = re.compile(r"[-.]")
+
+
+class Category(NamedTuple):
+    key: str
+    is_named: bool
+    """Whether its pods have the stem of their workload's name in common."""
+
+    @property
+    def fewest_runs(self) -> int:
+        """How many of its runs must have ended before they say anything about another."""
+        return 4 if self.is_named else 10
+
+
+def categories(task: Task, job: Job) -> list[Category]:
+    """From the most specific to the least.
+
+    Pods with a time limit are in categories of their own, whose keys begin with `%`.
+    """
+    request, limit = task.shape.request, task.limit
+    gpus = sum(amount for name, amount in request.items() if is_gpu(name))
+    size = f"{job.spec.min_member}x{gpus}g{request.get(CPU, 0)}m"
+    mark = "%" if limit < FOREVER else ""
+    user, queue = f"{mark}namespace/{job.namespace}", f"{mark}queue/{job.spec.queue}"
+    named = []
+    if stem := name_stem(_workload_name(task, job)):
+        name = f"{user}/name/{stem}/{task.role}"
+        named = [f"{name}/{size}/{limit:.0f}s"] * bool(mark) + [f"{name}/{size}", name]
+    others = (f"{user}/{size}", user, f"{queue}/{size}", queue)
+    return [Category(key, True) for key in named] + [Category(key, False) for key in others]
+
+
+def name_stem(name: str) -> str:
+    """The name without serial numbers, dates, ids and generated suffixes."""
+    words = (each for each in _SEPARATOR.split(name) if not _GENERATED.fullmatch(each))
+    return "-".join(filter(None, (each.rstrip("0123456789") for each in words)))[:_LONGEST_STEM]
+
+
+def _workload_name(task: Task, job: Job) -> str:
+    """The name of the outermost owner that is known, such as a Job's CronJob."""
+    made = job.owner or job.group or task.pod
+    owner = made.metadata.controller
+    return owner.name if owner else made.metadata.name

@@ -1,0 +1,177 @@
+"""Learns from each pod that ends, and predicts the run time of the others.
+
+A prediction is a quantile of the latest runs in the pod's most specific category that has enough
+of them. For a running pod, only the runs that lasted longer than it has so far count.
+"""
+
+import sys
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from lahar.api.disruptions import cause_of
+from lahar.api.meta import seconds
+from lahar.api.pod import Pod
+from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import FOREVER, PLACED, Prediction, Task
+from lahar.cluster.prediction.categories import Category, categories
+from lahar.cluster.prediction.run_times import LONGEST_RUN, UNFINISHED, RunTimes
+
+VERY_LIKELY = 0.9
+_FEWEST_LONGER = 3
+_PARTS_OF_A_LIMIT = 100_000
+"""The run time of a pod with a time limit is kept as a part of that limit."""
+_SAME_RUN = 60.0
+"""The pods of one role that start within this time count as one run."""
+_WORTH_A_REVISION = (1, 2, 4)
+"""Multiples of a category's fewest runs at which predictions are made again."""
+_MOST_UNREAD = 10_000
+_INTERRUPTED = ("Restarting", "Aborting", "Aborted")
+_UNKNOWN = Prediction(FOREVER, FOREVER, FOREVER)
+
+
+class Predictor:
+    def __init__(self) -> None:
+        self.run_times = RunTimes()
+        self.enabled = True
+        self.learns = True
+        self.revision = 0
+        """Predictions are kept until it rises."""
+        self.fresh_runs = 0
+        """How many runs it has learned from since the waiting jobs were last predicted."""
+        self.has_news = False
+        """Whether some category knows much more than it did then."""
+        self.outcomes: deque[tuple[Prediction, float]] = deque(maxlen=_MOST_UNREAD)
+        """For each run that ended, what the runs before it predicted, and its true length."""
+
+    @property
+    def has_runs(self) -> bool:
+        return self.enabled and bool(self.run_times)
+
+    def adopt(self, run_times: RunTimes) -> None:
+        self.run_times, self.has_news, self.fresh_runs = run_times, True, sys.maxsize
+
+    def revise(self) -> None:
+        self.revision, self.has_news, self.fresh_runs = self.revision + 1, False, 0
+
+    def of(self, task: Task, age: float = 0.0) -> Prediction:
+        """For a pod that has run for `age`. It stays the same until the pod outlasts it."""
+        if not self.has_runs:
+            return _UNKNOWN
+        known, basis = task.prediction, (self.revision, task.limit)
+        if known is None or task.prediction_basis != basis or known.median < age:
+            known = task.prediction = self._predict(task, age)
+            task.prediction_basis = basis
+        return known
+
+    def of_pending(self, job: Job) -> Prediction:
+        """For the longest of the job's pending pods."""
+        if not (self.has_runs and job.pending):
+            return _UNKNOWN
+        found = [self.of(tasks[0]) for tasks in job.pending.values()]
+        return found[0] if len(found) == 1 else Prediction(*map(max, *found))
+
+    def similar_runs(self, task: Task, age: float) -> list[float]:
+        """Run times above `age`, in seconds, that the pod could have; the shortest first."""
+        return _longer(self._known(task, self._categories(task)), age)
+
+    def note_end(self, task: Task, pod: Pod, now: float) -> None:
+        """Learn from a running pod that has finished or is deleted, unless it was cut short."""
+        job, began = task.job, task.pod.status.start_time or pod.status.start_time
+        ran = task.state is PLACED and began and pod.metadata.uid == task.pod.metadata.uid
+        if not (self.enabled and self.learns and ran and job and job.group) or task.is_service:
+            return
+        if cause_of(pod) or (job.owner and job.owner.status.state.phase in _INTERRUPTED):
+            return
+        started = seconds(began)
+        if abs(started - job.learned_runs.get(task.role, -FOREVER)) < _SAME_RUN:
+            return
+        job.learned_runs[task.role] = started
+        lasted, found = max(_ended(pod, now) - started, 1), categories(task, job)
+        if job.outlasted_its_name == task.role:
+            job.outlasted_its_name = None
+            for category in found:
+                self.run_times.finish(category.key)
+        runs = next(self._known(task, found), None)
+        if runs and (before := _prediction(runs)).median < FOREVER:
+            self.outcomes.append((before, lasted))
+        whole, parts = _scale(task)
+        self._add(found, min(max(round(lasted / whole * parts), 1), LONGEST_RUN))
+
+    def _predict(self, task: Task, age: float) -> Prediction:
+        found = self._categories(task)
+        nearest = next(known := self._known(task, found), None)
+        if nearest is None:
+            return _UNKNOWN
+        usual = _prediction(nearest)
+        if not age:
+            return usual
+        if age > 2 * usual.at_most:
+            self._note_unfinished(task, found)
+        if longer := _longer([nearest], age) or _longer(known, age):
+            return _prediction(longer)
+        # It has outlasted nearly all like it. Such pods tend to overrun by as much again.
+        guess = age + max(age - usual.median if usual.median < FOREVER else age, 1)
+        guess = min(guess, task.limit) if age <= task.limit else guess
+        return Prediction(guess, guess, FOREVER)
+
+    def _note_unfinished(self, task: Task, found: list[Category]) -> None:
+        """Until it ends, count a pod as an endless run of its name. If the first to end were
+        crashes, all the others would otherwise be predicted to be as short."""
+        named = [each for each in found if each.is_named]
+        if named and self.learns and task.job and task.job.outlasted_its_name is None:
+            task.job.outlasted_its_name = task.role
+            self._add(named, UNFINISHED)
+            self.revision, self.has_news = self.revision + 1, True
+
+    def _categories(self, task: Task) -> list[Category]:
+        predictable = self.has_runs and not task.is_service
+        return categories(task, task.job) if predictable and task.job else []
+
+    def _known(self, task: Task, found: list[Category]) -> Iterator[list[float]]:
+        """For each category that has enough runs, those in seconds, the shortest first."""
+        (whole, parts), deadline = _scale(task), task.deadline
+        for category in found:
+            if len(runs := self.run_times.of(category.key)) >= category.fewest_runs:
+                times = sorted([run / parts * whole or FOREVER for run in runs])
+                yield times if times[-1] <= deadline else [min(each, deadline) for each in times]
+
+    def _add(self, found: list[Category], run: int) -> None:
+        self.fresh_runs += 1
+        for category in found:
+            count = self.run_times.add(category.key, run)
+            self.has_news |= count / category.fewest_runs in _WORTH_A_REVISION
+
+
+def quantile(ordered: list[float], part: float) -> float:
+    return ordered[int(part * len(ordered))]
+
+
+def _prediction(ordered: list[float]) -> Prediction:
+    return Prediction(
+        quantile(ordered, 0.5), quantile(ordered, 0.75), quantile(ordered, VERY_LIKELY)
+    )
+
+
+def _longer(known: Iterable[list[float]], age: float) -> list[float]:
+    """The finished runs above `age` in the first category that has enough of those."""
+    for runs in known:
+        if (
+            len(longer := runs[bisect_right(runs, age) : bisect_left(runs, FOREVER)])
+            >= _FEWEST_LONGER
+        ):
+            return longer
+    return []
+
+
+def _scale(task: Task) -> tuple[float, int]:
+    """A time in seconds, and the number that is stored for it."""
+    limit = task.limit
+    return (limit, _PARTS_OF_A_LIMIT) if 0 < limit < FOREVER else (1, 1)
+
+
+def _ended(pod: Pod, now: float) -> float:
+    """The pod's own times count, because the watch may show its end late."""
+    meta = pod.metadata
+    deleted = seconds(meta.deletion_timestamp, now) - (meta.deletion_grace_period_seconds or 0)
+    return min(seconds(pod.finished_at, now), deleted)

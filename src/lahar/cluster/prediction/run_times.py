@@ -1,0 +1,87 @@
+"""The latest run times in each category of pod, and the text in which they are stored."""
+
+from collections import OrderedDict, deque
+from collections.abc import Sequence
+from typing import Annotated
+
+import msgspec
+
+from lahar.api.errors import InputError
+from lahar.api.meta import Model
+
+RUNS_KEPT = 64
+LARGEST_TEXT = 500_000
+"""In bytes: half of what a ConfigMap takes. The categories that were used least lately go."""
+LONGEST_RUN = 9_999_999
+UNFINISHED = 0
+"""Stands for a run that has lasted unusually long, and has yet to end."""
+_BYTES_PER_RUN = len(f"{LONGEST_RUN},")
+_BYTES_PER_KEY = len('"":[],')
+_VERSION = 1
+
+
+class _Version(Model, frozen=True):
+    version: int
+
+
+class _Stored(_Version, frozen=True):
+    runs: dict[str, list[Annotated[int, msgspec.Meta(ge=0, le=LONGEST_RUN)]]]
+
+
+class NewerVersionError(InputError):
+    """A later release stored the text, so it must not be overwritten."""
+
+
+class RunTimes:
+    def __init__(self) -> None:
+        self._runs: OrderedDict[str, deque[int]] = OrderedDict()
+        self._bytes = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._runs)
+
+    def of(self, key: str) -> Sequence[int]:
+        """Oldest first."""
+        return self._runs.get(key, ())
+
+    def add(self, key: str, run: int) -> int:
+        """Returns how many runs the category now has."""
+        runs = self._runs.get(key)
+        if runs is None:
+            runs = self._runs[key] = deque(maxlen=RUNS_KEPT)
+            self._bytes += len(key) + _BYTES_PER_KEY
+        self._runs.move_to_end(key)
+        self._bytes += _BYTES_PER_RUN * (len(runs) < RUNS_KEPT)
+        runs.append(run)
+        while self._bytes > LARGEST_TEXT:
+            oldest, its_runs = self._runs.popitem(last=False)
+            self._bytes -= len(oldest) + _BYTES_PER_KEY + _BYTES_PER_RUN * len(its_runs)
+        return len(runs)
+
+    def finish(self, key: str) -> None:
+        """Take out one unfinished run, if there is any."""
+        runs = self._runs.get(key)
+        if runs and UNFINISHED in runs:
+            runs.remove(UNFINISHED)
+            self._bytes -= _BYTES_PER_RUN
+
+    def encode(self) -> str:
+        stored = _Stored(_VERSION, {key: list(runs) for key, runs in self._runs.items()})
+        return msgspec.json.encode(stored).decode()
+
+    @staticmethod
+    def decode(text: str) -> "RunTimes":
+        """Raises InputError."""
+        try:
+            if (version := msgspec.json.decode(text, type=_Version).version) > _VERSION:
+                raise NewerVersionError(
+                    f"it has version {version}, and this release reads {_VERSION}"
+                )
+            stored = msgspec.json.decode(text, type=_Stored)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(str(error)) from None
+        run_times = RunTimes()
+        for key, runs in stored.runs.items():
+            for run in runs:
+                run_times.add(key, run)
+        return run_times

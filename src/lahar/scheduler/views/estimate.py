@@ -1,0 +1,29 @@
+"""A waiting job's estimated start."""
+
+from typing import NamedTuple
+
+from lahar.api.meta import timestamp
+
+
+class Estimate(NamedTuple):
+    start: float
+    earliest: float | None = None
+    """Set if the estimate rests on predicted run times: the start if pods end early."""
+    latest: float | None = None
+    """The start if they end late, if the job would then start within the forecast."""
+
+    @property
+    def predicted(self) -> bool:
+        return self.earliest is not None
+
+    def times(self) -> tuple[str | None, ...]:
+        """Its three times as timestamps."""
+        return tuple(None if each is None else timestamp(round(each)) for each in self)
+
+
+def basis(earliest: str | None, latest: str | None) -> str:
+    """What an estimate with this range, or with none, assumes."""
+    if earliest is None:
+        return "if pods run to their time limits and no job arrives"
+    span = f"between {earliest} and {latest}" if latest else f"not before {earliest}"
+    return f"predicted from earlier run times: likely {span}, if no job arrives"
