@@ -1,5 +1,6 @@
 """Inputs for `lahar simulate` that are made of many small jobs."""
 
+import json
 import random
 from pathlib import Path
 
@@ -15,7 +16,11 @@ from benchmarks.cliff_shapes import (
 )
 
 
-def kth(log: Path) -> Objects:
+def text(manifests: Objects) -> bytes:
+    return "".join(f"{json.dumps(each)}\n" for each in manifests).encode()
+
+
+def kth(log: Path, *, limits: bool = True) -> Objects:
     """A log in the Standard Workload Format, on one node of 100 CPUs. A user is a namespace."""
     yield manifest("v1", "Node", "sp2", status={"allocatable": {"cpu": "100", "pods": "110"}})
     for line in log.read_text().splitlines():
@@ -23,7 +28,8 @@ def kth(log: Path) -> Objects:
             number, submitted, _, seconds, _, _, _, cpus, limit, _, _, user, *_ = fields
             each = job(f"j{number}", 1, template(0, seconds, 1000 * cpus), submitted)
             each["metadata"]["namespace"] = f"user-{user}"
-            each["metadata"]["annotations"]["lahar.dev/time-limit"] = f"{max(limit, seconds)}s"
+            if limits:
+                each["metadata"]["annotations"]["lahar.dev/time-limit"] = f"{max(limit, seconds)}s"
             yield each
 
 

@@ -10,23 +10,18 @@ import argparse
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import replays
 from benchmarks.baseline import FIRST_RELEASE, ROOT, Tree
-from lahar.api.meta import Manifest
 
 Measure = Callable[[Tree], float]
 COMPARED = ("cluster02", "cluster04", "kth", "lone-jobs", "teams", "engine")
 _ITP_NODES = {"cluster02": "20", "cluster04": "64"}
 _ENGINE = "from benchmarks.engine import allocate; print(allocate(5000, 50_000, 1, 200)['s'])"
-
-
-def _text(manifests: Iterable[Manifest]) -> bytes:
-    return "".join(f"{json.dumps(each)}\n" for each in manifests).encode()
 
 
 def _simulation(path: Path, *options: str | Path) -> Measure:
@@ -50,9 +45,9 @@ def prepare(work: str, traces: Path, ours: Tree, scratch: Path) -> Measure:
         trace, nodes = traces / "itp" / f"{work}.csv", _ITP_NODES[work]
         text = ours.lahar("import", "itp", trace, "--nodes", nodes, "--limits", "exact").output
     elif work == "kth":
-        text = _text(replays.kth(traces / "kth" / "KTH-SP2.swf"))
+        text = replays.text(replays.kth(traces / "kth" / "KTH-SP2.swf"))
     else:
-        text = _text(replays.lone_jobs(15_000, 500, 2000))
+        text = replays.text(replays.lone_jobs(15_000, 500, 2000))
     path.write_bytes(text)
     return _simulation(path)
 
@@ -65,7 +60,7 @@ def least(runs: list[Callable[[], float]], repeats: int) -> list[float]:
 def preempt(ours: Tree, scratch: Path, repeats: int) -> str:
     def run(nodes: int) -> Callable[[], float]:
         path = scratch / f"preempt-{nodes}.json"
-        path.write_bytes(_text(replays.preempting(nodes)))
+        path.write_bytes(replays.text(replays.preempting(nodes)))
         return lambda: _simulation(path, "--until", "10m")(ours)
 
     small, large = least([run(500), run(5000)], repeats)
@@ -74,7 +69,7 @@ def preempt(ours: Tree, scratch: Path, repeats: int) -> str:
 
 def huge(ours: Tree, scratch: Path) -> str:
     path = scratch / "huge.json"
-    path.write_bytes(_text(replays.gangs(50_000, 500_000)))
+    path.write_bytes(replays.text(replays.gangs(50_000, 500_000)))
     usage = ours.lahar("simulate", path, "-o", "json")
     runs = len(json.loads(usage.output)["runs"])
     return (

@@ -43,7 +43,7 @@ def test_held_room_is_lent_on_what_was_learned_before_a_restart(cluster, killed)
             )[4:]
         )
         lahar.process.kill()
-    lahar.stop()
+    lahar.stop(grace=30)
 
     cluster.create(pod("first", gpus=4, node="n1", limit="1h"))
     eventually(lambda: cluster.phase(Pod, "first") == "Running")
@@ -57,9 +57,9 @@ def test_held_room_is_lent_on_what_was_learned_before_a_restart(cluster, killed)
 
 
 def test_a_snapshot_has_what_was_learned(cluster):
-    learn(cluster).stop()
+    learn(cluster).stop(grace=30)
 
-    header = next(yaml.safe_load_all(Terminal(cluster.plane.kubeconfig)("snapshot")))
+    header = next(yaml.safe_load_all(Terminal(cluster.kubeconfig)("snapshot")))
 
     assert header["data"]["run-times.json"] == stored(cluster)["run-times.json"]
 
@@ -69,7 +69,7 @@ def test_other_keys_and_a_later_version_stay(cluster):
     cluster.create(manifest("v1", "ConfigMap", f"{NAMESPACE}/{STATE}", data=later))
 
     lahar = learn(cluster, prelude=SAVING_OFTEN)
-    lahar.stop()
+    lahar.stop(grace=30)
 
     assert "it has version 2" in lahar.output()
     assert stored(cluster) == later
