@@ -48,12 +48,15 @@ def test_held_room_is_lent_on_what_was_learned_before_a_restart(cluster, killed)
     cluster.create(pod("first", gpus=4, node="n1", limit="1h"))
     eventually(lambda: cluster.phase(Pod, "first") == "Running")
     cluster.create(job("large", gpus=8, annotations={"sla-waiting-time": "1ms"}))
-    cluster.create(job("other", gpus=1), job("eval-9", gpus=1, run_for=1))
     lahar = cluster.run_lahar()
+    eventually(
+        lambda: "Estimated start" in cluster.kubectl("get", "podgroups", "-o", "json").stdout
+    )
+    cluster.create(job("other", gpus=1), job("eval-9", gpus=1, run_for=1))
 
     cluster.wait_until_bound("eval-9")
     eventually(lambda: lahar.metric("lahar_held_idle_gpu_seconds_total") > 0)
-    assert not any(cluster.placements("other").values())
+    assert cluster.placements("other") == {}
 
 
 def test_a_snapshot_has_what_was_learned(cluster):
