@@ -7,7 +7,8 @@ of them. For a running pod, only the runs that lasted longer than it has so far 
 import sys
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from lahar.api.disruptions import cause_of
 from lahar.api.meta import seconds
@@ -17,7 +18,8 @@ from lahar.cluster.model.task import FOREVER, PLACED, Prediction, Task
 from lahar.cluster.prediction.categories import Category, categories
 from lahar.cluster.prediction.run_times import LONGEST_RUN, UNFINISHED, RunTimes
 
-VERY_LIKELY = 0.9
+_QUANTILES = (0.5, 0.75, 0.9)
+"""Those of a `Prediction`."""
 _FEWEST_LONGER = 3
 _PARTS_OF_A_LIMIT = 100_000
 """The run time of a pod with a time limit is kept as a part of that limit."""
@@ -73,7 +75,7 @@ class Predictor:
 
     def similar_runs(self, task: Task, age: float) -> list[float]:
         """Run times above `age`, in seconds, that the pod could have; the shortest first."""
-        return _longer(self._known(task, self._categories(task)), age)
+        return _in_seconds(task, _longer(self._known(self._categories(task)), task, age))
 
     def note_end(self, task: Task, pod: Pod, now: float) -> None:
         """Learn from a running pod that has finished or is deleted, unless it was cut short."""
@@ -92,30 +94,30 @@ class Predictor:
             job.outlasted_its_name = None
             for category in found:
                 self.run_times.finish(category.key)
-        runs = next(self._known(task, found), None)
-        if runs and (before := _prediction(runs)).median < FOREVER:
+        runs = next(self._known(found), None)
+        if runs and (before := _prediction(task, runs)).median < FOREVER:
             self.outcomes.append((before, lasted))
         whole, parts = _scale(task)
         self._add(found, min(max(round(lasted / whole * parts), 1), LONGEST_RUN))
 
     def _predict(self, task: Task, age: float) -> Prediction:
         found = self._categories(task)
-        nearest = next(known := self._known(task, found), None)
+        nearest = next(known := self._known(found), None)
         if nearest is None:
             return _UNKNOWN
-        usual = _prediction(nearest)
+        usual = _prediction(task, nearest)
         if not age:
             return usual
         if age > 2 * usual.at_most:
             self._note_unfinished(task, found)
-        if longer := _longer([nearest], age) or _longer(known, age):
-            return _prediction(longer)
+        if longer := _longer(chain([nearest], known), task, age):
+            return _prediction(task, longer)
         # It has outlasted nearly all like it. Such pods tend to overrun by as much again.
         guess = age + max(age - usual.median if usual.median < FOREVER else age, 1)
         guess = min(guess, task.limit) if age <= task.limit else guess
         return Prediction(guess, guess, FOREVER)
 
-    def _note_unfinished(self, task: Task, found: list[Category]) -> None:
+    def _note_unfinished(self, task: Task, found: Sequence[Category]) -> None:
         """Until it ends, count a pod as an endless run of its name. If the first to end were
         crashes, all the others would otherwise be predicted to be as short."""
         named = [each for each in found if each.is_named]
@@ -124,44 +126,44 @@ class Predictor:
             self._add(named, UNFINISHED)
             self.revision, self.has_news = self.revision + 1, True
 
-    def _categories(self, task: Task) -> list[Category]:
+    def _categories(self, task: Task) -> Sequence[Category]:
         predictable = self.has_runs and not task.is_service
         return categories(task, task.job) if predictable and task.job else []
 
-    def _known(self, task: Task, found: list[Category]) -> Iterator[list[float]]:
-        """For each category that has enough runs, those in seconds, the shortest first."""
-        (whole, parts), deadline = _scale(task), task.deadline
-        for category in found:
-            if len(runs := self.run_times.of(category.key)) >= category.fewest_runs:
-                times = sorted([run / parts * whole or FOREVER for run in runs])
-                yield times if times[-1] <= deadline else [min(each, deadline) for each in times]
+    def _known(self, found: Sequence[Category]) -> Iterator[Sequence[float]]:
+        """The runs of each category that has enough, as they are stored."""
+        for key, _, fewest in found:
+            if len(runs := self.run_times.of(key)) >= fewest:
+                yield runs
 
-    def _add(self, found: list[Category], run: int) -> None:
+    def _add(self, found: Sequence[Category], run: int) -> None:
         self.fresh_runs += 1
         for category in found:
             count = self.run_times.add(category.key, run)
             self.has_news |= count / category.fewest_runs in _WORTH_A_REVISION
 
 
-def quantile(ordered: list[float], part: float) -> float:
+def quantile(ordered: Sequence[float], part: float) -> float:
     return ordered[int(part * len(ordered))]
 
 
-def _prediction(ordered: list[float]) -> Prediction:
-    return Prediction(
-        quantile(ordered, 0.5), quantile(ordered, 0.75), quantile(ordered, VERY_LIKELY)
-    )
+def _prediction(task: Task, ordered: Sequence[float]) -> Prediction:
+    return Prediction(*_in_seconds(task, [quantile(ordered, part) for part in _QUANTILES]))
 
 
-def _longer(known: Iterable[list[float]], age: float) -> list[float]:
+def _longer(known: Iterable[Sequence[float]], task: Task, age: float) -> Sequence[float]:
     """The finished runs above `age` in the first category that has enough of those."""
+    whole, parts = _scale(task)
     for runs in known:
-        if (
-            len(longer := runs[bisect_right(runs, age) : bisect_left(runs, FOREVER)])
-            >= _FEWEST_LONGER
-        ):
+        longer = runs[bisect_right(runs, age / whole * parts) : bisect_left(runs, FOREVER)]
+        if len(longer) >= _FEWEST_LONGER:
             return longer
-    return []
+    return ()
+
+
+def _in_seconds(task: Task, runs: Sequence[float]) -> list[float]:
+    (whole, parts), deadline = _scale(task), task.deadline
+    return [min(run / parts * whole, deadline) for run in runs]
 
 
 def _scale(task: Task) -> tuple[float, int]:

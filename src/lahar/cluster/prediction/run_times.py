@@ -1,5 +1,6 @@
 """The latest run times in each category of pod, and the text in which they are stored."""
 
+import math
 from collections import OrderedDict, deque
 from collections.abc import Sequence
 from typing import Annotated
@@ -35,14 +36,19 @@ class NewerVersionError(InputError):
 class RunTimes:
     def __init__(self) -> None:
         self._runs: OrderedDict[str, deque[int]] = OrderedDict()
+        self._ordered: dict[str, list[float]] = {}
         self._bytes = 0
 
     def __bool__(self) -> bool:
         return bool(self._runs)
 
-    def of(self, key: str) -> Sequence[int]:
-        """Oldest first."""
-        return self._runs.get(key, ())
+    def of(self, key: str) -> Sequence[float]:
+        """The shortest first. An unfinished run is infinite."""
+        if key not in self._runs:
+            return ()
+        if key not in self._ordered:
+            self._ordered[key] = sorted([run or math.inf for run in self._runs[key]])
+        return self._ordered[key]
 
     def add(self, key: str, run: int) -> int:
         """Returns how many runs the category now has."""
@@ -53,8 +59,10 @@ class RunTimes:
         self._runs.move_to_end(key)
         self._bytes += _BYTES_PER_RUN * (len(runs) < RUNS_KEPT)
         runs.append(run)
+        self._ordered.pop(key, None)
         while self._bytes > LARGEST_TEXT:
             oldest, its_runs = self._runs.popitem(last=False)
+            self._ordered.pop(oldest, None)
             self._bytes -= len(oldest) + _BYTES_PER_KEY + _BYTES_PER_RUN * len(its_runs)
         return len(runs)
 
@@ -63,6 +71,7 @@ class RunTimes:
         runs = self._runs.get(key)
         if runs and UNFINISHED in runs:
             runs.remove(UNFINISHED)
+            self._ordered.pop(key, None)
             self._bytes -= _BYTES_PER_RUN
 
     def encode(self) -> str:
