@@ -1,5 +1,7 @@
 """What holds may keep idle, who holds first, and work that never ends."""
 
+from pathlib import Path
+
 import pytest
 
 from lahar.api.errors import InputError
@@ -90,6 +92,8 @@ def test_the_summary_has_the_gpu_hours_that_holds_kept_from_waiting_jobs():
 
     assert idle(first, large, small) == 3 * 2
     assert idle(first, large, small, until="2h") == 3
+    wide = job("wide", gpus=8, cpu=64, priority=9, at=1)
+    assert idle(first, wide, job("cpus", cpu=1, at="1h")) == 0
     assert idle(first, large) == idle(first, large, small, config=holding(holds=False)) == 0
 
 
@@ -129,6 +133,34 @@ class TestWorkThatNeverEnds:
         sim = self.around(endless, **arguments)
         assert (sim.started("gang"), sim.runs()[-1].start) == (100, 150)
 
+    @pytest.mark.parametrize(
+        ("arguments", "marks"),
+        [({"maxHolds": 1}, {}), ({"maxHeld": "0%"}, {}), ({}, {"sla-waiting-time": "99h"})],
+    )
+    def test_it_waits_for_an_older_job_that_has_no_hold(self, arguments, marks):
+        work = [
+            *(job(f"first{n}", gpus=4, run_for=100 * n, **on(f"n{n}")) for n in (1, 2)),
+            job("holder", gpus=8, run_for=50, at=1),
+            job("gang", pods=2, gpus=8, run_for=50, at=2, annotations=marks),
+            pod("notebook", gpus=1, restartPolicy="Always", at=3),
+        ]
+        sim = simulate(nodes(2, gpus=8), work, config=holding(**arguments))
+        assert (sim.started("gang"), sim.started("notebook")) == (200, 250)
+
+    def test_it_goes_elsewhere_for_such_a_job_or_starts_once_that_is_deleted(self):
+        def run(*more):
+            work = [
+                job("first", gpus=4, run_for=100, **on("n1")),
+                job("gang", gpus=8, at=1, delete_at=50, **on("n1")),
+                pod("notebook", gpus=1, restartPolicy="Always", at=3),
+            ]
+            text = holding("gang", PACKING, maxHolds=0)
+            return simulate(node("n1", gpus=8), more, work, config=text)
+
+        assert run().started("notebook") == 50
+        sim = run(node("n2", gpus=8))
+        assert (sim.started("notebook"), sim.node("notebook")) == (3, "n2")
+
     def test_it_takes_room_that_the_older_job_does_not_need(self):
         assert self.around(pod("web", cpu=1, restartPolicy="Always", at=2)).started("web") == 2
 
@@ -154,3 +186,15 @@ class TestWorkThatNeverEnds:
             nodes(2, gpus=8), work, pod("new", at=99, **endless), config=holding("gang", PACKING)
         )
         assert (sim.node("old"), sim.node("new")) == ("n1", "n2")
+
+
+def test_the_recommended_configuration_puts_small_jobs_first_and_starves_no_large_one():
+    text = (Path(__file__).parents[2] / "examples" / "policies" / "low-wait.conf").read_text()
+    stream = [job(f"s{n}", gpus=3, run_for="3h", at=f"{n}h") for n in range(60)]
+    large = job("large", gpus=8, run_for="9h", at=1)
+
+    sim = simulate(node("n1", gpus=8), stream, large, config=text, write_status=False)
+
+    assert sim.report.warnings == []
+    assert sim.started("s1") == 3600
+    assert 24 * 3600 < sim.started("large") <= 28 * 3600

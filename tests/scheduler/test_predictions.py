@@ -6,7 +6,18 @@ from pathlib import Path
 import pytest
 
 from lahar.api.batch import Job
-from tests.builders import cluster, config, job, manifest, node, nodes, simulate
+from tests.builders import (
+    cluster,
+    config,
+    gang,
+    job,
+    manifest,
+    node,
+    nodes,
+    pod,
+    pod_group,
+    simulate,
+)
 
 TIERS = ("priority gang conformance", "predicates binpack")
 NOW = 10_000
@@ -122,6 +133,44 @@ def test_a_gang_counts_as_one_run():
     assert not borrows(gap(job("eval-1", pods=8, gpus=1, run_for=50), newcomer()))
 
 
+def test_a_gang_runs_for_as_long_as_its_last_pod():
+    past = [
+        pod(f"p{n}-{seconds}", gpus=1, run_for=seconds, group=f"eval-{n}")
+        for n in range(4)
+        for seconds in (10, 900)
+    ]
+    past += (pod_group(f"eval-{n}", 2) for n in range(4))
+    assert not borrows(gap(past, gang("eval-77", 2, gpus=1, run_for=50, at=NOW + 5)))
+
+
+@pytest.mark.parametrize("grace", [0, 30])
+def test_pods_that_their_owner_deletes_count(grace):
+    options = {"gpus": 1, "delete_at": 50, "terminationGracePeriodSeconds": grace}
+    past = [gang(f"eval-{n}", 1, **options) for n in range(4)]
+    assert borrows(gap(past, gang("eval-77", 1, gpus=1, run_for=50, at=NOW + 5)))
+
+
+def test_the_size_of_a_model_is_part_of_its_name():
+    assert not borrows(gap(history("llama-13b", 50), newcomer("llama-70b-1")), "llama-70b-1")
+
+
+def test_a_straggler_that_has_ended_is_one_run_like_the_others():
+    holder = (
+        job("holder", gpus=8, priority=9, run_for=1, at=200),
+        job("other", gpus=1, run_for=1, at=201),
+    )
+    past = history("eval", 50), job("eval-9", pods=2, gpus=1, run_for=250)
+    assert borrows(gap(past, holder, newcomer()))
+
+
+def test_a_waiting_job_follows_a_change_in_the_runs_of_its_name():
+    past = history("eval", 400, count=20)
+    later = [
+        job(f"eval-10{n}", gpus=1, run_for=1, priority=10, at=NOW + 9 + 2 * n) for n in range(90)
+    ]
+    assert NOW + 5 < gap(past, newcomer(), later).started("eval-77") < NOW + 300
+
+
 def test_a_job_that_waits_already_borrows_once_its_like_have_ended():
     sweep = [job(f"sweep-{n}", gpus=1, run_for=50, at=NOW) for n in range(4)]
     assert gap(sweep, newcomer("sweep-4")).started("sweep-4") == NOW + 50
@@ -186,6 +235,20 @@ def test_slack_is_given_only_so_often(misses):
     stream = [job(f"eval-1{n}", gpus=1, run_for=50, at=NOW + 30 * n) for n in range(100)]
     sim = gap(history("eval", 50), stream, holdSlack="100s", maxHoldMisses=misses)
     assert NOW + 300 < sim.started("large") <= NOW + 300 + misses * 150
+
+
+def test_slack_is_not_renewed_for_as_long_as_a_pod_that_ended_early_was_predicted_to_run():
+    early = job("train-9", gpus=4, run_for=100, at=NOW)
+    large = job("large", gpus=8, priority=9, run_for=10, at=NOW + 1)
+    stream = [job(f"eval-1{n}", gpus=1, run_for=50, at=NOW + 30 * n) for n in range(100)]
+    work = history("train", 3000), history("eval", 50), early, large, stream
+    sim = simulate(node("n1", gpus=8), work, config=holding(holdSlack="100s", maxHoldMisses=1))
+    assert sim.started("large") <= NOW + 300
+
+
+def test_there_is_no_slack_without_predictions():
+    sim = gap(newcomer(seconds=400, limit=400), holdSlack="1h", predictRunTimes=False)
+    assert sim.started("large") == NOW + 300
 
 
 def test_smallest_first_goes_by_the_predicted_run_time():

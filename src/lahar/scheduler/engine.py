@@ -116,6 +116,8 @@ class Scheduler:
         if type(obj) is scheduling.PodGroup and (group := self._restarting_jobs.successor(obj)):
             self.observe(group, now)
             return
+        if type(obj) is Pod:
+            self._note_end(obj, now)
         if type(obj) is Pod and (group := self._lone_pods.assumed_group(obj)):
             self.forget(group, now)
         self._intake.forget(obj, now)

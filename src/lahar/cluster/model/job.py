@@ -119,10 +119,8 @@ class Job:
     """While its gang is partly bound: how many members are, and since when."""
     stalled_at: int | None = None
     """How many pods it had when its Job was last seen to create no more."""
-    learned_runs: dict[str, float] = field(default_factory=dict)
-    """By role, the start of the last pod whose run time the predictor learned."""
-    outlasted_its_name: str | None = None
-    """The role, if any, that the predictor counts as an unfinished run."""
+    outlasted_its_name: bool = False
+    """The predictor has counted one of its pods as an unfinished run."""
 
     tasks: dict[str, Task] = field(default_factory=dict)
     placeholders: dict[str, Task] = field(default_factory=dict)

@@ -14,7 +14,8 @@ _LONGEST_STEM = 40
 _LONGEST_ROLE = 63
 _GENERATED = re.compile(
     # A hexadecimal id, or a suffix or hash in the alphabet of Kubernetes' generated names.
-    r"(?=.*\d)[0-9a-f]{3,}|[a-f]{4}|[bcdfghj-np-tv-xz24-9]{5,10}"
+    # A model's size, such as 70b, is neither.
+    r"(?!\d{1,3}b$)(?=.*\d)[0-9a-f]{3,}|[a-f]{4}|[bcdfghj-np-tv-xz24-9]{5,10}"
 )
 _SEPARATOR = re.compile(r"[-.]")
 

@@ -14,9 +14,9 @@ from lahar.api.disruptions import cause_of
 from lahar.api.meta import seconds
 from lahar.api.pod import Pod
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import FOREVER, PLACED, Prediction, Task
+from lahar.cluster.model.task import FOREVER, NOWHERE, PLACED, Prediction, Task
 from lahar.cluster.prediction.categories import Category, categories
-from lahar.cluster.prediction.run_times import LONGEST_RUN, UNFINISHED, RunTimes
+from lahar.cluster.prediction.run_times import LONGEST_RUN, RunTimes
 
 _QUANTILES = (0.5, 0.75, 0.9)
 """Those of a `Prediction`."""
@@ -27,6 +27,8 @@ _SAME_RUN = 60.0
 """The pods of one role that start within this time count as one run."""
 _WORTH_A_REVISION = (1, 2, 4)
 """Multiples of a category's fewest runs at which predictions are made again."""
+_PREDICTIONS_PER_RUN = 4
+_FEWEST_FOR_DRIFT = 16
 _MOST_UNREAD = 10_000
 _INTERRUPTED = ("Restarting", "Aborting", "Aborted")
 _UNKNOWN = Prediction(FOREVER, FOREVER, FOREVER)
@@ -39,10 +41,12 @@ class Predictor:
         self.learns = True
         self.revision = 0
         """Predictions are kept until it rises."""
-        self.fresh_runs = 0
+        self._fresh_runs = 0
         """How many runs it has learned from since the waiting jobs were last predicted."""
-        self.has_news = False
+        self._has_news = False
         """Whether some category knows much more than it did then."""
+        self._unfinished: dict[Task, list[str]] = {}
+        """The running pods that count as unfinished runs, with the keys of their categories."""
         self.outcomes: deque[tuple[Prediction, float]] = deque(maxlen=_MOST_UNREAD)
         """For each run that ended, what the runs before it predicted, and its true length."""
 
@@ -51,10 +55,21 @@ class Predictor:
         return self.enabled and bool(self.run_times)
 
     def adopt(self, run_times: RunTimes) -> None:
-        self.run_times, self.has_news, self.fresh_runs = run_times, True, sys.maxsize
+        self.run_times, self._has_news, self._fresh_runs = run_times, True, sys.maxsize
+        self._unfinished.clear()
+        self.outcomes.clear()
+
+    def is_worth_revising(self, waiting: int) -> bool:
+        """Whether to predict that many waiting jobs again. The more they are, the more runs must
+        have ended first, so that each costs little."""
+        if self._has_news:
+            return self._fresh_runs * _PREDICTIONS_PER_RUN >= waiting
+        return self._fresh_runs >= _FEWEST_FOR_DRIFT + waiting
 
     def revise(self) -> None:
-        self.revision, self.has_news, self.fresh_runs = self.revision + 1, False, 0
+        for task in [task for task in self._unfinished if task.row == NOWHERE]:
+            self._finish(task)
+        self.revision, self._has_news, self._fresh_runs = self.revision + 1, False, 0
 
     def of(self, task: Task, age: float = 0.0) -> Prediction:
         """For a pod that has run for `age`. It stays the same until the pod outlasts it."""
@@ -79,26 +94,25 @@ class Predictor:
 
     def note_end(self, task: Task, pod: Pod, now: float) -> None:
         """Learn from a running pod that has finished or is deleted, unless it was cut short."""
+        if task in self._unfinished:
+            self._finish(task)
         job, began = task.job, task.pod.status.start_time or pod.status.start_time
         ran = task.state is PLACED and began and pod.metadata.uid == task.pod.metadata.uid
         if not (self.enabled and self.learns and ran and job and job.group) or task.is_service:
             return
         if cause_of(pod) or (job.owner and job.owner.status.state.phase in _INTERRUPTED):
             return
-        started = seconds(began)
-        if abs(started - job.learned_runs.get(task.role, -FOREVER)) < _SAME_RUN:
+        if len(job.tasks) > 1 and _run_goes_on(task, job):
             return
-        job.learned_runs[task.role] = started
-        lasted, found = max(_ended(pod, now) - started, 1), categories(task, job)
-        if job.outlasted_its_name == task.role:
-            job.outlasted_its_name = None
-            for category in found:
-                self.run_times.finish(category.key)
+        lasted, found = max(_ended(pod, now) - seconds(began), 1), categories(task, job)
         runs = next(self._known(found), None)
         if runs and (before := _prediction(task, runs)).median < FOREVER:
             self.outcomes.append((before, lasted))
         whole, parts = _scale(task)
-        self._add(found, min(max(round(lasted / whole * parts), 1), LONGEST_RUN))
+        run = min(max(round(lasted / whole * parts), 1), LONGEST_RUN)
+        self._fresh_runs += 1
+        for key, _, fewest in found:
+            self._has_news |= self.run_times.add(key, run) / fewest in _WORTH_A_REVISION
 
     def _predict(self, task: Task, age: float) -> Prediction:
         found = self._categories(task)
@@ -120,11 +134,19 @@ class Predictor:
     def _note_unfinished(self, task: Task, found: Sequence[Category]) -> None:
         """Until it ends, count a pod as an endless run of its name. If the first to end were
         crashes, all the others would otherwise be predicted to be as short."""
-        named = [each for each in found if each.is_named]
-        if named and self.learns and task.job and task.job.outlasted_its_name is None:
-            task.job.outlasted_its_name = task.role
-            self._add(named, UNFINISHED)
-            self.revision, self.has_news = self.revision + 1, True
+        keys = [each.key for each in found if each.is_named]
+        if keys and self.learns and task.job and not task.job.outlasted_its_name:
+            task.job.outlasted_its_name, self._unfinished[task] = True, keys
+            self._count_unfinished(keys, 1)
+
+    def _finish(self, task: Task) -> None:
+        self._count_unfinished(self._unfinished.pop(task), -1)
+
+    def _count_unfinished(self, keys: list[str], change: int) -> None:
+        for key in keys:
+            self.run_times.count_unfinished(key, change)
+        self.revision, self._has_news = self.revision + 1, True
+        self._fresh_runs += 1
 
     def _categories(self, task: Task) -> Sequence[Category]:
         predictable = self.has_runs and not task.is_service
@@ -135,12 +157,6 @@ class Predictor:
         for key, _, fewest in found:
             if len(runs := self.run_times.of(key)) >= fewest:
                 yield runs
-
-    def _add(self, found: Sequence[Category], run: int) -> None:
-        self.fresh_runs += 1
-        for category in found:
-            count = self.run_times.add(category.key, run)
-            self.has_news |= count / category.fewest_runs in _WORTH_A_REVISION
 
 
 def quantile(ordered: Sequence[float], part: float) -> float:
@@ -170,6 +186,18 @@ def _scale(task: Task) -> tuple[float, int]:
     """A time in seconds, and the number that is stored for it."""
     limit = task.limit
     return (limit, _PARTS_OF_A_LIMIT) if 0 < limit < FOREVER else (1, 1)
+
+
+def _run_goes_on(task: Task, job: Job) -> bool:
+    """Whether a pod that started with it, in its role, still runs."""
+    # Pods mostly end in the order of their creation.
+    return any(
+        other.state is PLACED
+        and other is not task
+        and other.role == task.role
+        and abs(other.started - task.started) < _SAME_RUN
+        for other in reversed(job.tasks.values())
+    )
 
 
 def _ended(pod: Pod, now: float) -> float:

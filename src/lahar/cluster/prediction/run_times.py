@@ -14,8 +14,6 @@ RUNS_KEPT = 64
 LARGEST_TEXT = 500_000
 """In bytes: half of what a ConfigMap takes. The categories that were used least lately go."""
 LONGEST_RUN = 9_999_999
-UNFINISHED = 0
-"""Stands for a run that has lasted unusually long, and has yet to end."""
 _BYTES_PER_RUN = len(f"{LONGEST_RUN},")
 _BYTES_PER_KEY = len('"":[],')
 _VERSION = 1
@@ -26,7 +24,7 @@ class _Version(Model, frozen=True):
 
 
 class _Stored(_Version, frozen=True):
-    runs: dict[str, list[Annotated[int, msgspec.Meta(ge=0, le=LONGEST_RUN)]]]
+    runs: dict[str, list[Annotated[int, msgspec.Meta(ge=1, le=LONGEST_RUN)]]]
 
 
 class NewerVersionError(InputError):
@@ -36,6 +34,7 @@ class NewerVersionError(InputError):
 class RunTimes:
     def __init__(self) -> None:
         self._runs: OrderedDict[str, deque[int]] = OrderedDict()
+        self._unfinished: dict[str, int] = {}
         self._ordered: dict[str, list[float]] = {}
         self._bytes = 0
 
@@ -47,7 +46,10 @@ class RunTimes:
         if key not in self._runs:
             return ()
         if key not in self._ordered:
-            self._ordered[key] = sorted([run or math.inf for run in self._runs[key]])
+            self._ordered[key] = [
+                *sorted(self._runs[key]),
+                *[math.inf] * self._unfinished.get(key, 0),
+            ]
         return self._ordered[key]
 
     def add(self, key: str, run: int) -> int:
@@ -66,13 +68,11 @@ class RunTimes:
             self._bytes -= len(oldest) + _BYTES_PER_KEY + _BYTES_PER_RUN * len(its_runs)
         return len(runs)
 
-    def finish(self, key: str) -> None:
-        """Take out one unfinished run, if there is any."""
-        runs = self._runs.get(key)
-        if runs and UNFINISHED in runs:
-            runs.remove(UNFINISHED)
-            self._ordered.pop(key, None)
-            self._bytes -= _BYTES_PER_RUN
+    def count_unfinished(self, key: str, change: int) -> None:
+        """Count runs that have lasted unusually long, and have yet to end. They are not stored."""
+        if count := self._unfinished.pop(key, 0) + change:
+            self._unfinished[key] = count
+        self._ordered.pop(key, None)
 
     def encode(self) -> str:
         stored = _Stored(_VERSION, {key: list(runs) for key, runs in self._runs.items()})

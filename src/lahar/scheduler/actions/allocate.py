@@ -32,12 +32,23 @@ class Allocate(Action):
         session, demand = self.session, attempt.demand
         if not session.placer.could_fit(demand, session.cluster.nodes.idle):
             return self._short_of_nodes(demand)
-        must, should, lending, delayed, blocked = self._holds_against(attempt)
-        if blocked:
-            with session.txn.holding(must, nodes=False):
-                wait = self._refusal(attempt, must)
-            return wait or self._no_unheld_room(attempt, must)
+        holds = self._holds_against(attempt)
+        if holds.blocked:
+            with session.txn.holding(holds.must, nodes=False):
+                wait = self._refusal(attempt, holds.must)
+            return wait or self._no_unheld_room(attempt, holds.must)
+        if not (self.holds.ranks and demand.never_ends):
+            return self._place(attempt, holds)
+        savepoint, starved_by = session.txn.savepoint(), self.holds.older_jobs.starved_by
+        while isinstance(outcome := self._place(attempt, holds), Plan) and (
+            hold := starved_by(demand, outcome.assignments, holds.must, attempt.now)
+        ):
+            session.txn.rollback(savepoint)
+            holds.must.append(hold)
+        return outcome
 
+    def _place(self, attempt: Attempt, holds: _Holds) -> Plan | Wait:
+        session, demand, (must, should, lending, delayed, _) = self.session, attempt.demand, holds
         with session.txn.holding(must):
             if wait := self._refusal(attempt, must):
                 return wait

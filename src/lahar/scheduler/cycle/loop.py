@@ -38,7 +38,6 @@ _SLEEP_CHECKED_AFTER = 300.0
 _SLEEP_CHECKED_EVERY = 60.0
 _FREE_CHECKS = 64
 _ATTEMPTS_PER_CHECK = 32
-_PREDICTIONS_PER_RUN = 4
 
 _STRUCTURAL: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
 _HINTED: set[type[Object]] = {PodDisruptionBudget, ResourceQuota}
@@ -123,10 +122,8 @@ class Cycle:
         self._process_changes(now, first=complete)
 
     def _revise_predictions(self) -> None:
-        """Predict the waiting jobs again when much has been learned. In a long backlog, wait for
-        more runs to end first, so that each costs little."""
         predictor, waiting = self._cluster.predictor, self.pending.places
-        if predictor.has_news and predictor.fresh_runs * _PREDICTIONS_PER_RUN >= len(waiting):
+        if predictor.is_worth_revising(len(waiting)):
             predictor.revise()
             self._cluster.changes.jobs |= dict.fromkeys(waiting)
             self.holds.note_predictions()

@@ -10,7 +10,7 @@ from lahar.scheduler.holds.hold import Hold
 class Record(NamedTuple):
     misses: int = 0
     deadline: float = FOREVER
-    """The start that was last predicted for the job, plus the slack."""
+    """The earliest start that was predicted for the job since its last miss, plus the slack."""
 
 
 class Misses:
@@ -34,9 +34,12 @@ class Misses:
         hold.lends_until = -FOREVER
         if hold.predicts and hold.expected < FOREVER:
             record, with_slack = self.records.get(hold.job, Record()), hold.expected + self._slack
-            if record.deadline == FOREVER:
-                record = self.records[hold.job] = Record(record.misses, with_slack)
-            hold.lends_until = max(hold.expected, min(record.deadline, with_slack))
+            # Or else, after a pod that ended early, borrowers could follow each other for as long
+            # as it was predicted to run.
+            record = self.records[hold.job] = Record(
+                record.misses, min(record.deadline, with_slack)
+            )
+            hold.lends_until = max(hold.expected, record.deadline)
 
     def forget(self, job: Job) -> None:
         self.records.pop(job, None)

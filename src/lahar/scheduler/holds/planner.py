@@ -28,7 +28,7 @@ class HoldPlanner:
         self._nominations = nominations
         self._ends = {each: ExpectedEnds(session.cluster, predicts=each) for each in (False, True)}
         config = session.policy.config
-        self.misses = Misses(config.max_hold_misses, config.hold_slack)
+        self.misses = Misses(config.max_hold_misses * config.predicts_run_times, config.hold_slack)
         self.patience = Patience(config.hold_patience)
 
     def plan(self, demand: Demand, earlier: Sequence[Hold], now: float) -> Hold | None:
@@ -61,6 +61,19 @@ class HoldPlanner:
         quota_in = _quota_in(demand.queue, lacking, awaited.values())
         hold = Hold(demand, room.assignments, awaited, ends.predicts, quota_in, *facts)
         self._set_terms(hold, now)
+        return hold
+
+    def eventual_room(self, demand: Demand, now: float) -> Hold | None:
+        """A hold of all the room in which the demand would fit once batch work has ended."""
+        session, ends = self._session, self._ends[False]
+        ends.advance(now)
+        with session.txn.dry_run():
+            assume_nominated_started(session, self._nominations, now)
+            room = session.find_room(demand, ends)
+        if room is None:
+            return None
+        hold = Hold(demand, room.assignments, {}, False, None, True, False, 0, set())
+        hold.update_kept_room(session.cluster)
         return hold
 
     def forget_old_nodes(self) -> None:

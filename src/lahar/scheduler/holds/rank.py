@@ -26,10 +26,7 @@ class Rank(NamedTuple):
 def rank_of(job: Job, policy: Policy, now: float) -> Rank:
     due = due_time(job, policy)
     if policy.config.holds_in_order and now < due < FOREVER:
-        ends = not any(tasks[0].is_service for tasks in job.pending.values())
-        return Rank(
-            -job.priority, IN_ORDER, policy.job_key(job) if ends else (FOREVER, job.arrival)
-        )
+        return Rank(-job.priority, IN_ORDER, policy.job_key(job))
     return Rank(-job.priority, due, (job.arrival,))
 
 

@@ -19,6 +19,7 @@ from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.framework.policy import DEFAULT_WAITING_TIME
 from lahar.scheduler.holds.budget import Budget
 from lahar.scheduler.holds.hold import Hold
+from lahar.scheduler.holds.older_jobs import OlderJobs
 from lahar.scheduler.holds.planner import HoldPlanner
 from lahar.scheduler.holds.rank import IN_ORDER, Rank, due_time, rank_of
 from lahar.scheduler.queueing.charges import ANYWHERE
@@ -43,6 +44,7 @@ class Holds:
         self.patience = self._planner.patience
         self.misses = self._planner.misses
         self._budget = Budget(session.cluster.nodes, session.policy.config.max_held)
+        self.older_jobs = OlderJobs(session, pending, self._planner)
         self.now = 0.0
         self.ranks: dict[Job, Rank] = {}
         self._ranked: list[tuple[Rank, Job]] = []
@@ -88,6 +90,7 @@ class Holds:
             index = bisect_left(self._ranked, (self.ranks.pop(job),))
             del self._ranked[index]
             self._timers.cancel(("due", job))
+            self.older_jobs.forget(job)
             self._budget.forget(job)
             self._infeasible.discard(job)
             if job in self.plans:
@@ -120,8 +123,8 @@ class Holds:
         if not self._ranked:
             return
         rank, policy = self.ranks.get(demand.job) or self.rank(demand.job), self._session.policy
-        # Room that goes to work which never ends is lost, so every older job holds against it.
-        by = IN_ORDER if any(pods[0].is_service for pods in demand.pod_sets) else now
+        # Room that goes to work which never ends is lost, so older jobs hold against it at once.
+        by = IN_ORDER if demand.never_ends else now
         holds: Iterable[Hold]
         if planning:
             holds = self._planned_down_to(None if over_share else rank, by, now)
@@ -255,10 +258,9 @@ class Holds:
     def _consider(self, job: Job, equivalents: EquivalenceClass, now: float) -> Hold | None:
         hold = self.plans.get(job)
         for demand in [hold.demand] if hold else self._session.demands(job):
-            pool = (demand.queue, self._session.pool(demand))
-            if self._per_pool[pool] >= self._most_holds(job, now) or not self._budget.allows(
-                job, demand.amounts, due if (due := self.ranks[job].due) <= now else FOREVER
-            ):
+            pool, due = (demand.queue, self._session.pool(demand)), self.ranks[job].due
+            full = self._per_pool[pool] >= self._most_holds(job, now)
+            if full or not self._budget.allows(job, demand.amounts, due if due <= now else FOREVER):
                 self._at_limit.add(equivalents)
                 if hold:
                     self._drop(hold, rescan=False)
@@ -324,7 +326,7 @@ class Holds:
             if hold.job in later.behind:
                 self._drop(later, rescan=rescan)
         if rescan:
-            if any(pods[0].is_service for pods in hold.demand.pod_sets):
+            if hold.demand.never_ends:
                 self._infeasible.clear()
             self._rescan()
 

@@ -55,6 +55,10 @@ class Demand:
             for name in self.amounts | declared
         }
 
+    @property
+    def never_ends(self) -> bool:
+        return any(pods[0].is_service for pods in self.pod_sets)
+
     def parts(self) -> Iterator[tuple[Subgroup | None, list[PodSet]]]:
         """Subgroups with a topology limit of their own, then all the rest."""
 
