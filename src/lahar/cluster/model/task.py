@@ -99,8 +99,8 @@ class Task:
         """After a refused eviction, it is not chosen as a victim until then."""
         self.loan: Loan | None = None
         self.prediction: Prediction | None = None
-        self.prediction_basis: tuple[int, float] | None = None
-        """The predictor's revision and the time limit with which `prediction` was made."""
+        self.prediction_basis: tuple[int, float, int] | None = None
+        """The predictor's revision, the time limit and the rough age behind `prediction`."""
 
     def __repr__(self) -> str:
         return f"<Task {self.key} {self.state.name}>"

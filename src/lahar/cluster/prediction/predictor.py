@@ -21,6 +21,7 @@ from lahar.cluster.prediction.run_times import LONGEST_RUN, RunTimes
 _QUANTILES = (0.5, 0.75, 0.9)
 """Those of a `Prediction`."""
 _FEWEST_LONGER = 3
+_FIRST_DOUBLING = 512
 _PARTS_OF_A_LIMIT = 100_000
 """The run time of a pod with a time limit is kept as a part of that limit."""
 _SAME_RUN = 60.0
@@ -72,10 +73,12 @@ class Predictor:
         self.revision, self._has_news, self._fresh_runs = self.revision + 1, False, 0
 
     def of(self, task: Task, age: float = 0.0) -> Prediction:
-        """For a pod that has run for `age`. It stays the same until the pod outlasts it."""
+        """For a pod that has run for `age`. It stays the same until the pod outlasts it, or
+        its age has doubled."""
         if not self.has_runs:
             return _UNKNOWN
-        known, basis = task.prediction, (self.revision, task.limit)
+        doublings = int(age / _FIRST_DOUBLING).bit_length()
+        known, basis = task.prediction, (self.revision, task.limit, doublings)
         if known is None or task.prediction_basis != basis or known.median < age:
             known = task.prediction = self._predict(task, age)
             task.prediction_basis = basis
