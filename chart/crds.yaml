@@ -3939,3 +3939,130 @@ spec:
           kind:
             type: string
         description: A Job's spec, for JobFlows to run.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: reservations.lahar.dev
+spec:
+  group: lahar.dev
+  names:
+    kind: Reservation
+    listKind: ReservationList
+    plural: reservations
+    singular: reservation
+    shortNames:
+    - resv
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Status
+      type: string
+      jsonPath: .status.phase
+    - name: Start
+      type: string
+      jsonPath: .spec.start
+    - name: Duration
+      type: string
+      jsonPath: .spec.duration
+    - name: Queues
+      type: string
+      jsonPath: .spec.queues
+    - name: Nodes
+      type: integer
+      jsonPath: .status.nodeCount
+    - name: Late Jobs
+      type: integer
+      jsonPath: .status.lateJobCount
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              start:
+                type: string
+                format: date-time
+              duration:
+                type: string
+              nodeSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        values:
+                          type: array
+                          items:
+                            type: string
+                      required:
+                      - key
+                      - operator
+              resources:
+                type: object
+                additionalProperties:
+                  x-kubernetes-int-or-string: true
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: ^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+\.?[0-9]*|\.[0-9]+))?$
+              queues:
+                type: array
+                items:
+                  type: string
+              notice:
+                type: string
+                default: 24h
+              evict:
+                type: boolean
+            required:
+            - start
+            - duration
+          status:
+            type: object
+            properties:
+              phase:
+                type: string
+              message:
+                type: string
+              nodeCount:
+                type: integer
+                format: int32
+              nodes:
+                type: array
+                items:
+                  type: string
+              lateJobCount:
+                type: integer
+                format: int32
+              lateJobs:
+                type: array
+                items:
+                  type: string
+          apiVersion:
+            type: string
+          kind:
+            type: string
+        description: Keeps nodes for some queues, or for maintenance, during a window
+          of time.

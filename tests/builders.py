@@ -17,8 +17,10 @@ import re
 import yaml
 
 from lahar.api.duration import parse_duration
+from lahar.api.meta import timestamp
 from lahar.scheduler.engine import Scheduler
 from lahar.sim.inputs.files import Inputs, Setting
+from lahar.sim.inputs.timeline import EPOCH
 from lahar.sim.results.report import report
 from lahar.sim.simulation import Simulation
 
@@ -181,6 +183,25 @@ def queue(name, *, guarantee=None, status=None, **rest):
     )
 
 
+def reservation(name, *, start, duration, selector=None, **rest):
+    """`start` counts from the simulation's time 0, unless it is a timestamp."""
+    meta, spec = _split(rest)
+    is_stamp = isinstance(start, str) and start.endswith("Z")
+    spec["start"] = start if is_stamp else timestamp(EPOCH + _seconds(start))
+    spec |= _present(duration=duration, nodeSelector=selector and {"matchLabels": selector})
+    return manifest("lahar.dev/v1alpha1", "Reservation", name, spec=spec, **meta)
+
+
+def rules(**annotations):
+    """`rules(min_run_time="1h", per_user={"jobs": 1})` as annotations under `lahar.dev/`."""
+    return {
+        f"lahar.dev/{name.replace('_', '-')}": value
+        if isinstance(value, str)
+        else json.dumps(value)
+        for name, value in annotations.items()
+    }
+
+
 def priority_class(name, value, **fields):
     """Seldom needed: a number given as `priority=` brings its own class."""
     return manifest("scheduling.k8s.io/v1", "PriorityClass", name, value=value, **fields)
@@ -271,10 +292,15 @@ class Cluster:
         self.simulation.store.patch(self._entry(kind, name), patch)
         return self
 
-    def restart_scheduler(self):
-        """Replace the scheduler with one that knows only what the API server shows."""
+    def restart_scheduler(self, *, saved=False):
+        """Replace the scheduler with one that knows only what the API server shows, and with
+        `saved` what the last one had learned."""
         config, options = self.scheduler.cycle.session.policy.config, self._scheduler_options
-        self.simulation.links[1].connect(Scheduler(config, **options))
+        successor = Scheduler(config, **options)
+        if saved:
+            data = self.scheduler.saved_state.data(self.unix_now)
+            assert successor.saved_state.restore(data, self.unix_now) == []
+        self.simulation.links[1].connect(successor)
         return self
 
     @property

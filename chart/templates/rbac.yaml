@@ -34,6 +34,10 @@ rules:
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  - {apiGroups: [lahar.dev], resources: [reservations], verbs: [list, watch]}
+  - {apiGroups: [lahar.dev], resources: [reservations/status], verbs: [patch]}
+  # To end a Job at an enforced time limit.
+  - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [create]}
   {{- end }}
   {{- if .Values.controllers.enabled }}
 
@@ -67,7 +71,8 @@ rules:
   {{- end }}
   {{- if .Values.webhook.enabled }}
 
-  # The webhooks. They read classes and nodes only to warn.
+  # The webhooks.
+  - {apiGroups: [lahar.dev], resources: [reservations], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
@@ -100,7 +105,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [{{ print .Values.scheduler.configMap "-state" | quote }}]
+    resourceNames: [{{ print .Values.scheduler.configMap "-state" | quote }}, fairshare-usage-state]
     verbs: [get, patch]
   {{- end }}
   {{- if .Values.controllers.enabled }}

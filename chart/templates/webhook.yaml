@@ -30,6 +30,20 @@ metadata:
 webhooks:
 {{ include "lahar.webhook" (list . "jobs" $batch "mutate" "CREATE, UPDATE") }}
 {{ include "lahar.webhook" (list . "queues" $scheduling "mutate" "CREATE") }}
+{{ include "lahar.webhook" (list . "cronjobs" $batch "mutate" "CREATE, UPDATE") }}
+{{ include "lahar.webhook" (list . "jobflows" $flow "mutate" "CREATE, UPDATE") }}
+{{- if semverCompare ">=1.28-0" .Capabilities.KubeVersion.Version }}
+{{ include "lahar.webhook" (list . "podgroups" $scheduling "mutate" "CREATE, UPDATE") }}
+  matchConditions:
+    - name: not-by-lahar
+      expression: {{ printf "request.userInfo.username != 'system:serviceaccount:%s:%s'" .Release.Namespace (include "lahar.name" .) | quote }}
+    - name: new-or-another-user
+      expression: >-
+        oldObject == null || object.metadata.?annotations[?'lahar.dev/user']
+        != oldObject.metadata.?annotations[?'lahar.dev/user']
+{{- else }}
+{{ include "lahar.webhook" (list . "podgroups" $scheduling "mutate" "CREATE") }}
+{{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -45,4 +59,5 @@ webhooks:
 {{ include "lahar.webhook" (list . "hypernodes" "topology.volcano.sh/v1alpha1" "validate" "CREATE, UPDATE") }}
 {{ include "lahar.webhook" (list . "jobflows" $flow "validate" "CREATE, UPDATE") }}
 {{ include "lahar.webhook" (list . "jobtemplates" $flow "validate" "CREATE, UPDATE") }}
+{{ include "lahar.webhook" (list . "reservations" "lahar.dev/v1alpha1" "validate" "CREATE, UPDATE") }}
 {{- end }}

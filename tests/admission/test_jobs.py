@@ -197,7 +197,7 @@ def test_a_job_that_bypassed_the_rules_can_still_be_relabelled():
 @pytest.mark.parametrize(
     ("new", "message"),
     [
-        (job(queue="new"), "spec.queue: cannot be changed"),
+        (job(queue="new"), "spec.queue: queue 'new' does not exist"),
         (job(task(), task(name="more")), "spec.tasks: cannot be changed"),
         (job(task(container(cpu="2"))), "containers[0].resources.requests.cpu: cannot be changed"),
         (job(task(pod={"nodeSelector": {"a": "b"}})), "nodeSelector.a: cannot be changed"),

@@ -47,7 +47,7 @@ def test_it_moves_on_once_the_pod_has_outlasted_it_and_goes_when_nothing_is_know
 
 
 def test_explain_predicts_from_the_saved_state(capsys):
-    data = after_a_history().run(NOW - 1).scheduler.saved_state.data()
+    data = after_a_history().run(NOW - 1).scheduler.saved_state.data(0)
     work = job("train-99", gpus=1), job("x", gpus=16)
     inputs = inputs_of(node("n1", gpus=16), manifest("v1", "ConfigMap", "state", data=data), work)
 

@@ -11,6 +11,7 @@ import msgspec
 from lahar.api import templates
 from lahar.api.batch import Job
 from lahar.api.core import Node, ResourceQuota
+from lahar.api.keys import GUARANTEE_BY_LABEL
 from lahar.api.meta import ObjectMeta
 from lahar.api.pod import Pod, PodSpec
 from lahar.api.quantity import GPU, parse_resources
@@ -29,6 +30,7 @@ def check_nothing_feasible_waits(trial, held=()):
     """The cluster must be still. `held` are the groups that wait for room which others hold."""
     store = trial.store
     record = Record(trial.config, ("volcano",), "default", ())
+    record.now = trial.clock.now
     for entry in store.entries():
         record.observe(entry.obj)
     _drop_doubtful_nodes(record)
@@ -166,7 +168,10 @@ def _cards_touched(entry):
 
 def _drop_doubtful_nodes(record):
     """Whether tainted nodes count towards guarantees depends on who tolerates them."""
-    if any(queue.spec.guarantee.resource for queue in record.all(Queue).values()):
+    queues = record.all(Queue).values()
+    if any(
+        q.spec.guarantee.resource or GUARANTEE_BY_LABEL in q.metadata.annotations for q in queues
+    ):
         for node in list(record.nodes()):
             if node.spec.taints or node.spec.unschedulable:
                 record.sizes[node.key] = {}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.trial import Trial, replay_command
+from tests.faults.trial import FIRST_ADMINISTERED, Trial, replay_command
 
 FAILED_ONCE = [
     *(1429, 1684, 2358, 2550, 2562, 2617, 3071, 3729, 4102, 4600, 4756, 5176),
@@ -11,7 +11,9 @@ FAILED_ONCE = [
 """Seeds with rare interleavings. A change to what is drawn makes them ordinary ones."""
 
 
-@pytest.mark.parametrize("seed", [*range(60), *FAILED_ONCE])
+@pytest.mark.parametrize(
+    "seed", [*range(60), *range(FIRST_ADMINISTERED, FIRST_ADMINISTERED + 60), *FAILED_ONCE]
+)
 def test_every_promise_holds_through_faults(seed):
     print(f"To replay: {replay_command(seed)}")
     Trial(seed).run()

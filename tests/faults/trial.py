@@ -8,12 +8,13 @@ from weakref import proxy
 from lahar.api.core import Node, ResourceQuota
 from lahar.api.cron import CronJob
 from lahar.api.pod import Pod
+from lahar.api.reservation import Reservation
 from lahar.api.scheduling import HyperNode, PodGroup, Queue
 from lahar.controllers.manager import Controllers
 from lahar.scheduler.engine import Scheduler
 from lahar.sim.inputs.script import RUN_FOR
 from tests.builders import cluster, job
-from tests.faults import standstill
+from tests.faults import administration, standstill
 from tests.faults.audit import Audit, AuditedLink
 from tests.faults.clusters import LEAVES, random_cluster
 from tests.faults.configs import random_config, random_state, with_hold_arguments
@@ -27,6 +28,8 @@ from tests.faults.upsets import OWNERS, upsets_for
 from tests.faults.user import User
 from tests.faults.workloads import LAST_INPUT, random_workloads
 
+FIRST_ADMINISTERED = 1_000_000
+"""From this seed on, there are reservations, rules on queues, fair share and job control too."""
 VETOED = {"j0-w-1", "j0-1", "j1-m-0", "j2-w-2"}
 _STORM_ENDS = LAST_INPUT + 50
 _VETOES_END = 400
@@ -44,6 +47,7 @@ class Trial:
     """`log` is called with a line for each write and each upset. The seed draws what is None."""
 
     def __init__(self, seed, *, validate=True, weather=None, features=None, log=None):
+        self.is_administered = seed >= FIRST_ADMINISTERED
         rng = self.rng = Random(seed)
         self._calm = rng.random() < 0.3
         """It has no storm to speak of. Its work never ends, and is edited all the more."""
@@ -54,6 +58,8 @@ class Trial:
         self.objects = random_cluster(rng, self.features, contested=contested)
         endless = 1 if self._calm else rng.choice([0, 0.3, 0.7])
         self.submissions = random_workloads(rng, self.features, endless, contested=contested)
+        for _, manifests in self.submissions if self.is_administered else ():
+            administration.with_users(manifests, rng)
         # From a generator of their own, which leaves what the seed draws otherwise as it is.
         self._hold_rng = Random(f"holds {seed}")
         self._state = random_state(self._hold_rng)
@@ -69,7 +75,7 @@ class Trial:
         self.controllers, self.scheduler = self.links = self._simulation.links
         self.audit = Audit(self.store, self.clock)
         self.user = User(self._simulation, rng, self.features, self.tell)
-        self._edits = edits_for(self.features)
+        self._edits = edits_for(self.features) + administration.CHANGES * self.is_administered
         self._upsets = [*upsets_for(self.features), self.reload_configuration]
 
     def run(self):
@@ -99,10 +105,17 @@ class Trial:
 
     def _random_config(self):
         config = random_config(self.rng, self.features)
+        if self.is_administered:
+            config = administration.with_administration(config, self.rng)
         return with_hold_arguments(config, self._hold_rng) if self._state else config
 
     def _weather_the_storm(self):
         rng, start = self.rng, self.clock.start
+        if self.is_administered:
+            for change in rng.choices(administration.SET_UP, k=rng.randint(1, 4)):
+                self.clock.at(start, partial(self._change, change))
+            for change in rng.choices(administration.CHANGES, k=rng.randint(0, 3)):
+                self.clock.at(start + rng.randint(0, LAST_INPUT), partial(self._change, change))
         for at, manifests in self.submissions:
             self.clock.at(start + at, partial(self.user.submit, *manifests))
         changes = rng.choices(self._upsets, k=rng.choice([0, 1, 3, 5]))
@@ -156,7 +169,7 @@ class Trial:
 
     def _take_apart(self):
         self.tell("all is deleted")
-        self._delete((*OWNERS, Pod, PodGroup, Node, HyperNode, ResourceQuota))
+        self._delete((*OWNERS, Pod, PodGroup, Node, HyperNode, ResourceQuota, Reservation))
         self._delete(Queue, lambda entry: entry.obj.key in LEAVES[1:])
         self.run_for(_PAST_WAITING_TIME)
         for link in self.links:
@@ -189,7 +202,7 @@ class Trial:
         def successor():
             if isinstance(decider, Scheduler):
                 scheduler = Scheduler(self.config, tell_controllers=tell, **self._options)
-                scheduler.saved_state.restore(self._state)
+                scheduler.saved_state.restore(self._state, 0)
                 return scheduler
             return Controllers(write_status=self._options["write_status"])
 

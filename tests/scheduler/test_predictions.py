@@ -126,7 +126,7 @@ def test_evicted_runs_teach_nothing():
     ]
     text = config("enqueue, allocate, gangpreempt", *TIERS)
     sim = simulate(node("n1", gpus=8), victims, urgent, config=text, until=55)
-    assert (len(sim.evicted()), sim.scheduler.saved_state.data()) == (5, {})
+    assert (len(sim.evicted()), sim.scheduler.saved_state.data(0)) == (5, {})
 
 
 def test_a_gang_counts_as_one_run():
@@ -271,7 +271,7 @@ def saved(text):
 
 class TestSavedState:
     def test_another_scheduler_predicts_from_it(self):
-        data = simulate(node("n1", gpus=8), history("eval", 50)).scheduler.saved_state.data()
+        data = simulate(node("n1", gpus=8), history("eval", 50)).scheduler.saved_state.data(0)
         assert borrows(gap(saved(data["run-times.json"]), newcomer()))
 
     def test_version_1_is_read(self):
@@ -286,16 +286,16 @@ class TestSavedState:
         sim = gap(saved(text), history("eval", 50), newcomer())
         assert borrows(sim)
         assert "run times are learned afresh" in sim.report.warnings[0]
-        assert json.loads(sim.scheduler.saved_state.data()["run-times.json"])["version"] == 1
+        assert json.loads(sim.scheduler.saved_state.data(0)["run-times.json"])["version"] == 1
 
     def test_that_of_a_later_release_is_left_alone(self):
         sim = gap(saved('{"version": 2}'), history("eval", 50), newcomer())
-        assert (borrows(sim), sim.scheduler.saved_state.data()) == (True, {})
+        assert (borrows(sim), sim.scheduler.saved_state.data(0)) == (True, {})
         assert "it has version 2" in sim.report.warnings[0]
 
     def test_it_stays_small_and_keeps_what_was_used_last(self):
         old = {f"namespace/{'n' * 60}{n}": [9_999_999] * 64 for n in range(1500)}
         sim = cluster(saved(json.dumps({"version": 1, "runs": old})), node("n1", gpus=8))
-        text = sim.submit(history("eval", 50)).run().scheduler.saved_state.data()["run-times.json"]
+        text = sim.submit(history("eval", 50)).run().scheduler.saved_state.data(0)["run-times.json"]
         assert 450_000 < len(text) < 500_100
         assert borrows(gap(saved(text), newcomer()))

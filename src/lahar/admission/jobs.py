@@ -97,7 +97,7 @@ def check_update(job: Job, spec: Manifest, old_spec: Manifest) -> None:
     if changed := first_change("spec", _immutable_part(old_spec), _immutable_part(spec)):
         deny(
             changed,
-            "cannot be changed; an update may only set minAvailable, priorityClassName, "
+            "cannot be changed; an update may only set minAvailable, priorityClassName, queue, "
             "and a task's replicas and minAvailable",
         )
     _check_sizes("spec", job.spec)
@@ -107,6 +107,7 @@ def _immutable_part(spec: Manifest) -> Manifest:
     return spec | {
         "minAvailable": None,
         "priorityClassName": None,
+        "queue": None,
         # A plugin with no flags is not the same as no plugin.
         "plugins": str(sorted(spec.get("plugins", {}).items())),
         "tasks": [task | {"replicas": None, "minAvailable": None} for task in spec["tasks"]],

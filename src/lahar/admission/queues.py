@@ -1,20 +1,16 @@
 """Validates Queues and their hierarchy, and that a queue can take new jobs."""
 
 import math
-from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from lahar.admission import fields
 from lahar.admission.fields import deny, quoted
-from lahar.api.errors import InputError, at
-from lahar.api.keys import CAPABILITY_BY_LABEL
-from lahar.api.label_limits import OTHER_VALUES, label_limits, nodegroup_limits
+from lahar.admission.queue_rules import check_annotations
+from lahar.api.errors import InputError
 from lahar.api.meta import Manifest
 from lahar.api.quantity import Resources, add, format_amount
-from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE, Queue
-
-Queues = Mapping[str, Queue]
+from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE, Queue, Queues
 
 _HIERARCHY = "volcano.sh/hierarchy"
 _WEIGHTS = "volcano.sh/hierarchy-weights"
@@ -78,7 +74,7 @@ def check_queue(
     fields.one_of("status.state", queue.status.state, ("", "Open", "Closing", "Closed", "Unknown"))
     if old is None or _hierarchy(old) != _hierarchy(queue):
         _check_hierarchy(queue, queues)
-    _check_label_limits(queue, old)
+    check_annotations(queue, old)
     quota = _quota(queue)
     resized = old is None or _quota(old) != quota
     moved = old is None or _parent(old) != _parent(queue)
@@ -132,24 +128,6 @@ def _check_quota(quota: Quota) -> None:
         if value > quota.capability.get(name, value):
             limit = format_amount(name, quota.capability[name])
             deny("spec.deserved", f"{_show(name, value)} is above the capability of {limit}")
-
-
-def _check_label_limits(queue: Queue, old: Queue | None) -> None:
-    before = old.metadata.annotations if old else {}
-    changed = {k: v for k, v in queue.metadata.annotations.items() if before.get(k) != v}
-    with at("metadata.annotations"):
-        limits = label_limits(changed)
-        nodegroup_limits(changed)
-    for key in changed:
-        near = key.startswith("lahar.") and get_close_matches(
-            key, [CAPABILITY_BY_LABEL], cutoff=0.8
-        )
-        if near and key != CAPABILITY_BY_LABEL:
-            deny("metadata.annotations", f"{quoted(key)} is unknown; did you mean {near[0]}?")
-    for label, by_value in limits.items():
-        for value in by_value:
-            pair = {label: "" if value == OTHER_VALUES else value}
-            fields.labels(f"metadata.annotations[{CAPABILITY_BY_LABEL}]", pair)
 
 
 def _check_position(queue: Queue, tree: _Tree, max_depth: int) -> None:

@@ -2,20 +2,24 @@
 
 from dataclasses import dataclass
 
-from lahar.admission import fields, groups, jobs
+from lahar.admission import fields, groups, jobs, reservations
 from lahar.admission import queues as queue_rules
-from lahar.admission.queues import Queues
+from lahar.admission.queue_rules import check_entry
+from lahar.admission.users import STAMPED_KINDS
 from lahar.api.batch import Job, JobSpec
 from lahar.api.cron import CronJob
 from lahar.api.errors import at
 from lahar.api.flow import JobFlow, JobTemplate
+from lahar.api.keys import TIME_LIMIT
 from lahar.api.meta import Manifest, Object, ObjectMeta
+from lahar.api.reservation import Reservation
 from lahar.api.schedule import parse_schedule
-from lahar.api.scheduling import HyperNode, PodGroup, Queue
+from lahar.api.scheduling import HyperNode, PodGroup, Queue, Queues
 
-KINDS = (Job, Queue, PodGroup, HyperNode, CronJob, JobFlow, JobTemplate)
+KINDS = (Job, Queue, PodGroup, HyperNode, CronJob, JobFlow, JobTemplate, Reservation)
 """The kinds that have rules."""
 DEFAULTED_KINDS = (Job, Queue)
+MUTATED_KINDS = (Queue, *STAMPED_KINDS)
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Settings:
     max_queue_depth: int = 5
     protect_root_queue: bool = True
     delete_only_idle_queues: bool = False
+    refuse_by_queue_rules: bool = True
+    """Without it, a job that its queue does not take is stored, and waits with that reason."""
 
 
 _DEFAULT_SETTINGS = Settings()
@@ -56,6 +62,9 @@ def admit(
     # An invalid object that bypassed admission must still be able to lose a finalizer.
     if old is None or old.get("spec") != manifest.get("spec"):
         _check_spec(obj, manifest, old, queues, settings)
+    if settings.refuse_by_queue_rules and isinstance(obj, Job | PodGroup):
+        if old is None or _terms_of_entry(old) != _terms_of_entry(manifest):
+            check_entry(obj, queues)
     return manifest
 
 
@@ -89,15 +98,18 @@ def _check_spec(
 ) -> None:
     match obj:
         case Job() if old is not None:
-            jobs.check_update(
-                obj, manifest["spec"], _job_spec("spec", old.get("spec", {}), settings)
-            )
+            old_spec = _job_spec("spec", old.get("spec", {}), settings)
+            jobs.check_update(obj, manifest["spec"], old_spec)
+            if manifest["spec"].get("queue") != old_spec.get("queue"):
+                _check_move(obj, fields.read("", old, Job), queues)
         case Job():
             _check_job(obj, queues)
         case PodGroup():
             groups.check_pod_group(obj)
             if old is None and obj.spec.queue:
                 queue_rules.check_open("spec.queue", obj.spec.queue, queues)
+        case Reservation():
+            reservations.check_spec(obj, queues)
         case HyperNode():
             groups.check_hyper_node(obj)
         case CronJob():
@@ -117,6 +129,18 @@ def _check_job(job: Job, queues: Queues) -> None:
     if not started:
         queue_rules.check_open("spec.queue", job.spec.queue, queues)
         queue_rules.check_leaf("spec.queue", job.spec.queue, queues)
+
+
+def _check_move(job: Job, old: Job, queues: Queues) -> None:
+    if old.status.running or old.status.state.phase not in ("", "Pending", "Aborted"):
+        fields.deny("spec.queue", "cannot be changed, except while the job waits or is suspended")
+    queue_rules.check_open("spec.queue", job.spec.queue, queues)
+    queue_rules.check_leaf("spec.queue", job.spec.queue, queues)
+
+
+def _terms_of_entry(manifest: Manifest) -> tuple[object, object]:
+    annotations = (manifest.get("metadata") or {}).get("annotations") or {}
+    return (manifest.get("spec") or {}).get("queue"), annotations.get(TIME_LIMIT)
 
 
 def _check_cron_job(cron_job: CronJob, settings: Settings) -> None:

@@ -1,11 +1,12 @@
 """The CustomResourceDefinitions, generated from the API types.
 
 They accept all that Volcano's accept, so either set can replace the other on a live cluster.
+Reservation is Lahar's own.
 """
 
 from typing import NamedTuple
 
-from lahar.api import batch, cron, flow, scheduling
+from lahar.api import batch, cron, flow, reservation, scheduling
 from lahar.api.bus import Command
 from lahar.api.meta import Manifest, Object, ObjectMeta
 from lahar.api.pod import PodTemplate
@@ -87,6 +88,8 @@ def _overrides() -> Overrides:
             "failedJobsHistoryLimit": _COUNT | {"default": 1},
         },
         cron.ObjectReference: {"resourceVersion": _TEXT, "fieldPath": _TEXT},
+        reservation.ReservationSpec: {"notice": {"default": reservation.DEFAULT_NOTICE}},
+        reservation.Reservation: {"spec": {"required": ["start", "duration"]}},
         flow.JobFlowSpec: {"jobRetainPolicy": {"enum": ["retain", "delete"]}},
         flow.JobFlow: {"status": _FREE_FORM | _object(state=_object(phase=_TEXT))},
     }
@@ -186,6 +189,20 @@ _DEFINITIONS = (
         (_Column("Status", ".status.state.phase"), _AGE),
     ),
     _Definition(flow.JobTemplate, "A Job's spec, for JobFlows to run.", ("jt",), (_AGE,)),
+    _Definition(
+        reservation.Reservation,
+        "Keeps nodes for some queues, or for maintenance, during a window of time.",
+        ("resv",),
+        (
+            _Column("Status", ".status.phase"),
+            _Column("Start", ".spec.start"),
+            _Column("Duration", ".spec.duration"),
+            _Column("Queues", ".spec.queues"),
+            _Column("Nodes", ".status.nodeCount", "integer"),
+            _Column("Late Jobs", ".status.lateJobCount", "integer"),
+            _AGE,
+        ),
+    ),
 )
 
 

@@ -5,6 +5,10 @@ class InputError(Exception):
     """Bad input. The message names the place and the cause, and is shown with no traceback."""
 
 
+class MissingRightsError(InputError):
+    """The user of the kubeconfig may not do all that a command needs."""
+
+
 class at:  # noqa: N801 (it reads as a function, like contextlib.suppress)
     """Put `place` (a file, an object, a field) in front of any InputError raised inside."""
 

@@ -1,4 +1,4 @@
-"""Parses the annotations that limit a queue for each value of a node label."""
+"""Parses the annotations that give a queue amounts for each value of a node label."""
 
 import json
 from collections.abc import Mapping
@@ -12,21 +12,29 @@ from lahar.api.quantity import Quantity, Resources, parse_resources
 
 T = TypeVar("T")
 ByValue = dict[str, Resources]
+ByLabel = dict[str, ByValue]
 
 OTHER_VALUES = "*"
 """The wildcard for every value that is not listed. It is not a valid label value."""
 MAX_LABELS = 16
 
 
-def label_limits(annotations: Mapping[str, str]) -> dict[str, ByValue]:
-    """Return the limits in the capability-by-node-label annotation, by label and then value."""
-    form = '{"LABEL": {"VALUE": {"RESOURCE": AMOUNT}}}'
+def label_limits(annotations: Mapping[str, str]) -> ByLabel:
+    """Return the limits in the capability-by-node-label annotation."""
     with at(keys.CAPABILITY_BY_LABEL):
-        text = annotations.get(keys.CAPABILITY_BY_LABEL, "")
-        given = _read(text, dict[str, dict[str, dict[str, Quantity]]], form)
-        if len(given) > MAX_LABELS:
-            raise InputError(f"{len(given)} labels are more than the limit of {MAX_LABELS}")
-        return {label: _amounts(by_value) for label, by_value in given.items()}
+        return amounts_by_label(annotations.get(keys.CAPABILITY_BY_LABEL, ""))
+
+
+def amounts_by_label(text: str) -> ByLabel:
+    form = '{"LABEL": {"VALUE": {"RESOURCE": AMOUNT}}}'
+    given = read_json(text, dict[str, dict[str, dict[str, Quantity]]], form)
+    if len(given) > MAX_LABELS:
+        raise InputError(f"{len(given)} labels are more than the limit of {MAX_LABELS}")
+    return {label: _amounts(by_value) for label, by_value in given.items()}
+
+
+def amounts_for(by_value: ByValue, value: str) -> Resources:
+    return by_value.get(value, by_value.get(OTHER_VALUES, {}))
 
 
 def nodegroup_limits(annotations: Mapping[str, str]) -> ByValue:
@@ -34,10 +42,10 @@ def nodegroup_limits(annotations: Mapping[str, str]) -> ByValue:
     with at(keys.NODEGROUP_LIMITS):
         text = annotations.get(keys.NODEGROUP_LIMITS, "")
         form = '{"GROUP": {"RESOURCE": AMOUNT}}'
-        return _amounts(_read(text, dict[str, dict[str, Quantity]], form))
+        return _amounts(read_json(text, dict[str, dict[str, Quantity]], form))
 
 
-def _read(text: str, shape: type[T], form: str) -> T:
+def read_json(text: str, shape: type[T], form: str) -> T:
     try:
         return msgspec.convert(
             json.loads(text.strip() or "{}", object_pairs_hook=_unique_keys), shape

@@ -1,5 +1,6 @@
 """Volcano's PodGroup, Queue and HyperNode."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 from msgspec import field
@@ -59,6 +60,12 @@ class PodGroup(Object, frozen=True):
     resource = Resource(_SCHEDULING, "PodGroup", "podgroups", status_subresource=False)
     spec: PodGroupSpec = PodGroupSpec()
     status: PodGroupStatus = PodGroupStatus()
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether a controller made it for ordinary pods. It is then named after an owner's uid."""
+        prefix, _, uid = self.metadata.name.partition("-")
+        return prefix == "podgroup" and any(uid == o.uid for o in self.metadata.owner_references)
 
 
 class Guarantee(Model, frozen=True):
@@ -135,3 +142,14 @@ class HyperNode(Object, frozen=True):
     resource = Resource("topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", namespaced=False)
     spec: HyperNodeSpec = HyperNodeSpec()
     status: HyperNodeStatus = HyperNodeStatus()
+
+
+Queues = Mapping[str, Queue]
+
+
+def workload_of(group: PodGroup) -> tuple[str, str]:
+    """The kind and name of what its user made: the group's owner, or else the group."""
+    owner = group.metadata.controller or next(iter(group.metadata.owner_references), None)
+    if owner is None:
+        return PodGroup.resource.kind, group.metadata.name
+    return "Job.batch" if owner.api_version == "batch/v1" else owner.kind, owner.name

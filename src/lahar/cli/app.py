@@ -13,8 +13,10 @@ from lahar.cli import (
     explain,
     flow,
     job,
+    node,
     pod,
     queue,
+    reservation,
     run,
     sandbox,
     simulate,
@@ -55,6 +57,8 @@ app.command()(snapshot.snapshot)
 app.add_typer(traces.app, name="import")
 app.add_typer(job.app, name="job")
 app.add_typer(queue.app, name="queue")
+app.add_typer(node.app, name="node")
+app.add_typer(reservation.app, name="reservation")
 app.add_typer(pod.app, name="pod")
 app.add_typer(flow.jobflow, name="jobflow")
 app.add_typer(flow.jobtemplate, name="jobtemplate")

@@ -36,9 +36,9 @@ Context = Annotated[
 Master = Annotated[
     str | None, typer.Option("--master", "-s", help="The API server's URL.", rich_help_panel=_PANEL)
 ]
-Namespace = Annotated[str, typer.Option("--namespace", "-n", help="Where to look.")]
+Namespace = Annotated[str, typer.Option("--namespace", "-n", help="Default: the context's.")]
 FileNamespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", help="Default: the file's, else default.")
+    str | None, typer.Option("--namespace", "-n", help="Default: the file's, else the context's.")
 ]
 AllNamespaces = Annotated[
     bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
@@ -95,7 +95,8 @@ def split_key(flag: str, text: str) -> tuple[str, str]:
 def on_cluster(work: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
     """Turn `work` into a command that has the connection flags, and passes it a client first.
 
-    If `work` has a flag `name`, the name can also be given as an argument.
+    If `work` has a flag `name`, the name can also be given as an argument. An empty `namespace`
+    becomes the context's.
     """
     own = list(inspect.signature(work).parameters.values())[1:]
     naming = NameArgument(own) if any(each.name == "name" for each in own) else None
@@ -104,7 +105,13 @@ def on_cluster(work: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., 
         connection = [options.pop(each.name) for each in _CONNECTION]
         if naming:
             naming.resolve(options)
-        with_client(lambda client: work(client, **options), *connection)
+
+        async def in_context(client: "Client") -> None:
+            if options.get("namespace") == "":
+                options["namespace"] = client.namespace
+            await work(client, **options)
+
+        with_client(in_context, *connection)
 
     parameters = [*(naming.parameters if naming else own), *_CONNECTION]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -117,11 +124,11 @@ def names_of(kind: type[Object]) -> Callable[[typer.Context, str], list[str]]:
     """Return a shell completer for names of this kind. On an error or a timeout it offers none."""
 
     def complete(ctx: typer.Context, incomplete: str) -> list[str]:
-        namespace = ctx.params.get("namespace") or "default"
+        namespace = ctx.params.get("namespace")
         kubeconfig, context, master = (ctx.params.get(each.name) for each in _CONNECTION)
         with suppress(InputError, TimeoutError):
             found = with_client(
-                lambda client: client.items(kind.resource, namespace),
+                lambda client: client.items(kind.resource, namespace or client.namespace),
                 kubeconfig,
                 context,
                 master,

@@ -5,16 +5,20 @@ import sys
 from enum import StrEnum
 from os.path import exists
 from threading import Event
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from lahar.api.errors import InputError
+from lahar.api.errors import InputError, MissingRightsError
 from lahar.cli.connection import Context, Kubeconfig, Master, with_client
 from lahar.cli.progress import INTERRUPTED, on_interrupt, progress
 from lahar.cli.simulating import SchedulerNames, read
-from lahar.cli.snapshot import SchedulerConfigMap, take_snapshot
+from lahar.cli.snapshot import SchedulerConfigMap, Snapshot, take_snapshot
+
+if TYPE_CHECKING:
+    from lahar.kube.client import Client
+    from lahar.sim.explain.explanation import Explanation
 
 _FILE_FLAGS = ("-f", "--filename")
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -57,7 +61,7 @@ def explain(
         ),
     ] = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Default: any.")
+        str | None, typer.Option("--namespace", "-n", help="Default: any, the context's first.")
     ] = None,
     config: Annotated[
         str | None,
@@ -73,10 +77,8 @@ def explain(
     master: Master = None,
 ) -> None:
     """Say why a job waits, when it should start, and what would start it now."""
-    import msgspec
-
-    from lahar.cli.explanations import print_job, print_overview
-    from lahar.cli.results import print_warnings
+    from lahar.cli.stored_explanation import stored_explanation
+    from lahar.kube.transport import ApiError
     from lahar.sim.explain import explanation
     from lahar.sim.inputs.files import read_setting
 
@@ -88,12 +90,26 @@ def explain(
     if name and not files and name.lower().endswith(_SUFFIXES):
         raise InputError(f"to read {name} as a file, pass it with -f")
     setting = None if config is None else read_setting(config)
+
+    async def read_cluster(client: "Client") -> "tuple[Snapshot, str] | Explanation":
+        try:
+            return await take_snapshot(client, scheduler_configmap), client.namespace
+        except MissingRightsError as error:
+            if setting:
+                raise
+            try:
+                return await stored_explanation(client, name, namespace or client.namespace)
+            except ApiError:
+                raise error from None
+
     if files:
-        inputs, warnings = read(files), list[str]()
+        inputs, warnings, home = read(files), list[str](), "default"
     else:
-        inputs, _, warnings = with_client(
-            lambda client: take_snapshot(client, scheduler_configmap), kubeconfig, context, master
-        )
+        found = with_client(read_cluster, kubeconfig, context, master)
+        if isinstance(found, explanation.Explanation):
+            _print(found, output, named=name is not None)
+            return
+        (inputs, _, warnings), home = found
     # Each dry run builds a whole cluster, and the collector would walk them again and again.
     gc.set_threshold(100_000)
     names = scheduler_name or ["volcano"]
@@ -104,18 +120,28 @@ def explain(
             setting,
             name,
             namespace=namespace,
+            default_namespace=home,
             scheduler_names=names,
             stopping=interrupted.is_set,
         )
     if name and interrupted.is_set():
         warnings.append("interrupted; other or smaller changes might also start it")
     result.warnings[:0] = warnings
+    _print(result, output, named=name is not None)
+    if interrupted.is_set():
+        raise typer.Exit(INTERRUPTED)
+
+
+def _print(result: "Explanation", output: Output, *, named: bool) -> None:
+    import msgspec
+
+    from lahar.cli.explanations import print_job, print_overview
+    from lahar.cli.results import print_warnings
+
     print_warnings(result.warnings)
     if output is Output.JSON:
         sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
-    elif name:
+    elif named:
         print_job(result)
     else:
         print_overview(result)
-    if interrupted.is_set():
-        raise typer.Exit(INTERRUPTED)

@@ -24,7 +24,9 @@ def documents_in(text: str) -> Iterator[Manifest]:
         yield from items
 
 
-def read_objects(path: str, kind: type[Object], namespace: str | None) -> list[Manifest]:
+def read_objects(
+    path: str, kind: type[Object], namespace: str | None, default: str
+) -> list[Manifest]:
     """Return the file's objects, each with its namespace set. All must be of this kind."""
     from lahar.sim.inputs.files import name_of, read_text
 
@@ -40,7 +42,7 @@ def read_objects(path: str, kind: type[Object], namespace: str | None) -> list[M
             own = decode_as(kind, manifest).metadata.namespace
             if own and namespace and own != namespace:
                 raise InputError(f"its namespace is {own!r}, but --namespace is {namespace!r}")
-            place = {"namespace": own or namespace or "default"}
+            place = {"namespace": own or namespace or default}
             found.append(manifest | {"metadata": manifest.get("metadata", {}) | place})
         if not found:
             raise InputError(f"there is no {resource.kind} in it")

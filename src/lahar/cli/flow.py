@@ -39,14 +39,14 @@ def commands_for(kind: type[JobFlow | JobTemplate]) -> typer.Typer:
     async def create(
         client: "Client", file: Annotated[str, file_option], namespace: FileNamespace = None
     ) -> None:
-        for manifest in read_objects(file, kind, namespace):
+        for manifest in read_objects(file, kind, namespace, client.namespace):
             print(f"Created {noun} {decode_as(kind, await submit(client, kind, manifest)).key}")
 
     @app.command("list", help=f"List {noun}s.")
     @on_cluster
     async def list_all(
         client: "Client",
-        namespace: Namespace = "default",
+        namespace: Namespace = "",
         all_namespaces: AllNamespaces = False,
         output: Output = None,
     ) -> None:
@@ -61,7 +61,7 @@ def commands_for(kind: type[JobFlow | JobTemplate]) -> typer.Typer:
     async def get(
         client: "Client",
         name: Annotated[str, name_option],
-        namespace: Namespace = "default",
+        namespace: Namespace = "",
         output: Output = None,
     ) -> None:
         found = await client.get(resource, namespace, name)
@@ -75,7 +75,7 @@ def commands_for(kind: type[JobFlow | JobTemplate]) -> typer.Typer:
     async def describe(
         client: "Client",
         name: Annotated[str, name_option] = "",
-        namespace: Namespace = "default",
+        namespace: Namespace = "",
         output: Annotated[
             Format, typer.Option("--format", "--output", "-o", help="The format.")
         ] = Format.YAML,
@@ -95,8 +95,8 @@ def commands_for(kind: type[JobFlow | JobTemplate]) -> typer.Typer:
     ) -> None:
         if bool(name) == bool(file):
             raise InputError("give either --name or --file")
-        named = {"metadata": {"name": name, "namespace": namespace or "default"}}
-        for manifest in read_objects(file, kind, namespace) if file else [named]:
+        named = {"metadata": {"name": name, "namespace": namespace or client.namespace}}
+        for manifest in read_objects(file, kind, namespace, client.namespace) if file else [named]:
             target = decode_as(kind, manifest).ref
             await client.delete(resource, target.namespace, target.name)
             print(f"Deleted {noun} {target.key}")

@@ -1,17 +1,18 @@
 """`lahar job`."""
 
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lahar.api.batch import Job
 from lahar.api.disruptions import disruptions_of
-from lahar.api.errors import InputError, at
+from lahar.api.errors import InputError
 from lahar.api.kinds import decode_as
-from lahar.api.meta import Manifest, Resource, seconds, timestamp
-from lahar.api.quantity import amount
+from lahar.api.meta import Resource, timestamp
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, Queue
 from lahar.api.templates import group_name, min_available, task_minimum, task_names
+from lahar.cli import job_control
 from lahar.cli.connection import (
     AllNamespaces,
     FileNamespace,
@@ -23,12 +24,24 @@ from lahar.cli.connection import (
     on_cluster,
 )
 from lahar.cli.files import read_objects, submit
-from lahar.cli.printing import age, plain, print_object, print_objects, print_table
+from lahar.cli.flags import parse_amounts
+from lahar.cli.printing import Format, age, plain, print_object, print_objects, print_table
+from lahar.cli.snapshot import SchedulerConfigMap
+from lahar.cli.workloads import stored_reason
 
 if TYPE_CHECKING:
     from lahar.kube.client import Client
 
-app = typer.Typer(no_args_is_help=True, help="Run, list, suspend and delete Volcano Jobs.")
+app = typer.Typer(no_args_is_help=True, help="Run, list, steer and delete jobs.")
+for command in (job_control.hold, job_control.release, job_control.top, job_control.update):
+    app.command()(command)
+
+
+class ListFormat(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+    WIDE = "wide"
+
 
 Name = Annotated[
     str, typer.Option("--name", "-N", autocompletion=names_of(Job), help="The Job's name.")
@@ -69,11 +82,11 @@ async def run(
     if name.lower().endswith((".yaml", ".yml", ".json")):
         raise InputError(f"{name} looks like a file; give one file, with --filename")
     if filename:
-        manifests = read_objects(filename, Job, namespace)
+        manifests = read_objects(filename, Job, namespace, client.namespace)
     elif name:
         resources = {
-            "requests": _resources("--requests", requests),
-            "limits": _resources("--limits", limits),
+            "requests": parse_amounts("--requests", requests),
+            "limits": parse_amounts("--limits", limits),
         }
         container = {"name": name, "image": image, "imagePullPolicy": "IfNotPresent"}
         pod = {"restartPolicy": "Never", "containers": [container | {"resources": resources}]}
@@ -83,7 +96,7 @@ async def run(
             {
                 "apiVersion": Job.resource.api_version,
                 "kind": Job.resource.kind,
-                "metadata": {"name": name, "namespace": namespace or "default"},
+                "metadata": {"name": name, "namespace": namespace or client.namespace},
                 "spec": {"minAvailable": minimum, "schedulerName": scheduler, "tasks": tasks},
             }
         ]
@@ -109,16 +122,28 @@ async def run(
 @on_cluster
 async def list_jobs(
     client: "Client",
-    namespace: Namespace = "default",
+    namespace: Namespace = "",
     all_namespaces: AllNamespaces = False,
     queue: InQueue = "",
     scheduler: Annotated[
         str, typer.Option("--scheduler", "-S", help="Only this scheduler's.")
     ] = "",
     selector: Annotated[str, typer.Option(help="Part of the name.")] = "",
-    output: Output = None,
+    output: Annotated[
+        ListFormat | None,
+        typer.Option("--output", "-o", help="wide: all workloads, in the order of their turns."),
+    ] = None,
+    scheduler_configmap: SchedulerConfigMap = None,
 ) -> None:
     """List Jobs, with their pods counted by phase."""
+    if output is ListFormat.WIDE:
+        from lahar.cli.job_table import print_rows, read_rows
+
+        where = "" if all_namespaces else namespace
+        rows = await read_rows(client, where, scheduler_configmap, scheduler or "volcano")
+        rows = [row for row in rows if selector in row.name and queue in ("", row.queue)]
+        print_rows(rows, with_namespace=all_namespaces)
+        return
     found = [
         manifest
         for manifest in await client.items(Job.resource, "" if all_namespaces else namespace)
@@ -127,7 +152,7 @@ async def list_jobs(
         and scheduler in ("", manifest.get("spec", {}).get("schedulerName"))
     ]
     if output:
-        print_objects(found, output)
+        print_objects(found, Format(output))
         return
     header = ["Namespace", "Name", "Creation", "Phase", "JobType", "Replicas", "Min"]
     header += [*_POD_PHASES, "RetryCount"]
@@ -138,7 +163,7 @@ async def list_jobs(
 @app.command()
 @on_cluster
 async def view(
-    client: "Client", name: Name, namespace: Namespace = "default", output: Output = None
+    client: "Client", name: Name, namespace: Namespace = "", output: Output = None
 ) -> None:
     """Show a Job's state, why it waits, its tasks and its events."""
     manifest = await client.get(Job.resource, namespace, name)
@@ -192,7 +217,7 @@ async def view(
 
 @app.command()
 @on_cluster
-async def delete(client: "Client", name: Name, namespace: Namespace = "default") -> None:
+async def delete(client: "Client", name: Name, namespace: Namespace = "") -> None:
     """Delete a Job and its pods."""
     await client.delete(Job.resource, namespace, name)
     print(f"Deleted job {name}")
@@ -200,7 +225,7 @@ async def delete(client: "Client", name: Name, namespace: Namespace = "default")
 
 @app.command()
 @on_cluster
-async def suspend(client: "Client", name: Name, namespace: Namespace = "default") -> None:
+async def suspend(client: "Client", name: Name, namespace: Namespace = "") -> None:
     """Stop a Job's pods until it is resumed."""
     await _send_command(client, "AbortJob", namespace, name)
     print(f"Suspending job {name}")
@@ -208,7 +233,7 @@ async def suspend(client: "Client", name: Name, namespace: Namespace = "default"
 
 @app.command()
 @on_cluster
-async def resume(client: "Client", name: Name, namespace: Namespace = "default") -> None:
+async def resume(client: "Client", name: Name, namespace: Namespace = "") -> None:
     """Queue a suspended Job again. That uses none of its retries."""
     await _send_command(client, "ResumeJob", namespace, name)
     print(f"Resuming job {name}")
@@ -227,12 +252,7 @@ async def _why_waiting(client: "Client", job: Job) -> str:
         return ""
     for name in (group_name(job), job.metadata.name):
         if manifest := await client.find(PodGroup.resource, job.metadata.namespace, name):
-            conditions = reversed(decode_as(PodGroup, manifest).status.conditions)
-            newest = max(
-                conditions, key=lambda each: seconds(each.last_transition_time), default=None
-            )
-            waits = newest and newest.type == "Unschedulable" and newest.status == "True"
-            return newest.message if newest and waits else ""
+            return stored_reason(decode_as(PodGroup, manifest))
     return ""
 
 
@@ -249,15 +269,3 @@ def _row(job: Job) -> list[object]:
         *(status.pending, status.running, status.succeeded, status.failed, status.unknown),
         status.retry_count,
     ]
-
-
-def _resources(flag: str, text: str) -> Manifest:
-    found = {}
-    with at(flag):
-        for pair in filter(str.strip, text.split(",")):
-            name, equals, quantity = map(str.strip, pair.partition("="))
-            if not (name and equals):
-                raise InputError(f"{pair!r} is not NAME=QUANTITY, such as cpu=2")
-            amount(name, quantity)
-            found[name] = quantity
-    return found

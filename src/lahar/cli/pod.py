@@ -25,7 +25,7 @@ app = typer.Typer(no_args_is_help=True, help="List the pods of Jobs and queues, 
 @on_cluster
 async def list_pods(
     client: "Client",
-    namespace: Namespace = "default",
+    namespace: Namespace = "",
     all_namespaces: AllNamespaces = False,
     queue: InQueue = "",
     job: Annotated[

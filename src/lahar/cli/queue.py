@@ -16,6 +16,7 @@ from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE, PodGroup, Queue
 from lahar.cli.connection import Output, issue_command, names_of, on_cluster
 from lahar.cli.files import submit
 from lahar.cli.printing import print_data, print_object, print_objects, print_table
+from lahar.cli.queue_share import share
 from lahar.cli.queue_tree import forest, print_tree
 from lahar.cli.snapshot import SchedulerConfigMap
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from lahar.kube.client import Client
 
 app = typer.Typer(no_args_is_help=True, help="Manage queues, and see what they use.")
+
+app.command()(share)
 
 Name = Annotated[
     str, typer.Option("--name", "-n", autocompletion=names_of(Queue), help="The queue's name.")

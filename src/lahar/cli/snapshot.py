@@ -11,13 +11,18 @@ from lahar.api.core import BatchJob, ReplicaSet, StatefulSet
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
+from lahar.api.reservation import Reservation
 from lahar.cli.connection import Context, Kubeconfig, Master, split_key, with_client
 from lahar.cli.printing import Format, print_yaml
 
 if TYPE_CHECKING:
     from lahar.kube.client import Client
+    from lahar.sim.explain.dry_run import DryRun
     from lahar.sim.inputs.files import Inputs
 
+SchedulerName = Annotated[
+    str, typer.Option("--scheduler", "-S", help="The schedulerName that Lahar answers to.")
+]
 SchedulerConfigMap = Annotated[
     str | None,
     typer.Option(
@@ -57,10 +62,28 @@ def snapshot(
         sys.stdout.buffer.write(msgspec.json.encode(listed) + b"\n")
 
 
+async def dry_run_of(client: "Client", configmap: str | None, scheduler: str) -> "DryRun":
+    """The scheduler, run on a copy of the cluster."""
+    from lahar.cli.results import print_warnings
+    from lahar.scheduler.framework.config import parse_config
+    from lahar.sim.explain.dry_run import DryRun, DryRunOptions
+    from lahar.sim.inputs.timeline import start_of
+
+    inputs, _, warnings = await take_snapshot(client, configmap)
+    print_warnings(warnings)
+    config = parse_config(inputs.scheduler_confs[-1].text)
+    return DryRun(inputs.objects, DryRunOptions(config, start_of(inputs.objects), [scheduler]))
+
+
 async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     from lahar.daemon.configuration import Configuration
     from lahar.daemon.state_configmap import StateConfigMap
-    from lahar.kube.access import Permission, missing_resources, require_permissions
+    from lahar.kube.access import (
+        Permission,
+        missing_permissions,
+        missing_resources,
+        require_permissions,
+    )
     from lahar.kube.transport import ApiError
     from lahar.scheduler.engine import Scheduler
     from lahar.scheduler.framework.config import DEFAULT_CONFIG
@@ -72,7 +95,13 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     owners: tuple[type[Object], ...] = (ReplicaSet, StatefulSet, BatchJob)
     absent = await missing_resources(client, (kind.resource for kind in Scheduler.watches))
     kinds = [kind for kind in (*owners, *Scheduler.watches) if kind.resource not in absent]
-    await require_permissions(client, (Permission("list", kind.resource) for kind in kinds))
+    taken = Snapshot(Inputs(), [], [])
+    needed = [Permission("list", kind.resource) for kind in kinds if kind is not Reservation]
+    await require_permissions(client, needed)
+    optional = [Permission("list", Reservation.resource)] if Reservation in kinds else []
+    if await missing_permissions(client, optional):
+        kinds.remove(Reservation)
+        taken.warnings.append("you may not list reservations, so they are left out")
     # A configuration that Lahar would refuse is saved all the same: --config can replace it.
     configuration = Configuration(client, "scheduler", configmap, "", lambda _: None)
     await configuration.load()
@@ -82,15 +111,16 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     found |= {kind: batch_workloads(found[Pod], found[kind]) for kind in owners}
     manifests = chain.from_iterable(found.values())
 
-    taken = Snapshot(Inputs(), [], [])
     if not configuration.text:
         taken.warnings.append("no scheduler ConfigMap was read, so the default is used")
-    state = None
-    if configuration.configmap:
-        try:
-            state = await StateConfigMap(client, configuration).read()
-        except ApiError as error:
-            taken.warnings.append(f"no run time is predicted: {error}")
+    state: dict[str, str] = {}
+    own = StateConfigMap.beside(client, configuration)
+    try:
+        state |= await own.read() if configuration.configmap else {}
+        if place := _fair_share_configmap(configuration.text):
+            state |= await own.at(place).read()
+    except ApiError as error:
+        taken.warnings.append(f"what the scheduler has learned is left out: {error}")
     for manifest in (header(time.time(), configuration.text or DEFAULT_CONFIG, state), *manifests):
         try:
             taken.inputs.add(manifest, "the cluster")
@@ -98,3 +128,14 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
         except InputError as error:
             taken.warnings.append(f"{error}; it is left out")
     return taken
+
+
+def _fair_share_configmap(scheduler_conf: str) -> tuple[str, str] | None:
+    from lahar.scheduler.framework.config import parse_config
+    from lahar.scheduler.rules.fairshare_settings import FairShareSettings
+
+    try:
+        settings = FairShareSettings.of(parse_config(scheduler_conf))
+    except InputError:
+        return None
+    return settings.configmap if settings else None

@@ -8,16 +8,21 @@ from typing import Any, Protocol, TypeVar
 from lahar.api.meta import Object, Ref
 from lahar.api.pod import Pod
 from lahar.api.quantity import Resources, add
+from lahar.api.writes import Write
 from lahar.cluster.events import EventBatch
 from lahar.cluster.kept_room import HeldRoom, KeptOnNodes, KeptRoom
 from lahar.cluster.model.inventory import AnyInventory, Grants
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.peers import ByRow, MatchingPods, Peers, bump
 from lahar.cluster.model.queues import Queue, Queues
+from lahar.cluster.model.reservation import Reservation
 from lahar.cluster.model.shape import Shape, Shapes
 from lahar.cluster.model.task import LEAVING, NOWHERE, PENDING, Assignment, State, Task
+from lahar.cluster.node_failures import NodeFailures
 from lahar.cluster.nodes.table import NodeTable
+from lahar.cluster.past_use import PastUse
 from lahar.cluster.prediction.predictor import Predictor
+from lahar.cluster.tally import Tally
 from lahar.cluster.usable import UsableRoom
 
 AnyObject = TypeVar("AnyObject", bound=Object)
@@ -39,10 +44,14 @@ class Changes:
     statuses: list[Job] = field(default_factory=list)
     """Jobs of which only the PodGroup's status changed."""
     faults: list[tuple[Ref, str]] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    """Events, and other writes whose results nobody waits for."""
 
 
 class Cluster:
     def __init__(self) -> None:
+        self.now = 0.0
+        """The time of the latest change or step."""
         self.nodes = NodeTable()
         self.shapes = Shapes()
         self.inventories: list[AnyInventory] = []
@@ -69,6 +78,11 @@ class Cluster:
         self.ports: dict[tuple[str, int], dict[str, ByRow]] = {}
         """By protocol and host port, then by address, the number of users on each node."""
         self.pod_counters: list[PodCounter] = []
+        self.tallies: list[Tally[Any]] = []
+        self.reservations: list[Reservation] = []
+        """The valid ones that have not ended."""
+        self.node_failures = NodeFailures()
+        self.past_use = PastUse()
         self.on_new_task: list[Callable[[Task], object]] = []
         """Plugins that are told of each pod once, when it is first seen."""
         self.predictor = Predictor()
@@ -108,6 +122,26 @@ class Cluster:
         for held in self.kept_on_nodes.held:
             for task, row, _ in held.assignments:
                 counter.count(task, row, 1)
+
+    def add_tally(self, tally: Tally[Any]) -> None:
+        """Have it count all that is on nodes now, afresh, and every later change."""
+        self.remove_tally(tally)
+        self.tallies.append(tally)
+        for row, tasks in self.tasks_on.items():
+            for task in tasks:
+                if task.job and task.job.queue:
+                    charge = _charge(task, task.grants, task.shape.footprint)
+                    tally.count(task, row, charge, 1, kept=False)
+        for task, rooms in self._kept.items():
+            for room, queue in rooms.items():
+                if queue:
+                    _, row, grants = room.assignment
+                    tally.count(task, row, _charge(task, grants, room.amounts), 1, kept=True)
+
+    def remove_tally(self, tally: Tally[Any]) -> None:
+        if tally in self.tallies:
+            self.tallies.remove(tally)
+            tally.clear()
 
     def attach(self, task: Task, row: int, grants: Grants) -> None:
         """Put a task on a node, and count it there, in its job and in its queue."""
@@ -215,13 +249,18 @@ class Cluster:
                 job.queue.count("allocated", charge, sign)
                 if leaving:
                     job.queue.count("leaving", charge, sign)
+                for tally in self.tallies:
+                    tally.count(task, row, charge, sign, kept=False)
 
     def _count_kept(self, room: KeptRoom, queue: Queue | None, sign: int) -> None:
         self.kept_on_nodes.count_kept(room, sign)
         self._count_extras(room.assignment, sign, kept=True)
         if queue:
-            task, _, grants = room.assignment
-            queue.count(room.counter, _charge(task, grants, room.amounts), sign)
+            task, row, grants = room.assignment
+            charge = _charge(task, grants, room.amounts)
+            queue.count(room.counter, charge, sign)
+            for tally in self.tallies:
+                tally.count(task, row, charge, sign, kept=True)
 
     def _count_extras(self, assignment: Assignment, sign: int, *, kept: bool) -> None:
         task, row, grants = assignment

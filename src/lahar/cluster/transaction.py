@@ -8,7 +8,7 @@ from typing import Protocol
 from lahar.api.quantity import Resources
 from lahar.cluster.kept_room import HeldRoom, KeptRoom
 from lahar.cluster.model.queues import Queue
-from lahar.cluster.model.task import PENDING, PLACED, Assignment, Task
+from lahar.cluster.model.task import NOWHERE, PENDING, PLACED, Assignment, Task
 from lahar.cluster.state import Cluster
 
 _NO_HOLDS = nullcontext()
@@ -50,6 +50,17 @@ class Transaction:
         if self._cluster.is_kept(room):
             self._cluster.release(room)
             self._undo.append(partial(self._cluster.keep, room))
+
+    def charge(self, queue: Queue, task: Task, amounts: Resources) -> None:
+        """Count `amounts` as kept for the task's job in its queue, and on no node."""
+
+        def count(sign: int) -> None:
+            queue.count("reserved", amounts, sign)
+            for tally in self._cluster.tallies:
+                tally.count(task, NOWHERE, amounts, sign, kept=True)
+
+        count(1)
+        self._undo.append(partial(count, -1))
 
     def assign(self, target: object, attribute: str, value: object) -> None:
         """Set an attribute until the rollback."""

@@ -21,7 +21,8 @@ class UsableRoom:
     """The room that Lahar's pods use, plus the idle room on nodes that take new ones.
 
     A node that is cordoned, not ready or being removed takes none. A node with other taints
-    counts for a resource only while one of Lahar's pods tolerates them and asks for it.
+    counts for a resource only while one of Lahar's pods tolerates them and asks for it. Reserved
+    nodes count only for what other work still uses there.
     """
 
     def __init__(self, nodes: NodeTable, root: Queue) -> None:
@@ -29,6 +30,10 @@ class UsableRoom:
         self._root = root
         self.overcharge: Resources = {}
         """What queues are charged for grants, beyond what their pods take from nodes."""
+        self.reserved: set[int] = set()
+        """The rows that are reserved now. Raise the nodes' epoch after changing them."""
+        self.in_reservation: Resources = {}
+        """What pods use on nodes that are reserved for their queues."""
         self._shapes: Counter[Shape] = Counter()
         self._tolerant: Counter[tuple[tuple[Toleration, ...], str]] = Counter()
         """How many shapes have these tolerations and ask for this resource."""
@@ -40,15 +45,20 @@ class UsableRoom:
         self.tolerations_changed = False
 
     def total(self, resource: str) -> int:
-        if self._epoch != self._nodes.epoch:
-            self._epoch, self._open, self._totals, self.closed = self._nodes.epoch, {}, {}, set()
-        if resource not in self._totals:
-            if resource not in self._open:
-                self._open[resource] = self._open_nodes(resource)
-            idle = int(self._nodes.idle[resource].dot(self._open[resource]))
+        if self._epoch != self._nodes.epoch or resource not in self._totals:
+            idle = int(self._nodes.idle[resource].dot(self.open_nodes(resource)))
             in_use = self._root.allocated.get(resource, 0) - self.overcharge.get(resource, 0)
+            in_use -= self.in_reservation.get(resource, 0)
             self._totals[resource] = max(in_use + idle, 0)
         return self._totals[resource]
+
+    def open_nodes(self, resource: str) -> Amounts:
+        """1 for each node whose idle room counts, else 0."""
+        if self._epoch != self._nodes.epoch:
+            self._epoch, self._open, self._totals, self.closed = self._nodes.epoch, {}, {}, set()
+        if resource not in self._open:
+            self._open[resource] = self._open_nodes(resource)
+        return self._open[resource]
 
     def forget_totals(self) -> None:
         """Call it when a pod comes or goes that is in no queue, or on a `closed` row. The others
@@ -71,7 +81,6 @@ class UsableRoom:
                     self.tolerations_changed |= not np.array_equal(before, self._open[resource])
 
     def _open_nodes(self, resource: str) -> Amounts:
-        """1 for each node whose idle room counts, else 0."""
         nodes = self._nodes
         tolerant = [tolerations for tolerations, name in self._tolerant if name == resource]
 
@@ -84,6 +93,7 @@ class UsableRoom:
 
         by_code = np.array([takes_pods(taints) for taints in nodes.taints.code_of])
         is_open: Amounts = by_code[nodes.taints.codes] & nodes.present & ~nodes.cordoned
+        is_open[list(self.reserved)] = False
         self.closed.update(np.flatnonzero(~is_open).tolist())
         return is_open.astype(np.int64)
 

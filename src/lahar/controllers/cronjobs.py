@@ -12,7 +12,7 @@ from lahar.api.schedule import parse_schedule
 from lahar.api.writes import Delete
 from lahar.controllers.dependents import Dependents
 from lahar.controllers.jobs.phases import COMPLETED, FAILED, FINAL
-from lahar.controllers.objects import creation, owned_by, send_patch
+from lahar.controllers.objects import creation, owned_by, send_patch, with_user
 from lahar.controllers.store import Store
 from lahar.controllers.workqueue import WorkQueue
 
@@ -80,7 +80,7 @@ class CronJobController:
             stamp = local.isoformat().replace("+00:00", "Z")
             metadata = {
                 "labels": own.get("labels"),
-                "annotations": (own.get("annotations") or {}) | {SCHEDULED_AT: stamp},
+                "annotations": with_user(cron, own.get("annotations")) | {SCHEDULED_AT: stamp},
                 "ownerReferences": owned_by(cron),
             }
             write = creation(target, metadata, {"spec": spec.job_template.spec})

@@ -12,7 +12,7 @@ from lahar.api.meta import Manifest, Model, Ref, key_of, seconds, timestamp
 from lahar.api.writes import Delete
 from lahar.controllers.dependents import Dependents
 from lahar.controllers.jobs import phases
-from lahar.controllers.objects import Index, creation, merge_patch, owned_by, send_patch
+from lahar.controllers.objects import Index, creation, merge_patch, owned_by, send_patch, with_user
 from lahar.controllers.store import Store
 from lahar.controllers.workqueue import WorkQueue
 
@@ -107,7 +107,7 @@ class FlowController:
         }
         metadata = {
             "labels": labels,
-            "annotations": dict(labels),
+            "annotations": with_user(flow, labels),
             "ownerReferences": owned_by(flow),
         }
         target = Ref(Job, namespace, _job_name(flow, step.name))

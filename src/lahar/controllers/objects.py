@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
+from lahar.api.keys import USER
 from lahar.api.meta import Manifest, Object, Ref
 from lahar.api.writes import Create, Patch
 from lahar.controllers.workqueue import Expectation, WorkQueue
@@ -96,3 +97,10 @@ class Index(Generic[T]):
             members.pop(name, None)
             if not members:
                 del self._members[key]
+
+
+def with_user(owner: Object, annotations: dict[str, str] | None) -> dict[str, str]:
+    """The annotations, with the user who created `owner` in place of any that they name."""
+    user = owner.metadata.annotations.get(USER)
+    others = {key: value for key, value in (annotations or {}).items() if key != USER}
+    return others | {USER: user} if user else others

@@ -99,7 +99,7 @@ class Daemon:
         sender = Sender(self._client, self._permit, cache.replaced)
         self._telemetry.cache, self._telemetry.sender = cache, sender
         component = self._settings.scheduler_names[0]
-        state = StateConfigMap(self._client, self._configurations[0])
+        state = StateConfigMap.beside(self._client, self._configurations[0])
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(cache.run())
             for configuration in self._configurations:

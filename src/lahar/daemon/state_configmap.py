@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
 
@@ -11,6 +12,8 @@ from lahar.daemon.configuration import Configuration
 from lahar.kube.client import Client
 from lahar.kube.runner import Runner
 from lahar.kube.transport import ApiError
+from lahar.scheduler.engine import Scheduler
+from lahar.scheduler.rules.fairshare_settings import FairShareSettings
 from lahar.scheduler.saved_state import SavedState
 
 log = logging.getLogger(__name__)
@@ -20,12 +23,18 @@ _TIMEOUT_SECONDS = 3
 
 
 class StateConfigMap:
-    """It stands beside the scheduler's ConfigMap, or in the client's namespace if there is none."""
-
-    def __init__(self, client: Client, configuration: Configuration) -> None:
+    def __init__(self, client: Client, place: tuple[str, str]) -> None:
         self._client = client
+        self._place = place
+
+    @staticmethod
+    def beside(client: Client, configuration: Configuration) -> "StateConfigMap":
+        """Lahar's own: beside the scheduler's ConfigMap, or else in the client's namespace."""
         namespace, name = configuration.configmap or (client.namespace, "lahar")
-        self._place = namespace, f"{name}-state"
+        return StateConfigMap(client, (namespace, f"{name}-state"))
+
+    def at(self, place: tuple[str, str]) -> "StateConfigMap":
+        return StateConfigMap(self._client, place)
 
     def __str__(self) -> str:
         return f"ConfigMap {'/'.join(self._place)}"
@@ -48,49 +57,72 @@ class StateConfigMap:
 
 
 class StateKeeper:
-    """Loads the state when a term of leadership begins, and saves it until the term ends.
+    """Loads the state when a term of leadership begins, and saves it until the term ends."""
 
-    A failure is only logged. Nothing is saved until what is stored has been read.
-    """
+    def __init__(self, own: StateConfigMap, scheduler: Scheduler, runner: Runner) -> None:
+        self._scheduler = scheduler
+        self._runner = runner
+        self._own = _Copy(own, scheduler.saved_state, runner)
+        self._volcanos: dict[tuple[str, str], _Copy] = {}
+
+    async def sync(self, *, everything: bool = True) -> None:
+        """Without `everything`, only the fair share is saved."""
+        state = self._scheduler.saved_state
+        await self._own.sync(state.data if everything else state.fair_share_data)
+        settings = FairShareSettings.of(self._scheduler.config)
+        if settings and (place := settings.configmap):
+            if place not in self._volcanos:
+                self._volcanos[place] = _Copy(self._own.configmap.at(place), state, self._runner)
+            await self._volcanos[place].sync(state.volcano_data)
+
+    async def run(self, leading: Callable[[], bool]) -> None:
+        waited = 0.0
+        while True:
+            settings = FairShareSettings.of(self._scheduler.config)
+            pause = min(settings.flush_interval if settings else _SAVE_SECONDS, _SAVE_SECONDS)
+            await asyncio.sleep(pause)
+            waited += pause
+            if leading():
+                await self.sync(everything=waited >= _SAVE_SECONDS)
+            waited %= _SAVE_SECONDS
+
+
+class _Copy:
+    """One ConfigMap. A failure is only logged. Nothing is saved until it has been read."""
 
     def __init__(self, configmap: StateConfigMap, state: SavedState, runner: Runner) -> None:
-        self._configmap = configmap
+        self.configmap = configmap
         self._state = state
         self._runner = runner
         self._stored: dict[str, str] | None = None
         self._failing = False
 
-    async def sync(self) -> None:
-        await self._attempt(self._load if self._stored is None else self._save)
-
-    async def run(self, leading: Callable[[], bool]) -> None:
-        while True:
-            await asyncio.sleep(_SAVE_SECONDS)
-            if leading():
-                await self.sync()
-
-    async def _load(self) -> None:
-        data = await self._configmap.read()
-        await self._runner.reconfigure(partial(self._restore, data))
-        self._stored = data
-
-    def _restore(self, data: dict[str, str]) -> None:
-        for warning in self._state.restore(data):
-            log.warning("%s: %s", self._configmap, warning)
-
-    async def _save(self) -> None:
-        data = await self._runner.call(self._state.data)
-        if self._stored is not None and not data.items() <= self._stored.items():
-            await self._configmap.write(data)
-            self._stored |= data
-
-    async def _attempt(self, action: Callable[[], Awaitable[None]]) -> None:
+    async def sync(self, data_at: Callable[[float], dict[str, str]]) -> None:
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                await action()
+                await (self._load() if self._stored is None else self._save(data_at, self._stored))
             self._failing = False
         except (ApiError, TimeoutError) as error:
             if not self._failing:
                 cause = str(error) or "no answer"
-                log.warning("Run times will not outlive a restart: %s: %s", self._configmap, cause)
+                log.warning(
+                    "What is learned will not outlive a restart: %s: %s", self.configmap, cause
+                )
             self._failing = True
+
+    async def _load(self) -> None:
+        data = await self.configmap.read()
+        await self._runner.reconfigure(partial(self._restore, data))
+        self._stored = data
+
+    def _restore(self, data: dict[str, str]) -> None:
+        for warning in self._state.restore(data, time.time()):
+            log.warning("%s: %s", self.configmap, warning)
+
+    async def _save(
+        self, data_at: Callable[[float], dict[str, str]], stored: dict[str, str]
+    ) -> None:
+        data = await self._runner.call(lambda: data_at(time.time()))
+        if changed := dict(data.items() - stored.items()):
+            await self.configmap.write(changed)
+            stored |= changed

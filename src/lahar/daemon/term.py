@@ -85,7 +85,7 @@ class LeaderTerm:
         deciders.wake = self.runner.wake
         self._keeper = None
         if deciders.scheduler:
-            self._keeper = StateKeeper(state, deciders.scheduler.saved_state, self.runner)
+            self._keeper = StateKeeper(state, deciders.scheduler, self.runner)
         self.warm = False
         self._elected = False
         self._election: Election | None = None

@@ -7,16 +7,16 @@ from functools import lru_cache
 from http import HTTPStatus
 from typing import cast
 
-from lahar.admission.queues import Queues
 from lahar.admission.warnings.collector import Features, WarningCollector
 from lahar.api.core import Node, PriorityClass, Secret
 from lahar.api.errors import InputError
 from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest, Resource
-from lahar.api.scheduling import Queue
+from lahar.api.reservation import Reservation
+from lahar.api.scheduling import Queue, Queues
 from lahar.daemon.configuration import Configuration
 from lahar.daemon.settings import WebhookSettings
-from lahar.kube.access import Permission, require_permissions
+from lahar.kube.access import Permission, own_username, require_permissions
 from lahar.kube.certificates import CONFIGURATIONS, CertificateRotator
 from lahar.kube.client import Client, path_of
 from lahar.kube.informer import Informer
@@ -55,6 +55,7 @@ class WebhookServer:
         self._settings = settings
         self._rotator = CertificateRotator(client, settings.namespace, settings.name)
         self._informer = Informer(client, Queue, lambda queue, gone: None)
+        self.username = ""
         self._listening = False
         self._listing = asyncio.Lock()
         self._lists_begun = 0
@@ -62,6 +63,7 @@ class WebhookServer:
 
     async def run(self) -> None:
         await require_permissions(self._client, self._permissions())
+        self.username = await own_username(self._client)
         app = Webhooks(self, self._settings.rules).application()
         async with serving(app, self._settings.address, self._rotator.tls):
             self._listening = True
@@ -100,6 +102,16 @@ class WebhookServer:
             log.warning("Validating against cached queues: %s", str(error) or "no answer in time")
             return self.queues
         return self._last_list[1]
+
+    async def reservations_and_nodes(self) -> tuple[list[Reservation], list[Node]]:
+        try:
+            async with asyncio.timeout(2 * _LOOKUP_SECONDS):
+                others = await self._client.items(Reservation.resource)
+                nodes = await self._client.items(Node.resource)
+            return [decode_as(Reservation, r) for r in others], [decode_as(Node, n) for n in nodes]
+        except (ApiError, InputError, TimeoutError) as error:
+            log.warning("Not looking for overlaps: %s", str(error) or "no answer in time")
+            return [], []
 
     async def validate_template(self, template: Manifest) -> None:
         trial = {"metadata": {"generateName": "trial-"}, "template": template}

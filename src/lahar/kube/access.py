@@ -3,15 +3,18 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
+from http import HTTPStatus
 from typing import NamedTuple
 
 import msgspec
 
-from lahar.api.errors import InputError
+from lahar.api.errors import MissingRightsError
 from lahar.api.meta import Resource
 from lahar.kube.client import Client, qualified
+from lahar.kube.transport import ApiError
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_SELF = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 _IN_FLIGHT = 8
 
 
@@ -21,6 +24,18 @@ class Permission(NamedTuple):
     subresource: str = ""
     namespace: str = ""
     name: str = ""
+
+
+async def own_username(client: Client) -> str:
+    """Return "" before Kubernetes 1.28, which does not tell."""
+    review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+    try:
+        answer = msgspec.json.decode(await client.request("POST", _SELF, review))
+    except ApiError as error:
+        if error.code not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+            raise
+        return ""
+    return str(answer["status"]["userInfo"].get("username", ""))
 
 
 async def missing_resources(client: Client, resources: Iterable[Resource]) -> list[Resource]:
@@ -64,4 +79,6 @@ async def require_permissions(client: Client, permissions: Iterable[Permission])
         )
     if verbs:
         lines = "".join(f"\n  {', '.join(each)} {place}" for place, each in verbs.items())
-        raise InputError(f"this user is forbidden what Lahar needs. Grant it by RBAC:{lines}")
+        raise MissingRightsError(
+            f"this user is forbidden what Lahar needs. Grant it by RBAC:{lines}"
+        )

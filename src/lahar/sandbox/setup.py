@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 
 from lahar.admission import review
+from lahar.api.keys import USER
 from lahar.api.meta import Manifest, Object
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.kube.client import Client
@@ -33,13 +34,20 @@ async def create_all(client: Client, manifests: Iterable[Manifest]) -> None:
     await asyncio.gather(*(work() for _ in range(_IN_FLIGHT)))
 
 
+_NEW_OR_ANOTHER_USER = {
+    "name": "new-or-another-user",
+    "expression": f"oldObject == null || object.metadata.?annotations[?'{USER}'] "
+    f"!= oldObject.metadata.?annotations[?'{USER}']",
+}
+
+
 def webhook_configurations(name: str, address: Address) -> list[Manifest]:
     """Return the chart's webhook configurations, with a URL in place of a Service."""
 
     def hook(kind: type[Object], verb: str) -> Manifest:
         plural = kind.resource.plural
         group, version = kind.resource.api_version.split("/")
-        operations = ["CREATE"] if kind is PodGroup else ["CREATE", "UPDATE"]
+        operations = ["CREATE"] if (kind, verb) == (PodGroup, "validate") else ["CREATE", "UPDATE"]
         if kind is Queue:
             operations = [*operations, "DELETE"] if verb == "validate" else ["CREATE"]
         rule = {"apiGroups": [group], "apiVersions": [version], "resources": [plural]}
@@ -49,6 +57,7 @@ def webhook_configurations(name: str, address: Address) -> list[Manifest]:
             "rules": [rule | {"operations": operations}],
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
+            "matchConditions": [_NEW_OR_ANOTHER_USER] if kind is PodGroup else [],
         }
 
     return [
@@ -59,7 +68,7 @@ def webhook_configurations(name: str, address: Address) -> list[Manifest]:
             "webhooks": [hook(kind, verb) for kind in kinds],
         }
         for stage, verb, kinds in (
-            ("Mutating", "mutate", review.DEFAULTED_KINDS),
+            ("Mutating", "mutate", review.MUTATED_KINDS),
             ("Validating", "validate", review.KINDS),
         )
     ]

@@ -7,10 +7,11 @@ from lahar.api import batch, core, scheduling
 from lahar.api.keys import GROUP_NAME
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
+from lahar.api.reservation import Reservation
 from lahar.api.timers import Timers
 from lahar.api.writes import Evict, Refusal, Step, Write
 from lahar.cluster.intake.objects import Intake
-from lahar.cluster.model.task import FOREVER
+from lahar.cluster.model.task import FOREVER, PLACED
 from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.registry import ALLOCATORS
 from lahar.scheduler.binding.dispatch import Dispatcher
@@ -40,7 +41,8 @@ def _watches() -> tuple[type[Object], ...]:
         *(core.Namespace, core.PriorityClass, core.RuntimeClass),
         *(core.ResourceQuota, core.PodDisruptionBudget, core.Node),
         *(kind for allocator in ALLOCATORS for kind in allocator.watches),
-        *(scheduling.HyperNode, scheduling.Queue, batch.Job, scheduling.PodGroup, Pod),
+        *(scheduling.HyperNode, scheduling.Queue, Reservation),
+        *(batch.Job, scheduling.PodGroup, Pod),
     )
     return tuple(dict.fromkeys(kinds))
 
@@ -101,6 +103,7 @@ class Scheduler:
             self._checker.record.config = config
 
     def observe(self, obj: Object, now: float) -> None:
+        self.cluster.now = now
         if type(obj) is Pod and (obj.finished or obj.terminating):
             self._note_end(obj, now)
         ungrouped = type(obj) is Pod and GROUP_NAME not in obj.metadata.annotations
@@ -113,6 +116,7 @@ class Scheduler:
             self.forget(group, now)
 
     def forget(self, obj: Object, now: float) -> None:
+        self.cluster.now = now
         if type(obj) is scheduling.PodGroup and (group := self._restarting_jobs.successor(obj)):
             self.observe(group, now)
             return
@@ -128,6 +132,7 @@ class Scheduler:
             self.forget(group, now)
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
+        self.cluster.now = now
         self._dispatcher.settle(write, refusal, now)
         self._reporter.settle(write, refusal, now)
         if type(write) is Evict and refusal is None:
@@ -136,6 +141,7 @@ class Scheduler:
             self._checker.settle(write, refusal)
 
     def step(self, now: float) -> Step:
+        self.cluster.now = now
         self._dispatcher.prebinder.advance(now)
         self._inspection = None
         unfinished = self.cycle.run(now)
@@ -191,7 +197,7 @@ class Scheduler:
     def _for_forward_run(self) -> "Scheduler":
         """A scheduler that decides as this one does, and has seen no object yet."""
         other = Scheduler(
-            self.cycle.session.policy.config,
+            self.config,
             scheduler_names=self._scheduler_names,
             default_queue=self._default_queue,
             write_status=False,
@@ -205,13 +211,19 @@ class Scheduler:
     def _note_end(self, pod: Pod, now: float) -> None:
         if task := self.cluster.tasks.get(pod.key):
             self.cluster.predictor.note_end(task, pod, now)
+            ran = task.state is PLACED and task.pod.metadata.uid == pod.metadata.uid
+            if ran and pod.finished and task.job:
+                node = self.cluster.nodes.objects[task.row]
+                self.cluster.changes.writes += self.cluster.node_failures.note_end(
+                    task.job, pod, node, now
+                )
 
     def _pass_on(self, obj: Object) -> None:
         if self._dispatcher.prebinder.by_job:
             self._dispatcher.prebinder.notice(obj)
 
     def _adopt(self, config: Config) -> None:
-        self._inspection = None
+        self.config, self._inspection = config, None
         cluster = self.cluster
         session = Session(cluster, config, self.meter)
         policy = session.policy

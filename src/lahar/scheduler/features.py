@@ -38,7 +38,9 @@ def features_of(config: Config) -> frozenset[Feature]:
         Feature.INHERITED_NODE_GROUPS: on("nodegroup", "Hierarchy"),
         Feature.DRF_HIERARCHY: on("drf", "Hierarchy"),
         Feature.RECLAIM: any(action.endswith("reclaim") for action in config.actions),
-        Feature.EVICTION: any(action in EVICTING_ACTIONS for action in config.actions),
+        Feature.EVICTION: any(
+            action in (*EVICTING_ACTIONS, "consolidate") for action in config.actions
+        ),
         Feature.HOLDS: config.holds,
         Feature.WAITING_TIME: config.holds or on("sla"),
         Feature.NODE_GROUPS: on("nodegroup"),

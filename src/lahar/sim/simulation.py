@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from lahar.api.errors import at
+from lahar.api.errors import InputError, at
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
+from lahar.api.reservation import Reservation, terms_of
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.api.writes import Decider
 from lahar.controllers.manager import Controllers
@@ -74,6 +76,7 @@ class Simulation:
         Volumes(self.store, self.clock, self._await)
         DevicePlugin(self.store, self.clock)
         self.store.watch(Pod, self._await_end)
+        self.store.watch(Reservation, self._await_reservation)
 
         self.inputs = inputs
         self.configs = _configs([config] if config else inputs.scheduler_confs, self.warnings)
@@ -89,7 +92,7 @@ class Simulation:
             validate=validate,
             tell_controllers=self.tell_controllers,
         )
-        self.warnings += restore_state(scheduler, inputs.objects)
+        self.warnings += restore_state(scheduler, inputs.objects, self.clock.start)
         controllers = Controllers(
             scheduler_names=names,
             inherit_owner_annotations=inherit_owner_annotations,
@@ -168,6 +171,10 @@ class Simulation:
             end = self._kubelet.end_of(pod)
             if self._awaited < end < math.inf and not self._recurrence.recurs(entry):
                 self._awaited = end
+
+    def _await_reservation(self, entry: Entry[Reservation]) -> None:
+        with suppress(InputError):
+            self._await(terms_of(entry.obj).end)
 
     def _at(self, offset: float, action: Callable[[], None]) -> None:
         self.clock.at(self.clock.start + offset, action)

@@ -88,6 +88,12 @@ def scheduler_metrics(stats: Stats) -> Iterator[Metric]:
         "Jobs that only the periodic retry started, because no queueing hint woke them.",
         stats.counts.get("missed wake-ups", 0),
     )
+    yield family(
+        "lahar_node_failed_jobs",
+        "How many jobs in a row have failed on the node, where that is three or more.",
+        ["node"],
+        (([node], jobs) for node, jobs in stats.bad_nodes.items()),
+    )
     results = {"scheduled": "binds", "error": "refused binds"}
     yield family(
         "volcano_schedule_attempts_total",

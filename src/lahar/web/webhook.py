@@ -1,5 +1,6 @@
 """The admission webhooks, on Volcano's paths."""
 
+import time
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -8,13 +9,16 @@ from typing import Protocol
 import msgspec
 from aiohttp import web
 
-from lahar.admission import review
-from lahar.admission.queues import Queues
+from lahar.admission import reservations, review, users
 from lahar.admission.warnings.collector import Features, WarningCollector
 from lahar.api.batch import Job
+from lahar.api.core import Node
 from lahar.api.errors import InputError, at
+from lahar.api.keys import USER
+from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest, Object
-from lahar.api.scheduling import Queue
+from lahar.api.reservation import Reservation
+from lahar.api.scheduling import Queue, Queues
 
 MAX_BODY = 8 << 20  # an update brings two objects, and the API server takes 3 MiB of each
 _MAX_WARNINGS = 10
@@ -29,6 +33,13 @@ class ClusterView(Protocol):
         """The queues in the informer's cache, which may be slightly stale."""
 
     async def current_queues(self) -> Queues: ...
+
+    @property
+    def username(self) -> str:
+        """The user that Lahar is to the API server; "" if that is unknown."""
+
+    async def reservations_and_nodes(self) -> tuple[list[Reservation], list[Node]]:
+        """Both are empty if they cannot be read in time."""
 
     async def validate_template(self, template: Manifest) -> None:
         """Validate a pod template by a dry run on the API server. Raises InputError."""
@@ -45,11 +56,16 @@ class _Kind(msgspec.Struct):
     kind: str
 
 
+class _User(msgspec.Struct, frozen=True):
+    username: str = ""
+
+
 class _Request(msgspec.Struct, rename="camel"):
     uid: str
     kind: _Kind
     operation: str
     name: str = ""
+    user_info: _User = _User()
     object: Manifest | None = None
     old_object: Manifest | None = None
 
@@ -69,7 +85,7 @@ class Webhooks:
             app.router.add_post(
                 f"/{kind.resource.plural}/validate", partial(self._serve, kind, False)
             )
-        for kind in review.DEFAULTED_KINDS:
+        for kind in review.MUTATED_KINDS:
             app.router.add_post(f"/{kind.resource.plural}/mutate", partial(self._serve, kind, True))
         return app
 
@@ -97,13 +113,21 @@ class Webhooks:
         if request.object is None:
             return {}
         filled = review.with_defaults(kind, request.object, request.old_object, self._settings)
+        answer: Manifest = {}
+        if kind in users.STAMPED_KINDS:
+            requester, given = request.user_info.username, users.user_of(filled)
+            filled = users.stamped(filled, request.old_object, requester, self._cluster.username)
+            if given not in (None, users.user_of(filled)):
+                answer["warnings"] = [f"{USER} records who created it, and cannot be set"]
         patch = [
             {"op": "add", "path": f"/{key}", "value": value}
             for key, value in filled.items()
             if value != request.object.get(key)
         ]
         # Bytes are encoded as base64, which is what the API server wants of a patch.
-        return {"patchType": "JSONPatch", "patch": msgspec.json.encode(patch)} if patch else {}
+        if patch:
+            answer |= {"patchType": "JSONPatch", "patch": msgspec.json.encode(patch)}
+        return answer
 
     async def _validate(self, kind: type[Object], request: _Request) -> Manifest:
         def validate(queues: Queues) -> None:
@@ -123,6 +147,11 @@ class Webhooks:
                 validate(await self._cluster.current_queues())
         if request.object is None or _is_unchanged(request.object, request.old_object):
             return {}
+        if kind is Reservation:
+            new, old = decode_as(Reservation, request.object), request.old_object
+            cluster = await self._cluster.reservations_and_nodes()
+            before = decode_as(Reservation, old) if old else None
+            reservations.check_against_cluster(new, before, *cluster, time.time())
         if kind is Job and request.old_object is None:
             for index, task in enumerate(request.object["spec"]["tasks"][:_MAX_DRY_RUNS]):
                 with at(f"spec.tasks[{index}]"):

@@ -11,6 +11,7 @@ from lahar.api import keys
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError
 from lahar.api.features import Feature
+from lahar.api.queue_rules import PARSERS
 from lahar.api.scheduling import DEFAULT_QUEUE
 
 
@@ -50,14 +51,18 @@ _ON_ORDINARY_POD = _Scope(Place.ORDINARY_POD, "a pod or pod template that names 
 _ON_WORKLOAD = _Scope(Place.WORKLOAD, "the Deployment, StatefulSet or other owner of the pods")
 _ON_QUEUE = _Scope(Place.QUEUE, "a Queue")
 
+_ON_JOB_OR_GROUP = _Scope(Place.JOB | Place.GROUP, "a Job or a PodGroup")
+_FEATURES = {
+    keys.PROTECTED_MAY_BORROW: Feature.QUEUE_LIMITS,
+    keys.DESERVED_BY_LABEL: Feature.RECLAIM,
+}
+
 _RULES = {
     keys.PREEMPTABLE: _Rule(_ON_POD_OR_JOB, None, _BOOLEAN, may_be_label=True),
     keys.COOLDOWN_TIME: _Rule(_ON_POD_OR_JOB, Feature.COOLDOWN, parse_duration, may_be_label=True),
     keys.TIME_LIMIT: _Rule(_ON_ANY_WORK, None, parse_duration),
     "volcano.sh/sla-waiting-time": _Rule(_ON_GROUP, Feature.WAITING_TIME, parse_duration),
-    "sla-waiting-time": _Rule(
-        _Scope(Place.JOB | Place.GROUP, "a Job or a PodGroup"), Feature.WAITING_TIME, parse_duration
-    ),
+    "sla-waiting-time": _Rule(_ON_JOB_OR_GROUP, Feature.WAITING_TIME, parse_duration),
     **dict.fromkeys(
         (f"volcano.sh/task-topology-{x}" for x in ("affinity", "anti-affinity", "task-order")),
         _Rule(_ON_GROUP, Feature.TASK_TOPOLOGY),
@@ -85,6 +90,10 @@ _RULES = {
     ),
     keys.NODEGROUP_LIMITS: _Rule(_ON_QUEUE, Feature.NODE_GROUPS),
     keys.CAPABILITY_BY_LABEL: _Rule(_ON_QUEUE),
+    **{key: _Rule(_ON_QUEUE, _FEATURES.get(key), parse) for key, parse in PARSERS.items()},
+    keys.TOP: _Rule(_ON_QUEUE),
+    keys.ON_HOLD: _Rule(_ON_JOB_OR_GROUP, None, _BOOLEAN),
+    keys.USER: _Rule(_ON_JOB_OR_GROUP),
 }
 
 

@@ -12,9 +12,12 @@ from lahar.api.errors import InputError, at
 from lahar.api.meta import Object, key_of, seconds
 from lahar.api.pod import Pod
 from lahar.api.quantity import CPU, MEMORY, NOT_ON_NODES, Quantity, Resources, parse_resources
+from lahar.api.queue_rules import NO_RULES
+from lahar.api.reservation import Reservation
 from lahar.api.scheduling import PodGroup, PodGroupSpec
 from lahar.cluster.events import Freed
-from lahar.cluster.intake.pods import PodIntake
+from lahar.cluster.intake.pods import TRUE, PodIntake
+from lahar.cluster.intake.queue_rules import inherit_rules, read_rules
 from lahar.cluster.model.inventory import AnyInventory
 from lahar.cluster.model.job import NO_SPEC, Job, creates_pods
 from lahar.cluster.model.task import FOREVER, PLACED
@@ -57,6 +60,12 @@ class Intake:
         else:
             self._set(obj, now, exists=False)
 
+    def apply_queue_rules(self, now: float) -> None:
+        """Call it after queues have changed."""
+        for job in inherit_rules(self._cluster):
+            self._read_controls(job, now)
+            self._cluster.changes.jobs[job] = None
+
     def is_ours(self, job: Job) -> bool:
         """A group with no pod yet is ours if its Job's scheduler, by default `volcano`, is."""
         named = job.owner.spec.scheduler_name if job.owner else ""
@@ -86,6 +95,9 @@ class Intake:
 
     def _store(self, obj: Object, now: float, *, exists: bool) -> None:
         cluster, kind = self._cluster, type(obj)
+        if type(obj) is Reservation and exists and _only_status_differs(cluster, obj):
+            cluster.stored(kind)[obj.key] = obj
+            return
         if exists:
             cluster.stored(kind)[obj.key] = obj
         else:
@@ -95,7 +107,7 @@ class Intake:
             if not exists:
                 self._owner_arrivals.pop(obj.metadata.uid, None)
             for job in self._owned.get(obj.key, ()):
-                self._read_owner(job)
+                self._read_owner(job, now)
             return
         cluster.events.kinds.add(kind)
         for inventory in cluster.inventories:
@@ -154,6 +166,7 @@ class Intake:
             queue.object = source
             return
         queues.set(queue, source)
+        read_rules(self._cluster, queue)
         if source and queue.spec_fault:
             self._cluster.changes.faults.append((source.ref, queue.spec_fault))
         if source and source.spec.weight < 0:
@@ -187,15 +200,16 @@ class Intake:
                 job.arrival = next(self._arrivals)
                 job.phase = "Pending"
                 job.had_pods = _shows_pods(group) or bool(job.tasks and old is None)
-            job.automatic = _made_for_pods(group)
+            job.automatic = group.is_automatic
             job.phase = group.status.phase or job.phase
         job.group = group
         job.version += 1
         job.owner_version += 1
         self._read_spec(job, now)
         self._read_priority(job)
-        self._read_owner(job)
+        self._read_owner(job, now)
         if group and job.states[PLACED] and before != _eviction_terms(job):
+            self._recount_tallies(job, now)
             self._cluster.events.anything = True
 
     def _read_spec(self, job: Job, now: float) -> None:
@@ -242,7 +256,7 @@ class Intake:
                 self._cluster.events.anything = True
             self._cluster.changes.jobs[job] = None
 
-    def _read_owner(self, job: Job) -> None:
+    def _read_owner(self, job: Job, now: float) -> None:
         old = job.owner
         owner = self._cluster.stored(batch.Job).get(job.owner_key)
         named = job.group.metadata.controller if owner and job.group else None
@@ -261,14 +275,42 @@ class Intake:
         limit = self._duration(job, keys.TIME_LIMIT, marks.get(keys.TIME_LIMIT))
         if limit is None and job.owner:
             limit = self._duration(job, "runningEstimate", job.owner.spec.running_estimate)
-        if job.ready and job.declared_limit != (limit or FOREVER):
-            placed = job.placed()
-            self._cluster.events.freed += map(Freed.of, placed)
-            self._cluster.events.placed += placed
-        job.declared_limit = limit or FOREVER
-        self._cluster.timed |= bool(limit)
+        job.own_limit = limit
+        self._read_controls(job, now)
         if not job.ready or job.placeholders:
             self._cluster.changes.jobs[job] = None
+
+    def _read_controls(self, job: Job, now: float) -> None:
+        """Read whose the job is, how it is steered, and what its queue makes of its time limit."""
+        cluster, source = self._cluster, job.owner or job.group
+        marks = source.metadata.annotations if source else {}
+        rules, top = job.queue.rules if job.queue else NO_RULES, cluster.queues.top
+        limit = min(job.own_limit or rules.default_time_limit, rules.max_time_limit)
+        has_ended = job.group is not None and keys.ENDED in job.group.metadata.annotations
+        limits = (limit, rules.max_time_limit, rules.enforce_time_limit, has_ended)
+        if limits != (job.declared_limit, job.max_limit, job.is_limit_enforced, job.has_ended):
+            placed = job.placed() if job.ready else []
+            cluster.events.freed += map(Freed.of, placed)
+            cluster.events.placed += placed
+            job.declared_limit, job.max_limit, job.is_limit_enforced, job.has_ended = limits
+            cluster.timed |= limit < FOREVER
+        place = (top.get(job.workload_uid) or top.get(job.name, 0)) if top else 0
+        steering = (marks.get(keys.ON_HOLD) in TRUE, place)
+        if steering != (job.on_hold, job.top):
+            job.on_hold, job.top = steering
+            job.version += 1
+            cluster.changes.jobs[job] = None
+        # Pods that outlive their group stay their user's.
+        user = marks.get(keys.USER) or job.namespace
+        if source and user != job.user:
+            job.user = user
+            cluster.changes.jobs[job] = None
+            self._recount_tallies(job, now)
+
+    def _recount_tallies(self, job: Job, now: float) -> None:
+        if self._cluster.tallies and job.ready:
+            with self.pods.recounting(job.placed(), now):
+                self._cluster.events.anything = True
 
     def _duration(self, job: Job, key: str, text: str | None) -> float | None:
         try:
@@ -340,12 +382,6 @@ def _shows_pods(group: PodGroup) -> bool:
     return status.phase in ("Running", "Unknown", "Completed")
 
 
-def _made_for_pods(group: PodGroup) -> bool:
-    """Whether a controller made it for ordinary pods. It is then named after an owner's uid."""
-    prefix, _, uid = group.metadata.name.partition("-")
-    return prefix == "podgroup" and any(uid == each.uid for each in group.metadata.owner_references)
-
-
 def _same_node(old: Node, new: Node) -> bool:
     return (
         old.metadata.labels == new.metadata.labels
@@ -362,6 +398,11 @@ def _same_queue(old: scheduling.Queue, new: scheduling.Queue) -> bool:
         and old.metadata.annotations == new.metadata.annotations
         and (old.status.state or "Open") == (new.status.state or "Open")
     )
+
+
+def _only_status_differs(cluster: Cluster, new: Reservation) -> bool:
+    old = cluster.stored(Reservation).get(new.key)
+    return old is not None and (old.metadata.uid, old.spec) == (new.metadata.uid, new.spec)
 
 
 def _same_group(old: PodGroup, new: PodGroup) -> bool:

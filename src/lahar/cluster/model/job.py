@@ -100,7 +100,19 @@ class Job:
     arrival: int = 0
     """Breaks ties in age."""
     min_resources: Resources = field(default_factory=dict)
+    own_limit: float | None = None
+    """The time limit that its PodGroup or its Job declares."""
     declared_limit: float = FOREVER
+    """That limit, or its queue's default, and at most `max_limit`."""
+    max_limit: float = FOREVER
+    is_limit_enforced: bool = False
+    user: str = ""
+    on_hold: bool = False
+    """Its user or an administrator has told it not to start."""
+    has_ended: bool = False
+    """It was ended at its time limit, and is not to run again."""
+    top: int = 0
+    """Above 0 if an administrator has put it first; the highest goes first."""
     waiting_time: float | None = None
     """Its own `sla-waiting-time`."""
     fault: str = ""
@@ -149,6 +161,11 @@ class Job:
     @property
     def uid(self) -> str:
         return self.group.metadata.uid if self.group else ""
+
+    @property
+    def workload_uid(self) -> str:
+        """Stays the same when a Volcano Job restarts, though that gets a new PodGroup."""
+        return self.owner.metadata.uid if self.owner else self.uid
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from lahar.api import scheduling
 from lahar.api.errors import InputError, at
 from lahar.api.quantity import Resources, add, parse_resources
+from lahar.api.queue_rules import NO_RULES, Stated
 from lahar.api.scheduling import ROOT_QUEUE, QueueSpec
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ QueueCounter = Literal[
     "declared",
     "backlog",
     "elastic",
+    "in_reservation",
 ]
 
 
@@ -42,6 +44,13 @@ class Queue:
         self.capability: Resources = {}
         self.deserved: Resources = {}
         self.guarantee: Resources = {}
+        self.stated: Stated = {}
+        """The rules in its own annotations."""
+        self.stated_top: list[str] = []
+        self.rules = NO_RULES
+        """Those in force, inherited ones included."""
+        self.lineage: tuple[Queue, ...] = (self,)
+        """Itself and its ancestors by `spec.parent`, even where `capacity` does not nest queues."""
         self.children: list[Queue] = []
         self.jobs: dict[Job, None] = {}
         self.spec_fault = ""
@@ -68,6 +77,8 @@ class Queue:
         """`minResources` of admitted jobs that were tried and must wait."""
         self.elastic: Resources = {}
         """Allocated above the jobs' `minResources`."""
+        self.in_reservation: Resources = {}
+        """Used or kept on nodes that are reserved for it now, which counts against no share."""
         self.set_path((self,))
 
     def __repr__(self) -> str:
@@ -112,7 +123,8 @@ class Queue:
     def usage(self, resource: str) -> int:
         """What counts for fairness: its use once all that was decided has happened."""
         coming = self.reserved.get(resource, 0) + self.pipelined.get(resource, 0)
-        return self.allocated.get(resource, 0) - self.leaving.get(resource, 0) + coming
+        apart = self.leaving.get(resource, 0) + self.in_reservation.get(resource, 0)
+        return self.allocated.get(resource, 0) - apart + coming
 
     def subtree(self) -> Iterator[Queue]:
         stack = [self]
@@ -131,6 +143,10 @@ class Queues:
         self.nested = False
         """Whether `spec.parent` counts; otherwise every queue is a child of the root."""
         self.epoch = 0
+        self.enforce_limits = False
+        """Whether some queue enforces time limits."""
+        self.top: dict[str, int] = {}
+        """By uid or name, the jobs that go before all others; the highest number first."""
         self.touched: dict[Queue, None] = {}
         """Queues whose status may be out of date."""
 
@@ -198,6 +214,15 @@ class Queues:
                 continue
             return (queue, self.root)
         return tuple(path)
+
+    def lineage(self, queue: Queue) -> tuple[Queue, ...]:
+        """The queue and its ancestors by `spec.parent`, as far as they exist, and the root."""
+        ancestry: dict[Queue, None] = {}
+        ancestor: Queue | None = queue
+        while ancestor and ancestor not in ancestry:
+            ancestry[ancestor] = None
+            ancestor = self.by_name.get(ancestor.spec.parent)
+        return tuple(ancestry | {self.root: None})
 
     def fault(self, queue: Queue) -> str:
         """Why jobs cannot run in `queue`, if they cannot."""

@@ -119,9 +119,18 @@ class Task:
 
     @property
     def deadline(self) -> float:
-        """The run time after which the kubelet stops it."""
+        """The run time after which the kubelet, or its queue's rule, stops it."""
         deadline = self.pod.spec.active_deadline_seconds
-        return deadline if deadline and deadline > 0 else FOREVER
+        enforced = self.enforced_limit
+        return deadline if deadline and 0 < deadline < enforced else enforced
+
+    @property
+    def enforced_limit(self) -> float:
+        """The run time after which its queue has its job ended."""
+        job, own = self.job, self.declared_limit
+        if job is None or not job.is_limit_enforced:
+            return FOREVER
+        return job.declared_limit if own is None else min(own, job.max_limit)
 
     @property
     def limit(self) -> float:
@@ -129,6 +138,8 @@ class Task:
         declared = self.declared_limit
         if declared is None:
             declared = self.job.declared_limit if self.job else FOREVER
+        elif self.job:
+            declared = min(declared, self.job.max_limit)
         if self.loan:
             declared = min(declared, self.loan.seconds)
         deadline = self.pod.spec.active_deadline_seconds

@@ -11,6 +11,7 @@ from lahar.cluster.model.task import FOREVER, Task
 _RUNS_OF_A_NAME = 4
 _OTHER_RUNS = 10
 _LONGEST_STEM = 40
+_LONGEST_USER = 64
 _LONGEST_ROLE = 63
 _GENERATED = re.compile(
     # A hexadecimal id, or a suffix or hash in the alphabet of Kubernetes' generated names.
@@ -37,15 +38,18 @@ def categories(task: Task, job: Job) -> tuple[Category, ...]:
     gpus = sum([amount for name, amount in request.items() if is_gpu(name)])
     size = f"{job.spec.min_member}x{gpus}g{request.get(CPU, 0)}m"
     stem = _stem(_workload_name(task, job))
-    return _categories(job.namespace, job.spec.queue, stem, task.role, size, task.limit)
+    whose = job.namespace
+    if job.user not in ("", job.namespace):
+        whose += f"/user/{job.user[:_LONGEST_USER]}"
+    return _categories(whose, job.spec.queue, stem, task.role, size, task.limit)
 
 
 @lru_cache(maxsize=1024)
 def _categories(
-    namespace: str, queue: str, stem: str, role: str, size: str, limit: float
+    whose: str, queue: str, stem: str, role: str, size: str, limit: float
 ) -> tuple[Category, ...]:
     mark = "%" if limit < FOREVER else ""
-    user, queue = f"{mark}namespace/{namespace}", f"{mark}queue/{queue}"
+    user, queue = f"{mark}namespace/{whose}", f"{mark}queue/{queue}"
     name = f"{user}/name/{stem}/{role[:_LONGEST_ROLE]}"
     named = [f"{name}/{size}/{limit:.0f}s"] * bool(mark) + [f"{name}/{size}", name]
     return (

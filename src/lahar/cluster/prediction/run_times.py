@@ -27,10 +27,6 @@ class _Stored(_Version, frozen=True):
     runs: dict[str, list[Annotated[int, msgspec.Meta(ge=1, le=LONGEST_RUN)]]]
 
 
-class NewerVersionError(InputError):
-    """A later release stored the text, so it must not be overwritten."""
-
-
 class RunTimes:
     def __init__(self) -> None:
         self._runs: OrderedDict[str, deque[int]] = OrderedDict()
@@ -83,9 +79,7 @@ class RunTimes:
         """Raises InputError."""
         try:
             if (version := msgspec.json.decode(text, type=_Version).version) > _VERSION:
-                raise NewerVersionError(
-                    f"it has version {version}, and this release reads {_VERSION}"
-                )
+                raise InputError(f"it has version {version}, and this release reads {_VERSION}")
             stored = msgspec.json.decode(text, type=_Stored)
         except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(str(error)) from None

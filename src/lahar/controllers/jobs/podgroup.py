@@ -64,6 +64,7 @@ def group_patch(job: Job, group: PodGroup, spec: Manifest) -> Manifest:
         "minTaskMember": have.min_task_member,
         "minResources": resources if resources == spec["minResources"] else _canonical(resources),
         "priorityClassName": have.priority_class_name or None,
+        "queue": have.queue or DEFAULT_QUEUE,
     }
     changes = merge_patch(old, {key: spec.get(key) for key in old})
     sizes = [(p["minSubGroups"], p["subGroupSize"]) for p in spec.get("subGroupPolicy", ())]

@@ -32,6 +32,8 @@ class Plan(NamedTuple):
     """Placed in the transaction, unless the plan has to wait for victims."""
     evictions: Sequence[Eviction] | None = None
     """If not None, the assignments fit only once these, and the pods that terminate, are gone."""
+    moves: Sequence[Assignment] = ()
+    """Where the victims that are only moved will run again."""
     lenders: tuple[str, ...] = ()
     """The uids of the groups whose held room it borrows."""
     respected: Sequence[Hold] = ()

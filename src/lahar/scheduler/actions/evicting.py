@@ -12,8 +12,10 @@ from lahar.scheduler.framework.hints import ANY_EVENT, ANY_POD_LEAVES
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.hold import Hold
+from lahar.scheduler.rules.reserved_nodes import closed_at
 from lahar.scheduler.search.demand import Demand
 
+_SLACK = 30.0
 NO_VICTIMS = Reason(Cause.NODES)
 _RETRY_AFTER_ANYTHING = Wait(NO_VICTIMS, (ANY_EVENT,))
 
@@ -21,6 +23,7 @@ _RETRY_AFTER_ANYTHING = Wait(NO_VICTIMS, (ANY_EVENT,))
 class Found(NamedTuple):
     assignments: Sequence[Assignment]
     evictions: Sequence[Eviction]
+    moves: Sequence[Assignment] = ()
 
 
 class EvictingAction(Action):
@@ -73,7 +76,15 @@ class EvictingAction(Action):
         self, holds: list[Hold], demand: Demand, now: float, within: Mask | None
     ) -> Found | Wait:
         with self.session.txn.holding(holds), self.session.terminating_gone(now):
-            return self.search(demand, now, within)
+            found = self.search(demand, now, within)
+            if isinstance(found, Found) and self.session.cluster.reservations:
+                # By the time that the victims have gone, a reservation may keep the job out.
+                specs = (each.victim.pod.spec for each in found.evictions)
+                grace = max((spec.termination_grace_period_seconds for spec in specs), default=0)
+                closed = closed_at(self.session.cluster, demand.tasks, now + grace + _SLACK)
+                if closed is not None and any(closed[each.row] for each in found.assignments):
+                    return self.search(demand, now, ~closed if within is None else within & ~closed)
+            return found
 
     def _search_around(self, holds: list[Hold], demand: Demand, now: float) -> Found | Wait:
         """Search with `holds` respected, but add no victims only to make up for held room."""
@@ -95,7 +106,8 @@ class EvictingAction(Action):
         count = demand.job.states[PENDING]
         while count > len(demand.tasks):
             larger = self.session.demand_builder.with_replicas(demand, count)
-            if not (self._beyond_share(larger, holds) or self.quick_refusal(larger, now)):
+            limited = self._beyond_share(larger, holds) or self.session.exceeded(larger)
+            if not (limited or self.quick_refusal(larger, now)):
                 if isinstance(found := self._search_around(holds, larger, now), Found):
                     return found
             count //= 2

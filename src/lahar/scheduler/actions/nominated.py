@@ -7,6 +7,7 @@ from lahar.scheduler.binding.nominations import Awaiting, Nomination, Nomination
 from lahar.scheduler.framework.hints import ANY_EVENT
 from lahar.scheduler.framework.wait import Cause, Reason, Wait
 from lahar.scheduler.holds.table import Holds
+from lahar.scheduler.rules.reserved_nodes import reserved_for
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.session import STUCK_AFTER, Session
 
@@ -111,10 +112,16 @@ class Nominated:
     ) -> list[Assignment] | None:
         session = self._session
         shortfall = session.policy.shortfall(demand.queue, demand.amounts)
+        within = None
         if shortfall and not shortfall.soft:
+            within = reserved_for(session.cluster, demand.queue)
+            if within is None or not shortfall.is_of_sharing:
+                return None
+            rows = {key: row for key, row in rows.items() if within[row]}
+        if session.exceeded(demand):
             return None
         with session.fit.preferring(planned):
-            return session.placer.place(demand, rows)
+            return session.placer.place(demand, rows, within)
 
 
 def _has_victims_left(nomination: Nomination, now: float) -> bool:

@@ -2,6 +2,7 @@
 
 from lahar.scheduler.actions.action import Action
 from lahar.scheduler.actions.admission import Admissions
+from lahar.scheduler.actions.consolidate import Consolidate, Guarantee
 from lahar.scheduler.actions.overrun import Overrun
 from lahar.scheduler.actions.preemption import Preemption
 from lahar.scheduler.actions.together import PreemptAndReclaim
@@ -9,7 +10,10 @@ from lahar.scheduler.framework.config import ACTIONS, EVICTING_ACTIONS
 from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.search.session import Session
 
-_CLASSES: dict[str, type[Action]] = dict.fromkeys(EVICTING_ACTIONS, Preemption)
+_CLASSES: dict[str, type[Action]] = {
+    **dict.fromkeys(EVICTING_ACTIONS, Preemption),
+    "consolidate": Consolidate,
+}
 
 
 def register_action(name: str, action: type[Action]) -> None:
@@ -34,4 +38,6 @@ def after_allocate(session: Session, holds: Holds, admissions: Admissions) -> li
         for reclaim in preemptions
         if reclaim.rules.reclaim and not preempt.rules.reclaim
     ]
+    if any(each.name.endswith(("reclaim", "consolidate")) for each in actions):
+        actions.append(Guarantee("guarantee", session, holds, admissions))
     return [Overrun("overrun", session, holds, admissions), *actions]

@@ -7,6 +7,7 @@ from lahar.api.writes import Bind, Evict, Failure, Refusal, Step, Write
 from lahar.cluster.model.task import NOWHERE
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Nominations
+from lahar.scheduler.checker import rules
 from lahar.scheduler.checker.binds import check_bind, check_gang, check_placement
 from lahar.scheduler.checker.evictions import check_evictions
 from lahar.scheduler.checker.record import Entry, Record
@@ -48,6 +49,13 @@ class Checker:
             entry.evicted = False
 
     def check(self, step: Step, now: float) -> None:
+        record = self.record
+        record.now = now
+        record.reserved = {
+            each.name: set(each.rows.values()) for each in self._cluster.reservations
+        }
+        clash = next(rules.clashes(record), None)
+        require(clash is None, str(clash))
         self._check_decisions(step.writes, now)
         self.record.nominated = []
         self._credit += _OBJECTS_PER_STEP

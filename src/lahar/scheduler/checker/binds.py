@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from lahar.api.core import Node
 from lahar.api.scheduling import PodGroup
-from lahar.scheduler.checker import cards, filters, nodegroups, quotas, topology, volumes
+from lahar.scheduler.checker import cards, filters, nodegroups, quotas, rules, topology, volumes
 from lahar.scheduler.checker.record import Entry, Record, gang_lack, total
 from lahar.scheduler.framework.violation import require
 
@@ -30,6 +30,7 @@ def objections(
             yield f"its room is nominated for {nominees[0].pod.key}"
     host = record.all(Node)[node]
     yield from quotas.objections(record, entry, host, others)
+    yield from rules.objections(record, entry, host, others)
     yield from filters.objections(record, entry.pod, host, others, in_order=in_order)
     yield from nodegroups.objections(record, entry, host)
     yield from topology.objections(record, entry, node, others)

@@ -15,6 +15,7 @@ from lahar.api.selectors import matches
 from lahar.api.writes import Evict
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Nominations
+from lahar.scheduler.checker import rules
 from lahar.scheduler.checker.quotas import broken_guarantees
 from lahar.scheduler.checker.record import Entry, Record, footprint, gang_lack, total
 from lahar.scheduler.framework.violation import require
@@ -40,6 +41,13 @@ def check_evictions(
         bound = victim.pod.spec.node_name or victim.binding
         require(bound and group, f"{key} is evicted, but is no running pod of ours")
         assert group is not None
+        if not write.claimant and write.action:
+            grounds = rules.grounds_to_evict(record, victim, write.action)
+            require(grounds, f"{key} is evicted by {write.action}, which does not apply to it")
+            if write.action == "reservation":
+                found = next(protections(record, victim, group, write.action, now), None)
+                require(found is None, f"{key} is evicted for a reservation, but {found}")
+            continue
         if not write.claimant:
             members = [
                 each
@@ -95,9 +103,16 @@ def protections(
             yield "it is a system pod"
     if record.switched_on("cdp", switch) and now < _cooldown_end(victim):
         yield "it is in its cooldown time"
+    yield from rules.protections(record, victim)
     theirs, ours = (record.queues_of(each.key)[0] for each in (group, claimant))
-    if action.endswith("reclaim"):
-        queue = record.all(Queue).get(theirs)
+    queue = record.all(Queue).get(theirs)
+    if action in ("consolidate", "guarantee"):
+        if theirs != ours and queue and not queue.spec.reclaimable:
+            yield f"queue {theirs} is not reclaimable"
+        higher = record.priority_of(group) > record.priority_of(claimant)
+        if higher and (theirs == ours or action == "consolidate"):
+            yield "its priority is higher"
+    elif action.endswith("reclaim"):
         if theirs == ours or (queue and not queue.spec.reclaimable):
             yield f"queue {theirs} is not one to reclaim from"
     elif action.endswith("preempt"):

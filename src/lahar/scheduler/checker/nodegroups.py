@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from lahar.api import keys
 from lahar.api.core import Node
 from lahar.api.scheduling import QueueAffinity
-from lahar.scheduler.checker.quotas import lineage
 from lahar.scheduler.checker.record import Entry, Record
 
 
@@ -16,7 +15,7 @@ def objections(record: Record, entry: Entry, node: Node) -> Iterator[str]:
         return
     group = node.metadata.labels.get(keys.NODEGROUP)
     inherits = record.switched_on("nodegroup", "Hierarchy")
-    stated = (queue.spec.affinity for queue in lineage(record, path[0])[: None if inherits else 1])
+    stated = (queue.spec.affinity for queue in record.lineage(path[0])[: None if inherits else 1])
     affinity = next((each for each in stated if each and each != QueueAffinity()), None)
     if affinity is None:
         if group is not None or record.flag("nodegroup", "strict", True):

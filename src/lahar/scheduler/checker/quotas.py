@@ -10,7 +10,6 @@ from lahar.api.errors import InputError
 from lahar.api.label_limits import OTHER_VALUES, label_limits, nodegroup_limits
 from lahar.api.quantity import CPU, MEMORY, PODS, Quantity, Resources, parse_resources
 from lahar.api.scheduling import ROOT_QUEUE, Queue
-from lahar.api.taints import HARD_EFFECTS, closes_node
 from lahar.scheduler.checker.cards import shares_of
 from lahar.scheduler.checker.record import Entry, Record, total, with_granted
 
@@ -53,15 +52,6 @@ def broken_guarantees(
                     yield f"queue {name} falls below its guarantee of {resource}"
 
 
-def lineage(record: Record, name: str) -> list[Queue]:
-    """A queue and its ancestors by `spec.parent`, whether or not `capacity` nests queues."""
-    queues, ancestry = record.all(Queue), list[Queue]()
-    while name in queues and queues[name] not in ancestry:
-        ancestry.append(queues[name])
-        name = queues[name].spec.parent or ROOT_QUEUE
-    return ancestry
-
-
 def _over_capability(record: Record, entry: Entry, others: Sequence[Entry]) -> Iterator[str]:
     for name in _path(record, entry):
         if limits := _capability(record, name):
@@ -80,10 +70,12 @@ def _against_guarantees(
     there, because their room may already be kept for a queue that is below its guarantee.
     """
     guaranteed = {each for name in record.all(Queue) for each in _guarantee(record, name)}
+    if record.in_own_reservation(entry, node.key):
+        return
     # Room that is kept on a node out of service meets a guarantee, and takes none of the idle room.
     nodes = record.all(Node)
-    aside = (e for e in record.nominated if e.node in nodes and not _is_open(nodes[e.node]))
-    others = [*others, *aside]
+    aside = (e for e in record.nominated if e.node in nodes and not record.is_open(nodes[e.node]))
+    others = [e for e in (*others, *aside) if not record.in_own_reservation(e, e.node)]
     for resource in sorted(guaranteed & entry.footprint.keys() - {PODS}):
         wanted, staying = entry.footprint[resource], [e for e in others if not e.leaving]
         for name in _path(record, entry):
@@ -96,7 +88,7 @@ def _against_guarantees(
             spare = []
             if limit := _capability(record, name).get(resource):
                 spare.append(limit - total(_inside(record, name, staying))[resource])
-            if name == ROOT_QUEUE and _is_open(node):
+            if name == ROOT_QUEUE and record.is_open(node):
                 spare.append(_idle(record, resource, staying))
             if any(each - wanted < reserved for each in spare):
                 yield f"it takes {resource} that is guaranteed to another queue under {name}"
@@ -113,18 +105,12 @@ def _unused_guarantees(record: Record, parent: str, resource: str, pods: Sequenc
     return reserved
 
 
-def _is_open(node: Node) -> bool:
-    """Whether the node is in service. Other taints do not matter, as pods may tolerate them."""
-    hard = (taint for taint in node.spec.taints if taint.effect in HARD_EFFECTS)
-    return not (node.spec.unschedulable or any(map(closes_node, hard)))
-
-
 def _idle(record: Record, resource: str, pods: Sequence[Entry]) -> int:
     """The unused room on the nodes that are in service."""
     used: Counter[str] = Counter()
     for each in pods:
         used[each.node] += each.footprint.get(resource, 0)
-    names = (node.key for node in record.nodes() if _is_open(node))
+    names = (node.key for node in record.nodes() if record.is_open(node))
     return sum(max(record.sizes[name].get(resource, 0) - used[name], 0) for name in names)
 
 
@@ -141,7 +127,7 @@ def _over_label_limits(
             for other in others
             if other.node in record.sizes
             if nodes[other.node].metadata.labels.get(label) == node.metadata.labels[label]
-            if queue in lineage(record, own_queue(other))[: None if covers_descendants else 1]
+            if queue in record.lineage(own_queue(other))[: None if covers_descendants else 1]
         )
         for resource, limit in limits.items():
             if (wanted := entry.footprint.get(resource)) and used[resource] + wanted > limit:
@@ -153,7 +139,7 @@ def _label_limits(
 ) -> Iterator[tuple[Queue, str, Resources, bool]]:
     """The limits on this node: whose, for which label, and whether descendants share them."""
     labels = node.metadata.labels
-    for queue in lineage(record, name):
+    for queue in record.lineage(name):
         annotations = queue.metadata.annotations
         if keys.CAPABILITY_BY_LABEL in annotations:
             with suppress(InputError):

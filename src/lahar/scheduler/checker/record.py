@@ -13,8 +13,10 @@ from lahar.api.meta import Object, key_of
 from lahar.api.pod import Pod
 from lahar.api.quantity import PODS, Resources, parse_resources
 from lahar.api.requests import pod_requests
+from lahar.api.reservation import Reservation, Terms, terms_of
 from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
 from lahar.api.selectors import matches
+from lahar.api.taints import HARD_EFFECTS, closes_node
 from lahar.api.tracking import has_succeeded, is_effectively_deleted
 from lahar.scheduler.framework.config import Config
 
@@ -77,6 +79,10 @@ class Record:
         """What is allocatable on each node that the scheduler may use."""
         self.nominated: list[Entry] = []
         """The pods, present or to come, for which room is kept on the node in `planned`."""
+        self.now = 0.0
+        self.reserved: dict[str, Collection[str]] | None = None
+        """The nodes that the scheduler has chosen for each reservation, which its status may not
+        show yet."""
         self._last_queue: dict[str, str] = {}
         """For pods whose PodGroup is gone, by its key, the queue that they count against."""
         self._scheduler_names = scheduler_names
@@ -153,6 +159,44 @@ class Record:
                 return [path[0], ROOT_QUEUE]
             path.append(parent)
         return path
+
+    def lineage(self, name: str) -> list[Queue]:
+        """A queue and its ancestors by `spec.parent`, whether or not `capacity` nests queues."""
+        queues, ancestry = self.all(Queue), dict[str, Queue]()
+        while name in queues and name not in ancestry:
+            ancestry[name] = queues[name]
+            name = queues[name].spec.parent or ROOT_QUEUE
+        if ancestry and ROOT_QUEUE in queues:
+            ancestry.setdefault(ROOT_QUEUE, queues[ROOT_QUEUE])
+        return list(ancestry.values())
+
+    def reservations(self) -> Iterator[tuple[str, Terms, Collection[str]]]:
+        """The name, terms and nodes of each valid one."""
+        for name, each in self.all(Reservation).items():
+            with suppress(InputError):
+                chosen = each.status.nodes if self.reserved is None else self.reserved.get(name, ())
+                yield name, terms_of(each), chosen
+
+    def reserving(self, node: str) -> Terms | None:
+        """The terms of the reservation that the node is in now."""
+        held = (terms for _, terms, nodes in self.reservations() if node in nodes)
+        return next((terms for terms in held if terms.start <= self.now < terms.end), None)
+
+    def is_for(self, terms: Terms, entry: Entry) -> bool:
+        own = self.queues_of(entry.group)[:1]
+        lineage = {queue.key for name in own for queue in self.lineage(name)}
+        return not terms.queues.isdisjoint(lineage)
+
+    def in_own_reservation(self, entry: Entry, node: str) -> bool:
+        terms = self.reserving(node) if self._objects[Reservation] else None
+        return terms is not None and self.is_for(terms, entry)
+
+    def is_open(self, node: Node) -> bool:
+        """Whether the node is in service, and not reserved. Other taints do not matter, as pods
+        may tolerate them."""
+        hard = (taint for taint in node.spec.taints if taint.effect in HARD_EFFECTS)
+        closed = node.spec.unschedulable or any(map(closes_node, hard))
+        return not (closed or self.reserving(node.key))
 
     def priority_of(self, group: PodGroup) -> int:
         classes, name = self.all(PriorityClass), group.spec.priority_class_name

@@ -1,14 +1,16 @@
 """One scheduling attempt: tries the actions on a job until one of them has a plan."""
 
+from lahar.api import keys
 from lahar.cluster.model.job import Job
+from lahar.cluster.model.task import PLACED
 from lahar.scheduler.actions.action import Attempt, Plan
 from lahar.scheduler.actions.admission import Admissions
-from lahar.scheduler.actions.allocate import Allocate
+from lahar.scheduler.actions.allocate import Allocate, AllocateReserved
 from lahar.scheduler.actions.nominated import Nominated
 from lahar.scheduler.actions.registry import after_allocate
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.binding.nominations import Nominations
-from lahar.scheduler.framework.hooks import Vote
+from lahar.scheduler.framework.hooks import Exceeded, Vote
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
@@ -31,6 +33,7 @@ class Attempts:
         self._nominations = nominations
         self._dispatcher = dispatcher
         self._allocate = Allocate("allocate", session, holds, admissions)
+        self._reserved = AllocateReserved("allocate", session, holds, admissions)
         self.actions = after_allocate(session, holds, admissions)
         self.nominated = Nominated(session, holds, nominations)
 
@@ -39,21 +42,47 @@ class Attempts:
         fault = job.fault or session.cluster.queues.fault(equivalents.queue)
         if fault := fault or session.policy.fault(job):
             return Wait(Reason(Cause.INVALID, fault))
+        if stopped := (job.on_hold or job.has_ended) and stop_reason(job):
+            return Wait(stopped)
         if job in self._nominations.by_job:
             return self.nominated.attempt(job, self._nominations.by_job[job], now)
         _, retry_at, answer = self._dispatcher.refusals.get(job, (0, 0.0, ""))
         if retry_at > now:
             return Wait(Reason(Cause.INVALID, answer), until=retry_at)
-        demands, outcomes = [], []
+        if job.top:
+            equivalents.over_share = True
+        demands, outcomes, others = [], [], []
         for demand in session.iter_demands(job):
-            outcome = self._allocate.attempt(Attempt(demand, now, equivalents.over_share))
-            if isinstance(outcome, Plan):
+            if exceeded := session.exceeded(demand):
+                others.append(_stopped_by(exceeded))
+                continue
+            attempt = Attempt(demand, now, equivalents.over_share)
+            if session.cluster.usable.reserved:
+                if isinstance(outcome := self._reserved.attempt(attempt), Plan):
+                    return outcome
+                others.append(outcome)
+            if isinstance(outcome := self._allocate.attempt(attempt), Plan):
                 return outcome
             demands.append(demand)
             outcomes.append(outcome)
-        if not demands:
+        if not (demands or others):
             return self._without_pods(job, now)
+        outcome = self._unplaced(job, equivalents, demands, outcomes, now) if demands else others[0]
+        if isinstance(outcome, Wait) and outcome is not OVER_SHARE:
+            for each in others:
+                outcome = outcome.also(each)
+        return outcome
 
+    def _unplaced(
+        self,
+        job: Job,
+        equivalents: EquivalenceClass,
+        demands: list[Demand],
+        outcomes: list[Wait],
+        now: float,
+    ) -> Plan | Wait:
+        """What comes of a job whose demands allocate has all turned away, with `outcomes`."""
+        session = self._session
         attempts, waits = [], []
         for demand, outcome in zip(demands, outcomes, strict=True):
             if (equivalents.feasible and len(demands) == 1) or session.could_ever_start(demand):
@@ -106,6 +135,9 @@ class Attempts:
             return Plan(job)  # or its operator would never create another pod
         if job.admitted or job.pods_gone:
             return Wait(Reason(Cause.PODS))
+        for each in self._session.policy.limits:
+            if exceeded := each.exceeded(job, (), job.min_resources):
+                return _stopped_by(exceeded)
         vote = self._admissions.vote_without_pods(job, now)
         return self._admit_or(Wait(Reason(Cause.ENQUEUE)), job, None, vote, now)
 
@@ -115,3 +147,20 @@ class Attempts:
         if not vote.admit:
             return self._admissions.refused(job, demand, vote, wait, now)
         return wait if job.admitted else Plan(job)
+
+
+def stop_reason(job: Job) -> Reason | None:
+    """Why someone has stopped the job from starting, if so."""
+    if job.has_ended:
+        detail = (
+            "it was ended at its time limit; to let it run again, remove the annotation "
+            f"{keys.ENDED} from its PodGroup"
+        )
+        return Reason(Cause.RULE, detail)
+    if job.on_hold and not job.states[PLACED]:
+        return Reason(Cause.ON_HOLD, "it is on hold, until `lahar job release`")
+    return None
+
+
+def _stopped_by(exceeded: Exceeded) -> Wait:
+    return Wait(Reason(Cause.RULE, exceeded.reason), (exceeded.hint,) if exceeded.hint else ())

@@ -1,8 +1,10 @@
 """Carries out plans. Nothing else admits a job, chooses room for it, binds its pods or evicts."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from lahar.api.pod import Pod
+from lahar.api.timers import Timers
 from lahar.cluster.events import Freed
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, Assignment
@@ -18,8 +20,14 @@ POD_CREATION_TIME = 30.0
 
 class Committer:
     def __init__(
-        self, session: Session, holds: Holds, nominations: Nominations, dispatcher: Dispatcher
+        self,
+        session: Session,
+        holds: Holds,
+        nominations: Nominations,
+        dispatcher: Dispatcher,
+        timers: Timers,
     ) -> None:
+        self._timers = timers
         self._session = session
         self._cluster = session.cluster
         self._holds = holds
@@ -50,6 +58,13 @@ class Committer:
             # A job that has evicted is bound at once, or its victims could be evicted in vain.
             has_evicted = earlier is not None and earlier.awaiting is Awaiting.VICTIMS
             self._dispatcher.bind(binding, now, contested=contested and not has_evicted)
+        moved = self._session.moved_pods
+        if moved.by_job and not earlier:
+            moved.note_placed(job, len(plan.assignments))
+        if plan.moves:
+            self._session.policy.add_rule(moved)
+            until = moved.expect(plan.moves, now)
+            self._timers.set(("moved", until), until, partial(moved.expire, until))
         if plan.evictions is not None:
             self._evict(job, plan.evictions, now)
             victims = [each.victim for each in plan.evictions]
@@ -76,6 +91,13 @@ class Committer:
         members = [task for task in job.placed() if task.confirmed or task in unbound]
         self._dispatcher.evict([(task, "", why) for task in members], "", now)
         self._cluster.changes.jobs[job] = None
+
+    def evict_unclaimed(self, job: Job, evictions: Sequence[Eviction], now: float) -> None:
+        """Evict some of the job's pods for a rule, and not for another job."""
+        if evictions:
+            self._session.policy.note_evicted([each.victim for each in evictions])
+            self.release(job)
+            self._dispatcher.evict(evictions, "", now)
 
     def _evict(self, job: Job, evictions: Sequence[Eviction], now: float) -> None:
         if evictions:

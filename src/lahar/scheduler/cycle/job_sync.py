@@ -12,7 +12,7 @@ from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.cycle.commit import Committer
 from lahar.scheduler.cycle.partly_bound import PartlyBound
 from lahar.scheduler.cycle.placeholders import Placeholders
-from lahar.scheduler.framework.wait import Cause
+from lahar.scheduler.framework.wait import STOPPED, Cause
 from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.queueing.charges import Charges
 from lahar.scheduler.queueing.equivalence import EquivalenceClass, equivalence_key
@@ -21,7 +21,8 @@ from lahar.scheduler.search.session import Session
 from lahar.scheduler.status.groups import Reporter, phase_of
 
 _TRANSIENT = (Cause.PODS, Cause.STARTING, Cause.EVICTING)
-_HOPELESS = (Cause.NEVER, Cause.INVALID)
+HOPELESS = (Cause.NEVER, *STOPPED)
+"""A job that waits for one of these is charged to no one."""
 
 
 @dataclass(eq=False)
@@ -75,6 +76,8 @@ class JobSync:
         # After a restart, the room of dependent tasks must be kept again before all else.
         if urgency is None and (partly_bound or (started and job.dependents_lacking())):
             urgency = FOREVER
+        if urgency is None and job.top and not started:
+            urgency = FOREVER
         alone = urgency is not None or job in self.dispatcher.refusals
         before = self.pending.class_of(job)
         key = equivalence_key(job, policy, alone=alone)
@@ -89,7 +92,7 @@ class JobSync:
 
     def charge(self, job: Job, equivalents: EquivalenceClass | None) -> None:
         reason = equivalents.reason if equivalents else None
-        feasible = reason is None or reason.cause not in _HOPELESS
+        feasible = reason is None or reason.cause not in HOPELESS
         if equivalents and reason is None and self._reclaims:
             # A job that can never start must not raise its queue's share, which causes evictions.
             for demand in self.session.iter_demands(job) if equivalents.feasible is None else ():

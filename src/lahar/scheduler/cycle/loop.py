@@ -6,6 +6,7 @@ from functools import partial
 from lahar.api import scheduling
 from lahar.api.core import Node, PodDisruptionBudget, ResourceQuota
 from lahar.api.meta import Object
+from lahar.api.reservation import Reservation
 from lahar.api.timers import Timers
 from lahar.cluster.events import EventBatch
 from lahar.cluster.intake.objects import Intake
@@ -17,11 +18,13 @@ from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.cycle.attempt import Attempts
 from lahar.scheduler.cycle.commit import Committer
-from lahar.scheduler.cycle.job_sync import JobSync
+from lahar.scheduler.cycle.job_sync import HOPELESS, JobSync
+from lahar.scheduler.cycle.reservations import Reservations
 from lahar.scheduler.cycle.rivals import Rival, Rivals
+from lahar.scheduler.cycle.time_limits import TimeLimits
 from lahar.scheduler.framework.hints import ANY_EVENT
 from lahar.scheduler.framework.violation import ViolationError
-from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
+from lahar.scheduler.framework.wait import OVER_SHARE, STOPPED, Cause, Reason, Wait
 from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.queueing.charges import Charges
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
@@ -39,7 +42,7 @@ _SLEEP_CHECKED_EVERY = 60.0
 _FREE_CHECKS = 64
 _ATTEMPTS_PER_CHECK = 32
 
-_STRUCTURAL: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode}
+_STRUCTURAL: set[type[Object]] = {Node, scheduling.Queue, scheduling.HyperNode, Reservation}
 _HINTED: set[type[Object]] = {PodDisruptionBudget, ResourceQuota}
 _log = logging.getLogger(__name__)
 
@@ -69,7 +72,10 @@ class Cycle:
         admissions = Admissions(session, self._charges)
         self.attempts = Attempts(session, self.holds, admissions, nominations, dispatcher)
         self._rivals = Rivals(session, self.pending, self.holds, nominations, self.attempts.actions)
-        self._committer = Committer(session, self.holds, nominations, dispatcher)
+        self._committer = Committer(session, self.holds, nominations, dispatcher, timers)
+        self._reservations = Reservations(session, self._committer, reporter.reservations, timers)
+        self.time_limits = TimeLimits(session.cluster, self._committer, timers)
+        self._intake = intake
         parts = (session, intake, self.pending, self.holds, self._charges, self._committer)
         self._job_sync = JobSync(
             *parts, timers, nominations, dispatcher, reporter, self.attempts.actions
@@ -93,10 +99,11 @@ class Cycle:
         self.holds.reset()
         self._charges.clear()
         self._timers.cancel_all("attempt", "partly bound", "overrun", "due")
+        self._timers.cancel_all("reservations", "time limit", "moved")
 
     def run(self, now: float) -> bool:
         """Run one step. Returns True if it stopped early, to serve watches, with jobs due."""
-        self.holds.now = now
+        self.holds.now = self._cluster.now = now
         self._timers.fire(now)
         self._revise_predictions()
         self._rivals.forget()
@@ -118,8 +125,17 @@ class Cycle:
     def sync_jobs(self, now: float, *, complete: bool = False) -> None:
         """Apply the objects that have come so far, and attempt no job. Once they are `complete`,
         shares are computed and nominations recovered too."""
-        self.holds.now = now
+        self.holds.now = self._cluster.now = now
         self._process_changes(now, first=complete)
+
+    def read_structure(self, now: float, *, queues: bool = True) -> bool:
+        """Work out the tree of queues, their rules and the reservations' nodes. Returns whether a
+        rule has just come into use."""
+        self._cluster.queues.rebuild_tree()
+        if queues:
+            self._intake.apply_queue_rules(now)
+        self._reservations.update(now)
+        return self.session.update_rules()
 
     def _revise_predictions(self) -> None:
         predictor, waiting = self._cluster.predictor, self.pending.places
@@ -196,14 +212,14 @@ class Cycle:
     def _wait(self, job: Job, equivalents: EquivalenceClass, wait: Wait, now: float) -> None:
         before, reason = equivalents.reason, wait.reason
         equivalents.reason = reason
-        if reason.cause is Cause.INVALID:
+        if reason.cause in STOPPED:
             self._committer.release(job)
         self._set_may_hold(equivalents, wait.may_hold)
         self.holds.note_unschedulable(job, equivalents)
-        if before is None or (before.cause is Cause.NEVER) != (reason.cause is Cause.NEVER):
+        if before is None or (before.cause in HOPELESS) != (reason.cause in HOPELESS):
             for each in equivalents.jobs:
                 self._job_sync.charge(each, equivalents)
-            if before is not None or reason.cause is Cause.NEVER:
+            if before is not None or reason.cause in HOPELESS:
                 self._refresh_plugins(now)
         if before is None or before.summary != reason.summary:
             self._reporter.note_cause(equivalents.jobs)
@@ -251,18 +267,13 @@ class Cycle:
         batch = cluster.events
         if batch.kinds or batch.freed or batch.placed or batch.anything:
             self._apply(batch, now)
-        while changes.jobs:
-            jobs, changes.jobs = changes.jobs, {}
-            for job in jobs:
-                self._job_sync.sync(job, now)
-                changes.jobs.pop(job, None)
-                if job.nomination_to_recover:
-                    job.nomination_to_recover = False
-                    self._recovering.append(job)
+        if changes.jobs:
+            self._sync_changed_jobs(now)
         while changes.statuses:
             self._reporter.note_status(changes.statuses.pop())
         if first:
             self._refresh_plugins(now)
+            self._sync_changed_jobs(now)
         if first and self._recovering:
             recovering, self._recovering = self._recovering, []
             for job in sorted(recovering, key=self.session.policy.job_key):
@@ -281,12 +292,27 @@ class Cycle:
             else:
                 self.pending.notify(batch)
 
+    def _sync_changed_jobs(self, now: float) -> None:
+        changes = self._cluster.changes
+        while changes.jobs:
+            jobs, changes.jobs = changes.jobs, {}
+            for job in jobs:
+                self._job_sync.sync(job, now)
+                changes.jobs.pop(job, None)
+                if job.nomination_to_recover:
+                    job.nomination_to_recover = False
+                    self._recovering.append(job)
+
     def _apply(self, batch: EventBatch, now: float) -> None:
         batch.anything |= not batch.kinds <= self._hinted
         if not batch.kinds.isdisjoint(_STRUCTURAL):
-            self._invalidate_all(resized=Node in batch.kinds)
+            self._invalidate_all(batch.kinds, now)
         elif batch.anything:
             self.holds.reset()
+        if self._cluster.reservations:
+            self._reservations.note_pods(now)
+        if self._cluster.queues.enforce_limits:
+            self.time_limits.note(batch.placed, batch.freed)
         if batch.freed:
             self.holds.note_freed(batch.freed, now)
             self._cluster.recycle_rows({each.row for each in batch.freed})
@@ -298,19 +324,20 @@ class Cycle:
                     end = task.started + task.limit
                     self._timers.set(("overrun", task.key), end, partial(self._overrun, task))
 
-    def _invalidate_all(self, *, resized: bool) -> None:
-        """After a change to nodes, queues or topology, drop all holds and wake every job."""
+    def _invalidate_all(self, kinds: set[type[Object]], now: float) -> None:
+        """After a change to nodes, queues, topology or reservations, drop all holds and wake
+        every job."""
         cluster = self._cluster
         cluster.nodes.epoch += 1
         self.holds.reset()
         for queue in list(cluster.queues.by_name.values()):
             cluster.queues.discard_if_unused(queue)
-        cluster.queues.rebuild_tree()
+        has_new_rule = self.read_structure(now, queues=scheduling.Queue in kinds)
         self.pending.queue_order.queues_edited += 1
         for equivalents in self.pending.classes.values():
             equivalents.feasible = None
             self.pending.wake(equivalents)
-        if resized:
+        if Node in kinds or has_new_rule:
             cluster.changes.jobs |= dict.fromkeys(self.pending.places)
 
     def _refresh_plugins(self, now: float) -> None:

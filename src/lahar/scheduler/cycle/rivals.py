@@ -8,6 +8,7 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.scheduler.actions.action import Action, Attempt, Plan
 from lahar.scheduler.binding.nominations import Nominations
+from lahar.scheduler.cycle.attempt import stop_reason
 from lahar.scheduler.framework.wait import Cause
 from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
@@ -121,7 +122,9 @@ class Rivals:
         asleep = self._pending.is_asleep(equivalents)
         if (invalid and asleep) or other.fault or session.cluster.queues.fault(equivalents.queue):
             return set()
-        for demand in session.demands(other):
+        for demand in () if stop_reason(other) else session.demands(other):
+            if session.exceeded(demand):
+                continue
             shortfall = session.policy.shortfall(demand.queue, demand.amounts)
             attempt = Attempt(demand, now, over_share=shortfall is not None, what_if=True)
             holds, _ = self._holds.against(

@@ -30,7 +30,7 @@ tiers:
 """
 
 EVICTING_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
-ACTIONS = {"enqueue", "allocate", "backfill", *EVICTING_ACTIONS}
+ACTIONS = {"enqueue", "allocate", "backfill", "consolidate", *EVICTING_ACTIONS}
 LARGEST_CONFIG = 2**20
 CONFIG_KEYS = ("volcano-scheduler.conf", "volcano-scheduler*.conf", "default-scheduler.conf")
 """Where a ConfigMap holds the configuration, best first. Huawei's CCE uses the last."""

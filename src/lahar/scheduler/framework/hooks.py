@@ -42,6 +42,19 @@ class Plugin:
         return False
 
 
+class Rule(ABC):
+    """Has hooks like a plugin, but is turned on by the cluster's objects, not the configuration.
+    Its hooks are not called until it is first in use."""
+
+    @abstractmethod
+    def update(self) -> bool:
+        """Called after nodes, queues or reservations change. Returns whether it is in use."""
+
+    def equivalence_key(self, job: Job) -> Hashable:
+        """As a plugin's."""
+        return None
+
+
 # Order. Lower keys go first.
 
 
@@ -49,6 +62,28 @@ class JobOrder(ABC):
     @abstractmethod
     def job_order(self, job: Job) -> float:
         """A sort key. It is recomputed only when the job or the cluster's size changes."""
+
+
+class Standing(NamedTuple):
+    """A rough place by past use, which changes seldom. Lower goes first, within one `scope`."""
+
+    use: tuple[float, ...] = ()
+    scope: str = ""
+
+
+class AccountOrder(ABC):
+    """Orders a queue's jobs by whose they are. It has a `JobOrder`'s place among the plugins."""
+
+    @abstractmethod
+    def account(self, job: Job) -> str: ...
+
+    @abstractmethod
+    def account_order(self, queue: Queue, account: str) -> tuple[float, ...]:
+        """A sort key, with the same rule as a `QueueOrder`'s."""
+
+    @abstractmethod
+    def standing(self, job: Job) -> Standing:
+        """For holds. When it changes, list the account's waiting jobs in `cluster.changes`."""
 
 
 class TaskOrder(ABC):
@@ -140,6 +175,11 @@ class Shortfall(NamedTuple):
     """The limit follows from the cluster's size, so more nodes would raise it."""
 
     @property
+    def is_of_sharing(self) -> bool:
+        """Whether it comes of dividing the cluster among the queues, and not of a capability."""
+        return self.soft or self.of_cluster
+
+    @property
     def missing(self) -> float:
         return self.taken + self.wanted - self.limit
 
@@ -170,6 +210,35 @@ class Quota(ABC):
     @abstractmethod
     def excess(self, queue: Queue, amounts: Resources) -> Shortfall | None:
         """The hard limit that `amounts` would break even if nothing else ran."""
+
+
+class Exceeded(NamedTuple):
+    reason: str
+    """It must not change while the job waits for the same thing, so it gives no present use."""
+    hint: Hint | None = None
+
+
+class Limit(ABC):
+    @abstractmethod
+    def exceeded(self, job: Job, tasks: Sequence[Task], amounts: Resources) -> Exceeded | None:
+        """Why these pods may not start, whatever room there is. Unlike a job that lacks quota,
+        such a job neither holds nor evicts, and is not admitted."""
+
+
+class SharesOfNodes(ABC):
+    """Shares of particular nodes, which take precedence over the queues' shares of the cluster."""
+
+    @abstractmethod
+    def entitles(self, queue: Queue, amounts: Resources) -> bool:
+        """Whether `amounts` more are within the queue's share of some nodes."""
+
+    @abstractmethod
+    def reclaimable(self, search: "VictimSearch", victim: Task) -> bool | None:
+        """None leaves it to the shares of the cluster."""
+
+    @abstractmethod
+    def guaranteed_nodes(self, queue: Queue, amounts: Resources) -> Iterator[Mask]:
+        """The sets of nodes on which `amounts` more are within the queue's guarantee."""
 
 
 class Shares(ABC):

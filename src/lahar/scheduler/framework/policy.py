@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from lahar.api.quantity import Resources
 from lahar.cluster.model.job import Job
@@ -14,7 +14,7 @@ from lahar.scheduler.framework.allocator import Allocator, allocators_of
 from lahar.scheduler.framework.arguments import Arguments
 from lahar.scheduler.framework.config import Config, PluginConfig
 from lahar.scheduler.framework.hints import Hint
-from lahar.scheduler.framework.hooks import Admission, Plugin, Shortfall, Vote
+from lahar.scheduler.framework.hooks import Admission, Plugin, Rule, Shortfall, Standing, Vote
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -30,14 +30,33 @@ class Entry(NamedTuple):
     plugin: Plugin
 
 
+class Account(NamedTuple):
+    """The waiting jobs of one queue that an `AccountOrder` moves up and down together."""
+
+    queue: Queue
+    keys_before: tuple[float, ...]
+    """Those of the plugins that order jobs before it does."""
+    name: str
+
+
+Line = Queue | Account
+"""Waiting jobs whose order among themselves does not depend on what runs."""
+_NO_STANDING = Standing()
+
+
 class Policy:
     def __init__(self, config: Config, cluster: Cluster, rules: Sequence[object] = ()) -> None:
         """`rules` have hooks like plugins, but are always on. So are the cluster's allocators."""
         self.allocators = [each for each in cluster.inventories if isinstance(each, Allocator)]
-        self._rules = (*rules, *self.allocators)
+        self._rules = [*rules, *self.allocators]
+        self._lists: list[tuple[type, list[Any]]] = []
+        """What `having` has returned, for `add_rule` to extend."""
         self.config = config
         cluster.pod_counters.clear()
         cluster.on_new_task.clear()
+        for tally in list(cluster.tallies):
+            cluster.remove_tally(tally)
+        cluster.past_use.half_life = 0
         self.entries = [
             Entry(tier, each, each.build(cluster))
             for tier, plugins in enumerate(config.tiers)
@@ -51,9 +70,15 @@ class Policy:
         self._waiting_time = next(filter(None, waiting_times), DEFAULT_WAITING_TIME)
 
         plugins = [entry.plugin for entry in self.entries]
-        self._keyed = [p for p in plugins if type(p).equivalence_key is not Plugin.equivalence_key]
+        self._keyed: list[Plugin | Rule] = [
+            p for p in plugins if type(p).equivalence_key is not Plugin.equivalence_key
+        ]
         self.refreshing = [e for e in self.entries if type(e.plugin).refresh is not Plugin.refresh]
         self._job_orders = self.having(hooks.JobOrder, "JobOrder")
+        accounts = self.named(hooks.AccountOrder, "JobOrder")
+        self._accounts = accounts[0][1] if accounts else None
+        before = self.entries[: self.entries.index(accounts[0][0])] if accounts else []
+        self._orders_before = sum(e in before for e, _ in self.named(hooks.JobOrder, "JobOrder"))
         self._task_orders = self.having(hooks.TaskOrder, "TaskOrder")
         self._queue_orders = self.having(hooks.QueueOrder, "QueueOrder")
         self._admits = self.by_tier(hooks.Admit, "JobEnqueued")
@@ -62,6 +87,8 @@ class Policy:
         self._has_soft_limits = any(each.has_soft_limits for each in self.quotas)
         self._starving = self.by_tier(hooks.Starving, "JobStarving")
         self.shares = self.having(hooks.Shares)
+        self.shares_of_nodes = self.having(hooks.SharesOfNodes)
+        self.limits = self.having(hooks.Limit)
         self.restrictions = self.having(hooks.Restrict, "Predicate")
         self.filters = self.having(hooks.Filter, "Predicate")
         self._validators = self.having(hooks.Validate)
@@ -90,7 +117,19 @@ class Policy:
     def having(self, hook: "Callable[..., Hook]", switch: str = "") -> list[Hook]:
         """The plugins that `named` returns, then the rules and allocators that have `hook`."""
         rules = [cast("Hook", each) for each in self._rules if isinstance(each, cast("type", hook))]
-        return [plugin for _, plugin in self.named(hook, switch)] + rules
+        found = [plugin for _, plugin in self.named(hook, switch)] + rules
+        self._lists.append((cast("type", hook), found))
+        return found
+
+    def add_rule(self, rule: object) -> None:
+        """From now on ask it too, in every list that `having` has returned."""
+        if rule not in self._rules:
+            self._rules.append(rule)
+            for hook, found in self._lists:
+                if isinstance(rule, hook):
+                    found.append(rule)
+            if isinstance(rule, Rule):
+                self._keyed.append(rule)
 
     def by_tier(self, hook: "Callable[..., Hook]", switch: str) -> list[list[Hook]]:
         tiers: dict[int, list[Hook]] = {}
@@ -125,6 +164,22 @@ class Policy:
 
     def queue_key(self, queue: Queue) -> list[tuple[float, ...]]:
         return [each.queue_order(queue) for each in self._queue_orders]
+
+    def line_of(self, job: Job, queue: Queue, job_key: tuple[float, ...]) -> Line:
+        if self._accounts is None:
+            return queue
+        return Account(queue, job_key[: self._orders_before], self._accounts.account(job))
+
+    def line_key(self, line: Line) -> list[tuple[float, ...]]:
+        """Lines go in this order, and those that tie in the order of their first jobs."""
+        if isinstance(line, Queue):
+            return self.queue_key(line)
+        assert self._accounts is not None
+        queue, before, name = line
+        return [*self.queue_key(queue), before, self._accounts.account_order(queue, name)]
+
+    def standing(self, job: Job) -> Standing:
+        return self._accounts.standing(job) if self._accounts else _NO_STANDING
 
     def started(self, job: Job) -> bool:
         """Whether any further pods of the job are extras, to be placed one at a time."""

@@ -14,6 +14,10 @@ class Cause(Enum):
     """Its PodGroup, its queue or its pods are invalid."""
     PODS = "pods"
     """Too few of its pods exist."""
+    ON_HOLD = "on hold"
+    """Its user or an administrator has told it not to start."""
+    RULE = "rule"
+    """A rule of its queue stops it, whatever room there is."""
     NEVER = "never"
     """Not even an empty cluster would take it."""
     ENQUEUE = "enqueue"
@@ -28,6 +32,10 @@ class Cause(Enum):
     """Room is kept for it, and pods are leaving that room."""
     STARTING = "starting"
     """Room is kept for it while its pods are created or prepared."""
+
+
+STOPPED = (Cause.INVALID, Cause.ON_HOLD, Cause.RULE)
+"""A job that waits for one of these keeps no room, and its reason's `detail` is all to say."""
 
 
 class Reason(NamedTuple):

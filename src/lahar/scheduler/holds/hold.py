@@ -49,6 +49,8 @@ class Hold:
     """Work that will very likely be gone by then may use its room."""
     lapses: float = FOREVER
     """When it gives up on the awaited pods that have no time limit."""
+    closes: float = FOREVER
+    """After this, a reservation keeps the job off some of its nodes."""
     rows: set[int] = field(init=False)
     nodes: int = field(init=False)
     """`rows` as a set of bits."""
@@ -73,9 +75,10 @@ class Hold:
 
     @property
     def expires(self) -> float:
-        """When it is replanned even if no pod ends: an awaited pod is overdue, or it lapses."""
+        """When it is replanned even if no pod ends: an awaited pod is overdue, it lapses, or its
+        nodes close."""
         overdue = min(self.start, self.expected) + _OVERDUE_AFTER if self.awaited else FOREVER
-        return min(overdue, self.lapses)
+        return min(overdue, self.lapses, self.closes + _OVERDUE_AFTER)
 
     @property
     def loan_terms(self) -> tuple[float, float]:

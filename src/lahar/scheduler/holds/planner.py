@@ -6,7 +6,7 @@ from lahar.api.quantity import Resources
 from lahar.cluster.events import Freed
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER, State, Task
-from lahar.cluster.nodes.arrays import Amounts
+from lahar.cluster.nodes.arrays import Amounts, Mask
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.framework.hooks import Shortfall
 from lahar.scheduler.holds.expected_ends import (
@@ -17,6 +17,7 @@ from lahar.scheduler.holds.expected_ends import (
 from lahar.scheduler.holds.hold import Awaited, Hold
 from lahar.scheduler.holds.misses import Misses
 from lahar.scheduler.holds.patience import Patience
+from lahar.scheduler.rules.reserved_nodes import closed_at
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.node_candidates import cost_of
 from lahar.scheduler.search.session import Session
@@ -33,6 +34,17 @@ class HoldPlanner:
 
     def plan(self, demand: Demand, earlier: Sequence[Hold], now: float) -> Hold | None:
         """The job's hold; None if it would not fit after all batch work and `earlier` end."""
+        hold, cluster = self._plan(demand, earlier, now, None), self._session.cluster
+        if hold and cluster.reservations and hold.expected < FOREVER:
+            # By the time that the room is free, a reservation may keep the job off it.
+            closed = closed_at(cluster, demand.tasks, hold.expected)
+            if closed is not None and closed[list(hold.rows)].any():
+                return self._plan(demand, earlier, now, ~closed)
+        return hold
+
+    def _plan(
+        self, demand: Demand, earlier: Sequence[Hold], now: float, within: Mask | None
+    ) -> Hold | None:
         session, policy = self._session, self._session.policy
         lacking = policy.shortfall(demand.queue, demand.quota)
         if lacking and lacking.wanted > lacking.limit:
@@ -49,7 +61,7 @@ class HoldPlanner:
             for hold in ahead:
                 assume_started(session, list(hold.awaited), hold.assignments, hold.start)
             lacking = lacking or policy.shortfall(demand.queue, demand.quota)
-            room = session.find_room(demand, ends)
+            room = session.find_room(demand, ends, within)
             if room is None:
                 return None
             awaited = {t: Awaited(t.row, t.end(now), ends.end(t)) for t in room.victims}
@@ -110,6 +122,10 @@ class HoldPlanner:
         hold.update_kept_room(self._session.cluster)
         self.patience.watch(hold, now)
         self.misses.set_lending(hold)
+        for each in self._session.cluster.reservations:
+            for task, row, _ in hold.assignments:
+                if row in each.rows:
+                    hold.closes = min(hold.closes, each.closes_at(task))
 
     def _better_among(self, rows: list[int], hold: Hold) -> list[int]:
         """Those of `rows` on which room would come sooner, or with fewer pods to wait for."""

@@ -122,6 +122,9 @@ class Holds:
         """
         if not self._ranked:
             return
+        moved = self._session.moved_pods.by_job
+        if moved and demand.job.workload_uid in moved:
+            return  # it only takes back room like that which it gave up
         rank, policy = self.ranks.get(demand.job) or self.rank(demand.job), self._session.policy
         # Room that goes to work which never ends is lost, so older jobs hold against it at once.
         by = IN_ORDER if demand.never_ends else now
@@ -134,7 +137,7 @@ class Holds:
         for hold in self._competing(holds, demand):
             theirs = self.ranks[hold.job]
             ahead = theirs.outranks(rank, by)
-            if hold.queue is demand.queue or not policy.shares:
+            if hold.queue is demand.queue or not policy.shares or hold.job.top or demand.job.top:
                 if ahead:
                     yield hold, True
             elif (
@@ -147,6 +150,10 @@ class Holds:
                         demand.queue, demand.amounts
                     )
                 yield hold, not within_share
+
+    def all(self, now: float) -> list[Hold]:
+        """Plan every hold that would bind a new job of the lowest priority."""
+        return list(self._planned_down_to(None, now, now))
 
     def binding(self, demand: Demand, now: float) -> list[Hold]:
         """The planned holds that keep nodes or quota from a waiting job. Changes nothing."""
@@ -242,7 +249,7 @@ class Holds:
         yield from self._active
         while self._scanned < len(self._ranked) and len(self._active) < MOST_HOLDS:
             next_rank, job = self._ranked[self._scanned]
-            if rank and not next_rank.outranks(rank, by):
+            if rank and next_rank.ends_those_above(rank, by):
                 break
             self._scanned += 1
             equivalents = self._pending.places[job][0]
@@ -259,7 +266,7 @@ class Holds:
         hold = self.plans.get(job)
         for demand in [hold.demand] if hold else self._session.demands(job):
             pool, due = (demand.queue, self._session.pool(demand)), self.ranks[job].due
-            full = self._per_pool[pool] >= self._most_holds(job, now)
+            full = self._per_pool[pool] >= self._most_holds(job, now) and not job.top
             if full or not self._budget.allows(job, demand.amounts, due if due <= now else FOREVER):
                 self._at_limit.add(equivalents)
                 if hold:

@@ -15,7 +15,6 @@ from lahar.cluster.nodes.arrays import Mask, Scores
 from lahar.scheduler.framework.arguments import Arguments
 from lahar.scheduler.framework.hooks import Plugin, Restrict, Score
 from lahar.scheduler.framework.verdict import Rejection, Verdict
-from lahar.scheduler.rules.label_quota import lineage
 
 
 class NodeGroup(Plugin, Restrict, Score):
@@ -61,7 +60,7 @@ class NodeGroup(Plugin, Restrict, Score):
         queue = task.job.queue if task.job else None
         if queue is None:
             return None
-        ancestry = lineage(self.cluster.queues, queue) if self.hierarchy else [queue]
+        ancestry = self.cluster.queues.lineage(queue) if self.hierarchy else (queue,)
         stated = (each.spec.affinity for each in ancestry)
         return next((each for each in stated if each and each != QueueAffinity()), None)
 

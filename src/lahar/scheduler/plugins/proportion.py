@@ -117,6 +117,9 @@ def _demand(queue: Queue) -> Resources:
         for name, n in counter.items():
             if n and name != PODS:
                 demand[name] = demand.get(name, 0) + n
+    for name, n in queue.in_reservation.items():
+        if n and (left := demand.pop(name, 0) - n) > 0:
+            demand[name] = left
     return demand
 
 

@@ -24,7 +24,7 @@ class EquivalenceClass:
     queue: Queue
     priority: int
     urgent: bool
-    """Its one job is nominated or partly bound, and goes before the jobs of every queue."""
+    """Its one job is nominated, partly bound or on top, and goes before those of every queue."""
     job_keys: list[JobKey] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     limits: list[float] = field(default_factory=list)
@@ -73,12 +73,13 @@ def equivalence_key(job: Job, policy: Policy, *, alone: bool) -> Hashable:
     """Everything that an attempt reads from a job. With `alone`, the key is unique to the job."""
     classes = job.pending_classes()
     alone = alone or bool(job.ready or job.fault or job.dependent_minimums or job.interrupted)
+    alone = alone or job.has_ended
     # With no pending pods to compare, the reason for its wait is its own.
     alone = alone or (not classes and bool(job.tasks or job.owner or job.pods_gone))
-    standing = (job.queue, job.priority, job.admitted, job.was_evicted, job.pods_gone)
+    standing = (job.queue, job.priority, job.admitted, job.was_evicted, job.pods_gone, job.on_hold)
     if alone:
         # The versions cover its spec and its pods.
-        own = (job, job.ready, job.fault, job.version, job.owner_version, *classes)
+        own = (job, job.ready, job.fault, job.has_ended, job.version, job.owner_version, *classes)
         return own, standing, policy.equivalence_key(job)
     pods: list[Hashable] = []
     for each in classes:

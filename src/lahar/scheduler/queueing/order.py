@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.queues import Queue
+from lahar.scheduler.framework.policy import Line
 from lahar.scheduler.queueing.equivalence import EquivalenceClass, JobKey
 
 QueueKey = list[tuple[float, ...]]
-_QueueItem = tuple[QueueKey, JobKey, str, int, Queue]
+_QueueItem = tuple[QueueKey, JobKey, int, Line]
 
 
 class Entry(NamedTuple):
@@ -19,12 +19,13 @@ class Entry(NamedTuple):
     generation: int
     equivalents: EquivalenceClass
     job: Job
+    line: Line
 
 
 class QueueOrder:
     """The sort key for queues, and counters that rise whenever some key may have decreased."""
 
-    def __init__(self, key: Callable[[Queue], QueueKey]) -> None:
+    def __init__(self, key: Callable[[Line], QueueKey]) -> None:
         self.key = key
         self.usage_revision = 0
         """Rises when the usage of some queue may have fallen, which could move it up."""
@@ -32,7 +33,7 @@ class QueueOrder:
 
 
 class JobHeap:
-    """Jobs ordered by their queue's key, then by their own.
+    """Jobs ordered by the key of their line, which is mostly their queue, then by their own.
 
     Queue keys are recomputed lazily. Placing jobs only raises a key, so it is enough to recheck the
     queue at the top. When usage falls, only keys with a positive element can decrease.
@@ -40,15 +41,15 @@ class JobHeap:
 
     def __init__(self, queues: QueueOrder) -> None:
         self._queues = queues
-        self._entries: dict[Queue, list[Entry]] = {}
+        self._entries: dict[Line, list[Entry]] = {}
         self._heap: list[_QueueItem] = []
-        self._items: dict[Queue, _QueueItem] = {}
-        self._may_move_up: dict[Queue, None] = {}
+        self._items: dict[Line, _QueueItem] = {}
+        self._may_move_up: dict[Line, None] = {}
         self._seen = (queues.usage_revision, queues.queues_edited)
         self._serial = 0
 
     def add(self, entry: Entry) -> None:
-        queue = entry.equivalents.queue
+        queue = entry.line
         entries = self._entries.setdefault(queue, [])
         if self._items and (not entries or entry.key < entries[0].key):
             heapq.heappush(self._heap, self._item(queue, [], ()))
@@ -88,10 +89,10 @@ class JobHeap:
         for queue in stale:
             heapq.heappush(self._heap, self._item(queue, [], ()))
 
-    def _item(self, queue: Queue, key: QueueKey, job_key: JobKey) -> _QueueItem:
+    def _item(self, queue: Line, key: QueueKey, job_key: JobKey) -> _QueueItem:
         """The queue's new item. Empty keys sort first, so that `first` computes the real ones."""
         self._serial += 1
-        item = self._items[queue] = (key, job_key, queue.name, self._serial, queue)
+        item = self._items[queue] = (key, job_key, self._serial, queue)
         for part in key:
             if part and max(part) > 0:
                 self._may_move_up[queue] = None

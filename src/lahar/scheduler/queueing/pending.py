@@ -12,7 +12,7 @@ from lahar.cluster.prediction.predictor import Predictor
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.wait import LoanTime
 from lahar.scheduler.queueing.equivalence import EquivalenceClass, JobKey
-from lahar.scheduler.queueing.order import Entry, JobHeap, QueueOrder, first_valid
+from lahar.scheduler.queueing.order import Entry, JobHeap, QueueKey, QueueOrder, first_valid
 from lahar.scheduler.queueing.sleeping import HintGroup, Sleeping
 
 
@@ -30,7 +30,7 @@ class PendingQueue:
         """Each waiting job's class and sort key."""
         self.by_priority: dict[int, dict[Queue, dict[EquivalenceClass, None]]] = {}
         """The classes that have no nomination, by priority and queue."""
-        self.queue_order = QueueOrder(policy.queue_key)
+        self.queue_order = QueueOrder(policy.line_key)
         self._generations = itertools.count(1)
         self._urgent: list[Entry] = []
         self._active = JobHeap(self.queue_order)
@@ -45,7 +45,9 @@ class PendingQueue:
         """
         key = self._policy.job_key(job)
         if urgency is not None:
-            key, class_key = (urgency, *key), (urgency, class_key)
+            # A gang that is partly bound goes before a job that has been put on top.
+            top = -job.top if job.top and not job.ready else -FOREVER
+            key, class_key = (urgency, top, *key), (urgency, class_key)
         limit = min([tasks[0].limit for tasks in job.pending.values()], default=FOREVER)
         predicted = self._predictor.of_pending(job).at_most
         needed = LoanTime(limit, FOREVER if predicted == limit else predicted)
@@ -93,6 +95,13 @@ class PendingQueue:
 
     def class_of(self, job: Job) -> EquivalenceClass | None:
         return self.places[job][0] if job in self.places else None
+
+    def position(self, job: Job) -> tuple[bool, QueueKey, JobKey]:
+        """Sorts waiting jobs in the order of their attempts, as it is while none starts."""
+        equivalents, key = self.places[job]
+        if equivalents.urgent:
+            return False, [], key
+        return True, self._policy.line_key(self._policy.line_of(job, equivalents.queue, key)), key
 
     def is_asleep(self, equivalents: EquivalenceClass) -> bool:
         return equivalents in self._sleeping.classes
@@ -199,10 +208,10 @@ class PendingQueue:
         return amounts is not None and self._policy.is_over_share(equivalents.queue, amounts)
 
     def _goes_before(self, one: Entry, other: Entry) -> bool:
-        ours, theirs = one.equivalents.queue, other.equivalents.queue
-        if ours is theirs:
+        if one.line == other.line:
             return one.key < other.key
-        return (self._policy.queue_key(ours), one.key) < (self._policy.queue_key(theirs), other.key)
+        line_key = self._policy.line_key
+        return (line_key(one.line), one.key) < (line_key(other.line), other.key)
 
     def _queue(self, equivalents: EquivalenceClass, index: int, heap: JobHeap) -> None:
         entry = self._entry(equivalents, index)
@@ -215,4 +224,5 @@ class PendingQueue:
         self._sleeping.remove(equivalents)
         equivalents.generation = next(self._generations)
         key, job = equivalents.job_keys[index], equivalents.jobs[index]
-        return Entry(key, equivalents.generation, equivalents, job)
+        line = self._policy.line_of(job, equivalents.queue, key)
+        return Entry(key, equivalents.generation, equivalents, job, line)

@@ -1,4 +1,4 @@
-"""Steers a job's pods away from the nodes on which its earlier pods were disrupted."""
+"""Steers a job's pods away from the nodes on which its earlier pods failed or were disrupted."""
 
 import numpy as np
 
@@ -12,17 +12,21 @@ _PENALTY = 1e6
 
 
 class DisruptedNodes(Score):
-    """Among such nodes, the one whose disruption is oldest is preferred."""
+    """Among such nodes, the one whose trouble is oldest is preferred."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._nodes = cluster.nodes
-        self.now = 0.0
+        self._cluster = cluster
 
     def score(self, task: Task, fits: Mask) -> Scores | None:
-        if task.job is None or not task.job.disruptions:
+        job, cluster = task.job, self._cluster
+        if job is None or not (job.disruptions or cluster.node_failures.by_job):
             return None
-        scores, row_of = np.zeros(len(fits)), self._nodes.row_of
-        for number, each in enumerate(task.job.recent_disruptions(self.now), 1):
-            if each.node in row_of:
-                scores[row_of[each.node]] = -_PENALTY * number
+        names = cluster.node_failures.nodes_of(job, cluster.now)
+        names += (each.node for each in job.recent_disruptions(cluster.now))
+        if not names:
+            return None
+        scores, row_of = np.zeros(len(fits)), cluster.nodes.row_of
+        for number, name in enumerate(names, 1):
+            if name in row_of:
+                scores[row_of[name]] = -_PENALTY * number
         return scores

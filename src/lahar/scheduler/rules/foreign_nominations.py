@@ -1,10 +1,12 @@
 """Keeps Lahar's pods out of room that another scheduler has freed for a pod of its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from lahar.api.quantity import Resources, add
 from lahar.cluster.model.shape import HostPort, Shape
 from lahar.cluster.model.task import Task
+from lahar.cluster.nodes.arrays import Mask
+from lahar.cluster.nodes.table import NodeTable
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.hooks import Filter
 from lahar.scheduler.framework.verdict import Rejection, Verdict
@@ -28,19 +30,23 @@ class ForeignNominations(Filter):
                 by_row.setdefault(row, []).append(shape)
         if not by_row:
             return ()
-        taken = self._nodes.mask(self._taken(task.shape, by_row))
+        taken = rows_taken(self._nodes, task.shape, by_row)
         return [Rejection(taken, Verdict.BUSY, "nominated for a pod of another scheduler")]
 
-    def _taken(self, shape: Shape, by_row: dict[int, list[Shape]]) -> Iterator[int]:
-        for row, others in by_row.items():
-            wanted: Resources = {}
-            for other in others:
-                add(wanted, other.footprint)
-            if any(
-                name in wanted and wanted[name] + own > self._nodes.free_on(row, name)
-                for name, own in shape.footprint.items()
-            ) or any(_clash(a, b) for a in shape.ports for other in others for b in other.ports):
-                yield row
+
+def rows_taken(nodes: NodeTable, shape: Shape, by_row: dict[int, list[Shape]]) -> Mask:
+    """The nodes on which a pod of `shape` would leave no room for the pods that are to come."""
+
+    def is_taken(row: int) -> bool:
+        wanted: Resources = {}
+        for other in by_row[row]:
+            add(wanted, other.footprint)
+        return any(
+            name in wanted and wanted[name] + own > nodes.free_on(row, name)
+            for name, own in shape.footprint.items()
+        ) or any(_clash(a, b) for a in shape.ports for other in by_row[row] for b in other.ports)
+
+    return nodes.mask(filter(is_taken, by_row))
 
 
 def _clash(one: HostPort, other: HostPort) -> bool:

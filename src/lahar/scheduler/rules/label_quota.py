@@ -15,7 +15,7 @@ from lahar.api.errors import InputError
 from lahar.api.label_limits import OTHER_VALUES, ByValue, label_limits, nodegroup_limits
 from lahar.api.quantity import format_amount
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.queues import Queue, Queues
+from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import NOWHERE, PENDING, Task
 from lahar.cluster.nodes.arrays import LARGEST, Amounts, Mask
 from lahar.cluster.nodes.labels import Categories
@@ -26,16 +26,6 @@ from lahar.scheduler.framework.verdict import Rejection, Verdict
 
 _UNLIMITED = 2**62
 _VALUES_NAMED = 4
-
-
-def lineage(queues: Queues, queue: Queue) -> list[Queue]:
-    """A queue and its ancestors by `spec.parent`, even where `capacity` does not nest queues."""
-    ancestry: dict[Queue, None] = {}
-    ancestor: Queue | None = queue
-    while ancestor and ancestor not in ancestry:
-        ancestry[ancestor] = None
-        ancestor = queues.by_name.get(ancestor.spec.parent)
-    return list(ancestry | {queues.root: None})
 
 
 class _LabelUsage:
@@ -153,7 +143,7 @@ class LabelQuota(Filter, Validate):
         self.refresh()
         if not self._faults or job.queue is None:
             return ""
-        broken = (each for each in lineage(self._cluster.queues, job.queue) if each in self._faults)
+        broken = (each for each in self._cluster.queues.lineage(job.queue) if each in self._faults)
         return next((f"queue {each.name} is broken: {self._faults[each]}" for each in broken), "")
 
     def shortfall(
@@ -190,7 +180,7 @@ class LabelQuota(Filter, Validate):
         if job is None or job.queue is None:
             return ()
         if job.queue not in self._charged:
-            ancestry = lineage(self._cluster.queues, job.queue)
+            ancestry = self._cluster.queues.lineage(job.queue)
             shared = [usage for each in ancestry for usage in self._shared.get(each, ())]
             self._charged[job.queue] = self._own.get(job.queue, []) + shared
         return self._charged[job.queue]

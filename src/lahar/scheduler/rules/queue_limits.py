@@ -22,6 +22,7 @@ from lahar.scheduler.framework.hooks import (
 
 TOLERANCE = 1e-6
 _ADMITTED = Vote(admit=True)
+_Taken = Callable[[Queue, str], int]
 
 
 def dominant_share(amounts: Mapping[str, float], total: Mapping[str, float]) -> float:
@@ -31,6 +32,10 @@ def dominant_share(amounts: Mapping[str, float], total: Mapping[str, float]) -> 
 def _nothing(queue: Queue, resource: str) -> int:
     """What is taken on an empty cluster."""
     return 0
+
+
+def _outside_reservations(queue: Queue, resource: str) -> int:
+    return queue.committed(resource) - queue.in_reservation.get(resource, 0)
 
 
 class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
@@ -53,10 +58,10 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
         return max([queue.usage(name) / n for name, n in deserved.items() if n], default=0.0)
 
     def shortfall(self, queue: Queue, amounts: Resources) -> Shortfall | None:
-        return self._over_limit(queue, amounts, Queue.committed)
+        return self._over_limit(queue, amounts, Queue.committed, _outside_reservations)
 
     def excess(self, queue: Queue, amounts: Resources) -> Shortfall | None:
-        return self._over_limit(queue, amounts, _nothing)
+        return self._over_limit(queue, amounts, _nothing, _nothing)
 
     def admit(self, admission: Admission) -> Vote:
         def taken(queue: Queue, resource: str) -> int:
@@ -69,7 +74,7 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
             )
             return max(queue.usage(resource) - soft, 0) + promised
 
-        shortfall = self._over_limit(admission.queue, admission.amounts, taken)
+        shortfall = self._over_limit(admission.queue, admission.amounts, taken, taken)
         queue, total = admission.queue, self.cluster.nodes.total
         unseen = admission.declares_unseen_pods
         # The cluster's size limits a queue's backlog, and groups whose pods do not exist.
@@ -105,7 +110,7 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
         return None
 
     def _over_limit(
-        self, queue: Queue, amounts: Resources, taken: Callable[[Queue, str], int]
+        self, queue: Queue, amounts: Resources, taken: _Taken, of_guarantees: _Taken
     ) -> Shortfall | None:
         for level in queue.path:
             for name, limit in level.capability.items():
@@ -116,13 +121,12 @@ class QueuePlugin(Plugin, QueueOrder, Admit, Quota, Shares, Reclaim, Protect):
                             level, name, limit, taken(level, name), amounts[name], "capability"
                         )
         for name, wanted in amounts.items() if self.guaranteed else ():
-            if name in self._guaranteed and (found := self._guarantees(queue, name, wanted, taken)):
-                return found
+            if name in self._guaranteed:
+                if found := self._guarantees(queue, name, wanted, of_guarantees):
+                    return found
         return None
 
-    def _guarantees(
-        self, queue: Queue, name: str, wanted: int, taken: Callable[[Queue, str], int]
-    ) -> Shortfall | None:
+    def _guarantees(self, queue: Queue, name: str, wanted: int, taken: _Taken) -> Shortfall | None:
         """The shortfall if `wanted` would leave too little for other queues' unused guarantees."""
 
         def unused(each: Queue, more: int) -> int:

@@ -9,7 +9,8 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import PLACED, Task
 from lahar.cluster.state import Cluster
 
-_JOB_ACTIONS = ("RestartJob", "AbortJob", "TerminateJob", "CompleteJob")
+_ENDING_ACTIONS = ("AbortJob", "TerminateJob", "CompleteJob")
+_JOB_ACTIONS = ("RestartJob", *_ENDING_ACTIONS)
 _MASTER_FLAGS = {"mpi": "master", "pytorch": "master", "tensorflow": "chief", "ray": "head"}
 _MASTER_LABELS = {
     "spark-role": ("driver",),
@@ -36,6 +37,10 @@ class Collateral:
         owned = tuple(owned_by(self._cluster, task)) if self._cluster.owned_pods else ()
         group = self._within_job(task) if len(self._all) > 1 else ()
         return tuple(dict.fromkeys((task, *group, *owned))) if owned else group
+
+    def ends_job(self, task: Task) -> bool:
+        """Whether its Job would not run again after the pod's eviction."""
+        return self._actions.get(task.role) in _ENDING_ACTIONS
 
     def _within_job(self, task: Task) -> Group:
         action = self._actions.get(task.role)

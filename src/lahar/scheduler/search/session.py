@@ -10,13 +10,20 @@ from lahar.cluster.state import Cluster
 from lahar.cluster.transaction import Transaction
 from lahar.scheduler.framework.config import Config
 from lahar.scheduler.framework.hints import Hint
-from lahar.scheduler.framework.hooks import Admission, Admit, Shortfall, Vote
+from lahar.scheduler.framework.hooks import Admission, Admit, Exceeded, Rule, Shortfall, Vote
 from lahar.scheduler.framework.meter import Meter
 from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.verdict import Verdict
 from lahar.scheduler.rules.disrupted_nodes import DisruptedNodes
 from lahar.scheduler.rules.foreign_nominations import ForeignNominations
 from lahar.scheduler.rules.label_quota import LabelQuota
+from lahar.scheduler.rules.label_shares import LabelShares
+from lahar.scheduler.rules.min_run_time import MinRunTime
+from lahar.scheduler.rules.moved_pods import MovedPods
+from lahar.scheduler.rules.per_user import PerUser
+from lahar.scheduler.rules.protected_work import ProtectedWork
+from lahar.scheduler.rules.queue_entry import QueueEntry
+from lahar.scheduler.rules.reserved_nodes import ReservedNodes
 from lahar.scheduler.search.demand import Demand, DemandBuilder
 from lahar.scheduler.search.fit import Fit
 from lahar.scheduler.search.node_candidates import Candidates
@@ -34,19 +41,43 @@ class Session:
         self.meter = meter
         self.cluster = cluster
         self._label_quota = LabelQuota(cluster, nodegroups=config.plugin("nodegroup") is not None)
-        self._disrupted_nodes = DisruptedNodes(cluster)
-        rules = (self._label_quota, ForeignNominations(cluster), self._disrupted_nodes)
+        self._rules = (
+            QueueEntry(cluster),
+            PerUser(cluster),
+            ProtectedWork(cluster, config),
+            MinRunTime(cluster),
+            LabelShares(cluster),
+            ReservedNodes(cluster),
+        )
+        self._rules_in_use: set[Rule] = set()
+        self.moved_pods = MovedPods(cluster)
+        rules = (self._label_quota, ForeignNominations(cluster), DisruptedNodes(cluster))
         self.policy = policy = Policy(config, cluster, rules)
         self.txn = Transaction(cluster)
         self.fit = Fit(cluster, policy)
         self.placer = Placer(cluster, policy, self.fit, self.txn, meter)
         self.demand_builder = DemandBuilder(policy, self.fit)
 
+    def update_rules(self) -> bool:
+        """Call it after nodes, queues or reservations have changed. Returns whether a rule has
+        just come into use, so that waiting jobs may belong in other classes."""
+        new = [rule for rule in self._rules if rule.update() and rule not in self._rules_in_use]
+        for rule in new:
+            self._rules_in_use.add(rule)
+            self.policy.add_rule(rule)
+        return bool(new)
+
+    def exceeded(self, demand: Demand) -> Exceeded | None:
+        """The rule of its queue that stops the demand, whatever room there is."""
+        for each in self.policy.limits:
+            if found := each.exceeded(demand.job, demand.tasks, demand.amounts):
+                return found
+        return None
+
     def refresh(self, now: float) -> bool:
         """Get the plugins ready for a cycle. Returns whether queues' shares changed."""
         changed, meter = False, self.meter
         self._label_quota.refresh()
-        self._disrupted_nodes.now = now
         for allocator in self.policy.allocators:
             allocator.refresh(now)
         for entry in self.policy.refreshing:

@@ -39,6 +39,7 @@ class VictimRules:
         switch = "" if self.by_gang else self.switch
         self._policy = policy
         self._reclaiming_shares = policy.named(Shares, "Preemptive") if self.reclaim else []
+        self._shares_of_nodes = policy.shares_of_nodes if self.reclaim else []
         self._protectors = policy.having(Protect, switch)
         if self.reclaim:
             self._choosers = [(e, p.reclaimable) for e, p in policy.named(Reclaim, switch)]
@@ -77,9 +78,7 @@ class VictimRules:
     def bars_claimant(self, demand: Demand) -> str | None:
         """Why this action evicts nobody for the demand, whatever else runs, if so."""
         job, policy = demand.job, self._policy
-        named = self.cluster.stored(PriorityClass).get(job.spec.priority_class_name)
-        policies = [pod_set[0].pod.spec.preemption_policy for pod_set in demand.pod_sets]
-        if "Never" in (*policies, named and named.preemption_policy):
+        if never_preempts(self.cluster, demand):
             return "its preemptionPolicy is Never"
         if not policy.starving(job):
             if policy.started(job):
@@ -91,6 +90,8 @@ class VictimRules:
 
     def beyond_share(self, demand: Demand) -> str | None:
         """Why the demand's queue may not reclaim, if it would exceed its share; else None."""
+        if any(each.entitles(demand.queue, demand.amounts) for each in self._shares_of_nodes):
+            return None
         for entry, shares in self._reclaiming_shares:
             if not shares.may_reclaim(demand.job, demand.amounts):
                 return f"queue {demand.queue.name} would exceed its share ({entry.config.name})"
@@ -110,7 +111,7 @@ class VictimRules:
     def bars_queue(self, queue: Queue) -> str | None:
         if not queue.spec.reclaimable:
             return f"queue {queue.name} has reclaimable: false"
-        if not all(each.borrows(queue) for each in self._policy.shares):
+        if not (self._shares_of_nodes or all(each.borrows(queue) for each in self._policy.shares)):
             return f"queue {queue.name} is within its share"
         return None
 
@@ -120,6 +121,17 @@ class VictimRules:
         if not search.amounts and victim.shape.request:
             return "a best-effort pod evicts only best-effort pods"
         answers = [choose(search, victim) for _, choose in self._choosers]
+        for each in self._shares_of_nodes:
+            verdict = each.reclaimable(search, victim)
+            if verdict is False:
+                return f"their queue is within its share of their nodes ({keys.DESERVED_BY_LABEL})"
+            if not (verdict or self._may_reclaim(search, victim)):
+                return "no share entitles the job to their nodes"
+            if verdict:
+                plugins = (entry.plugin for entry, _ in self._choosers)
+                answers = [
+                    ok or isinstance(p, Shares) for p, ok in zip(plugins, answers, strict=True)
+                ]
         if self.reclaim or self.by_gang:
             agreed = all(answers) and bool(answers or not self.reclaim or not self.by_gang)
         else:
@@ -133,6 +145,13 @@ class VictimRules:
             if not any(all(answers[index] for index in tier) for tier in self._overruling):
                 return self.gang_protection
         return None
+
+    def _may_reclaim(self, search: VictimSearch, victim: Task) -> bool:
+        """By the shares of the whole cluster."""
+        queue = victim.job.queue if victim.job else None
+        return all(queue and each.borrows(queue) for each in self._policy.shares) and all(
+            each.may_reclaim(search.claimant, search.amounts) for _, each in self._reclaiming_shares
+        )
 
     def protection(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
         return protection(self._protectors, search, victims)
@@ -152,6 +171,12 @@ REFUSALS = {
     "proportion": "their queue is not above its share in what they use (plugin proportion)",
     "capacity": "their queue is not above what it deserves of what is wanted (plugin capacity)",
 }
+
+
+def never_preempts(cluster: Cluster, demand: Demand) -> bool:
+    named = cluster.stored(PriorityClass).get(demand.job.spec.priority_class_name)
+    policies = [pod_set[0].pod.spec.preemption_policy for pod_set in demand.pod_sets]
+    return "Never" in (*policies, named and named.preemption_policy)
 
 
 def protection(

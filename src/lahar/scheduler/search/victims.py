@@ -48,10 +48,10 @@ class Victims(Candidates):
                 if reason := self._bars(task):
                     self.spared[reason] += 1
                     continue
-                count, work = 1, _work(cluster, task, now)
+                count, work = 1, lost_work(cluster, task, now)
                 if collateral and (lost := collateral.of(task)):
                     if id(lost) not in losses or task not in losses[id(lost)][0]:
-                        work = sum(_work(cluster, each, now) for each in lost)
+                        work = sum(lost_work(cluster, each, now) for each in lost)
                         losses[id(lost)] = (dict.fromkeys(lost), work)
                     self.lost_with[task], work = losses[id(lost)]
                     count = len(lost)
@@ -96,13 +96,13 @@ class Victims(Candidates):
             subgroup = task.subgroup
             if subgroup and subgroup.ready == subgroup.policy.sub_group_size:
                 unit = [each for each in job.placed() if each.subgroup is subgroup]
-            if breaking := _breaks(job, unit):
+            if breaking := breaks_gang(job, unit):
                 if not self.breaking or job is search.claimant:
                     return unit, rules.gang_protection
                 unit = job.placed()
-        elif job is search.claimant and _breaks(job, unit):
+        elif job is search.claimant and breaks_gang(job, unit):
             return unit, "its own gang needs them"
-        if task in self.cluster.in_prebind and _breaks(job, unit):
+        if task in self.cluster.in_prebind and breaks_gang(job, unit):
             unit = job.placed()  # no member of a gang is bound without the rest
         # The plugins are asked only about `task`; the rest of its gang goes unless protected.
         reason = rules.bars_victim(self._search, task, breaking=breaking)
@@ -178,7 +178,7 @@ class Victims(Candidates):
         return None
 
 
-def _breaks(job: Job, tasks: list[Task]) -> bool:
+def breaks_gang(job: Job, tasks: list[Task]) -> bool:
     if not job.whole:
         return False
     for task in tasks:
@@ -196,7 +196,7 @@ def _breaks_dependents(job: Job, tasks: Collection[Task] = ()) -> bool:
     return bool(lacking) and any(task.role in lacking for task in tasks or removed)
 
 
-def _work(cluster: Cluster, task: Task, now: float) -> float:
+def lost_work(cluster: Cluster, task: Task, now: float) -> float:
     """What evicting it throws away: its dominant share of the cluster times its age."""
     total = cluster.nodes.total
     size = max((n / (total.get(name) or n) for name, n in task.shape.request.items()), default=0)

@@ -18,6 +18,7 @@ from lahar.scheduler.framework.meter import Meter
 from lahar.scheduler.status.direct_admissions import DirectAdmissions
 from lahar.scheduler.status.outbox import Outbox, Retried
 from lahar.scheduler.status.queues import QueueStatus
+from lahar.scheduler.status.reservations import ReservationStatuses
 
 LONGEST_MESSAGE = 1000
 JOBS_PER_STEP = 100
@@ -117,6 +118,7 @@ class Reporter:
         self._write_status = write_status
         self._outbox = Outbox(timers)
         self._queues = QueueStatus(cluster.queues)
+        self.reservations = ReservationStatuses(cluster)
         self._changed: dict[Job, None] = {}
         self._admitted: dict[Job, None] = {}
         self._written: dict[Job, _Written] = {}
@@ -160,6 +162,11 @@ class Reporter:
             self._report_jobs(status_of, now)
         if self._write_status:
             self._writes += map(self._outbox.send, self._queues.writes(QUEUES_PER_STEP))
+        if self.reservations.due:
+            self._writes += map(self._outbox.send, self.reservations.writes())
+        if others := self._cluster.changes.writes:
+            self._writes += others
+            others.clear()
         if self._cluster.changes.faults:
             self._report_faults()
         writes, self._writes = self._writes, []

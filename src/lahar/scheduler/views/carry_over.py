@@ -30,6 +30,8 @@ class CarryOver:
         self._holds = [replace(hold, awaited=dict(hold.awaited)) for hold in holds.plans.values()]
         self._misses = {job.key: each for job, each in holds.misses.records.items()}
         self._node_names = list(cluster.nodes.names)
+        self._node_failures = cluster.node_failures.copy()
+        self._past_use = cluster.past_use.encode(cluster.now) if cluster.past_use.half_life else ""
 
     def restore_job(self, target: Cycle, job: Job, now: float) -> None:
         """Call when `target` has just seen the job and its pods."""
@@ -45,8 +47,11 @@ class CarryOver:
 
     def restore_holds(self, target: Cycle, now: float) -> None:
         """Call when `target` has seen every object."""
-        target.sync_jobs(now, complete=True)
         cluster = target.session.cluster
+        cluster.node_failures = self._node_failures.copy()
+        if self._past_use:
+            cluster.past_use.restore(self._past_use, now)
+        target.sync_jobs(now, complete=True)
         # Waiting jobs are tried as preemptors in the order in which their classes were made.
         order = {key: index for index, key in enumerate(self._classes)}
         unordered = target.pending.classes.values()

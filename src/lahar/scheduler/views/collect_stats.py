@@ -57,5 +57,10 @@ def collect_stats(cycle: Cycle, dispatcher: Dispatcher) -> Stats:
             "eviction searches": cycle.session.meter.searches,
             "missed wake-ups": cycle.session.meter.missed_wake_ups,
         },
+        bad_nodes={
+            node: jobs
+            for node, jobs in cluster.node_failures.bad_nodes(cluster.now).items()
+            if node in cluster.nodes.row_of
+        },
         last_victims=dispatcher.last_victims,
     )

@@ -11,15 +11,17 @@ from lahar.cluster.model.task import State
 from lahar.scheduler.actions.preemption import Preemption
 from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.framework.hooks import Shortfall, Vote
-from lahar.scheduler.framework.wait import Cause, Reason
+from lahar.scheduler.framework.wait import STOPPED, Cause, Reason
 from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.status.groups import WaitStatus
 from lahar.scheduler.views.estimate import Estimate, basis
+from lahar.scheduler.views.fair_share import fair_share_place
 from lahar.scheduler.views.forecast import Forecast
 from lahar.scheduler.views.no_eviction import pods, remove_victims, why_not_evict
 from lahar.scheduler.views.node_counts import NodeCounts, count_nodes, place_until_stuck
+from lahar.scheduler.views.reservations import reservations_against
 
 MOST_VICTIMS_EXAMINED = 20_000
 """For all waiting jobs together. Beyond it, a message does not say why each pod cannot go."""
@@ -54,6 +56,11 @@ class Diagnosis:
         if self.preemption:
             parts.append(f"eviction will not help: {'; '.join(self.preemption)}")
         return " ".join(f"{part[0].upper()}{part[1:]}." for part in parts)
+
+    @property
+    def brief(self) -> str:
+        """The main cause alone."""
+        return self.limits[0] if self.limits else self.cause.value
 
     @property
     def message(self) -> str:
@@ -114,13 +121,16 @@ class Diagnoses:
             diagnosis = replace(self._by_class[equivalents])
         if disruptions := job.recent_disruptions(self._now):
             diagnosis.limits = [*diagnosis.limits, _disrupted(disruptions[-1], self._now)]
+        elif failed := self._session.cluster.node_failures.nodes_of(job, self._now):
+            avoided = f"a pod of it failed on node {failed[-1]}, so other nodes are preferred"
+            diagnosis.limits = [*diagnosis.limits, avoided]
         diagnosis.estimate = self._forecast.estimate_of(job, self._now)
         return diagnosis
 
     def _diagnose(self, job: Job, reason: Reason, thorough: bool) -> Diagnosis:
         diagnosis = Diagnosis(reason.cause, "allocate" if job.admitted else "enqueue")
         limits = diagnosis.limits
-        if reason.cause is Cause.INVALID:
+        if reason.cause in STOPPED:
             limits.append(reason.detail)
         elif reason.cause is Cause.STARTING:
             limits.append(f"it is about to start: room is kept for it while {reason.detail}")
@@ -180,7 +190,14 @@ class Diagnoses:
             room = ["the free room is promised to jobs that were admitted before it"]
         elif not (first or last):
             room = [f"other jobs go first; it needs {_needs(demand)}"]
-        diagnosis.limits += [*first, *room, *last]
+        reserved = [] if fits and not held else reservations_against(session, demand, self._now)
+        diagnosis.limits += [
+            *first,
+            *reserved,
+            *room,
+            *last,
+            *fair_share_place(self._cycle, demand),
+        ]
 
         too_small = vote is not None or (shortfall is not None and shortfall.of_cluster)
         diagnosis.short_of_nodes = (held or not fits or too_small) and not (
@@ -200,7 +217,10 @@ class Diagnoses:
 
     def _why_not_evict(self, demand: Demand, thorough: bool) -> list[str]:
         by_pod = self._may_examine_victims() or thorough
-        return why_not_evict(self._session, self._victim_rules, demand, self._now, by_pod=by_pod)
+        lines = why_not_evict(self._session, self._victim_rules, demand, self._now, by_pod=by_pod)
+        if "consolidate" in self._session.policy.config.actions:
+            lines.append("consolidate: no pods that may be moved would make room")
+        return lines
 
     def _may_examine_victims(self) -> bool:
         self._victims_left -= len(self._session.cluster.tasks) * len(self._victim_rules)
@@ -284,16 +304,16 @@ class Diagnoses:
 
     def _ahead(self, demand: Demand) -> list[str]:
         pending, session = self._cycle.pending, self._session
-        key, pool = pending.places[demand.job][1], session.pool(demand)
+        key, pool = pending.position(demand.job), session.pool(demand)
         ahead = [
             (other_key, other.name)
             for equivalents in pending.classes.values()
             if equivalents.queue is demand.queue
             and equivalents.feasible
-            and equivalents.job_keys[0] < key
+            and pending.position(equivalents.jobs[0]) < key
             if any(session.pool(each) & pool for each in session.demands(equivalents.jobs[0])[:1])
-            for other_key, other in zip(equivalents.job_keys, equivalents.jobs, strict=True)
-            if other_key < key
+            for other in equivalents.jobs
+            if (other_key := pending.position(other)) < key
         ]
         return [name for _, name in sorted(ahead)]
 

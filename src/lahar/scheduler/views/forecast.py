@@ -83,7 +83,9 @@ class Forecast:
     def _can_estimate(self) -> bool:
         """Whether a job waits, and the end of some pod may be known."""
         cluster = self._cycle.session.cluster
-        ends = cluster.timed or cluster.leaving or cluster.predictor.has_runs
+        ends = (
+            cluster.timed or cluster.leaving or cluster.predictor.has_runs or cluster.reservations
+        )
         return bool(self._cycle.pending.places and ends)
 
     def _run(self, now: float, depth: int) -> Iterator[int]:

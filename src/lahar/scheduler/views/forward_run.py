@@ -71,6 +71,8 @@ class ForwardRun:
     def slices(self, batches: list[list[Object]], carry_over: CarryOver) -> Iterator[None]:
         """Pauses after each object that it loads, and after each cycle."""
         for batch in batches:
+            if type(batch[0]) is PodGroup and not self._cluster.jobs:
+                self._cycle.sync_jobs(self._now)  # queues' rules give pods their limits
             for each in batch:
                 self._observe(each)
                 yield
@@ -121,6 +123,8 @@ class ForwardRun:
             task = self._cluster.tasks[key]
             self._evicted.add(key)
             self._observe(terminating(task.pod, task.gone_by))
+        elif job := self._cycle.time_limits.ended_by(write):
+            self._end_for_good(job)
         elif write.target.kind is PodGroup and self._cluster.jobs[key].placeholders:
             self._changed[self._cluster.jobs[key]] = None
 
@@ -167,6 +171,11 @@ class ForwardRun:
         if task.key in self._evicted and pod.metadata.controller and job and not job.owner:
             meta = replace(pod.metadata, deletion_timestamp=None)
             self._observe(Pod(meta, replace(pod.spec, node_name=""), PodStatus()))
+
+    def _end_for_good(self, job: Job) -> None:
+        for each in (*(task.pod for task in job.tasks.values()), job.owner, job.group):
+            if each:
+                self._engine.forget(each, self._now)
 
     def _run_controller(self, job: Job) -> None:
         """Create the pods that a Volcano Job lacks, or delete it once all have succeeded."""

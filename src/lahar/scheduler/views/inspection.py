@@ -15,8 +15,11 @@ from lahar.scheduler.rules.node_rules import selected, untolerated
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.session import STUCK_AFTER
 from lahar.scheduler.views.diagnosis import Diagnoses, Diagnosis
+from lahar.scheduler.views.fair_share import ShareRow, share_rows
 from lahar.scheduler.views.forecast import DEPTH, Forecast
+from lahar.scheduler.views.node_rows import NodeRow, node_rows
 from lahar.scheduler.views.node_verdicts import NodeVerdict, node_verdicts
+from lahar.scheduler.views.turns import turns
 
 __all__ = ["STUCK_AFTER", "Cause", "Demand", "Inspection", "QueueAmounts"]
 
@@ -46,6 +49,17 @@ class Inspection:
 
     def pending_jobs(self) -> Collection[Job]:
         return self._cycle.pending.places.keys()
+
+    def turns(self) -> list[Job]:
+        """The waiting jobs, in the order of their turns."""
+        return turns(self._cycle)
+
+    def node_rows(self) -> Iterator[NodeRow]:
+        """This plans holds, so it is for a scheduler that takes no further step."""
+        return node_rows(self._cycle, self.now)
+
+    def share_rows(self) -> Iterator[ShareRow]:
+        return share_rows(self._cycle)
 
     def job(self, key: str) -> Job | None:
         """By the key of its PodGroup."""
@@ -133,6 +147,6 @@ class Inspection:
 
     def node_verdicts(self, pod_keys: Collection[str]) -> dict[str, dict[str, NodeVerdict]]:
         """What the filters say of each of these pods on each node. It needs no step first."""
-        self._cluster.queues.rebuild_tree()
+        self._cycle.read_structure(self.now)
         self._session.refresh(self.now)
         return node_verdicts(self._session, [self._cluster.tasks[key] for key in pod_keys])

@@ -51,7 +51,7 @@ class Occupancy(NamedTuple):
 
 def occupancy(cluster: Cluster, policy: Policy) -> Occupancy:
     nodes = cluster.nodes
-    used, size = _gpus(cluster, policy)
+    used, size = gpus_by_node(cluster, policy)
     if not (gpus := bool(size.any())):
         size = nodes.allocatable[CPU] // 1000
         used = np.minimum(-((nodes.idle[CPU] - nodes.allocatable[CPU]) // 1000), size)
@@ -79,7 +79,7 @@ def occupancy(cluster: Cluster, policy: Policy) -> Occupancy:
     return Occupancy(gpus, *totals, grouping, racks, len(populated))
 
 
-def _gpus(cluster: Cluster, policy: Policy) -> tuple[Amounts, Amounts]:
+def gpus_by_node(cluster: Cluster, policy: Policy) -> tuple[Amounts, Amounts]:
     """In use, and in all. A node may offer its GPUs under several names, or in parts."""
     nodes = cluster.nodes
     size, shared, whole = (np.zeros(nodes.size, dtype=np.int64) for _ in range(3))

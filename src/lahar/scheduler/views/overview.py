@@ -165,22 +165,11 @@ def _waiting(
 
 def _first_pending(cycle: Cycle) -> list[tuple[Job, EquivalenceClass]]:
     """The head of the pending queue: jobs in the order of their attempts, if none started."""
-    classes, policy = cycle.pending.classes.values(), cycle.session.policy
-    queue_keys = {
-        queue: policy.queue_key(queue) for queue in {equivalents.queue for equivalents in classes}
-    }
-
-    def order(equivalents: EquivalenceClass, index: int = 0) -> tuple[object, ...]:
-        return (
-            not equivalents.urgent,
-            [] if equivalents.urgent else queue_keys[equivalents.queue],
-            equivalents.job_keys[index],
-        )
-
-    places = [
-        (equivalents, index)
-        for equivalents in heapq.nsmallest(MOST_WAITING, classes, key=order)
-        for index in range(min(len(equivalents.jobs), MOST_WAITING))
-    ]
-    first = heapq.nsmallest(MOST_WAITING, places, key=lambda place: order(*place))
-    return [(equivalents.jobs[index], equivalents) for equivalents, index in first]
+    pending = cycle.pending
+    heads = (equivalents.jobs[0] for equivalents in pending.classes.values())
+    classes = (
+        pending.places[job][0] for job in heapq.nsmallest(MOST_WAITING, heads, pending.position)
+    )
+    jobs = [job for equivalents in classes for job in equivalents.jobs[:MOST_WAITING]]
+    first = heapq.nsmallest(MOST_WAITING, jobs, pending.position)
+    return [(job, pending.places[job][0]) for job in first]

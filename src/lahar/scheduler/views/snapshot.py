@@ -10,7 +10,9 @@ from lahar.api import templates
 from lahar.api.core import Namespace
 from lahar.api.meta import LATEST, Object, ObjectMeta
 from lahar.api.pod import Pod, PodStatus
+from lahar.api.reservation import Reservation, ReservationStatus
 from lahar.cluster.intake.placeholders import dependent_pods
+from lahar.cluster.model import reservation as model
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import NOWHERE, State, Task
 from lahar.cluster.state import Cluster
@@ -30,7 +32,13 @@ def snapshot(
         *(Namespace(ObjectMeta(name, labels=dict(labels))) for name, labels in namespaces),
         *cluster.nodes.objects,
         *(queue.object for queue in cluster.queues.by_name.values()),
-        *(each for kind in kinds for each in cluster.stored(kind).values()),
+        *(
+            each
+            for kind in kinds
+            if kind is not Reservation
+            for each in cluster.stored(kind).values()
+        ),
+        *map(_with_its_nodes, cluster.reservations),
         *(pod for pod, _ in cluster.nominees.values()),
         *(_pod_of(cluster, task) for task in cluster.tasks.values() if task.job is None),
     ]
@@ -82,6 +90,10 @@ def _pod_of(cluster: Cluster, task: Task) -> Pod:
     if task.state is State.LEAVING and not pod.terminating:
         pod = terminating(pod, task.gone_by)
     return pod
+
+
+def _with_its_nodes(each: model.Reservation) -> Reservation:
+    return replace(each.object, status=ReservationStatus(nodes=tuple(each.rows.values())))
 
 
 def _group_of(job: Job) -> list[Object]:

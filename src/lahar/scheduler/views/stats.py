@@ -45,5 +45,7 @@ class Stats:
     counts: dict[str, int] = field(default_factory=dict)
     """Totals since start: binds, refused binds, evictions, refused evictions, eviction
     transactions, eviction searches."""
+    bad_nodes: dict[str, int] = field(default_factory=dict)
+    """The nodes on which several jobs in a row have failed, with their number."""
     last_victims: int = 0
     """How many pods the latest eviction took."""

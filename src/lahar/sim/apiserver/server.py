@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from lahar.admission.reservations import check_against_cluster
 from lahar.admission.review import Settings, admit, admit_deletion
 from lahar.api.core import Namespace, Node
 from lahar.api.disruptions import disruption_target
@@ -13,6 +14,7 @@ from lahar.api.errors import InputError
 from lahar.api.kinds import KINDS, decode_as
 from lahar.api.meta import Manifest, Object, Ref, key_of
 from lahar.api.pod import Pod
+from lahar.api.reservation import Reservation
 from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE, Queue
 from lahar.api.tracking import TRACKING
 from lahar.api.writes import Bind, Create, Delete, Event, Evict, Failure, Patch, Refusal, Write
@@ -42,7 +44,7 @@ class ApiServer:
         """By an owner's uid, why the creation of its last dependent was denied."""
         self._store = store
         self._clock = clock
-        self._settings = Settings(scheduler_name=scheduler_name)
+        self._settings = Settings(scheduler_name=scheduler_name, refuse_by_queue_rules=False)
         self._quotas = Quotas(store, clock)
         self._queues: dict[str, Queue] = {}
         self._namespaces: set[str] = set()
@@ -154,11 +156,20 @@ class ApiServer:
             if not (admitted or "nodeName" in manifest["spec"]) and self._quotas.covers(namespace):
                 self._quotas.admit(decode_as(Pod, manifest))
         elif not admitted:
-            manifest = admit(kind, manifest, None, self._queues, self._settings)
+            manifest = self._admit(kind, manifest, None)
         try:
             return self._store.add(kind, manifest, rank)
         except RefusedError as error:
             raise InputError(str(error)) from None
+
+    def _admit(self, kind: type[Object], manifest: Manifest, old: Manifest | None) -> Manifest:
+        manifest = admit(kind, manifest, old, self._queues, self._settings)
+        if kind is Reservation:
+            others = [entry.obj for entry in self._store.table(Reservation).values()]
+            nodes = [entry.obj for entry in self._store.table(Node).values()]
+            new, before = decode_as(Reservation, manifest), old and decode_as(Reservation, old)
+            check_against_cluster(new, before or None, others, nodes, self._clock.now)
+        return manifest
 
     def _ensure_namespace(self, name: str) -> None:
         self._namespaces.add(name)
@@ -182,7 +193,7 @@ class ApiServer:
         elif from_cluster(manifest):
             new = merged(old, patch)
         else:
-            new = admit(kind, merged(old, patch), old, self._queues, self._settings)
+            new = self._admit(kind, merged(old, patch), old)
         try:
             self._store.update(entry, new)
         except RefusedError as error:

@@ -38,7 +38,7 @@ class DryRun:
         Workloads(store, server, clock)
         Budgets(store, clock)
         scheduler = Scheduler(options.config, scheduler_names=names, write_status=False)
-        restore_state(scheduler, objects)
+        restore_state(scheduler, objects, options.now)
         controllers = Controllers(scheduler_names=names, write_status=False)
         links = [Link(each, store, server) for each in (controllers, scheduler)]
         Timeline(store, server, clock, []).apply([replace(o, delete_at=None) for o in objects])

@@ -68,6 +68,7 @@ def explain(
     name: str | None = None,
     *,
     namespace: str | None = None,
+    default_namespace: str = "default",
     scheduler_names: Sequence[str] = ("volcano",),
     stopping: Callable[[], bool] = lambda: False,
 ) -> Explanation:
@@ -92,7 +93,7 @@ def explain(
             e for e in inputs.objects if e.ref.namespace in ("", namespace or e.ref.namespace)
         ]
     else:
-        subject = _find(dry_run, name, namespace)
+        subject = _find(dry_run, name, namespace, default_namespace)
         job = _job_of(dry_run, subject)
         pods = _pods_of(subject, job, pods, objects)
         judged = _inputs_about(subject, job, inputs)
@@ -105,10 +106,10 @@ def explain(
     return Explanation({k: PodExplanation(v) for k, v in verdicts.items()}, jobs, warnings)
 
 
-def _find(dry_run: DryRun, name: str, namespace: str | None) -> Object:
+def _find(dry_run: DryRun, name: str, namespace: str | None, default: str) -> Object:
     kinds = (batch.Job, PodGroup, Pod)
     everything = [each.obj for kind in kinds for each in dry_run.store.table(kind).values()]
-    wanted = name if "/" in name else f"{namespace or 'default'}/{name}"
+    wanted = name if "/" in name else f"{namespace or default}/{name}"
     found = [each for each in everything if each.key == wanted]
     if not found and namespace is None:
         found = [each for each in everything if each.metadata.name == name]

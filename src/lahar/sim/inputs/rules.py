@@ -15,6 +15,7 @@ from lahar.api.flow import JobTemplate
 from lahar.api.keys import TIME_LIMIT
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
+from lahar.api.queue_rules import PARSERS as QUEUE_RULES
 from lahar.api.templates import MAX_REPLICAS
 from lahar.sim.apiserver.server import from_cluster
 from lahar.sim.inputs.fields import WORKLOADS
@@ -121,7 +122,7 @@ def _check_annotations(path: str, meta: Manifest, misplaced: tuple[str, ...]) ->
         elif key in _ANNOTATIONS:
             with at(place):
                 _PARSERS.get(key, parse_duration)(value)
-        else:
+        elif key not in QUEUE_RULES:
             names = {known.partition("/")[2]: known for known in _ANNOTATIONS}
             if close := get_close_matches(key.partition("/")[2].lower()[:80], names, 1, 0.75):
                 fields.deny(place, f"unknown annotation; did you mean {names[close[0]]}?")

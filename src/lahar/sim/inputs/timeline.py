@@ -10,6 +10,7 @@ import msgspec
 from lahar.api.core import Namespace, PriorityClass, RuntimeClass
 from lahar.api.errors import InputError, at
 from lahar.api.meta import Manifest, Ref
+from lahar.api.reservation import Reservation
 from lahar.api.scheduling import Queue
 from lahar.sim.apiserver.clock import Clock
 from lahar.sim.apiserver.quotas import OverQuotaError
@@ -84,7 +85,8 @@ class Timeline:
         for rank, each in first:
             self._apply(rank, each)
         self._server.ensure_queues()
-        for rank, each in ranked:
+        # A reservation is checked against the nodes.
+        for rank, each in sorted(ranked, key=lambda pair: pair[1].kind is Reservation):
             if each.kind not in _PREREQUISITES:
                 self._apply(rank, each)
 

@@ -1,0 +1,183 @@
+"""Starts a job for which there is enough free room, but scattered, by moving running pods.
+
+The action `consolidate` does so for any job. `Guarantee` does it for a job within its queue's
+guarantee, and evicts even pods that have nowhere to go.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lahar.api.core import PodDisruptionBudget
+from lahar.cluster.events import ClusterEvent, EventBatch
+from lahar.cluster.model.job import Job, TaskClass
+from lahar.cluster.model.task import FOREVER, Assignment, Task
+from lahar.cluster.nodes.arrays import Mask
+from lahar.cluster.nodes.table import NodeTable
+from lahar.scheduler.actions.action import Attempt, Eviction, Plan
+from lahar.scheduler.actions.evicting import NO_VICTIMS, EvictingAction, Found
+from lahar.scheduler.actions.victim_hints import QueueUseFalls
+from lahar.scheduler.framework.hints import ANY_POD_LEAVES, Hint, ObjectsChange
+from lahar.scheduler.framework.wait import Wait
+from lahar.scheduler.search.demand import Demand
+from lahar.scheduler.search.movable import Movable
+from lahar.scheduler.search.room import Room
+from lahar.scheduler.search.victim_rules import never_preempts
+
+_MOST_SEARCHES = 8
+"""Each leaves out the pods that found no new place in those before it."""
+
+
+@dataclass(frozen=True)
+class _EnoughInAll(Hint):
+    """The nodes of `pool` have `amounts` free between them."""
+
+    pool: int
+    amounts: tuple[tuple[str, int], ...]
+    mask: Mask = field(compare=False)
+    nodes: NodeTable = field(compare=False)
+    events = (ClusterEvent.POD_LEFT, ClusterEvent.POD_PLACED)
+
+    def may_help(self, batch: EventBatch) -> bool:
+        return self.is_met()
+
+    def is_met(self) -> bool:
+        free, rows = self.nodes.free, self.mask.nonzero()[0]
+        return all(np.maximum(free[name][rows], 0).sum() >= n for name, n in self.amounts)
+
+
+class Consolidate(EvictingAction):
+    evicts = False
+    """False because it takes no job's room for good, so it creates no rivals."""
+
+    def quick_refusal(self, demand: Demand, now: float) -> Wait | None:
+        cluster, policy = self.session.cluster, self.session.policy
+        if never_preempts(cluster, demand) or not policy.short_of_minimum(demand.job):
+            return Wait(NO_VICTIMS)
+        enough = self._enough_in_all(demand, None)
+        return None if enough.is_met() else Wait(NO_VICTIMS, (enough,))
+
+    def search(self, demand: Demand, now: float, within: Mask | None) -> Found | Wait:
+        priority = demand.job.priority
+        return self._move(demand, now, within, lambda job: job.priority <= priority)
+
+    def _move(
+        self, demand: Demand, now: float, within: Mask | None, allows: Callable[[Job], bool]
+    ) -> Found | Wait:
+        session = self.session
+        shortfall = session.policy.shortfall(demand.queue, demand.amounts)
+        if shortfall and not shortfall.soft:
+            return Wait(NO_VICTIMS, (ANY_POD_LEAVES,))  # moving frees no quota
+        movable = Movable(
+            session, demand, now, lambda job: allows(job) and self._restarts(job), must_restart=True
+        )
+        for _ in range(_MOST_SEARCHES):
+            room = session.find_room(demand, movable, within) if movable else None
+            if room is None:
+                break
+            moves, stuck = self._new_places(room)
+            if not stuck:
+                why = f"of {self.name}: it is moved to make room for {demand.job.name}"
+                evictions = [Eviction(task, self.name, why) for task in room.victims]
+                return Found(room.assignments, evictions, moves)
+            movable.exclude(stuck)
+        return self._no_victims(demand, movable.protected_until)
+
+    def _restarts(self, job: Job) -> bool:
+        """Whether the job's replacement pods would be scheduled."""
+        session = self.session
+        assert job.queue is not None
+        stopped = job.on_hold or job.has_ended or job.fault or job.interrupted
+        if stopped or job.workload_uid in session.moved_pods.by_job:
+            return False
+        return not (session.cluster.queues.fault(job.queue) or session.policy.fault(job))
+
+    def _new_places(self, room: Room) -> tuple[list[Assignment], list[Task]]:
+        """Where the victims go once the claimant has its room; or one job's that find none."""
+        session = self.session
+        by_job: dict[Job, dict[TaskClass, list[Task]]] = {}
+        for task in room.victims:
+            assert task.job is not None
+            alike = TaskClass.of(task)._replace(shape=task.shape)
+            by_job.setdefault(task.job, {}).setdefault(alike, []).append(task)
+        demands = [Demand.of(job, list(pods.values())) for job, pods in by_job.items()]
+        moves: list[Assignment] = []
+        with session.txn.dry_run():
+            for task in room.victims:
+                session.txn.remove(task)
+            for assignment in room.assignments:
+                session.txn.place(assignment)
+            for demand in sorted(demands, key=lambda d: session.fit.room_when_empty(d.tasks[0])):
+                shortfall = session.policy.shortfall(demand.queue, demand.amounts)
+                limited = (shortfall and not shortfall.soft) or session.exceeded(demand)
+                if limited or not (placed := session.placer.place(demand)):
+                    return [], demand.tasks
+                moves += placed
+        return moves, []
+
+    def _no_victims(self, demand: Demand, until: float = FOREVER) -> Wait:
+        hints = (self._enough_in_all(demand, None), ObjectsChange((PodDisruptionBudget,)))
+        return Wait(NO_VICTIMS, (*hints, *self.session.filter_hints(demand)), until)
+
+    def _enough_in_all(self, demand: Demand, within: Mask | None) -> _EnoughInAll:
+        session, wanted = self.session, dict[str, int]()
+        mask = np.logical_or.reduce([session.fit.possible(pods[0]) for pods in demand.pod_sets])
+        for pods in demand.pod_sets:
+            for name, amount in pods[0].shape.request.items():
+                wanted[name] = wanted.get(name, 0) + amount * len(pods)
+        mask = mask if within is None else mask & within
+        return _EnoughInAll(
+            session.pool(demand), tuple(wanted.items()), mask, session.cluster.nodes
+        )
+
+
+class Guarantee(Consolidate):
+    def attempt(self, attempt: Attempt) -> Plan | Wait | None:
+        queue = attempt.demand.queue
+        has_guarantee = queue.guarantee or queue.rules.guarantee_by_node_label
+        return super().attempt(attempt) if has_guarantee else None
+
+    def quick_refusal(self, demand: Demand, now: float) -> Wait | None:
+        if next(self._guaranteed_nodes(demand), False) is False:
+            return Wait(NO_VICTIMS, (QueueUseFalls.of(demand.queue),))
+        return super().quick_refusal(demand, now)
+
+    def search(self, demand: Demand, now: float, within: Mask | None) -> Found | Wait:
+        wait = self._no_victims(demand)
+
+        def allows(job: Job) -> bool:
+            return job.queue is not demand.queue or job.priority <= demand.job.priority
+
+        for guaranteed in self._guaranteed_nodes(demand):
+            nodes = guaranteed if within is None else within & guaranteed
+            if self._enough_in_all(demand, guaranteed).is_met():
+                for found in (self._move, self._evict):
+                    if isinstance(outcome := found(demand, now, nodes, allows), Found):
+                        return outcome
+                    wait = wait.also(outcome)
+        return wait
+
+    def _evict(
+        self, demand: Demand, now: float, within: Mask | None, allows: Callable[[Job], bool]
+    ) -> Found | Wait:
+        session, queue = self.session, demand.queue
+        shortfall = session.policy.shortfall(queue, demand.amounts)
+        if shortfall and not shortfall.soft:
+            return Wait(NO_VICTIMS, (ANY_POD_LEAVES,))
+        others = Movable(session, demand, now, lambda j: j.queue is not queue, must_restart=False)
+        room = session.find_room(demand, others, within) if others else None
+        if room is None:
+            return self._no_victims(demand, others.protected_until)
+        why = f"of the guarantee of queue {queue.name}: it makes room for {demand.job.name}"
+        return Found(room.assignments, [Eviction(task, self.name, why) for task in room.victims])
+
+    def _guaranteed_nodes(self, demand: Demand) -> Iterator[Mask]:
+        """The sets of nodes on which the demand is within a guarantee of its queue."""
+        policy, queue, amounts = self.session.policy, demand.queue, demand.amounts
+        floors = {name: n for name, n in queue.guarantee.items() if n and name in amounts}
+        if policy.quotas and floors:
+            if all(queue.usage(name) + amounts[name] <= n for name, n in floors.items()):
+                yield self.session.cluster.nodes.present
+        for each in policy.shares_of_nodes:
+            yield from each.guaranteed_nodes(queue, amounts)
