@@ -211,7 +211,8 @@ class Cluster:
     def kubeconfig_for(self, namespace, account):
         """A kubeconfig with only the rights of a ServiceAccount."""
         user = {"token": self.token_for(namespace, account)}
-        return self.plane.write_kubeconfig(self.plane.directory / f"{account}.kubeconfig", user)
+        path = self.plane.directory / f"{account}.kubeconfig"
+        return self.plane.write_kubeconfig(path, user, namespace=namespace)
 
     def run_lahar(self, *flags, kubeconfig=None, elect=False, wait=True, prelude=""):
         """Start `lahar run --validate`, and wait until it has listed the cluster."""
@@ -220,7 +221,9 @@ class Cluster:
         flags = ("--validate", f"--leader-elect={str(elect).lower()}", *flags)
         flags = (f"--leader-elect-resource-namespace={NAMESPACE}", *flags)
         kubeconfig = kubeconfig or self.plane.write_kubeconfig(
-            self.plane.directory / f"lahar-{len(self.children)}.kubeconfig", self.lahar_user
+            self.plane.directory / f"lahar-{len(self.children)}.kubeconfig",
+            self.lahar_user,
+            namespace=NAMESPACE,
         )
         self.children.append(lahar := Lahar(kubeconfig, log, flags, prelude))
         return lahar.wait_until_ready() if wait else lahar

@@ -9,6 +9,7 @@ import aiohttp
 from aiohttp import web
 
 from lahar.sandbox.process import LOOPBACK, free_port
+from tests.chart import NAMESPACE
 
 
 def refusal(code, message="refused by the test", **headers):
@@ -35,6 +36,7 @@ class Proxy:
             plane.directory / f"proxy-{self._port}.kubeconfig",
             None if admin else cluster.lahar_user,
             self.server,
+            NAMESPACE,
         )
         self._upstream = ssl.create_default_context(cafile=plane.certificate)
         listening = asyncio.Event()

@@ -105,7 +105,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [{{ print .Values.scheduler.configMap "-state" | quote }}, fairshare-usage-state]
+    resourceNames: [{{ print .Values.scheduler.configMap "-state" | quote }}, lahar-state, fairshare-usage-state]
     verbs: [get, patch]
   {{- end }}
   {{- if .Values.controllers.enabled }}

@@ -197,7 +197,8 @@ def test_a_job_that_bypassed_the_rules_can_still_be_relabelled():
 @pytest.mark.parametrize(
     ("new", "message"),
     [
-        (job(queue="new"), "spec.queue: queue 'new' does not exist"),
+        (job(queue="closing"), "spec.queue: queue 'closing' is Closing"),
+        (job(queue="dept"), "spec.queue: queue 'dept' has children"),
         (job(task(), task(name="more")), "spec.tasks: cannot be changed"),
         (job(task(container(cpu="2"))), "containers[0].resources.requests.cpu: cannot be changed"),
         (job(task(pod={"nodeSelector": {"a": "b"}})), "nodeSelector.a: cannot be changed"),
@@ -210,6 +211,13 @@ def test_an_update_is_denied(new, message):
     with pytest.raises(InputError) as denial:
         admitted(new, admitted(job()))
     assert message in str(denial.value)
+
+
+def test_the_queue_can_be_changed_only_while_the_job_waits():
+    waiting = admitted(job())
+    assert admitted(job(queue="new"), waiting)["spec"]["queue"] == "new"
+    with pytest.raises(InputError, match="cannot be changed, except while the job waits"):
+        admitted(job(queue="new"), waiting | {"status": {"state": {"phase": "Running"}}})
 
 
 def places(value):

@@ -70,7 +70,8 @@ def test_with_a_right_to_only_its_own_lease_it_leads_and_warns(cluster):
         each | {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"]} for each in only_one
     ]
     account = [each for each in rendered(release="old") if re.search("Role|Account", each["kind"])]
-    only("Role", account)["rules"] = rules
+    others = [each for each in only("Role", account)["rules"] if each["resources"] != ["leases"]]
+    only("Role", account)["rules"] = rules + others
     cluster.create(account)
 
     lahar = cluster.run_lahar(elect=True, kubeconfig=cluster.kubeconfig_for(NAMESPACE, "old-lahar"))

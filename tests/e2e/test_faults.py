@@ -5,6 +5,7 @@ import time
 
 from lahar.api.pod import Pod
 from tests.builders import gang, nodes, pod, priority_class
+from tests.chart import NAMESPACE
 from tests.live import eventually
 from tests.proxy import Proxy, refusal
 
@@ -144,7 +145,7 @@ def test_an_outage_with_lost_history_and_a_new_token_is_survived(cluster, tmp_pa
     cluster.create(nodes(1, gpus=8), pod("tenant", node="n1", gpus=8), gang("g", 2, gpus=4))
     proxy = Proxy(cluster)
     kubeconfig = plane.write_kubeconfig(
-        tmp_path / "config", {"tokenFile": str(token)}, proxy.server
+        tmp_path / "config", {"tokenFile": str(token)}, proxy.server, NAMESPACE
     )
     lease = ("lease-duration=3s", "renew-deadline=2s", "retry-period=500ms")
     flags = [f"--leader-elect-{each}" for each in lease]

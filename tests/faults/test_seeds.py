@@ -7,6 +7,7 @@ from tests.faults.trial import FIRST_ADMINISTERED, Trial, replay_command
 FAILED_ONCE = [
     *(1429, 1684, 2358, 2550, 2562, 2617, 3071, 3729, 4102, 4600, 4756, 5176),
     *(5321, 5419, 5484, 6077, 7423, 7742, 8298, 8416, 9193, 9311, 9460, 20528),
+    *(1000039, 1000311),
 ]
 """Seeds with rare interleavings. A change to what is drawn makes them ordinary ones."""
 

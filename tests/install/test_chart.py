@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 
-from lahar.admission.review import DEFAULTED_KINDS, KINDS
+from lahar.admission.review import KINDS, MUTATED_KINDS
 from lahar.api.batch import Job
 from lahar.api.core import ConfigMap, Deployment, Namespace, Secret
 from lahar.api.crds import crds
@@ -77,7 +77,7 @@ def test_no_part_may_list_the_clusters_secrets_or_holds_a_wildcard():
 
 
 def test_each_kind_with_rules_has_its_webhook_and_pods_have_none():
-    for verb, kinds in (("Validating", KINDS), ("Mutating", DEFAULTED_KINDS)):
+    for verb, kinds in (("Validating", KINDS), ("Mutating", MUTATED_KINDS)):
         hooks = only(f"{verb}WebhookConfiguration", rendered())["webhooks"]
         rules = [rule for hook in hooks for rule in hook["rules"]]
         assert {(*rule["apiGroups"], *rule["resources"]) for rule in rules} == places(kinds)

@@ -44,7 +44,7 @@ def lost(theirs, ours, path=""):
             yield from lost(theirs[key], ours[key], f"{path}[]")
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name.endswith("volcano.sh")])
 def test_a_crd_keeps_every_name_field_and_default_of_volcanos(name):
     ours, theirs = pair(name)
     assert [ours[key] for key in ("group", "names", "scope")] == [
@@ -63,7 +63,7 @@ def test_the_printed_crds_apply_with_kubectl(cluster):
     printed = CliRunner().invoke(app, ["crds"]).stdout
     assert list(yaml.load_all(printed, yaml.CSafeLoader)) == crds()
     applied = cluster.kubectl("apply", "--dry-run=server", "-f", "-", stdin=printed).stdout
-    assert len(applied.splitlines()) == 8
+    assert len(applied.splitlines()) == 9
 
 
 @pytest.mark.parametrize(

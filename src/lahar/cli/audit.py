@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, redirect_stderr
 from http import HTTPStatus
@@ -10,6 +11,8 @@ from typing import Any
 import msgspec
 
 from lahar.admission import fields, review
+from lahar.admission.queue_rules import check_entry
+from lahar.admission.reservations import check_against_cluster
 from lahar.admission.warnings.collector import WarningCollector
 from lahar.admission.warnings.parts import WORKLOADS
 from lahar.api.batch import Job
@@ -25,9 +28,10 @@ from lahar.api.documents import parse_config_file
 from lahar.api.errors import InputError
 from lahar.api.features import Feature
 from lahar.api.kinds import decode_as, find_kind, group_of
-from lahar.api.meta import Manifest, Object, Resource, key_of
+from lahar.api.meta import Manifest, Object, Resource, key_of, seconds
 from lahar.api.pod import Pod
-from lahar.api.scheduling import PodGroup, Queue
+from lahar.api.reservation import Reservation
+from lahar.api.scheduling import PodGroup, Queue, workload_of
 from lahar.cli.volcano_flags import translate
 from lahar.controllers.config import parse_discovery
 from lahar.kube.certificates import CONFIGURATIONS
@@ -63,11 +67,16 @@ class Audit:
         """Findings that apply only if the cluster has no other configuration or PriorityClasses."""
         self._collector = WarningCollector()
         self._features: set[Feature] | None = None
+        self._nodes: list[Node] = []
+        self._queues: dict[str, Queue] = {}
+        self._admitted: list[tuple[str, Job | PodGroup | Reservation]] = []
+        """With their places, the objects that depend on others to be admitted."""
         self._live = False
         self._unlisted: set[Resource] = set()
 
     def conclude(self) -> None:
         """Add the findings that depend on the configuration and on the other objects."""
+        self._check_together()
         collector, default = self._collector, features_of(parse_config(DEFAULT_CONFIG))
         whole = self._live or bool(collector.allocatable)
         features = default if self._features is None else self._features
@@ -79,6 +88,18 @@ class Audit:
         if not self._live:
             assumed = collector.warnings(features, all_classes=True)
             self.notes = {text: at for text, at in assumed.items() if text not in self.findings}
+
+    def _check_together(self) -> None:
+        earlier: list[Reservation] = []
+        for place, obj in self._admitted:
+            with self._recording_errors(place):
+                if isinstance(obj, Reservation):
+                    # One that a cluster has was not in the past when it was made.
+                    made = seconds(obj.metadata.creation_timestamp, time.time())
+                    check_against_cluster(obj, None, earlier, self._nodes, made)
+                    earlier.append(obj)
+                elif not (isinstance(obj, PodGroup) and workload_of(obj)[0] == Job.resource.kind):
+                    check_entry(obj, self._queues)
 
     def add_file(self, name: str, text: str, documents: list[Manifest]) -> None:
         if len(documents) == 1 and "kind" not in documents[0]:
@@ -154,7 +175,11 @@ class Audit:
     def _known_object(self, place: str, kind: type[Object], manifest: Manifest) -> None:
         obj = decode_as(kind, manifest)
         self._collector.check(kind, manifest, place)
-        if isinstance(obj, ConfigMap):
+        if isinstance(obj, Node):
+            self._nodes.append(obj)
+        elif isinstance(obj, Queue):  # one that exists is validated only on what an update changes
+            self._queues[obj.key] = obj
+        elif isinstance(obj, ConfigMap):
             for key, text in obj.data.items():
                 if config_key([key]):
                     self._scheduler_conf(place, text, in_force=key == config_key(obj.data))
@@ -162,12 +187,15 @@ class Audit:
                     self._controller_conf(place, text)
         elif kind in WORKLOADS:
             self._workload(place, manifest.get("spec", {}))
-        elif kind is not Queue:  # an existing queue is validated only on what an update changes
+        else:
             # Whether its queue takes work just now says nothing about Lahar.
             named = [obj.spec.queue] if isinstance(obj, Job | PodGroup) else []
+            named += obj.spec.queues if isinstance(obj, Reservation) else ()
             name = obj.metadata.name or f"{manifest.get('metadata', {}).get('generateName')}abcde"
             manifest = manifest | {"metadata": manifest.get("metadata", {}) | {"name": name}}
             review.admit(kind, manifest, None, dict.fromkeys(named, Queue()))
+            if isinstance(obj, Job | PodGroup | Reservation):
+                self._admitted.append((place, obj))
 
     def _workload(self, place: str, spec: Manifest) -> None:
         template = fields.read("spec", spec, dict[str, Any]).get("template", {})

@@ -11,7 +11,7 @@ from lahar.sim.explain.explanation import Explanation, JobExplanation, PodExplan
 from lahar.sim.explain.suggestions import Suggestion
 
 _MAX_NAMES = 5
-_NO_ESTIMATE = ("invalid", "pods", "never")
+_NO_ESTIMATE = ("invalid", "pods", "never", "on hold")
 _UNKNOWN_START = "unknown: it waits for pods with no known end, or too much must happen first"
 
 
@@ -29,7 +29,7 @@ def print_overview(result: Explanation) -> None:
 
 def print_job(result: Explanation) -> None:
     ((name, job),) = result.jobs.items()
-    if job.state != "waiting":
+    if job.state != "waiting" or job.stage is None:
         print(plain(f"{name}: {job.summary}"))
         if job.state == "idle" and result.pods:
             print()

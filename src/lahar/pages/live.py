@@ -8,6 +8,8 @@ from lahar.scheduler.views.overview import Overview
 _CAUSES = {
     "invalid": "invalid",
     "pods": "lacks pods",
+    "on hold": "on hold",
+    "rule": "queue's rule",
     "never": "cannot fit",
     "enqueue": "not admitted",
     "quota": "over quota",

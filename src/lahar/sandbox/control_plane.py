@@ -108,16 +108,21 @@ class ControlPlane:
         return self._start_component("kube-scheduler", *limits, *flags)
 
     def write_kubeconfig(
-        self, path: Path, user: dict[str, object] | None = None, server: str = ""
+        self,
+        path: Path,
+        user: dict[str, object] | None = None,
+        server: str = "",
+        namespace: str = "",
     ) -> Path:
         """Write a kubeconfig for `user`, by default the administrator."""
         authority = base64.b64encode(self.certificate.read_bytes()).decode()
         cluster = {"server": server or self.server, "certificate-authority-data": authority}
+        context = {"cluster": "lahar", "user": "lahar", "namespace": namespace or "default"}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "lahar",
-            "contexts": [{"name": "lahar", "context": {"cluster": "lahar", "user": "lahar"}}],
+            "contexts": [{"name": "lahar", "context": context}],
             "clusters": [{"name": "lahar", "cluster": cluster}],
             "users": [{"name": "lahar", "user": user or {"token": self.token}}],
         }

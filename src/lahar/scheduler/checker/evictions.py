@@ -103,7 +103,7 @@ def protections(
             yield "it is a system pod"
     if record.switched_on("cdp", switch) and now < _cooldown_end(victim):
         yield "it is in its cooldown time"
-    yield from rules.protections(record, victim)
+    yield from rules.protections(record, victim, now)
     theirs, ours = (record.queues_of(each.key)[0] for each in (group, claimant))
     queue = record.all(Queue).get(theirs)
     if action in ("consolidate", "guarantee"):

@@ -42,9 +42,9 @@ def objections(record: Record, entry: Entry, node: Node, others: Sequence[Entry]
     yield from _against_label_guarantees(record, entry, node, others)
 
 
-def protections(record: Record, victim: Entry) -> Iterator[str]:
+def protections(record: Record, victim: Entry, now: float) -> Iterator[str]:
     least = rules_of(record, victim).min_run_time
-    if record.now < seconds(victim.pod.status.start_time, -math.inf) + least:
+    if least and now < seconds(victim.pod.status.start_time, -math.inf) + least:
         yield "it has not run for its queue's min-run-time"
 
 

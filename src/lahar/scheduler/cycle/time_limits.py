@@ -18,7 +18,7 @@ from lahar.api.timers import Timers
 from lahar.api.writes import Create, Event, Patch, Write
 from lahar.cluster.events import Freed
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import FOREVER, PLACED, Task
+from lahar.cluster.model.task import FOREVER, LEAVING, PLACED, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.actions.action import Eviction
 from lahar.scheduler.cycle.commit import Committer
@@ -37,7 +37,8 @@ class TimeLimits:
     def note(self, placed: Iterable[Task], freed: Iterable[Freed]) -> None:
         """`placed` has the pods whose limits were edited too."""
         for each in freed:
-            if each.job and not each.job.states[PLACED]:
+            # A pod that is leaving comes back if the API server refuses its eviction.
+            if each.job and not (each.job.states[PLACED] or each.job.states[LEAVING]):
                 self._timers.cancel(("time limit", each.job))
                 self._endings.pop(each.job, None)
         for task in placed:
@@ -56,7 +57,11 @@ class TimeLimits:
 
     def _check(self, job: Job) -> None:
         now, placed = self._cluster.now, job.placed()
-        if not (placed and job.group and job.is_limit_enforced and job.queue):
+        if not (job.group and job.is_limit_enforced and job.queue):
+            return
+        if not placed:
+            if job.states[LEAVING]:
+                self._check_at(job, now + _RETRY_AFTER)
             return
         first = min(placed, key=lambda task: task.started + task.enforced_limit)
         end = first.started + first.enforced_limit

@@ -81,10 +81,11 @@ def reserved_for(cluster: Cluster, queue: Queue | None) -> Mask | None:
 
 def closed_at(cluster: Cluster, tasks: Sequence[Task], start: float) -> Mask | None:
     """The nodes that reservations would keep one of the tasks off, if it started then."""
-    closing = (
-        each for each in cluster.reservations if any(each.keeps_off(t, start) for t in tasks)
-    )
-    return _union([each.nodes for each in closing])
+    return _union([each.nodes for each in closed_by(cluster, tasks, start)])
+
+
+def closed_by(cluster: Cluster, tasks: Sequence[Task], start: float) -> list[Reservation]:
+    return [r for r in cluster.reservations if any(r.keeps_off(task, start) for task in tasks)]
 
 
 def _union(masks: list[Mask]) -> Mask | None:

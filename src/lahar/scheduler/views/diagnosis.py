@@ -14,6 +14,7 @@ from lahar.scheduler.framework.hooks import Shortfall, Vote
 from lahar.scheduler.framework.wait import STOPPED, Cause, Reason
 from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
+from lahar.scheduler.rules.reserved_nodes import closed_by
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.status.groups import WaitStatus
 from lahar.scheduler.views.estimate import Estimate, basis
@@ -44,7 +45,7 @@ class Diagnosis:
     holders: list[str] = field(default_factory=list)
     """Jobs that hold room or quota against it."""
     backfill_until: list[float] = field(default_factory=list)
-    """For those holds that have one, the time by which a job must end to use their room."""
+    """The times by which a job must end to use the room of holds and reservations."""
     estimate: Estimate | None = None
     short_of_nodes: bool = False
     """Whether more nodes would help."""
@@ -212,7 +213,8 @@ class Diagnoses:
         if thorough and not never:
             diagnosis.holders = [hold.job.name for hold in holds]
             ends = (hold.loan_terms[0] for hold in holds)
-            diagnosis.backfill_until = [end for end in ends if end > self._now]
+            closing = (r.terms.start for r in closed_by(session.cluster, demand.tasks, self._now))
+            diagnosis.backfill_until = [end for end in (*ends, *closing) if end > self._now]
             diagnosis.ahead = self._ahead(demand)
 
     def _why_not_evict(self, demand: Demand, thorough: bool) -> list[str]:
