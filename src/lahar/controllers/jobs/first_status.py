@@ -4,7 +4,8 @@ from lahar.controllers.workqueue import WorkQueue
 
 _SCHEDULER_TIME = 5.0
 """How long the scheduler gets to admit a new group, or to say why it does not."""
-_LONGEST_DELAY = 60.0
+_LONGEST_DELAY = 300.0
+"""Long, because on an API server that lags this much, more writes only add to the lag."""
 
 
 class FirstStatus:

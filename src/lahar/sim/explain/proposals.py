@@ -137,8 +137,7 @@ class Proposals:
         return Series(len(classes), proposal)
 
     def _time_limit(self) -> Series:
-        ends = self._diagnosis.backfill_until if self._diagnosis.cause is Cause.HELD else ()
-        gaps = {int(end - self._state.now) for end in ends}
+        gaps = {int(end - self._state.now) for end in self._diagnosis.backfill_until}
 
         def proposal(limit: str) -> Proposal:
             edits = self._on_pods(("metadata", "annotations", keys.TIME_LIMIT), lambda _: limit)
