@@ -44,6 +44,7 @@ from benchmarks import live_workloads as workloads
 from benchmarks.live_binder import BarePod
 from benchmarks.live_stage import CONTENDERS, BenchmarkError, Stage, fill, stage
 from lahar.api.core import Node
+from lahar.api.devices import ResourceClaim
 from lahar.api.meta import Manifest
 from lahar.api.pod import Pod
 from lahar.sandbox.process import Child
@@ -60,6 +61,10 @@ async def throughput(run: Stage, contender: str, options: Options) -> Figures:
     figures = {"pods/s": (options.pods - 1) / (last - first), "first bind s": first - run.started}
     if contender != "binder":
         _check(run, options)
+    if options.claims:
+        claims = await run.client.items(ResourceClaim.resource)
+        for violation in workloads.device_violations(claims, run.placed):
+            raise BenchmarkError(f"invalid allocation: {violation}")
     if contender == "lahar":
         await run.until_told(options.pods, math.ceil(options.pods / options.gang))
         figures["Events trail s"] = time.monotonic() - last
@@ -157,6 +162,9 @@ def _objects(options: Options) -> Iterable[Manifest]:
         "churn": live_churn.objects(options.nodes),
         "jobs": workloads.jobs(pods // size, size),
     }
+    if options.claims:
+        devices = workloads.with_devices(options.nodes, work[options.mode], options.claims)
+        return chain(workloads.queues(), devices)
     return chain(workloads.queues(), workloads.nodes(options.nodes), work[options.mode])
 
 
@@ -167,7 +175,7 @@ def _check(run: Stage, options: Options) -> None:
 
 
 async def measure(options: Options, directory: Path) -> dict[str, list[Figures]]:
-    name = "{mode}-{nodes}-{pods}-{gang}-{rules}".format_map(vars(options))
+    name = "{mode}-{nodes}-{pods}-{gang}-{rules}-{claims}".format_map(vars(options))
     print("Filling etcd", file=sys.stderr)
     data = await fill(directory / name, _objects(options))
     results: dict[str, list[Figures]] = {contender: [] for contender in options.contenders}
@@ -211,6 +219,7 @@ def _parse(arguments: list[str] | None) -> Options:
     add("--pods", type=_positive, help="default: 3000, or 100 for latency and churn")
     add("--gang", type=_positive, default=10, help="pods in each gang or Job")
     add("--rules", action="store_true", help="host anti-affinity and zone spread in each gang")
+    add("--claims", choices=("named", "template"), help="each pod claims one of 8 devices a node")
     add("--repeats", type=_positive, default=1)
     add("--contenders", nargs="+", choices=CONTENDERS)
     add("--patience", type=float, default=300, help="seconds with no progress before giving up")
@@ -219,12 +228,18 @@ def _parse(arguments: list[str] | None) -> Options:
     options = parser.parse_args(arguments)
     options.pods = options.pods or (100 if options.mode in ("latency", "churn") else 3000)
     alone = options.mode in (*_ONLY_LAHAR, "restart")
-    usual = CONTENDERS[:2] if options.mode == "churn" else CONTENDERS
+    usual = CONTENDERS[:2] if options.mode == "churn" or options.claims else CONTENDERS
     options.contenders = options.contenders or (["lahar"] if alone else usual)
     if options.mode == "churn" and (
         "binder" in options.contenders or options.pods > options.nodes / 2
     ):
         parser.error("churn takes no binder, and at most half as many --pods as --nodes")
+    if options.claims and (
+        options.mode != "throughput"
+        or "binder" in options.contenders
+        or options.pods > 8 * options.nodes
+    ):
+        parser.error("--claims is for throughput, with no binder and at most 8 --pods a node")
     if options.mode in _ONLY_LAHAR and options.contenders != ["lahar"]:
         parser.error(f"{options.mode} runs only lahar")
     if options.mode == "jobs" and options.gang > options.pods:

@@ -16,7 +16,9 @@ from prometheus_client.samples import Sample
 from benchmarks.live_binder import BarePod
 from benchmarks.live_workloads import SCHEDULER_NAME
 from lahar.api.crds import crds
+from lahar.api.devices import ResourceClaimTemplate
 from lahar.api.meta import Manifest, Object
+from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.kube.client import Client, connect
 from lahar.kube.events import EVENTS
@@ -46,8 +48,22 @@ async def fill(directory: Path, manifests: Iterable[Manifest]) -> Path:
             async with connect(plane.kubeconfig) as client:
                 await install_crds(client, crds())
                 await create_all(client, manifests)
+                if await client.items(ResourceClaimTemplate.resource):
+                    await _make_claims(plane, client)
         (directory / "filled").touch()
     return directory / "etcd"
+
+
+async def _make_claims(plane: ControlPlane, client: Client) -> None:
+    """Let the controller manager make the claims that pods' templates call for."""
+
+    def waits(pod: Manifest) -> bool:
+        made = "resourceClaimStatuses" in pod["status"]
+        return not made and "resourceClaimTemplateName" in pod["spec"]["resourceClaims"][0]
+
+    plane.start_controller_manager()
+    while any(map(waits, await client.items(Pod.resource))):
+        await asyncio.sleep(5)
 
 
 class Stage:

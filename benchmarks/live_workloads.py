@@ -1,14 +1,15 @@
 """The objects of the live benchmark, and a check of where its pods ended up."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lahar.api.batch import Job
+from lahar.api.devices import ResourceClaim
 from lahar.api.keys import GROUP_NAME
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
-from lahar.sandbox.setup import gpu_node
+from lahar.sandbox.setup import gpu_classes, gpu_node, gpu_slice
 
 SCHEDULER_NAME = "default-scheduler"  # so that every contender gets the very same pods
 PODS_PER_NODE = 64  # each asks for one of a node's CPUs
@@ -40,6 +41,36 @@ def gangs(
             pod = manifest(Pod, f"{name}-{index}", spec)
             pod["metadata"] |= {"labels": {"gang": name}, "annotations": {GROUP_NAME: name}}
             yield pod
+
+
+def with_devices(node_count: int, work: Iterable[Manifest], claims: str) -> Iterator[Manifest]:
+    """Nodes with 8 devices each, and `work` with a claim for each pod: "named" or "template"."""
+    device_class, template = gpu_classes()
+    yield from (device_class, template)
+    for index in range(node_count):
+        yield from (gpu_node(index, gpus=0), gpu_slice(index))
+    for each in work:
+        if each["kind"] == "Pod":
+            name = each["metadata"]["name"]
+            source = {"resourceClaimTemplateName": "gpu"}
+            if claims == "named":
+                source = {"resourceClaimName": name}
+                yield manifest(ResourceClaim, name, template["spec"]["spec"])
+            each["spec"]["resourceClaims"] = [{"name": "gpu"} | source]
+        yield each
+
+
+def device_violations(claims: Iterable[Manifest], placed: dict[str, str]) -> Iterator[str]:
+    """What is wrong with the allocations of the claims of these bound pods."""
+    devices = set()
+    for claim in claims:
+        (result,) = claim["status"]["allocation"]["devices"]["results"]
+        (consumer,) = claim["status"]["reservedFor"]
+        if placed[consumer["name"]] != result["pool"]:
+            yield f"{consumer['name']} has a device of another node"
+        devices.add((result["pool"], result["device"]))
+    if len(devices) < len(placed):
+        yield f"{len(placed)} pods have only {len(devices)} devices"
 
 
 def lone_pod(name: str) -> Manifest:

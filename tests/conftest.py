@@ -17,7 +17,7 @@ def control_plane(tmp_path_factory):
     """etcd and kube-apiserver, shared by all the tests of a process."""
     from lahar.sandbox.control_plane import ControlPlane
 
-    with ControlPlane(tmp_path_factory.mktemp("control-plane")) as plane:
+    with ControlPlane(tmp_path_factory.mktemp("control-plane"), device_gates=True) as plane:
         yield plane
 
 

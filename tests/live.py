@@ -15,6 +15,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from lahar.api.devices import DeviceTaintRule
 from lahar.api.meta import Resource
 from lahar.api.pod import Pod
 from lahar.kube.client import connect, path_of
@@ -278,6 +279,9 @@ class Cluster:
             for group in groups
             if group["name"] not in _KEPT_GROUPS
         ]
+        versions += {each["groupVersion"] for g in groups for each in g["versions"]} & {
+            DeviceTaintRule.resource.api_version
+        }
         return [
             (resource, each)
             for version in ("v1", *versions)

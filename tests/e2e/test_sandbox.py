@@ -16,6 +16,7 @@ from lahar.sandbox.process import Child
 from lahar.scheduler.framework.config import DEFAULT_CONFIG
 from tests.builders import job
 from tests.cli.terminal import Terminal
+from tests.devices import uses
 from tests.live import eventually
 
 pytestmark = pytest.mark.cluster
@@ -24,6 +25,26 @@ pytestmark = pytest.mark.cluster
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_with_dra_claims_and_plain_limits_draw_on_the_same_devices(tmp_path):
+    lahar = Path(sys.executable).with_name("lahar")
+    sandbox = Child([lahar, "sandbox", "--nodes=1", "--gpus=3", "--dra"], tmp_path / "log")
+    try:
+        eventually(lambda: "KUBECONFIG=" in sandbox.output() or not sandbox.running, 300)
+        kubeconfig = Path(re.search("KUBECONFIG=(.+)", sandbox.output())[1])
+        kubectl = [binary("kubectl"), f"--kubeconfig={kubeconfig}", f"--cache-dir={tmp_path}"]
+        for name, asks in (("a", uses("gpu")), ("b", {"gpus": 2})):
+            work = json.dumps(job(name, **asks))
+            subprocess.run([*kubectl, "apply", "-f", "-"], input=work, text=True, check=True)
+            running = "--for=jsonpath={.status.state.phase}=Running"
+            subprocess.run(
+                [*kubectl, "wait", running, f"vcjob/{name}", "--timeout=60s"], check=True
+            )
+        listed = subprocess.check_output([*kubectl, "get", "resourceclaims", "-o=json"], text=True)
+        assert sorted(re.findall(r'"device": "(.+)"', listed)) == ["gpu-0", "gpu-1", "gpu-2"]
+    finally:
+        sandbox.stop()
 
 
 def test_a_job_completes_and_ctrl_c_leaves_nothing(tmp_path):

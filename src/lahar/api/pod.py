@@ -100,6 +100,12 @@ class Named(Model, frozen=True):
     name: str = ""
 
 
+class PodResourceClaim(Model, frozen=True):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Model, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -112,7 +118,7 @@ class PodSpec(Model, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     volumes: tuple[Volume, ...] = ()
     host_network: bool = False
     priority: int | None = None
@@ -151,6 +157,13 @@ class ContainerStatus(Model, frozen=True):
     resources: ResourceRequirements | None = None
 
 
+class MadeClaim(Model, frozen=True):
+    """Names the ResourceClaim that was made for a pod."""
+
+    name: str = ""
+    resource_claim_name: str = ""
+
+
 class PodStatus(Model, frozen=True):
     phase: str = "Pending"
     reason: str = ""
@@ -161,6 +174,8 @@ class PodStatus(Model, frozen=True):
     conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[MadeClaim, ...] = ()
+    extended_resource_claim_status: MadeClaim = MadeClaim()
 
     def condition(self, kind: str) -> PodCondition | None:
         for each in self.conditions:

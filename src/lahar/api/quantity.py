@@ -22,9 +22,12 @@ VGPU_NUMBER = "volcano.sh/vgpu-number"
 VGPU_MEMORY = "volcano.sh/vgpu-memory"
 VGPU_CORES = "volcano.sh/vgpu-cores"
 VGPU_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
+DEVICE_CLASS = "deviceclass/"
+"""With a DeviceClass's name after it, the resource that counts that class's devices."""
 NOT_ON_NODES = (VGPU_PERCENTAGE,)
 """Written among a container's resources, although no node has any of it."""
 
+_GPU_CLASSES = (f"{DEVICE_CLASS}gpu.", "deviceclass.resource.kubernetes.io/gpu.")
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
 _FRACTIONS = {letter: Fraction(1, 1000**power) for power, letter in enumerate("mun", 1)}
@@ -83,7 +86,7 @@ def add(total: Resources, more: Mapping[str, int], times: int = 1) -> None:
 
 def is_gpu(resource: str) -> bool:
     """Whether it counts whole GPUs, of any vendor."""
-    return resource.endswith(("/gpu", "/gpu-number"))
+    return resource.endswith(("/gpu", "/gpu-number")) or resource.startswith(_GPU_CLASSES)
 
 
 def _is_cpu(resource: str) -> bool:

@@ -17,6 +17,13 @@ def sandbox(
             help="A volcano-scheduler.conf, bare or in its ConfigMap. Reloaded on change."
         ),
     ] = None,
+    dra: Annotated[
+        bool,
+        typer.Option(
+            "--dra",
+            help="Publish the GPUs in ResourceSlices, with a claim template named gpu.",
+        ),
+    ] = False,
 ) -> None:
     """Start a real Kubernetes control plane with Lahar and fake nodes, for use with kubectl.
 
@@ -40,7 +47,9 @@ def sandbox(
         print(f"  {shlex.quote(str(kubectl))} get nodes,queues\n", flush=True)
 
     start_logging()
-    with TemporaryDirectory(prefix="lahar-sandbox-") as files, ControlPlane(Path(files)) as plane:
-        run_until_signalled(
-            partial(run_sandbox, plane, nodes, gpus, configuration, scheduler_conf, announce)
-        )
+    with (
+        TemporaryDirectory(prefix="lahar-sandbox-") as files,
+        ControlPlane(Path(files), device_gates=dra) as plane,
+    ):
+        arguments = (plane, nodes, gpus, configuration, scheduler_conf, announce)
+        run_until_signalled(partial(run_sandbox, *arguments, dra=dra))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from lahar.api.core import BatchJob, ReplicaSet, StatefulSet
+from lahar.api.devices import DEVICE_KINDS
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
@@ -96,12 +97,15 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     absent = await missing_resources(client, (kind.resource for kind in Scheduler.watches))
     kinds = [kind for kind in (*owners, *Scheduler.watches) if kind.resource not in absent]
     taken = Snapshot(Inputs(), [], [])
-    needed = [Permission("list", kind.resource) for kind in kinds if kind is not Reservation]
+    optional = [kind for kind in kinds if kind in (Reservation, *DEVICE_KINDS)]
+    needed = [Permission("list", kind.resource) for kind in kinds if kind not in optional]
     await require_permissions(client, needed)
-    optional = [Permission("list", Reservation.resource)] if Reservation in kinds else []
-    if await missing_permissions(client, optional):
-        kinds.remove(Reservation)
-        taken.warnings.append("you may not list reservations, so they are left out")
+    lacking = await missing_permissions(client, (Permission("list", k.resource) for k in optional))
+    for permission in lacking:
+        kinds = [kind for kind in kinds if kind.resource != permission.resource]
+        taken.warnings.append(
+            f"you may not list {permission.resource.plural}, so they are left out"
+        )
     # A configuration that Lahar would refuse is saved all the same: --config can replace it.
     configuration = Configuration(client, "scheduler", configmap, "", lambda _: None)
     await configuration.load()

@@ -17,7 +17,7 @@ from lahar.cluster.model.peers import ByRow, MatchingPods, Peers, bump
 from lahar.cluster.model.queues import Queue, Queues
 from lahar.cluster.model.reservation import Reservation
 from lahar.cluster.model.shape import Shape, Shapes
-from lahar.cluster.model.task import LEAVING, NOWHERE, PENDING, Assignment, State, Task
+from lahar.cluster.model.task import FOREVER, LEAVING, NOWHERE, PENDING, Assignment, State, Task
 from lahar.cluster.node_failures import NodeFailures
 from lahar.cluster.nodes.table import NodeTable
 from lahar.cluster.past_use import PastUse
@@ -57,6 +57,8 @@ class Cluster:
         self.inventories: list[AnyInventory] = []
         self.device_revisions: Counter[int] = Counter()
         """By row; rises when an inventory says that the node's devices changed."""
+        self.catch_up_at = FOREVER
+        """When the inventories next have something to work in."""
         self.queues = Queues()
         self.usable = UsableRoom(self.nodes, self.queues.root)
         self.peers = Peers(self.all_tasks, self._regroup)
@@ -106,6 +108,10 @@ class Cluster:
         """Call this before any pod or node is observed."""
         self.inventories.append(inventory)
         self.shapes.add_inventory(inventory)
+
+    def catch_up_by(self, time: float = -FOREVER) -> None:
+        """Have `Inventory.catch_up` called at that time; by default, before the next decision."""
+        self.catch_up_at = min(self.catch_up_at, time)
 
     def inventory(self, kind: type[Found]) -> Found:
         return next(each for each in self.inventories if isinstance(each, kind))
@@ -193,6 +199,9 @@ class Cluster:
 
     def is_kept(self, room: KeptRoom) -> bool:
         return room in self._kept.get(room.assignment.task, ())
+
+    def has_room_kept(self, task: Task) -> bool:
+        return task in self._kept
 
     def count_held(self, held: HeldRoom, sign: int) -> None:
         """Take (1) or give back (-1) a hold's room. No object may be observed in between."""

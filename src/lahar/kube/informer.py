@@ -240,7 +240,10 @@ class Informer:
         has reported the deletion of each object.
         """
         if not self._absent:
-            log.warning("The cluster does not serve %s; carrying on without", self._name)
+            # Kubernetes' own kinds come with its version and feature gates, which is no fault.
+            built_in = ".k8s.io/" in self.kind.resource.api_version
+            level = logging.INFO if built_in else logging.WARNING
+            log.log(level, "The cluster does not serve %s; carrying on without", self._name)
         self._absent, self.failing = True, False
         self._version = ""
         self.synced.set()

@@ -22,17 +22,28 @@ _ETCD_CLIENT = "unix://localhost:2379"
 _ETCD_PEER = "unix://localhost:2380"
 
 
+_DEVICE_GATES = (
+    "--feature-gates=DRAPartitionableDevices=true,DRADeviceTaints=true,"
+    "DRAExtendedResource=true,DRAConsumableCapacity=true"
+)
+
+
 class ControlPlane:
     """Keeps its files in `directory`, and resumes from the `etcd` folder there if there is one."""
 
-    def __init__(self, directory: Path, api_server_flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self, directory: Path, api_server_flags: Sequence[str] = (), *, device_gates: bool = False
+    ) -> None:
+        """`device_gates` turns on the parts of dynamic resource allocation that are off in 1.34."""
         self.directory = directory.absolute()
         self.kubeconfig = self.directory / "kubeconfig"
         self.certificate = self.directory / "certs" / "apiserver.crt"
         self.port = free_port()
         self.token = secrets.token_urlsafe()
         self.children: dict[str, Child] = {}
-        self._api_server_flags = api_server_flags
+        self._gates = [_DEVICE_GATES] * device_gates
+        alpha = ["--runtime-config=resource.k8s.io/v1alpha3=true"] * device_gates
+        self._api_server_flags = [*self._gates, *alpha, *api_server_flags]
 
     @property
     def server(self) -> str:
@@ -147,7 +158,7 @@ class ControlPlane:
 
     def _start_component(self, name: str, *flags: str) -> Child:
         common = (f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false")
-        return self._start(name, *common, *flags)
+        return self._start(name, *common, *self._gates, *flags)
 
     def _start(self, name: str, *flags: str) -> Child:
         if name in self.children:

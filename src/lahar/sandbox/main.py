@@ -15,7 +15,14 @@ from lahar.sandbox.configuration import NAMESPACE, config_map, copy_changes
 from lahar.sandbox.control_plane import ControlPlane
 from lahar.sandbox.kubelet import Kubelet
 from lahar.sandbox.process import LOOPBACK, free_port
-from lahar.sandbox.setup import create_all, gpu_node, install_crds, webhook_configurations
+from lahar.sandbox.setup import (
+    create_all,
+    gpu_classes,
+    gpu_node,
+    gpu_slice,
+    install_crds,
+    webhook_configurations,
+)
 from lahar.web.server import Address
 
 _WEBHOOK = "lahar-webhook"
@@ -29,6 +36,8 @@ async def run_sandbox(
     followed: Path | None,
     announce: Callable[[Path], None],
     stop: asyncio.Event,
+    *,
+    dra: bool = False,
 ) -> None:
     async with connect(plane.kubeconfig) as client, asyncio.TaskGroup() as tasks:
         await install_crds(client, crds())
@@ -38,7 +47,10 @@ async def run_sandbox(
         address = Address(LOOPBACK, free_port())
         await create_all(client, [namespace, *webhook_configurations(_WEBHOOK, address)])
         await client.create(config_map(configuration))
-        await create_all(client, (gpu_node(index, gpus) for index in range(nodes)))
+        await create_all(client, (gpu_node(index, 0 if dra else gpus) for index in range(nodes)))
+        if dra:
+            await create_all(client, gpu_classes())
+            await create_all(client, (gpu_slice(index, gpus) for index in range(nodes)))
         background = [
             tasks.create_task(Kubelet(client).run()),
             tasks.create_task(_watch_children(plane)),

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Iterable
 
 from lahar.admission import review
+from lahar.api.devices import DeviceClass, ResourceClaimTemplate, ResourceSlice
 from lahar.api.keys import USER
 from lahar.api.meta import Manifest, Object
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.kube.client import Client
 from lahar.web.server import Address
 
+GPU_DRIVER = "gpu.nvidia.com"
 _IN_FLIGHT = 16
 
 
@@ -72,6 +74,43 @@ def webhook_configurations(name: str, address: Address) -> list[Manifest]:
             ("Validating", "validate", review.KINDS),
         )
     ]
+
+
+def gpu_classes() -> list[Manifest]:
+    """A class for the devices of `gpu_slice`, and a template `gpu` that asks for one of them."""
+    selector = {"cel": {"expression": f"device.driver == '{GPU_DRIVER}'"}}
+    spec = {"selectors": [selector], "extendedResourceName": "nvidia.com/gpu"}
+    request = {"name": "gpu", "exactly": {"deviceClassName": GPU_DRIVER}}
+    claim = {"spec": {"devices": {"requests": [request]}}}
+    return [
+        _manifest(DeviceClass, GPU_DRIVER, spec),
+        _manifest(ResourceClaimTemplate, "gpu", claim),
+    ]
+
+
+def gpu_slice(index: int, gpus: int = 8) -> Manifest:
+    """The cards of a node as a DRA driver publishes them, four to a PCIe root."""
+    node = f"node-{index}"
+    devices = [
+        {
+            "name": f"gpu-{card}",
+            "attributes": {
+                "type": {"string": "gpu"},
+                "uuid": {"string": f"GPU-{index}-{card}"},
+                "resource.kubernetes.io/pcieRoot": {"string": f"pci0000:{card // 4:02x}"},
+            },
+            "capacity": {"memory": {"value": "80Gi"}},
+        }
+        for card in range(gpus)
+    ]
+    pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": GPU_DRIVER, "nodeName": node, "pool": pool, "devices": devices}
+    return _manifest(ResourceSlice, f"{node}-gpus", spec)
+
+
+def _manifest(kind: type[Object], name: str, spec: Manifest) -> Manifest:
+    head = {"apiVersion": kind.resource.api_version, "kind": kind.resource.kind}
+    return head | {"metadata": {"name": name}, "spec": spec}
 
 
 def gpu_node(index: int, gpus: int = 8) -> Manifest:

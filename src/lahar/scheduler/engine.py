@@ -7,6 +7,7 @@ from lahar.api import batch, core, scheduling
 from lahar.api.keys import GROUP_NAME
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
+from lahar.api.quantity import DEVICE_CLASS, Resources
 from lahar.api.reservation import Reservation
 from lahar.api.timers import Timers
 from lahar.api.writes import Evict, Refusal, Step, Write
@@ -133,6 +134,9 @@ class Scheduler:
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         self.cluster.now = now
+        for allocator in self.cycle.session.policy.allocators if refusal else ():
+            if refusal and write.target.kind in allocator.watches:
+                allocator.refused(write, refusal, now)
         self._dispatcher.settle(write, refusal, now)
         self._reporter.settle(write, refusal, now)
         if type(write) is Evict and refusal is None:
@@ -142,6 +146,7 @@ class Scheduler:
 
     def step(self, now: float) -> Step:
         self.cluster.now = now
+        self._intake.catch_up(now)
         self._dispatcher.prebinder.advance(now)
         self._inspection = None
         unfinished = self.cycle.run(now)
@@ -152,6 +157,7 @@ class Scheduler:
         diagnoses = Diagnoses(self.cycle, self._forecast, now) if self._write_status else None
         writes += self._reporter.report(diagnoses.status_of if diagnoses else None, now)
         wake_at = now if unfinished or self._reporter.behind else self._timers.next()
+        due = min(due, max(self.cluster.catch_up_at, now))
         if due < (FOREVER if wake_at is None else wake_at):
             wake_at = due
         step = Step(writes, wake_at)
@@ -180,6 +186,14 @@ class Scheduler:
 
     def stats(self) -> Stats:
         return collect_stats(self.cycle, self._dispatcher)
+
+    def devices_by_node(self) -> dict[str, Resources]:
+        """How many devices of each DeviceClass the nodes reach."""
+        nodes = self.cluster.nodes
+        return {
+            nodes.names[row]: {k: n for k, n in amounts.items() if k.startswith(DEVICE_CLASS)}
+            for row, amounts in nodes.devices.items()
+        }
 
     def idle_gpus(self) -> int:
         """How many free GPUs holds keep from jobs that wait for them."""

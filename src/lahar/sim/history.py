@@ -6,10 +6,18 @@ from typing import Any, Literal
 
 from lahar.api.batch import Job
 from lahar.api.core import Node
+from lahar.api.device_claims import charge_per_device, least_charge
+from lahar.api.devices import (
+    DeviceClass,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
+    claim_name,
+)
 from lahar.api.disruptions import Cause, cause_of
-from lahar.api.meta import Object, seconds
-from lahar.api.pod import Pod
-from lahar.api.quantity import Quantity
+from lahar.api.meta import Object, key_of, seconds
+from lahar.api.pod import Pod, PodSpec
+from lahar.api.quantity import DEVICE_CLASS, Quantity, Resources, add
 from lahar.api.scheduling import PodGroup
 from lahar.sim.apiserver.clock import Clock
 from lahar.sim.apiserver.store import Entry, Store
@@ -30,6 +38,8 @@ class PodRun:
     outcome: Outcome = "running"
     cause: str | None = None
     """Why it was evicted."""
+    devices: Resources | None = None
+    """The whole devices that its claims were given for it, by class."""
 
 
 @dataclass(slots=True)
@@ -48,13 +58,65 @@ class History:
         self.sizes: list[tuple[float, str, dict[str, Quantity]]] = []
         """Each time that a node came, changed its size or went."""
         self.last_change = clock.start
+        self.devices_changed = False
+        """Whether `note_devices` is due."""
         self._clock = clock
+        self._store = store
+        self._devices: dict[str, Resources] = {}
+        self._least: dict[tuple[type[Object], str], Resources] = {}
+        """What each claim and template that there has been asks for at least."""
         self._node_sizes: dict[str, dict[str, Quantity]] = {}
         store.watch(Pod, self._pod_changed)
         store.watch(Node, self._node_changed)
         store.watch(Job, self._job_changed)
         for kind in (PodGroup, *WORKLOADS):
             store.watch(kind, self._changed)
+        store.watch(DeviceClass, self._catalog_changed)
+        store.watch(ResourceSlice, self._catalog_changed)
+        store.watch(ResourceClaim, self._claim_changed)
+        store.watch(ResourceClaimTemplate, self._template_changed)
+
+    def note_devices(self, by_node: dict[str, Resources]) -> None:
+        """Take note of the devices that each node reaches now."""
+        before, self._devices, self.devices_changed = self._devices, by_node, False
+        for name in sorted(before.keys() | by_node.keys()):
+            if entry := self._store.table(Node).get(name):
+                self._note_size(entry)
+
+    def devices_wanted(self, spec: PodSpec, namespace: str) -> Resources:
+        """The least that a pod's claims ask for, by class."""
+        total: Resources = {}
+        for entry in spec.resource_claims:
+            kind = ResourceClaim if entry.resource_claim_name else ResourceClaimTemplate
+            name = entry.resource_claim_name or entry.resource_claim_template_name
+            add(total, self._least.get((kind, key_of(namespace, name)), {}))
+        return {name: n for name, n in total.items() if name.startswith(DEVICE_CLASS)}
+
+    def _catalog_changed(self, _entry: Entry[Any]) -> None:
+        self.devices_changed = True
+
+    def _claim_changed(self, entry: Entry[ResourceClaim]) -> None:
+        if entry.obj.metadata.controller is None:
+            self._least[ResourceClaim, entry.obj.key] = least_charge(entry.obj.spec.devices)
+
+    def _template_changed(self, entry: Entry[ResourceClaimTemplate]) -> None:
+        devices = entry.obj.spec.spec.devices
+        self._least[ResourceClaimTemplate, entry.obj.key] = least_charge(devices)
+
+    def _devices_of(self, pod: Pod) -> Resources | None:
+        """A shared claim counts for its first pod. None if a claim has no allocation."""
+        total: Resources = {}
+        for name in {claim_name(pod, entry) or "" for entry in pod.spec.resource_claims}:
+            entry = self._store.table(ResourceClaim).get(key_of(pod.metadata.namespace, name))
+            if entry is None or entry.obj.status.allocation is None:
+                return None
+            claim = entry.obj
+            first = (each.name for each in claim.status.reserved_for[:1])
+            requests = claim.spec.devices.alternatives
+            for result in claim.results if all(n == pod.metadata.name for n in first) else ():
+                if result.request in requests and not result.share_id:
+                    add(total, charge_per_device(requests[result.request]))
+        return {name: n for name, n in total.items() if name.startswith(DEVICE_CLASS)}
 
     def _note(self, entry: Entry[Any], *, over: bool, since: datetime | None = None) -> None:
         """`since` dates the end of an object that is over when first seen, as in a dump."""
@@ -89,6 +151,8 @@ class History:
                 entry, min(seconds(pod.status.start_time, now), now)
             )
             self.last_change = now
+            if pod.spec.resource_claims:
+                pod_run.devices = self._devices_of(pod)
         if pod_run.end is not None or not (over or pod.terminating):
             return
         # A pod that is told to stop reports a last phase, which is not its outcome.
@@ -100,8 +164,14 @@ class History:
             pod_run.end = now
 
     def _node_changed(self, entry: Entry[Node]) -> None:
+        self.devices_changed |= bool(self._store.table(ResourceSlice))
+        self._note_size(entry)
+
+    def _note_size(self, entry: Entry[Node]) -> None:
         name = entry.obj.metadata.name
         size = {} if entry.gone else entry.obj.status.allocatable
+        if size and name in self._devices:
+            size = {**size, **self._devices[name]}
         if size != self._node_sizes.get(name):
             self._node_sizes[name] = size
             self.sizes.append((self._clock.now, name, size))

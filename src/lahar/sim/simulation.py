@@ -21,8 +21,10 @@ from lahar.sim.apiserver.server import ApiServer
 from lahar.sim.apiserver.store import Entry, Store
 from lahar.sim.fakes.budgets import Budgets
 from lahar.sim.fakes.device_plugin import DevicePlugin
+from lahar.sim.fakes.device_taints import DeviceTaints
 from lahar.sim.fakes.kubelet import Kubelet
 from lahar.sim.fakes.outages import Outages
+from lahar.sim.fakes.resource_claims import ResourceClaims
 from lahar.sim.fakes.volumes import Volumes
 from lahar.sim.fakes.workloads import Workloads
 from lahar.sim.history import History
@@ -75,6 +77,8 @@ class Simulation:
         Budgets(self.store, self.clock)
         Volumes(self.store, self.clock, self._await)
         DevicePlugin(self.store, self.clock)
+        ResourceClaims(self.store, self.clock, self.server.generate_name)
+        DeviceTaints(self.store, self.clock)
         self.store.watch(Pod, self._await_end)
         self.store.watch(Reservation, self._await_reservation)
 
@@ -144,6 +148,8 @@ class Simulation:
                 return
             if (idle := self.scheduler.idle_gpus()) != self.idle_gpus[-1][1]:
                 self.idle_gpus.append((clock.elapsed, idle))
+            if self.history.devices_changed:
+                self.history.note_devices(self.scheduler.devices_by_node())
             if tick is not None:
                 tick()
             coming = min(clock.next_time(), *(link.wake_at for link in self.links))

@@ -53,9 +53,6 @@ def unsupported_warnings(part: Part, manifest: Manifest) -> Iterator[FieldWarnin
         case QueueSpec():
             if manifest.get("spec", {}).get("extendClusters"):
                 yield unsupported("spec.extendClusters", "forwarding to other clusters")
-            for name in spec.capability | spec.deserved | spec.guarantee.resource:
-                if "deviceclass/" in name:
-                    yield unsupported(f"spec: {name}", "dynamic resource allocation")
 
 
 def _metadata(path: str, metadata: ObjectMeta) -> Iterator[FieldWarning]:
@@ -69,8 +66,6 @@ def _metadata(path: str, metadata: ObjectMeta) -> Iterator[FieldWarning]:
 
 
 def _pod(path: str, spec: PodSpec) -> Iterator[FieldWarning]:
-    if spec.resource_claims:
-        yield unsupported(f"{path}.resourceClaims", "dynamic resource allocation")
     asked = {
         name
         for container in spec.containers + spec.init_containers

@@ -60,6 +60,22 @@ class Intake:
         else:
             self._set(obj, now, exists=False)
 
+    def catch_up(self, now: float) -> None:
+        """Let the inventories work in what has changed, and read again what that outdates."""
+        cluster = self._cluster
+        while cluster.catch_up_at <= now:
+            cluster.catch_up_at = FOREVER
+            for inventory in cluster.inventories:
+                outdated = inventory.catch_up(now)
+                for row, amounts in outdated.nodes.items():
+                    cluster.nodes.set_devices(row, amounts)
+                for task in outdated.requests:
+                    self.pods.read_again(task, now)
+                for task in outdated.grants:
+                    self.pods.read_again(task, now, always=True)
+                for row in outdated.nodes:
+                    self._devices_changed(inventory, row, now)
+
     def apply_queue_rules(self, now: float) -> None:
         """Call it after queues have changed."""
         for job in inherit_rules(self._cluster):

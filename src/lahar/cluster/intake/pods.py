@@ -99,6 +99,8 @@ class PodIntake:
             for inventory, request in task.shape.requests.items():
                 if not task.confirmed and (warning := inventory.warning(request)):
                     self._report(task, warning)
+        for inventory in task.shape.requests:
+            inventory.track(task, 1)
         cluster.peers.add(task)
         if task.is_placeholder:
             cluster.placeholders[task] = None
@@ -143,7 +145,22 @@ class PodIntake:
                 del cluster.owned_pods[uid][task]
                 if not cluster.owned_pods[uid]:
                     del cluster.owned_pods[uid]
+        for inventory in task.shape.requests:
+            inventory.track(task, -1)
         cluster.peers.remove(task)
+
+    def read_again(self, task: Task, now: float, *, always: bool = False) -> None:
+        """Count a task anew if its shape has changed although its pod has not, or else `always`."""
+        cluster = self._cluster
+        if cluster.tasks.get(task.key) is not task and task not in cluster.placeholders:
+            return
+        shape = cluster.shapes.of(task.pod)
+        if always or shape is not task.shape:
+            if task.row != NOWHERE:
+                cluster.events.freed.append(Freed.of(task))
+                cluster.events.placed.append(task)
+            with self.recounting([task], now):
+                task.shape = shape
 
     def withdraw_placeholders(self, job: Job) -> None:
         for task in list(job.placeholders.values()) if job.placeholders else ():
@@ -314,6 +331,8 @@ def _recover(task: Task, row: int) -> Grants:
 def _same_needs(old: Pod, new: Pod) -> bool:
     """A quick check, True only if two versions of a pod have one shape."""
     if new.spec is not old.spec and new.spec != replace(old.spec, node_name=new.spec.node_name):
+        return False
+    if old.status.resource_claim_statuses != new.status.resource_claim_statuses:
         return False
     for pod in (old, new):
         for each in pod.status.container_statuses + pod.status.init_container_statuses:

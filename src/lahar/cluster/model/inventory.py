@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from lahar.api.core import Node
 from lahar.api.meta import Object
@@ -16,6 +16,17 @@ if TYPE_CHECKING:
 
 Request = TypeVar("Request", bound=Hashable)
 Grant = TypeVar("Grant", bound=Hashable)
+
+
+class Outdated(NamedTuple):
+    """What the cluster has to read again after an inventory's objects have changed."""
+
+    nodes: Mapping[int, Resources] = {}
+    """The rows whose devices changed, each with the resources that they now add to the node's."""
+    requests: Iterable[Task] = ()
+    """The pods whose requests may have changed."""
+    grants: Iterable[Task] = ()
+    """The bound pods whose grants have."""
 
 
 class Inventory(ABC, Generic[Request, Grant]):
@@ -32,6 +43,9 @@ class Inventory(ABC, Generic[Request, Grant]):
     names_claims = False
     """True if a request names objects, such as claims, that differ between otherwise equal pods.
     `request` is then called for every pod, and not once for each shape."""
+    reads_objects = False
+    """True if a request depends on watched objects. `request` is then called for every pod, and
+    again for those that `catch_up` returns. Pods with unequal requests have nothing in common."""
     charged: tuple[str, ...] = ()
     """The resources that `charge` may return although the pod does not request them."""
 
@@ -39,7 +53,7 @@ class Inventory(ABC, Generic[Request, Grant]):
     def request(self, pod: Pod) -> Request | None:
         """None if the pod asks for nothing; no other method is then called for it.
 
-        It may read the containers, `resourceClaims` and `annotations`; with `names_claims`,
+        It may read the containers and `annotations`; with `names_claims` or `reads_objects`,
         anything. Raising InputError makes the pod unschedulable, with that reason.
         """
 
@@ -60,6 +74,18 @@ class Inventory(ABC, Generic[Request, Grant]):
         """Called after a watched object is added, updated or deleted. Return the names of the
         nodes whose devices that changed."""
         return ()
+
+    def track(self, task: Task, sign: int) -> None:
+        """Called when a pod with a request comes (1) or goes (-1), whether or not it is placed."""
+
+    def catch_up(self, now: float) -> Outdated:
+        """Work in what has changed. It is called when `Cluster.catch_up_by` has asked for it, and
+        never in a dry run."""
+        return Outdated()
+
+    def footprint(self, request: Request) -> Resources:
+        """The least that the request takes of the resources that `catch_up` adds to nodes."""
+        return {}
 
     def charge(self, request: Request, grant: Grant | None) -> Resources:
         """Amounts that the pod's queue is charged in place of what the pod requests. With no

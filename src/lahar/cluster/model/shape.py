@@ -77,8 +77,9 @@ class Shape:
         """What the pod's queue is charged when the pod holds these grants."""
         charge = self.request
         for inventory, grant in grants:
-            if inventory.charged and inventory in self.requests:
-                charge = charge | inventory.charge(self.requests[inventory], grant)
+            if inventory in self.requests:
+                if amended := inventory.charge(self.requests[inventory], grant):
+                    charge = charge | amended
         return charge
 
 
@@ -87,17 +88,21 @@ class Shapes:
 
     def __init__(self) -> None:
         self._known: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
-        self._last = (b"", Shape())
+        self._last: tuple[Hashable, Shape] = (b"", Shape())
         self._encode = msgspec.msgpack.Encoder().encode
         self._inventories: list[AnyInventory] = []
         self._naming_claims: list[AnyInventory] = []
+        self._reading_objects: list[AnyInventory] = []
         self._others: list[AnyInventory] = []
         self._annotations = frozenset(_SCORING_ANNOTATIONS)
 
     def add_inventory(self, inventory: AnyInventory) -> None:
         self._inventories.append(inventory)
         self._annotations = self._annotations.union(inventory.annotations)
-        (self._naming_claims if inventory.names_claims else self._others).append(inventory)
+        if inventory.reads_objects:
+            self._reading_objects.append(inventory)
+        else:
+            (self._naming_claims if inventory.names_claims else self._others).append(inventory)
 
     def update_charges(self) -> None:
         """For an inventory to call when the least charge for a request may have changed."""
@@ -110,17 +115,21 @@ class Shapes:
         plain = self._annotations.isdisjoint(meta.annotations)
         annotations = None if plain else self._annotations_of(pod)
         claims, fault = _requests(pod, self._naming_claims)
-        signature = self._encode(
+        resolved, unresolved = _requests(pod, self._reading_objects)
+        fault = fault or unresolved
+        signature: Hashable = self._encode(
             (
                 (spec.containers, spec.init_containers, spec.resources, spec.overhead),
                 (spec.node_selector, spec.affinity, spec.tolerations, spec.host_network),
-                (spec.topology_spread_constraints, spec.resource_claims),
+                spec.topology_spread_constraints,
                 about_pods and (meta.namespace, [meta.labels.get(k) for k in label_keys(spec)]),
                 fault or (claims and [each in claims for each in self._naming_claims]),
                 annotations,
                 status.container_statuses and _resized(pod),
             )
         )
+        if resolved:
+            signature = (signature, *resolved.items())
         # Equal pods mostly come one after another.
         if signature != self._last[0]:
             shape = self._known.get(signature)
@@ -129,8 +138,11 @@ class Shapes:
                 shape.annotations = annotations or {}
                 requests, other_fault = _requests(pod, self._others)
                 shape.fault = shape.fault or other_fault or fault
-                if requests:
-                    self._set_requests(shape, requests)
+                for inventory, request in resolved.items():
+                    shape.request = shape.request | inventory.footprint(request)
+                    shape.footprint = shape.request | {PODS: 1}
+                if requests or resolved:
+                    self._set_requests(shape, requests | resolved)
             self._last = (signature, shape)
         if not claims:
             return self._last[1]
@@ -195,8 +207,6 @@ def _shape_of(pod: Pod) -> Shape:
             shape.node_rules = _node_rules(spec)
             shape.pod_rules = pod_rules(spec, meta.namespace, meta.labels)
         shape.queries = shape.pod_rules.queries if shape.pod_rules else ()
-        if spec.resource_claims:
-            raise InputError("resourceClaims (dynamic resource allocation) are not supported")
     except InputError as error:
         shape.fault = str(error)
     return shape

@@ -41,6 +41,9 @@ class NodeTable:
         self.padding: dict[str, Amounts] = defaultdict(self._zeros)
         """What scores add for containers that request no CPU or memory."""
 
+        self.devices: dict[int, Resources] = {}
+        """By row, the part of `allocatable` that inventories add to what the Node lists."""
+
         self.taints: Categories[tuple[Taint, ...]] = Categories(0)
         self.images: dict[str, dict[int, int]] = {}
         """By image name, its size on each node that has it."""
@@ -74,13 +77,9 @@ class NodeTable:
         self._spare_rows.append(row)
 
     def set(self, row: int, node: Node | None) -> None:
-        size = _size_of(node)
-        change = dict(size)
-        add(change, _size_of(self.objects[row]), -1)
-        add(self.total, change)
-        for resource, value in change.items():
-            for columns in (self.allocatable, self.idle, self.free):
-                columns[resource][row] += value
+        self._resize(row, _size_of(self.objects[row]), _size_of(node))
+        if node is None:
+            self.set_devices(row, {})
         for key, column in self._labels.items():
             column.set(row, node.metadata.labels.get(key) if node else None)
         self.taints.set(row, _taints_of(node) or None)
@@ -92,6 +91,20 @@ class NodeTable:
         self.objects[row] = node
         self._inverses.clear()
         self.epoch += 1
+
+    def set_devices(self, row: int, amounts: Resources) -> None:
+        amounts = {resource: min(value, LARGEST) for resource, value in amounts.items()}
+        self._resize(row, self.devices.pop(row, {}), amounts)
+        if amounts:
+            self.devices[row] = amounts
+        self._inverses.clear()
+        self.epoch += 1
+
+    def listed(self, resource: str) -> Mask:
+        """The nodes whose own status has some of the resource."""
+        added = self.mask(row for row, amounts in self.devices.items() if resource in amounts)
+        listed: Mask = (self.allocatable[resource] > 0) & ~added
+        return listed
 
     @property
     def rank(self) -> Amounts:
@@ -167,6 +180,14 @@ class NodeTable:
 
     def free_on(self, row: int, resource: str) -> int:
         return self._free_cells[resource][row]
+
+    def _resize(self, row: int, old: Resources, new: Resources) -> None:
+        change = dict(new)
+        add(change, old, -1)
+        add(self.total, change)
+        for resource, value in change.items():
+            for columns in (self.allocatable, self.idle, self.free):
+                columns[resource][row] += value
 
     def _set_images(self, row: int, node: Node | None) -> None:
         for name in _images_of(self.objects[row]):

@@ -1,8 +1,9 @@
 """The allocators that every scheduler has."""
 
+from lahar.scheduler.allocators.devices.allocator import Devices
 from lahar.scheduler.allocators.gpus.allocator import Gpus
 from lahar.scheduler.allocators.volumes.allocator import Volumes
 from lahar.scheduler.framework.allocator import AnyAllocator
 
-ALLOCATORS: list[type[AnyAllocator]] = [Gpus, Volumes]
+ALLOCATORS: list[type[AnyAllocator]] = [Gpus, Devices, Volumes]
 """In the order in which they choose for a pod."""

@@ -128,6 +128,8 @@ class Prebinder:
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         if write not in self._in_flight:
+            if refusal:
+                self._due.update(self._watchers.get((write.target.kind, write.target.key), {}))
             return
         batch, precondition, target = self._in_flight.pop(write)
         self._writing.discard(precondition)
@@ -272,7 +274,7 @@ class Prebinder:
             if self._written_on.get(subject) != version:
                 self._written_on[subject] = version
                 metadata: Manifest = body.get("metadata", {}) | {"resourceVersion": version}
-                patch = Patch(target.ref, body | {"metadata": metadata})
+                patch = Patch(target.ref, body | {"metadata": metadata}, status="status" in body)
                 self._in_flight[patch] = _Change(batch, precondition, target)
                 self._writing.add(precondition)
                 self._send(patch)

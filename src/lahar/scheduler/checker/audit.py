@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
+from lahar.api.devices import ResourceClaim
 from lahar.api.scheduling import PodGroup
-from lahar.api.writes import Bind, Evict, Failure, Refusal, Step, Write
+from lahar.api.writes import Bind, Evict, Failure, Patch, Refusal, Step, Write
 from lahar.cluster.model.task import NOWHERE
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Nominations
-from lahar.scheduler.checker import rules
+from lahar.scheduler.checker import devices, rules
 from lahar.scheduler.checker.binds import check_bind, check_gang, check_placement
 from lahar.scheduler.checker.evictions import check_evictions
 from lahar.scheduler.checker.record import Entry, Record
@@ -56,6 +57,10 @@ class Checker:
         }
         clash = next(rules.clashes(record), None)
         require(clash is None, str(clash))
+        for write in step.writes:
+            if type(write) is Patch and write.target.kind is ResourceClaim:
+                fault = next(devices.allocating(record, write), None)
+                require(fault is None, f"the claim {write.target.key} is written, but {fault}")
         self._check_decisions(step.writes, now)
         self.record.nominated = []
         self._credit += _OBJECTS_PER_STEP

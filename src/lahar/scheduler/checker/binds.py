@@ -4,7 +4,16 @@ from collections.abc import Collection, Iterator
 
 from lahar.api.core import Node
 from lahar.api.scheduling import PodGroup
-from lahar.scheduler.checker import cards, filters, nodegroups, quotas, rules, topology, volumes
+from lahar.scheduler.checker import (
+    cards,
+    devices,
+    filters,
+    nodegroups,
+    quotas,
+    rules,
+    topology,
+    volumes,
+)
 from lahar.scheduler.checker.record import Entry, Record, gang_lack, total
 from lahar.scheduler.framework.violation import require
 
@@ -19,14 +28,17 @@ def objections(
     if entry.pod.spec.scheduling_gates:
         yield "it has a scheduling gate"
     used = total(other for other in others if other.node == node)
-    for resource, value in entry.footprint.items():
+    counted = {
+        resource: value
+        for resource, value in entry.footprint.items()
+        if not devices.is_served_by_claims(record, resource, node)
+    }
+    for resource, value in counted.items():
         if used[resource] + value > record.sizes[node].get(resource, 0):
             yield f"the node's {resource} is given out twice"
     if nominees := _nominees(record, entry, node):
         used.update(total(nominees))
-        if any(
-            used[name] + n > record.sizes[node].get(name, 0) for name, n in entry.footprint.items()
-        ):
+        if any(used[name] + n > record.sizes[node].get(name, 0) for name, n in counted.items()):
             yield f"its room is nominated for {nominees[0].pod.key}"
     host = record.all(Node)[node]
     yield from quotas.objections(record, entry, host, others)
@@ -56,6 +68,8 @@ def check_bind(record: Record, entry: Entry, others: list[Entry]) -> None:
         found = next(cards.objections(record, entry, node, near), None)
         found = found or next(quotas.overgranted(record, entry, rest), None)
         found = found or next(volumes.unready(record, entry.pod, node), None)
+        found = found or next(devices.unready(record, entry.pod, node), None)
+        found = found or next(quotas.over_device_capability(record, entry, rest), None)
         require(found is None, f"{entry.pod.key} is bound to {entry.node}, but {found}")
 
 

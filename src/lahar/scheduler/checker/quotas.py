@@ -11,6 +11,7 @@ from lahar.api.label_limits import OTHER_VALUES, label_limits, nodegroup_limits
 from lahar.api.quantity import CPU, MEMORY, PODS, Quantity, Resources, parse_resources
 from lahar.api.scheduling import ROOT_QUEUE, Queue
 from lahar.scheduler.checker.cards import shares_of
+from lahar.scheduler.checker.devices import held_by, is_served_by_claims
 from lahar.scheduler.checker.record import Entry, Record, total, with_granted
 
 _QUEUE_PLUGINS = ("proportion", "capacity")
@@ -37,6 +38,17 @@ def overgranted(record: Record, entry: Entry, others: Sequence[Entry]) -> Iterat
             for name in _path(record, entry):
                 used = sum(granted(each)[resource] for each in _inside(record, name, others))
                 if used + wanted > _capability(record, name).get(resource, used + wanted):
+                    yield f"queue {name} exceeds its capability of {resource}"
+
+
+def over_device_capability(record: Record, entry: Entry, others: Sequence[Entry]) -> Iterator[str]:
+    """Which capability is exceeded by the devices of the claims that `entry` is bound with."""
+    if entry.pod.spec.resource_claims and _enforced(record):
+        bound = [each for each in others if each.binding or each.pod.spec.node_name]
+        for name in _path(record, entry):
+            held = held_by(record, [entry, *_inside(record, name, bound)])
+            for resource in held_by(record, [entry]):
+                if held[resource] > _capability(record, name).get(resource, held[resource]):
                     yield f"queue {name} exceeds its capability of {resource}"
 
 
@@ -76,6 +88,7 @@ def _against_guarantees(
     nodes = record.all(Node)
     aside = (e for e in record.nominated if e.node in nodes and not record.is_open(nodes[e.node]))
     others = [e for e in (*others, *aside) if not record.in_own_reservation(e, e.node)]
+    guaranteed = {each for each in guaranteed if not is_served_by_claims(record, each)}
     for resource in sorted(guaranteed & entry.footprint.keys() - {PODS}):
         wanted, staying = entry.footprint[resource], [e for e in others if not e.leaving]
         for name in _path(record, entry):

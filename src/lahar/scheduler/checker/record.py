@@ -1,13 +1,14 @@
 """The checker's own record: the objects that the scheduler observed, and its writes in flight."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
 from lahar.api import keys
 from lahar.api.core import SYSTEM_PRIORITIES, Node, PriorityClass
+from lahar.api.devices import AllocatedDevice
 from lahar.api.errors import InputError
 from lahar.api.meta import Object, key_of
 from lahar.api.pod import Pod
@@ -83,6 +84,8 @@ class Record:
         self.reserved: dict[str, Collection[str]] | None = None
         """The nodes that the scheduler has chosen for each reservation, which its status may not
         show yet."""
+        self.allocating: dict[tuple[str, str], Sequence[AllocatedDevice]] = {}
+        """By a claim's key and version, the allocation that was last sent for it."""
         self._last_queue: dict[str, str] = {}
         """For pods whose PodGroup is gone, by its key, the queue that they count against."""
         self._scheduler_names = scheduler_names

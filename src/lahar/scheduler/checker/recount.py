@@ -17,6 +17,7 @@ from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.gpus.allocator import Gpus
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker.cards import shares_of
+from lahar.scheduler.checker.devices import is_served_by_claims
 from lahar.scheduler.checker.filters import host_ports, namespace_labels
 from lahar.scheduler.checker.record import Entry, Record, footprint, with_granted
 from lahar.scheduler.framework.violation import ViolationError, require
@@ -85,7 +86,19 @@ class Recount:
                 for node, value in zip(self._names, column.tolist(), strict=True)
                 if value
             }
-            _same(f"the {name} room of", found, expected)
+            self._same_amounts(f"the {name} room of", found, expected)
+
+    def _same_amounts(self, what: str, *both: Mapping[Any, object]) -> None:
+        """As `_same`, by owner and resource. Devices are checked in their claims instead."""
+        counted = (
+            {
+                key: value
+                for key, value in amounts.items()
+                if not is_served_by_claims(self._record, key[1], key[0])
+            }
+            for amounts in both
+        )
+        _same(what, *counted)
 
     def _kept_idle(self) -> Tally:
         """The idle room that nominations use on each node: the most by which, at any due time, the
@@ -202,7 +215,7 @@ class Recount:
             _add(found, [key], job.allocated | counts)
             found[key, "waiting"] = pending + job.states[State.GATED]
             found.update({(key, "task", role): n for role, n in job.ready_by_role.items()})
-        _same("the count of job", found, expected)
+        self._same_amounts("the count of job", found, expected)
 
     def _queues(self) -> None:
         record = self._record
@@ -230,7 +243,7 @@ class Recount:
                 for name, queue in self._cluster.queues.by_name.items()
                 for resource, value in getattr(queue, counter).items()
             }
-            _same(f"what is {counter} in queue", found, expected)
+            self._same_amounts(f"what is {counter} in queue", found, expected)
 
 
 def _add(tally: Tally, owners: Iterable[str], amounts: Mapping[str, int], sign: int = 1) -> None:

@@ -131,6 +131,7 @@ class Cycle:
     def read_structure(self, now: float, *, queues: bool = True) -> bool:
         """Work out the tree of queues, their rules and the reservations' nodes. Returns whether a
         rule has just come into use."""
+        self._intake.catch_up(now)
         self._cluster.queues.rebuild_tree()
         if queues:
             self._intake.apply_queue_rules(now)
@@ -264,6 +265,8 @@ class Cycle:
     def _process_changes(self, now: float, *, first: bool = False) -> None:
         """Bring jobs, holds and shares up to date, and wake the jobs that the changes may help."""
         cluster, changes = self._cluster, self._cluster.changes
+        if cluster.catch_up_at <= now:
+            self._intake.catch_up(now)
         batch = cluster.events
         if batch.kinds or batch.freed or batch.placed or batch.anything:
             self._apply(batch, now)

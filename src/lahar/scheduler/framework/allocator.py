@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
-from lahar.api.writes import Bind
+from lahar.api.writes import Bind, Refusal, Write
 from lahar.cluster.model.inventory import Grant, Grants, Inventory, Request
 from lahar.cluster.model.task import Assignment, Task
 from lahar.cluster.nodes.arrays import Amounts
@@ -69,6 +69,10 @@ class Allocator(Inventory[Request, Grant]):
     def prebind(self, assignment: Assignment, bind: Bind, now: float) -> Iterable[Precondition]:
         """Record the grant in `bind.annotations`, or return what must happen before the bind.
         If this raises, the whole placement is undone."""
+
+    def refused(self, write: Write, refusal: Refusal, now: float) -> None:
+        """Called when a write to a kind that it watches has failed. It may send such writes
+        itself, through `cluster.changes.writes`."""
 
     def is_ready(self, assignment: Assignment) -> bool:
         """Asked before a bind that was put off: whether all that `prebind` found done still is."""

@@ -77,7 +77,11 @@ class Arguments:
     def ignore(self, key: str, why: str) -> None:
         """Warn if the key turns on a feature that Lahar lacks. Unlike `refuse`, do not fail."""
         if self.get(key) not in _UNSET:
-            self._ignored.append(f"{key}: has no effect: {why}")
+            self.warn(key, why)
+
+    def warn(self, key: str, why: str) -> None:
+        """Warn that the key's value, whatever it is, has no effect."""
+        self._ignored.append(f"{key}: has no effect: {why}")
 
     def warnings(self) -> list[str]:
         unread = (key for key in self._values if key not in self._known)

@@ -15,7 +15,8 @@ class Unmet(NamedTuple):
     reason: str
     """Completes "room is kept for it while ..."."""
     change: tuple[Object, Manifest] | None = None
-    """A merge patch to send, on condition that the object is still at this version."""
+    """A merge patch to send, on condition that the object is still at this version. One with a
+    `status` changes only that."""
     until: float = FOREVER
     """When to ask again even if nothing changes."""
 

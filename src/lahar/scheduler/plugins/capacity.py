@@ -22,7 +22,8 @@ class Capacity(QueuePlugin):
         part of its deserved amount that every queue can have."""
         arguments.accept("ancestorReclaimLevel")
         for key in ("DynamicResourceAllocationEnable", "DRAConsumableCapacityEnable"):
-            arguments.ignore(f"capacity.{key}", "dynamic resource allocation is not supported")
+            if not arguments.flag(f"capacity.{key}", True):
+                arguments.warn(f"capacity.{key}", "a queue's deviceclass keys always count")
 
     def refresh(self, now: float) -> bool:
         cluster = self.cluster

@@ -1,4 +1,4 @@
-"""kube-scheduler's filters. Those for volumes are in the volume allocator, which this turns on."""
+"""kube-scheduler's filters. Those for volumes and devices are in allocators, which it sets."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ import numpy as np
 from lahar.api.taints import HARD_EFFECTS, tolerates
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.table import CORDON
+from lahar.scheduler.allocators.devices.allocator import SWITCH
 from lahar.scheduler.allocators.volumes.allocator import VOLUME_FILTERS
 from lahar.scheduler.framework.arguments import Arguments
 from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, Hint
@@ -25,10 +26,7 @@ class Predicates(Plugin, Restrict, Filter):
     def configure(self, arguments: Arguments) -> None:
         self._on = {name for name in _FILTERS if arguments.flag(f"predicate.{name}Enable", True)}
         arguments.accept("predicate.CacheEnable")
-        arguments.ignore(
-            "predicate.DynamicResourceAllocationEnable",
-            "dynamic resource allocation is not supported, so a pod with resourceClaims waits",
-        )
+        arguments.flag(SWITCH, True)
         self._pod_rules = PodRuleEvaluator(self.cluster)
 
     def restrict(self, task: Task) -> Iterator[Rejection]:

@@ -69,7 +69,12 @@ def uncreated_pods(cluster: Cluster, job: Job) -> Iterator[Pod]:
 def running(pod: Pod, node: str, since: float, annotations: dict[str, str]) -> Pod:
     """`pod` as it is once it has been bound and has started."""
     meta = replace(pod.metadata, annotations=pod.metadata.annotations | annotations)
-    status = PodStatus("Running", start_time=_moment(since))
+    status = PodStatus(
+        "Running",
+        start_time=_moment(since),
+        resource_claim_statuses=pod.status.resource_claim_statuses,
+        extended_resource_claim_status=pod.status.extended_resource_claim_status,
+    )
     return Pod(meta, replace(pod.spec, node_name=node), status)
 
 

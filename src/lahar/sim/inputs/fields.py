@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from lahar.api import batch, core, cron, flow, pod, scheduling, storage
+from lahar.api import batch, core, cron, devices, flow, pod, scheduling, storage
 from lahar.api.meta import Model, ObjectMeta
 from lahar.api.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
 
@@ -115,6 +115,9 @@ _COMPLETE_PARTS = (
     *(scheduling.Guarantee, scheduling.HyperNodeSpec, scheduling.Member, scheduling.MemberSelector),
     *(scheduling.NetworkTopology, scheduling.NodeGroups, scheduling.PodGroupSpec),
     *(scheduling.QueueAffinity, scheduling.SubGroupPolicy),
+    *(pod.PodResourceClaim, devices.DeviceClaim, devices.DeviceRequest, devices.ExactRequest),
+    *(devices.DeviceConstraint, devices.DeviceClassSpec, devices.DeviceSelector, devices.Pool),
+    *(devices.ResourceClaimSpec, devices.ResourceClaimTemplateSpec, devices.ResourceSliceSpec),
 )
 
 UNREAD: dict[type, frozenset[str]] = {

@@ -9,15 +9,18 @@ from lahar.admission.pods import check_template
 from lahar.api.batch import Job
 from lahar.api.core import BatchJob, DaemonSet, Node, PodDisruptionBudget, PriorityClass
 from lahar.api.cron import CronJob
+from lahar.api.devices import DEVICE_KINDS
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 from lahar.api.flow import JobTemplate
 from lahar.api.keys import TIME_LIMIT
+from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest, Object
 from lahar.api.pod import Pod
 from lahar.api.queue_rules import PARSERS as QUEUE_RULES
 from lahar.api.templates import MAX_REPLICAS
 from lahar.sim.apiserver.server import from_cluster
+from lahar.sim.inputs.devices import check_devices
 from lahar.sim.inputs.fields import WORKLOADS
 from lahar.sim.inputs.script import (
     DELETE_AT,
@@ -82,6 +85,8 @@ def check_rules(kind: type[Object], manifest: Manifest) -> list[str]:
         fields.within("value", manifest.get("value"), -(2**31))
         policy = manifest.get("preemptionPolicy", "Never")
         fields.one_of("preemptionPolicy", policy, ("PreemptLowerPriority", "Never"))
+    elif kind in DEVICE_KINDS:
+        check_devices(decode_as(kind, manifest))
     elif kind is DaemonSet and not from_cluster(manifest):
         warnings.append("DaemonSets are not expanded; list their pods, or make the nodes smaller")
     return warnings

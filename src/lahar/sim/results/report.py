@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -132,7 +132,22 @@ class _Reporter:
         sizes = PodSpec(
             spec.containers, spec.init_containers, resources=spec.resources, overhead=spec.overhead
         )
-        return _requests(msgspec.json.encode(sizes))
+        requests = _requests(msgspec.json.encode(sizes))
+        if not spec.resource_claims:
+            return requests
+        history = self._sim.history
+        had = history.pod_runs[entry].devices if entry in history.pod_runs else None
+        wanted = history.devices_wanted(spec, entry.obj.metadata.namespace)
+        return requests | (wanted if had is None else had)
+
+    def _template_gpus(self, template: dict[str, Any], namespace: str) -> int:
+        spec = template.get("spec", {})
+        requests = _requests(msgspec.json.encode(spec))
+        if spec.get("resourceClaims"):
+            requests = requests | self._sim.history.devices_wanted(
+                msgspec.convert(spec, PodSpec), namespace
+            )
+        return gpus_in(requests)
 
     def _run(self, pod_run: PodRun, job: _Job) -> Run:
         pod = pod_run.pod.obj
@@ -188,7 +203,8 @@ class _Reporter:
         if type(head) is Job:
             tasks = head.spec.tasks
             pods = sum(task.replicas for task in tasks)
-            return pods, sum(task.replicas * _template_gpus(task.template) for task in tasks)
+            gpus = partial(self._template_gpus, namespace=head.metadata.namespace)
+            return pods, sum(task.replicas * gpus(task.template) for task in tasks)
         # A pod that took the place of one that went is not another member.
         members = [pod for pod in job.pods if not pod.entry.gone] or job.pods
         if not members and type(head) is PodGroup:
@@ -272,10 +288,6 @@ def _minimum(group: PodGroup) -> dict[str, int]:
     return {
         name: n for name, n in resources.items() if not name.startswith(("requests.", "limits."))
     }
-
-
-def _template_gpus(template: dict[str, Any]) -> int:
-    return gpus_in(_requests(msgspec.json.encode(template.get("spec", {}))))
 
 
 @lru_cache(maxsize=1024)

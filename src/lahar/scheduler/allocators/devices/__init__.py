@@ -1,0 +1,1 @@
+"""Dynamic resource allocation: gives claims the devices that drivers publish in slices."""
