@@ -20,9 +20,13 @@ from tests.devices import (
 NIC, MIG, SHARED, FABRIC = (f"{name}.example.com" for name in ("nic", "mig", "vf", "fabric"))
 EXTENDED = "example.com/gpu"
 ROOT = "resource.kubernetes.io/pcieRoot"
+_REAL = "!has(device.attributes['test.example.com'].padding)"
 CLASSES = [
-    device_class(CLASS, f"device.driver == '{DRIVER}'", extendedResourceName=EXTENDED),
-    *map(device_class, (NIC, MIG, SHARED, FABRIC)),
+    device_class(CLASS, f"device.driver == '{DRIVER}'", _REAL, extendedResourceName=EXTENDED),
+    *(
+        device_class(each, f"device.driver == '{each}'", _REAL)
+        for each in (NIC, MIG, SHARED, FABRIC)
+    ),
 ]
 _MEMORY = f"device.capacity['{DRIVER}'].memory"
 _SELECTORS = [
@@ -54,6 +58,16 @@ _TOLERATIONS = [
 _PROFILES = {"whole": [range(4)], "half": [range(2), range(2, 4)], "quarter": [[0], [1], [2], [3]]}
 
 
+def _padded(devices, **fields):
+    """kube-scheduler 1.34 looks for a request's Nth device at place N of its slice. It panics if
+    the slice is shorter, and checks the capacity of another device. So slices are padded with
+    devices of no class, and each shared device has a slice of its own."""
+    padding = {"test.example.com/padding": True}
+    return devices + [
+        device(f"{devices[0]['name']}-{n}", padding, **fields) for n in range(5 * bool(devices))
+    ]
+
+
 class RandomDevices:
     def __init__(self, seed, nodes=10, pods=60):
         self._rng = rng = Random(seed)
@@ -66,9 +80,10 @@ class RandomDevices:
         term = {"matchExpressions": [{"key": "rack", "operator": "In", "values": ["a"]}]}
         rack = {"nodeSelectorTerms": [term]}
         links = [device("near", nodeSelector=rack), device("far", allNodes=True)]
-        links.append(device("own", nodeName="n1"))
+        links = _padded([*links, device("own", nodeName="n1")], allNodes=True)
+        in_rack = _padded([device("left"), device("right")])
         self.objects += [
-            resource_slice(None, 2, driver=FABRIC, pool="rack", nodeSelector=rack),
+            resource_slice(None, in_rack, driver=FABRIC, pool="rack", nodeSelector=rack),
             resource_slice(None, links, driver=FABRIC, pool="mixed", perDeviceNodeSelection=True),
             taint_rule("rule", driver=DRIVER, pool=rng.choice(self._names), device="gpu-0"),
         ]
@@ -95,8 +110,8 @@ class RandomDevices:
             gpus.append(device(f"gpu-{index}", about, memory=memory, taints=taints))
         cut = rng.randint(0, len(gpus))
         self.objects += [
-            resource_slice(name, gpus[:cut], name=f"{name}-a", generation=2, slices=2),
-            resource_slice(name, gpus[cut:], name=f"{name}-b", generation=2, slices=2),
+            resource_slice(name, _padded(gpus[:cut]), name=f"{name}-a", generation=2, slices=2),
+            resource_slice(name, _padded(gpus[cut:]), name=f"{name}-b", generation=2, slices=2),
             *[resource_slice(name, 8, name=f"{name}-old")] * (rng.random() < 0.3),
         ]
         nics = [
@@ -121,11 +136,16 @@ class RandomDevices:
         self.objects += [
             resource_slice(name, nics, driver=NIC),
             resource_slice(name, parts, driver=MIG, counters=counters),
-            resource_slice(name, shared, driver=SHARED),
+            *(
+                resource_slice(name, [each], driver=SHARED, name=f"{name}-{n}", slices=len(shared))
+                for n, each in enumerate(shared)
+            ),
         ]
+        # At most one part of each card, as parts that overlap cannot both be allocated.
+        held = [rng.choice([p for p in parts if p["name"].startswith(card)]) for card in cards]
         for driver, devices, chance in (
             (DRIVER, gpus, 0.25),
-            (MIG, parts, 0.1),
+            (MIG, held, 0.7),
             (SHARED, shared, 0.6),
         ):
             for each in (each["name"] for each in devices if rng.random() < chance):
@@ -174,8 +194,10 @@ class RandomDevices:
         return self._claim(name, self._gpus(), exactly(of=NIC), constraints=[constraint])
 
     def _first_available(self, name):
-        choices = [self._gpus(), self._gpus(self._rng.choice([4, "All"])), self._part()]
+        choices = [self._gpus(), self._gpus(4), self._part()]
         self._rng.shuffle(choices)
+        # kube-scheduler 1.34 applies the selectors of an `All` to the entry before it too.
+        choices[0] = self._gpus("All") if self._rng.random() < 0.4 else choices[0]
         named = [self._rng.choice(["r0", "r0/a0", "r0/a1"]), "r1"]
         constraint = {"matchAttribute": ROOT, "requests": named}
         return self._claim(name, choices, self._gpus(1), constraints=[constraint])

@@ -67,7 +67,8 @@ class Oracle:
             scheduler.stop(0)
 
     def _answers(self, scheduler):
-        assert scheduler.running, scheduler.output()
+        if not scheduler.running:
+            raise RuntimeError(scheduler.log_tail())
         answers = {}
         for pod in self._cluster.list(Pod, fields="spec.nodeName="):
             meta, conditions = pod["metadata"], pod["status"].get("conditions")

@@ -4,6 +4,7 @@ from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup
 from lahar.api.writes import Bind, Delete, Event, Evict, Failure, Refusal
 from lahar.scheduler.engine import Scheduler
+from tests.faults import devices
 from tests.faults.bookings import Bookings, Sight, group_key
 from tests.faults.gangs import Gangs
 from tests.faults.jobs import Jobs
@@ -76,6 +77,7 @@ class AuditedLink(FaultyLink):
         trial.tell(f"{fate}, {refusal.message if refusal else 'applied'}:", write)
         if refusal is None:
             audit.applied.append(write)
+            devices.check_write(self._store, write)
         if type(write) is Bind and refusal is None:
             self.counts["binds"] += 1
             pod, sight = self._store.find(write.target).obj, self._sights[write]

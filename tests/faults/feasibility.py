@@ -20,6 +20,7 @@ from lahar.api.storage import CSINode, PersistentVolumeClaim
 from lahar.scheduler.checker.binds import objections
 from lahar.scheduler.checker.record import Record, gang_lack, total
 from tests.faults.clusters import CARD_SIZE, CARDS_A_NODE, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER
+from tests.faults.devices import has_devices
 from tests.faults.promises import require
 from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS
 
@@ -114,6 +115,7 @@ def _first_fit(record, entries):
         for node in record.sizes:
             if (
                 _has_cards(record, entry, node, others)
+                and has_devices(record, entry, node, placed)
                 and _has_quota_for_cards(record, entry, others)
                 and _gets_volumes(record, entry, node, placed)
                 and not any(objections(record, entry, node, others))

@@ -1,8 +1,10 @@
 """A quick batch of fault seeds. `python -m tests.faults --seeds 10000` runs a long one."""
 
+from itertools import chain
+
 import pytest
 
-from tests.faults.trial import FIRST_ADMINISTERED, Trial, replay_command
+from tests.faults.trial import FIRST_ADMINISTERED, FIRST_WITH_DEVICES, Trial, replay_command
 
 FAILED_ONCE = [
     *(1429, 1684, 2358, 2550, 2562, 2617, 3071, 3729, 4102, 4600, 4756, 5176),
@@ -12,9 +14,10 @@ FAILED_ONCE = [
 """Seeds with rare interleavings. A change to what is drawn makes them ordinary ones."""
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(60), *range(FIRST_ADMINISTERED, FIRST_ADMINISTERED + 60), *FAILED_ONCE]
-)
+BATCHES = [range(first, first + 60) for first in (0, FIRST_ADMINISTERED, FIRST_WITH_DEVICES)]
+
+
+@pytest.mark.parametrize("seed", [*chain(*BATCHES), *FAILED_ONCE])
 def test_every_promise_holds_through_faults(seed):
     print(f"To replay: {replay_command(seed)}")
     Trial(seed).run()

@@ -7,6 +7,7 @@ from weakref import proxy
 
 from lahar.api.core import Node, ResourceQuota
 from lahar.api.cron import CronJob
+from lahar.api.devices import DEVICE_KINDS
 from lahar.api.pod import Pod
 from lahar.api.reservation import Reservation
 from lahar.api.scheduling import HyperNode, PodGroup, Queue
@@ -14,7 +15,7 @@ from lahar.controllers.manager import Controllers
 from lahar.scheduler.engine import Scheduler
 from lahar.sim.inputs.script import RUN_FOR
 from tests.builders import cluster, job
-from tests.faults import administration, standstill
+from tests.faults import administration, devices, standstill
 from tests.faults.audit import Audit, AuditedLink
 from tests.faults.clusters import LEAVES, random_cluster
 from tests.faults.configs import random_config, random_state, with_hold_arguments
@@ -30,6 +31,8 @@ from tests.faults.workloads import LAST_INPUT, random_workloads
 
 FIRST_ADMINISTERED = 1_000_000
 """From this seed on, there are reservations, rules on queues, fair share and job control too."""
+FIRST_WITH_DEVICES = 2_000_000
+"""From this seed on, pods have claims of devices, and one seed in three is administered."""
 VETOED = {"j0-w-1", "j0-1", "j1-m-0", "j2-w-2"}
 _STORM_ENDS = LAST_INPUT + 50
 _VETOES_END = 400
@@ -47,7 +50,8 @@ class Trial:
     """`log` is called with a line for each write and each upset. The seed draws what is None."""
 
     def __init__(self, seed, *, validate=True, weather=None, features=None, log=None):
-        self.is_administered = seed >= FIRST_ADMINISTERED
+        self.has_devices = seed >= FIRST_WITH_DEVICES
+        self.is_administered = seed % 3 == 0 if self.has_devices else seed >= FIRST_ADMINISTERED
         rng = self.rng = Random(seed)
         self._calm = rng.random() < 0.3
         """It has no storm to speak of. Its work never ends, and is edited all the more."""
@@ -60,6 +64,10 @@ class Trial:
         self.submissions = random_workloads(rng, self.features, endless, contested=contested)
         for _, manifests in self.submissions if self.is_administered else ():
             administration.with_users(manifests, rng)
+        if self.has_devices:
+            self.objects = devices.with_devices(self.objects, rng)
+            for _, manifests in self.submissions:
+                devices.with_claims(manifests, rng)
         # From a generator of their own, which leaves what the seed draws otherwise as it is.
         self._hold_rng = Random(f"holds {seed}")
         self._state = random_state(self._hold_rng)
@@ -77,6 +85,7 @@ class Trial:
         self.user = User(self._simulation, rng, self.features, self.tell)
         self._edits = edits_for(self.features) + administration.CHANGES * self.is_administered
         self._upsets = [*upsets_for(self.features), self.reload_configuration]
+        self._upsets += devices.CHANGES * 2 * self.has_devices
 
     def run(self):
         self._weather_the_storm()
@@ -170,6 +179,7 @@ class Trial:
     def _take_apart(self):
         self.tell("all is deleted")
         self._delete((*OWNERS, Pod, PodGroup, Node, HyperNode, ResourceQuota, Reservation))
+        self._delete(DEVICE_KINDS)
         self._delete(Queue, lambda entry: entry.obj.key in LEAVES[1:])
         self.run_for(_PAST_WAITING_TIME)
         for link in self.links:
@@ -186,6 +196,7 @@ class Trial:
         held = standstill.held_groups(self) if holds and self.config.holds else set()
         standstill.check_automatic_groups(self.store)
         self.audit.jobs.check_dependent_tasks()
+        devices.check_no_device_leaks(self.store)
         check_nothing_feasible_waits(self, held)
         return held
 

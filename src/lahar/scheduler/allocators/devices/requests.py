@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-import msgspec
-
 from lahar.api.core import Node
 from lahar.api.device_claims import charge_per_device, check_claim, least_charge
 from lahar.api.device_selectors import check_selectors
@@ -82,7 +80,7 @@ class Requests:
         self._claims = cluster.stored(ResourceClaim)
         self._templates = cluster.stored(ResourceClaimTemplate)
         self._catalog = catalog
-        self._specs: WeakValueDictionary[bytes, ClaimSpec] = WeakValueDictionary()
+        self._specs: WeakValueDictionary[str, ClaimSpec] = WeakValueDictionary()
         self._requests: WeakValueDictionary[Hashable, Request] = WeakValueDictionary()
 
     def of(self, pod: Pod) -> Request | None:
@@ -103,7 +101,7 @@ class Requests:
         return self._requests.setdefault(key, Request(claims, extended, least, footprint))
 
     def spec_of(self, devices: DeviceClaim) -> ClaimSpec:
-        key = msgspec.msgpack.encode((devices.requests, devices.constraints))
+        key = repr((devices.requests, devices.constraints))
         if (spec := self._specs.get(key)) is None:
             spec = self._specs[key] = _read(DeviceClaim(devices.requests, devices.constraints))
             for name in {name for charge in spec.charges.values() for name in charge}:
