@@ -3943,6 +3943,105 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: numatopologies.nodeinfo.volcano.sh
+spec:
+  group: nodeinfo.volcano.sh
+  names:
+    kind: Numatopology
+    listKind: NumatopologyList
+    plural: numatopologies
+    singular: numatopology
+    shortNames:
+    - numatopo
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources: {}
+    additionalPrinterColumns:
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Policy
+      type: string
+      jsonPath: .spec.policies.TopologyManagerPolicy
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              policies:
+                type: object
+                additionalProperties:
+                  type: string
+              resReserved:
+                type: object
+                additionalProperties:
+                  type: string
+              numares:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    allocatable:
+                      type: string
+                    capacity:
+                      type: integer
+                      format: int32
+              cpuDetail:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    numa:
+                      type: integer
+                      format: int32
+                      minimum: 0
+                    socket:
+                      type: integer
+                      format: int32
+                      minimum: 0
+                    core:
+                      type: integer
+                      format: int32
+                      minimum: 0
+              podAllocations:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    uid:
+                      type: string
+                    namespace:
+                      type: string
+                    name:
+                      type: string
+                    containerAllocations:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                          allocations:
+                            type: object
+                            additionalProperties:
+                              type: string
+          apiVersion:
+            type: string
+          kind:
+            type: string
+        description: The NUMA cells of the node of the same name, and which of their
+          CPUs are free.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: reservations.lahar.dev
 spec:
   group: lahar.dev

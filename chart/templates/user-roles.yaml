@@ -14,6 +14,7 @@ rules:
   - {apiGroups: [flow.volcano.sh], resources: [jobflows, jobtemplates], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [get, list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [get, list, watch]}
+  - {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [get, list, watch]}
   - {apiGroups: [lahar.dev], resources: [reservations], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -32,7 +32,7 @@ from tests.live import eventually
 SHARING = {f"deviceshare.{kind}Enable": True for kind in ("GPUSharing", "GPUNumber", "VGPU")}
 OTHERS = [
     *["priority", "gang", "cdp", "pdb", "sla", "predicates", "nodeorder", "task-topology"],
-    *["network-topology-aware", "resource-strategy-fit"],
+    *["network-topology-aware", "resource-strategy-fit", "numa-aware"],
     plugin("deviceshare", SHARING),
     *(plugin(name, enableHierarchy=True) for name in ("drf", "nodegroup")),
 ]
@@ -122,6 +122,8 @@ NEEDS = [
     (Feature.GPU_MEMORY, "gpu-memory", pod("p", resources={"volcano.sh/gpu-memory": 1})),
     (Feature.GPU_NUMBER, "gpu-number", job("j", resources={"volcano.sh/gpu-number": 1})),
     (Feature.VGPU, "vgpu-number", workload("Job", "b", resources={"volcano.sh/vgpu-number": 1})),
+    (Feature.NUMA, "topologyPolicy", job("j", task(cpu=1, spec={"topologyPolicy": "restricted"}))),
+    (Feature.NUMA, "numa", pod("p", annotations={"volcano.sh/numa-topology-policy": "restricted"})),
     (Feature.NODE_AFFINITY, "nodeSelector", job("j", nodeSelector={"a": "b"})),
     (Feature.POD_AFFINITY, "Anti", pod("p", affinity={"podAntiAffinity": {REQUIRED: [TERM]}})),
     (

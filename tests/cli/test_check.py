@@ -96,13 +96,14 @@ def test_a_live_cluster(bare_cluster):
     bare_cluster.use_crds(volcano_crds())
     lahar = Terminal(bare_cluster.kubeconfig)
     numa = task(topologyPolicy="restricted")
+    no_cpus = {"policies": {"CPUManagerPolicy": "static", "TopologyManagerPolicy": "restricted"}}
     marked = {"name": "p", "annotations": {"volcano.sh/qos-level": "-1"}}
     pod = {"schedulerName": "volcano", "containers": [container()]}
     bare_cluster.create(
         config_map(DEFAULT_CONFIG.replace("binpack", "extender")),
         [job(numa, name="a"), job(numa, name="b"), job()],
         {"apiVersion": "v1", "kind": "Pod", "metadata": marked, "spec": pod},
-        manifest("nodeinfo.volcano.sh/v1alpha1", "Numatopology", "n1", {}),
+        manifest("nodeinfo.volcano.sh/v1alpha1", "Numatopology", "n1", no_cpus),
     )
     assert sorted(findings(lahar, "-n default").values()) == [
         ["ConfigMap default/volcano-scheduler-configmap"],

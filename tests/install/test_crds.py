@@ -63,7 +63,7 @@ def test_the_printed_crds_apply_with_kubectl(cluster):
     printed = CliRunner().invoke(app, ["crds"]).stdout
     assert list(yaml.load_all(printed, yaml.CSafeLoader)) == crds()
     applied = cluster.kubectl("apply", "--dry-run=server", "-f", "-", stdin=printed).stdout
-    assert len(applied.splitlines()) == 9
+    assert len(applied.splitlines()) == 10
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ Reservation is Lahar's own.
 
 from typing import NamedTuple
 
-from lahar.api import batch, cron, flow, reservation, scheduling
+from lahar.api import batch, cron, flow, numa, reservation, scheduling
 from lahar.api.bus import Command
 from lahar.api.meta import Manifest, Object, ObjectMeta
 from lahar.api.pod import PodTemplate
@@ -80,6 +80,7 @@ def _overrides() -> Overrides:
             "nodeCount": {"format": "int64"},
             "conditions": _list(_FREE_FORM),
         },
+        numa.CpuInfo: dict.fromkeys(("numa", "socket", "core"), _COUNT),
         cron.CronJobSpec: {
             "concurrencyPolicy": _enum("Allow", "Forbid", "Replace"),
             "suspend": {"default": False},
@@ -189,6 +190,12 @@ _DEFINITIONS = (
         (_Column("Status", ".status.state.phase"), _AGE),
     ),
     _Definition(flow.JobTemplate, "A Job's spec, for JobFlows to run.", ("jt",), (_AGE,)),
+    _Definition(
+        numa.Numatopology,
+        "The NUMA cells of the node of the same name, and which of their CPUs are free.",
+        ("numatopo",),
+        (_AGE, _Column("Policy", ".spec.policies.TopologyManagerPolicy")),
+    ),
     _Definition(
         reservation.Reservation,
         "Keeps nodes for some queues, or for maintenance, during a window of time.",

@@ -5,6 +5,7 @@ The webhook's defaults are applied here too, for Jobs that bypassed it.
 
 from lahar.api import keys
 from lahar.api.batch import Job, TaskSpec
+from lahar.api.numa import POLICY_ANNOTATION
 from lahar.api.scheduling import DEFAULT_QUEUE
 
 MAX_REPLICAS = 100_000
@@ -88,7 +89,7 @@ def pod_identity(
     if task.partition_policy and task.partition_policy.partition_size > 0:
         labels[keys.PARTITION_ID] = str(index // task.partition_policy.partition_size)
     if task.topology_policy:
-        annotations["volcano.sh/numa-topology-policy"] = task.topology_policy
+        annotations[POLICY_ANNOTATION] = task.topology_policy
     for key in INHERITED_LABELS:
         if key in meta.labels:
             labels[key] = meta.labels[key]

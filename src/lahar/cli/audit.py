@@ -29,6 +29,8 @@ from lahar.api.errors import InputError
 from lahar.api.features import Feature
 from lahar.api.kinds import decode_as, find_kind, group_of
 from lahar.api.meta import Manifest, Object, Resource, key_of, seconds
+from lahar.api.numa import Numatopology
+from lahar.api.numa_cells import report_of
 from lahar.api.pod import Pod
 from lahar.api.reservation import Reservation
 from lahar.api.scheduling import PodGroup, Queue, workload_of
@@ -42,7 +44,6 @@ from lahar.scheduler.framework.config import DEFAULT_CONFIG, config_key, parse_c
 from lahar.sim.inputs.files import CONTROLLER_CONF
 
 _MISSING_KINDS = {
-    Resource("nodeinfo.volcano.sh/v1alpha1", "Numatopology", "numatopologies", False),
     Resource("shard.volcano.sh/v1alpha1", "NodeShard", "nodeshards", False),
     Resource("config.volcano.sh/v1alpha1", "ColocationConfiguration", "colocationconfigurations"),
 }
@@ -114,7 +115,7 @@ class Audit:
 
     async def add_cluster(self, client: Client, namespace: str) -> None:
         self._live = True
-        kinds = (*review.KINDS, Node, PriorityClass, PodDisruptionBudget, *WORKLOADS)
+        kinds = (*review.KINDS, Node, Numatopology, PriorityClass, PodDisruptionBudget, *WORKLOADS)
         everywhere = [*(kind.resource for kind in kinds), *CONFIGURATIONS]
         for resource in (*everywhere, *sorted(_MISSING_KINDS)):
             async for manifest in self._list(client, resource):
@@ -179,6 +180,8 @@ class Audit:
             self._nodes.append(obj)
         elif isinstance(obj, Queue):  # one that exists is validated only on what an update changes
             self._queues[obj.key] = obj
+        elif isinstance(obj, Numatopology):
+            report_of(obj.spec)
         elif isinstance(obj, ConfigMap):
             for key, text in obj.data.items():
                 if config_key([key]):

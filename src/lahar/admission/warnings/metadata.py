@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lahar.admission.fields import quoted
 from lahar.admission.warnings.field_warning import FieldWarning, needs
 from lahar.admission.warnings.parts import Part, Place
-from lahar.api import keys
+from lahar.api import keys, numa
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError
 from lahar.api.features import Feature
@@ -40,6 +40,7 @@ _BOOLEAN = _matching("[01tTfF]|true|True|TRUE|false|False|FALSE", "true or false
 _WHOLE = _matching(r"[-+]?\d{1,18}", "a whole number")
 _COUNT = _matching(r"0*([1-9]\d{0,4}|100000)", "a number from 1 to 100000")
 _TIER = _matching(r"\d{1,5}", "a tier's number")
+_NUMA_POLICY = _matching("|".join(numa.POLICIES), f"one of none, {', '.join(numa.POLICIES)}")
 _MODE = _matching("(?i)hard|soft", "hard or soft")
 
 _GROUPS = Place.JOB | Place.GROUP | Place.WORKLOAD
@@ -71,6 +72,7 @@ _RULES = {
     "volcano.sh/network-topology-mode": _Rule(_ON_ORDINARY_POD, Feature.TOPOLOGY, _MODE),
     "volcano.sh/network-topology-highest-tier": _Rule(_ON_ORDINARY_POD, Feature.TOPOLOGY, _TIER),
     keys.GROUP_NAME: _Rule(_ON_POD),
+    numa.POLICY_ANNOTATION: _Rule(_ON_POD, Feature.NUMA, _NUMA_POLICY),
     "volcano.sh/task-priority": _Rule(_ON_POD, Feature.PRIORITY, _WHOLE),
     **dict.fromkeys(
         ("volcano.sh/resource-strategy-scoring-type", "volcano.sh/resource-strategy-weight"),
@@ -101,6 +103,8 @@ def metadata_warnings(part: Part) -> Iterator[FieldWarning]:
     meta = part.metadata
     for field, entries in (("annotations", meta.annotations), ("labels", meta.labels)):
         for key, value in entries.items():
+            if key == numa.POLICY_ANNOTATION and value in ("", "none"):
+                continue
             if key in _RULES:
                 path = f"{part.prefix}metadata.{field}[{key}]"
                 read = field == "annotations" or _RULES[key].may_be_label

@@ -125,6 +125,8 @@ def _warnings(prefix: str, spec: object) -> Iterator[FieldWarning]:
     for field, feature, is_set in _FIELDS.get(type(spec), ()):
         if is_set(spec):
             yield needs(f"{path}.{field}", feature)
+    if isinstance(spec, TaskSpec) and spec.topology_policy not in ("", "none"):
+        yield needs(f"{prefix}topologyPolicy", Feature.NUMA)
     match spec:
         case QueueSpec():
             yield from _queue(spec)

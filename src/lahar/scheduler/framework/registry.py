@@ -10,7 +10,7 @@ from lahar.plugin import Plugin as PublicPlugin
 from lahar.scheduler.framework.adapter import adapted
 from lahar.scheduler.framework.hooks import Plugin
 
-NOT_SUPPORTED = ("extender", "numa-aware", "rescheduling", "reservation", "tdm", "usage")
+NOT_SUPPORTED = ("extender", "rescheduling", "reservation", "tdm", "usage")
 _PACKAGE = "lahar.scheduler.plugins"
 
 

@@ -1,0 +1,1 @@
+"""Exclusive CPUs in NUMA cells, for the plugin `numa-aware`."""
