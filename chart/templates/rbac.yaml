@@ -39,6 +39,7 @@ rules:
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  - {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [list, watch]}
   - {apiGroups: [lahar.dev], resources: [reservations], verbs: [list, watch]}
   - {apiGroups: [lahar.dev], resources: [reservations/status], verbs: [patch]}
   # To end a Job at an enforced time limit.

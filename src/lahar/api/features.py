@@ -28,6 +28,7 @@ class Feature(Enum):
     GPU_MEMORY = "the deviceshare plugin with deviceshare.GPUSharingEnable"
     GPU_NUMBER = "the deviceshare plugin with deviceshare.GPUNumberEnable"
     VGPU = "the deviceshare plugin with deviceshare.VGPUEnable"
+    NUMA = "the numa-aware plugin"
     CORDONS = "the predicates plugin"
     TAINTS = "the predicates plugin with predicate.TaintTolerationEnable"
     NODE_AFFINITY = "the predicates plugin with predicate.NodeAffinityEnable"

@@ -4,7 +4,19 @@ from typing import TypeVar
 
 import msgspec
 
-from lahar.api import batch, bus, core, cron, devices, flow, pod, reservation, scheduling, storage
+from lahar.api import (
+    batch,
+    bus,
+    core,
+    cron,
+    devices,
+    flow,
+    numa,
+    pod,
+    reservation,
+    scheduling,
+    storage,
+)
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object
 
@@ -18,7 +30,19 @@ def group_of(api_version: str) -> str:
 
 KINDS: dict[tuple[str, str], type[Object]] = {
     (group_of(kind.resource.api_version), kind.resource.kind): kind
-    for module in (batch, bus, core, cron, devices, flow, pod, reservation, scheduling, storage)
+    for module in (
+        batch,
+        bus,
+        core,
+        cron,
+        devices,
+        flow,
+        numa,
+        pod,
+        reservation,
+        scheduling,
+        storage,
+    )
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Object) and kind is not Object
 }

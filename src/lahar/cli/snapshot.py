@@ -11,6 +11,7 @@ from lahar.api.core import BatchJob, ReplicaSet, StatefulSet
 from lahar.api.devices import DEVICE_KINDS
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object
+from lahar.api.numa import Numatopology
 from lahar.api.pod import Pod
 from lahar.api.reservation import Reservation
 from lahar.cli.connection import Context, Kubeconfig, Master, split_key, with_client
@@ -97,7 +98,7 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     absent = await missing_resources(client, (kind.resource for kind in Scheduler.watches))
     kinds = [kind for kind in (*owners, *Scheduler.watches) if kind.resource not in absent]
     taken = Snapshot(Inputs(), [], [])
-    optional = [kind for kind in kinds if kind in (Reservation, *DEVICE_KINDS)]
+    optional = [kind for kind in kinds if kind in (Numatopology, Reservation, *DEVICE_KINDS)]
     needed = [Permission("list", kind.resource) for kind in kinds if kind not in optional]
     await require_permissions(client, needed)
     lacking = await missing_permissions(client, (Permission("list", k.resource) for k in optional))

@@ -54,6 +54,7 @@ def features_of(config: Config) -> frozenset[Feature]:
         Feature.GPU_MEMORY: shares("GPUSharing"),
         Feature.GPU_NUMBER: shares("GPUNumber"),
         Feature.VGPU: shares("VGPU"),
+        Feature.NUMA: on("numa-aware", "Predicate"),
         Feature.CORDONS: on("predicates", "Predicate"),
         Feature.TAINTS: filters("TaintToleration"),
         Feature.NODE_AFFINITY: filters("NodeAffinity"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lahar.admission.warnings.field_warning import FieldWarning, unsupported
 from lahar.admission.warnings.parts import Part
-from lahar.api.batch import JobSpec, TaskSpec
+from lahar.api.batch import JobSpec
 from lahar.api.flow import JobFlowSpec
 from lahar.api.meta import Manifest, ObjectMeta
 from lahar.api.plugins import JOB_PLUGINS, read_flags
@@ -17,7 +17,6 @@ _UNSUPPORTED_KEYS = {
     "volcano.sh/revocable-zone": _TDM,
     "volcano.sh/jdb-min-available": _TDM,
     "volcano.sh/jdb-max-unavailable": _TDM,
-    "volcano.sh/numa-topology-policy": "the numa-aware plugin",
     "volcano.sh/qos-level": _COLOCATION,
     "volcano.sh/colocation": _COLOCATION,
     "volcano.sh/enable-quota-burst": _COLOCATION,
@@ -41,8 +40,6 @@ def unsupported_warnings(part: Part, manifest: Manifest) -> Iterator[FieldWarnin
             for name, arguments in spec.plugins.items():
                 for problem in read_flags(name, arguments)[1] if name in JOB_PLUGINS else ():
                     yield FieldWarning(f"{path}.plugins.{name}: {problem}, so it has no effect")
-        case TaskSpec() if spec.topology_policy not in ("", "none"):
-            yield unsupported(f"{part.prefix}topologyPolicy", "the numa-aware plugin")
         case JobFlowSpec():
             for index, flow in enumerate(spec.flows):
                 place = f"spec.flows[{index}]"

@@ -109,6 +109,15 @@ class Shapes:
         for shape in self._known.values():
             shape.charge = shape.charge_with([(each, None) for each in shape.requests])
 
+    def update_requests(self, inventory: AnyInventory, pods: Iterable[tuple[Pod, Shape]]) -> None:
+        """For an inventory to call, with every pod and its shape, when it is turned on or off."""
+        in_use = {each: pod for pod, shape in pods for each in (shape, shape.common) if each}
+        for shape, pod in in_use.items():
+            others = {key: value for key, value in shape.requests.items() if key is not inventory}
+            self._set_requests(shape, others | _requests(pod, [inventory])[0])
+        self._known = WeakValueDictionary({k: v for k, v in self._known.items() if v in in_use})
+        self._last = (b"", Shape())
+
     def of(self, pod: Pod) -> Shape:
         spec, meta, status = pod.spec, pod.metadata, pod.status
         about_pods = spec.affinity or spec.topology_spread_constraints

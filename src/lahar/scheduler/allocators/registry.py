@@ -2,8 +2,9 @@
 
 from lahar.scheduler.allocators.devices.allocator import Devices
 from lahar.scheduler.allocators.gpus.allocator import Gpus
+from lahar.scheduler.allocators.numa.allocator import NumaCpus
 from lahar.scheduler.allocators.volumes.allocator import Volumes
 from lahar.scheduler.framework.allocator import AnyAllocator
 
-ALLOCATORS: list[type[AnyAllocator]] = [Gpus, Devices, Volumes]
+ALLOCATORS: list[type[AnyAllocator]] = [Gpus, Devices, Volumes, NumaCpus]
 """In the order in which they choose for a pod."""

@@ -9,6 +9,7 @@ from lahar.scheduler.checker import (
     devices,
     filters,
     nodegroups,
+    numa,
     quotas,
     rules,
     topology,
@@ -45,6 +46,7 @@ def objections(
     yield from rules.objections(record, entry, host, others)
     yield from filters.objections(record, entry.pod, host, others, in_order=in_order)
     yield from nodegroups.objections(record, entry, host)
+    yield from numa.objections(record, entry, node, others)
     yield from topology.objections(record, entry, node, others)
     yield from volumes.objections(record, entry.pod, host, others)
 
