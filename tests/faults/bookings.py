@@ -16,6 +16,7 @@ from lahar.api.quantity import GPU, parse_resources
 from lahar.api.requests import pod_requests
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, Queue
 from tests.faults.clusters import CARD_SIZE, CARDS_A_NODE, VGPU_MEMORY, VGPU_NUMBER
+from tests.faults.devices import EXTENDED
 from tests.faults.promises import require
 from tests.scheduler.properties.worlds import CARD_MEMORY, CARDS
 
@@ -110,6 +111,7 @@ class Bookings:
         if spec is not seen:
             wanted = pod_requests(spec) | {"pods": 1}
             wanted.pop(f"{VGPU_MEMORY}-percentage", None)
+            wanted.pop(EXTENDED, None)  # no node lists it; its claims are checked instead
             self._least[uid] = spec, {k: min(n, least.get(k, n)) for k, n in wanted.items() if n}
 
     def _requests(self, pod):

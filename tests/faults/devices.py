@@ -27,7 +27,7 @@ from tests.devices import (
     taint_rule,
     uses,
 )
-from tests.faults.clusters import LEAVES
+from tests.faults.clusters import LEAVES, PARENT
 from tests.faults.promises import require
 
 EXTENDED = "example.com/gpu"
@@ -70,7 +70,10 @@ def with_devices(objects, rng):
                 resource_slice(name, [device("vf", memory="40Gi", policy={})], driver=SHARED),
             ]
         elif each["kind"] == "Queue" and name in LEAVES and rng.random() < 0.3:
-            limit = each["spec"].setdefault(rng.choice(["capability", "deserved"]), {})
+            nested = each["spec"].get("parent") == PARENT
+            limit = each["spec"].setdefault(
+                rng.choice(["capability", "deserved"][: 2 - nested]), {}
+            )
             limit[DEVICES] = str(rng.randint(1, 4))
     return [*objects, *more]
 

@@ -83,7 +83,8 @@ def test_a_pod_on_another_node_is_evicted_for_a_device_that_both_reach():
 @pytest.mark.parametrize("holds", [True, False])
 def test_a_hold_keeps_devices_for_a_large_job(holds):
     small = [job(f"s{n}", at=20 * n, run_for=50, limit=50, **uses("one")) for n in range(20)]
-    large = job("large", at=25, run_for=10, **uses("four"))
+    patience = {"volcano.sh/sla-waiting-time": "1s"}
+    large = job("large", at=25, run_for=10, annotations=patience, **uses("four"))
     objects = (node("n1"), resource_slice("n1", 4), ONE, claim_template("four", exactly(4)))
     sim = simulate(*objects, small, large, config=config(allocate={"holds": holds}))
     assert (sim.started("large") < 150) == holds

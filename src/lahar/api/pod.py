@@ -157,11 +157,19 @@ class ContainerStatus(Model, frozen=True):
     resources: ResourceRequirements | None = None
 
 
+class RequestMapping(Model, frozen=True):
+    container_name: str = ""
+    resource_name: str = ""
+    request_name: str = ""
+
+
 class MadeClaim(Model, frozen=True):
     """Names the ResourceClaim that was made for a pod."""
 
     name: str = ""
     resource_claim_name: str = ""
+    request_mappings: tuple[RequestMapping, ...] = ()
+    """For the claim that stands in for extended resources."""
 
 
 class PodStatus(Model, frozen=True):

@@ -12,7 +12,7 @@ from lahar.api.devices import (
     ResourceClaim,
     ResourceClaimTemplate,
     ResourceSlice,
-    claim_name,
+    claim_names,
 )
 from lahar.api.disruptions import Cause, cause_of
 from lahar.api.meta import Object, key_of, seconds
@@ -106,7 +106,7 @@ class History:
     def _devices_of(self, pod: Pod) -> Resources | None:
         """A shared claim counts for its first pod. None if a claim has no allocation."""
         total: Resources = {}
-        for name in {claim_name(pod, entry) or "" for entry in pod.spec.resource_claims}:
+        for name in claim_names(pod):
             entry = self._store.table(ResourceClaim).get(key_of(pod.metadata.namespace, name))
             if entry is None or entry.obj.status.allocation is None:
                 return None
@@ -151,7 +151,7 @@ class History:
                 entry, min(seconds(pod.status.start_time, now), now)
             )
             self.last_change = now
-            if pod.spec.resource_claims:
+            if claim_names(pod):
                 pod_run.devices = self._devices_of(pod)
         if pod_run.end is not None or not (over or pod.terminating):
             return

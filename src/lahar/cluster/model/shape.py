@@ -52,7 +52,9 @@ class HostPort(NamedTuple):
 @dataclass(slots=True, eq=False, weakref_slot=True)
 class Shape:
     request: Resources = field(default_factory=dict)
-    """The effective request, without zeros. Empty for a best-effort pod."""
+    """The effective request, without zeros."""
+    is_best_effort: bool = True
+    """It asks for no resource and no device."""
     footprint: Resources = field(default_factory=lambda: {PODS: 1})
     """The request, plus one of the node's `pods`."""
     charge: Resources = field(default_factory=dict)
@@ -147,6 +149,7 @@ class Shapes:
                 shape.annotations = annotations or {}
                 requests, other_fault = _requests(pod, self._others)
                 shape.fault = shape.fault or other_fault or fault
+                shape.is_best_effort = not (shape.request or resolved)
                 for inventory, request in resolved.items():
                     shape.request = shape.request | inventory.footprint(request)
                     shape.footprint = shape.request | {PODS: 1}

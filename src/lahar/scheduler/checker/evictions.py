@@ -16,6 +16,7 @@ from lahar.api.writes import Evict
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker import rules
+from lahar.scheduler.checker.devices import is_served_by_claims
 from lahar.scheduler.checker.quotas import broken_guarantees
 from lahar.scheduler.checker.record import Entry, Record, footprint, gang_lack, total
 from lahar.scheduler.framework.violation import require
@@ -86,6 +87,7 @@ def check_evictions(
             used = total(e for e in record.pods.values() if e.node == node and not e.leaving)
             size = record.sizes.get(node, {})
             short = [each for each, n in amounts.items() if used[each] + n > size.get(each, 0)]
+            short = [each for each in short if not is_served_by_claims(record, each, node)]
             require(not short, f"pods are evicted for {name}, but {node} will still lack {short}")
 
 

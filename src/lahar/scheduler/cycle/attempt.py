@@ -9,7 +9,7 @@ from lahar.scheduler.actions.allocate import Allocate, AllocateReserved
 from lahar.scheduler.actions.nominated import Nominated
 from lahar.scheduler.actions.registry import after_allocate
 from lahar.scheduler.binding.dispatch import Dispatcher
-from lahar.scheduler.binding.nominations import Nominations
+from lahar.scheduler.binding.nominations import Awaiting, Nominations
 from lahar.scheduler.framework.hooks import Exceeded, Vote
 from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.table import Holds
@@ -44,9 +44,12 @@ class Attempts:
             return Wait(Reason(Cause.INVALID, fault))
         if stopped := (job.on_hold or job.has_ended) and stop_reason(job):
             return Wait(stopped)
-        if job in self._nominations.by_job:
-            return self.nominated.attempt(job, self._nominations.by_job[job], now)
         _, retry_at, answer = self._dispatcher.refusals.get(job, (0, 0.0, ""))
+        if nomination := self._nominations.by_job.get(job):
+            if retry_at <= now or nomination.awaiting is Awaiting.RETRY:
+                return self.nominated.attempt(job, nomination, now)
+            if not job.ready:
+                return Plan(job)  # its first pods were unplaced, so the rest need no room either
         if retry_at > now:
             return Wait(Reason(Cause.INVALID, answer), until=retry_at)
         if job.top:

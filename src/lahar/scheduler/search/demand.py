@@ -84,13 +84,15 @@ class DemandBuilder:
     def task_classes(self, job: Job) -> list[TaskClass]:
         """The classes of its pending pods in task order; of its placeholders while it has any."""
         task_classes = job.pending_classes()
-        if len(task_classes) == 1 and task_classes[0].shape.request:
+        if len(task_classes) == 1 and not task_classes[0].shape.is_best_effort:
             return task_classes
         if not self._backfills and (
             self._policy.started(job)
-            or not any(task_class.shape.request for task_class in task_classes)
+            or all(task_class.shape.is_best_effort for task_class in task_classes)
         ):
-            task_classes = [task_class for task_class in task_classes if task_class.shape.request]
+            task_classes = [
+                task_class for task_class in task_classes if not task_class.shape.is_best_effort
+            ]
         if len(task_classes) > 1:
             task_classes.sort(
                 key=lambda task_class: self._policy.task_key(job.pending[task_class][0])

@@ -133,7 +133,11 @@ class _Reporter:
             spec.containers, spec.init_containers, resources=spec.resources, overhead=spec.overhead
         )
         requests = _requests(msgspec.json.encode(sizes))
-        if not spec.resource_claims:
+        if mappings := entry.obj.status.extended_resource_claim_status.request_mappings:
+            # What its claim stands in for is counted as devices of the class.
+            served = {each.resource_name for each in mappings}
+            requests = {name: n for name, n in requests.items() if name not in served}
+        elif not spec.resource_claims:
             return requests
         history = self._sim.history
         had = history.pod_runs[entry].devices if entry in history.pod_runs else None

@@ -147,7 +147,7 @@ class Devices(Allocator[Request, Grant], Score):
             if claim := claims.stored.get(key):
                 self._pod_claims.tidy(claim, now)
             else:
-                later.pop(key, None)
+                self._pod_claims.tidy_absent(key, now)
         if later:
             self.cluster.catch_up_by(min(later.values()))
         return Outdated(nodes, tasks, [task for task in tasks if self._holds_others(task)])

@@ -94,6 +94,12 @@ class PodClaims:
             else:
                 self._again_at(key, now + _TIME_TO_USE)
 
+    def tidy_absent(self, key: str, now: float) -> None:
+        """Forget, in time, that a claim could not be created."""
+        self.later.pop(key, None)
+        if sent := self.writer.outstanding(key, now):
+            self._again_at(key, sent.retry_at)
+
     def _is_in_the_way(self, claim: ResourceClaim, allocation: Allocation) -> bool:
         """Whether a pod waits for the claim, and none could use the node that it ties them to."""
         tasks = list(self.tasks_of(claim))
