@@ -74,8 +74,9 @@ class RandomDevices:
         self.objects, self.feature_of = [], {}
         self._names = [f"n{index}" for index in range(nodes)]
         for name in self._names:
-            plugin = {EXTENDED: rng.choice([0, 0, 0, 2])}
-            self.objects.append(node(name, labels={"rack": rng.choice("ab")}, resources=plugin))
+            listed = rng.choice([0, 0, 0, 2])
+            labels = {"rack": rng.choice("ab"), "plugin": str(listed)}
+            self.objects.append(node(name, labels=labels, resources={EXTENDED: listed}))
             self._publish(name)
         term = {"matchExpressions": [{"key": "rack", "operator": "In", "values": ["a"]}]}
         rack = {"nodeSelectorTerms": [term]}
@@ -198,14 +199,15 @@ class RandomDevices:
         self._rng.shuffle(choices)
         # kube-scheduler 1.34 applies the selectors of an `All` to the entry before it too.
         choices[0] = self._gpus("All") if self._rng.random() < 0.4 else choices[0]
-        named = [self._rng.choice(["r0", "r0/a0", "r0/a1"]), "r1"]
+        # It also gives no verdicts, but an error, if a constraint rules out a device of an `All`.
+        whole = ["r0", "r0/a0"] * ("count" in choices[0])
+        named = [self._rng.choice([*whole, "r0/a1"]), "r1"]
         constraint = {"matchAttribute": ROOT, "requests": named}
         return self._claim(name, choices, self._gpus(1), constraints=[constraint])
 
     def _partitions(self, name):
-        same = [{"matchAttribute": f"{MIG}/parent"}] * (self._rng.random() < 0.5)
-        parts = (self._part() for _ in range(self._rng.randint(1, 2)))
-        return self._claim(name, *parts, constraints=same)
+        # With no constraint: kube-scheduler 1.34 keeps the counters of a device that fails one.
+        return self._claim(name, *(self._part() for _ in range(self._rng.randint(1, 2))))
 
     def _taints(self, name):
         tolerations = self._rng.sample(_TOLERATIONS, self._rng.randint(1, 2))
@@ -224,7 +226,10 @@ class RandomDevices:
         return self._claim(name, exactly(self._rng.randint(2, 4), of=FABRIC))
 
     def _extended(self, name):
-        claim = self._claim(name, self._gpus(1)) if self._rng.random() < 0.3 else {}
+        # Beside a claim, kube-scheduler 1.34 wants devices even where a device plugin serves.
+        claim = {}
+        if self._rng.random() < 0.3:
+            claim = self._claim(name, self._gpus(1)) | {"nodeSelector": {"plugin": "0"}}
         return claim | {"resources": {EXTENDED: self._rng.randint(1, 3)}}
 
     def _allocated(self, name):

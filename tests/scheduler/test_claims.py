@@ -130,6 +130,22 @@ def test_counters_in_a_slice_of_their_own_limit_the_partitions():
     assert sim.running("g") == 2
 
 
+def test_partitions_that_must_share_a_card_skip_one_with_room_for_only_some():
+    halves = [device(c + h, {"parent": c}, draws={c: {h: 1}}) for c in "ab" for h in "12"]
+    cards = resource_slice("n1", halves, counters={card: {"1": 1, "2": 1} for card in "ab"})
+    pair = claim_template("pair", exactly(2), constraints=[{"matchAttribute": f"{DRIVER}/parent"}])
+    work = [pod("first", **uses("one")), pod("p", at=1, **uses("pair"))]
+    assert held(simulate(node("n1"), cards, ONE, pair, work), "p") == ["b1", "b2"]
+
+
+def test_a_device_plugin_serves_a_limit_beside_a_claim():
+    backing = [device_class(extendedResourceName="nvidia.com/gpu"), claim_template("one")]
+    sim = simulate(
+        node("n1", gpus=2), resource_slice("n1"), backing, pod("p", gpus=2, **uses("one"))
+    )
+    assert held(sim, "p") == ["gpu-0"]
+
+
 def test_admin_access_takes_a_device_in_use_and_keeps_it_from_nobody():
     admin = claim_template("admin", exactly(adminAccess=True))
     work = [pod("a", run_for=10, **uses("one")), pod("watch", at=5, **uses("admin"))]

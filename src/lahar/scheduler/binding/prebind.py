@@ -49,7 +49,8 @@ class _Batch:
     watches: set[tuple[Subject, Precondition | None]] = field(default_factory=set)
     nodes: dict[int, Node | None] = field(default_factory=dict)
     """By row, as they were when the wait began."""
-    overcommitted: set[tuple[int, str]] = field(default_factory=set)
+    overcommitted: set[tuple[str, str]] = field(default_factory=set)
+    """The nodes and queues that lacked a resource even then."""
     terms: object = None
     """The PodGroup, queues and topology as they were at the placement."""
     device_revisions: dict[int, int] = field(default_factory=dict)
@@ -242,8 +243,7 @@ class Prebinder:
             if old and new and (old.spec, old.metadata.labels) != (new.spec, new.metadata.labels):
                 return Failed(f"node {nodes.names[row]} has changed", pause=False)
         if short := self._overcommitted(batch.assignments) - batch.overcommitted:
-            row, resource = min(short)
-            return Failed(f"node {nodes.names[row]} now lacks {resource}", pause=False)
+            return Failed("{} now lacks {}".format(*min(short)), pause=False)
         return None
 
     def _none_bound(self, job: Job) -> bool:
@@ -253,12 +253,18 @@ class Prebinder:
         cluster = self._cluster
         return job.group is None, job.spec, cluster.queues.epoch, cluster.revisions[HyperNode]
 
-    def _overcommitted(self, assignments: list[Assignment]) -> set[tuple[int, str]]:
-        idle = self._cluster.nodes.idle
-        needs = (
-            (row, resource) for task, row, _ in assignments for resource in task.shape.footprint
-        )
-        return {(row, resource) for row, resource in needs if idle[resource][row] < 0}
+    def _overcommitted(self, assignments: list[Assignment]) -> set[tuple[str, str]]:
+        nodes, short = self._cluster.nodes, set()
+        for task, row, _ in assignments:
+            for resource in task.shape.footprint:
+                if nodes.idle[resource][row] < 0:
+                    short.add((f"node {nodes.names[row]}", resource))
+            # A running job may have been moved into its queue.
+            for queue in task.job.queue.path if task.job and task.job.queue else ():
+                for resource in queue.capability.keys() & task.charge.keys():
+                    if queue.usage(resource) > queue.capability[resource] > 0:
+                        short.add((f"queue {queue.name}", resource))
+        return short
 
     def _is_placed(self, task: Task) -> bool:
         return self._cluster.tasks.get(task.key) is task and task.state is PLACED
