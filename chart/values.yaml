@@ -19,6 +19,8 @@ scheduler:
   configMap: volcano-scheduler-configmap
   # The text of volcano-scheduler.conf. If it is empty, a ConfigMap that exists is left alone.
   config: ""
+  # Where deviceshare finds MIG geometries and vNPUs. Lahar gets a Role to read it, unless empty.
+  geometriesConfigMap: kube-system/volcano-vgpu-device-config
 
 controllers:
   enabled: true

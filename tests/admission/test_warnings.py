@@ -29,7 +29,10 @@ from tests.explain.asking import explained
 from tests.install.release import Release
 from tests.live import eventually
 
-SHARING = {f"deviceshare.{kind}Enable": True for kind in ("GPUSharing", "GPUNumber", "VGPU")}
+SHARING = {
+    f"deviceshare.{kind}Enable": True
+    for kind in ("GPUSharing", "GPUNumber", "VGPU", "AscendHAMiVNPU")
+}
 OTHERS = [
     *["priority", "gang", "cdp", "pdb", "sla", "predicates", "nodeorder", "task-topology"],
     *["network-topology-aware", "resource-strategy-fit"],
@@ -122,6 +125,7 @@ NEEDS = [
     (Feature.GPU_MEMORY, "gpu-memory", pod("p", resources={"volcano.sh/gpu-memory": 1})),
     (Feature.GPU_NUMBER, "gpu-number", job("j", resources={"volcano.sh/gpu-number": 1})),
     (Feature.VGPU, "vgpu-number", workload("Job", "b", resources={"volcano.sh/vgpu-number": 1})),
+    (Feature.VNPU, "310P-memory", pod("p", resources={"huawei.com/Ascend310P-memory": 1})),
     (Feature.NODE_AFFINITY, "nodeSelector", job("j", nodeSelector={"a": "b"})),
     (Feature.POD_AFFINITY, "Anti", pod("p", affinity={"podAntiAffinity": {REQUIRED: [TERM]}})),
     (

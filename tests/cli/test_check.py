@@ -11,6 +11,7 @@ from lahar.scheduler.framework.config import DEFAULT_CONFIG
 from tests.admission.manifests import container, job, job_flow, manifest, queue, task
 from tests.cli.terminal import Terminal
 from tests.live import VOLCANO, volcano_crds
+from tests.shared_devices import geometries
 
 CONFIG = """
 actions: enqueue, allocate, shuffle
@@ -62,7 +63,7 @@ def test_what_is_supported_passes():
     [
         (job(task(pod={"resourceClaims": [{"name": "gpu"}]})), "dynamic resource allocation"),
         (job(annotations={"volcano.sh/revocable-zone": "*"}), "the tdm plugin"),
-        (job(task(container(**{"huawei.com/Ascend910B-memory": 1}))), "Ascend"),
+        (job(task(container(**{"huawei.com/npu-core": 1}))), "Ascend vNPU through MindCluster"),
         (job(plugins={"svc": ["--fast"]}), "--fast is not one of its flags"),
         (job(task(replicas=10**6)), "above the limit"),
         (job(tasks=3), "spec.tasks: Expected `array`"),
@@ -73,6 +74,8 @@ def test_what_is_supported_passes():
         (deployment(image="x/vc-scheduler", args=["--plugins-dir=/p", "-v=3"]), "--plugins-dir"),
         (config_map("tiers: 3\nactions: allocate"), "expected a list"),
         (config_map("[a"), "not valid YAML"),
+        (geometries(text="vnpus: [3]"), "device-config.yaml: vnpus.configs[0]: Expected `object`"),
+        (geometries(text="nvidia: {resourceCountName: a/b}"), "renaming volcano.sh/vgpu-number"),
     ],
 )
 def test_an_object_is_named_with_its_cause(given, cause):

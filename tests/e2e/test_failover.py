@@ -69,7 +69,8 @@ def test_with_a_right_to_only_its_own_lease_it_leads_and_warns(cluster):
     rules = [
         each | {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"]} for each in only_one
     ]
-    account = [each for each in rendered(release="old") if re.search("Role|Account", each["kind"])]
+    objects = rendered("scheduler.geometriesConfigMap=", release="old")
+    account = [each for each in objects if re.search("Role|Account", each["kind"])]
     others = [each for each in only("Role", account)["rules"] if each["resources"] != ["leases"]]
     only("Role", account)["rules"] = rules + others
     cluster.create(account)

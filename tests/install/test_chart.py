@@ -85,7 +85,8 @@ def test_each_kind_with_rules_has_its_webhook_and_pods_have_none():
 
 def test_the_configmaps_of_a_volcano_release_with_another_name_can_be_used():
     names = {"scheduler": "vc-scheduler-configmap", "controllers": "vc-controller-configmap"}
-    objects = rendered(*(f"{part}.configMap={name}" for part, name in names.items()))
+    values = (f"{part}.configMap={name}" for part, name in names.items())
+    objects = rendered("scheduler.geometriesConfigMap=", *values)
 
     for name in names.values():
         assert any(each.endswith(f"={NAMESPACE}/{name}") for each in arguments_of(objects))

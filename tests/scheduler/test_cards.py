@@ -114,7 +114,7 @@ def test_what_can_share_a_card(first, second, slots, shares):
         pytest.param({"nvidia.com/nouse-gputype": "V100,T4"}, {0}, id="not type"),
         pytest.param({"volcano.sh/vgpu-use-gpuuuid": "A,sick"}, {0}, id="uuid"),
         pytest.param({"volcano.sh/vgpu-nouse-gpuuuid": "C"}, {1}, id="not uuid"),
-        pytest.param({"volcano.sh/vgpu-mode": "mig"}, set(), id="MIG is not served"),
+        pytest.param({"volcano.sh/vgpu-mode": "mig"}, set(), id="MIG needs geometries"),
     ],
 )
 def test_a_pod_gets_only_cards_that_suit_it(marks, chosen):

@@ -62,7 +62,6 @@ def test_an_unknown_key_is_a_warning_with_the_nearest_spelling(text, warning):
     [
         ("predicates", "predicate.DynamicResourceAllocationEnable"),
         ("capacity", "capacity.DRAConsumableCapacityEnable"),
-        ("deviceshare", "deviceshare.KnownGeometriesCMName"),
     ],
 )
 def test_an_argument_that_other_work_can_do_without_is_only_a_warning(name, key):

@@ -24,6 +24,7 @@ from lahar.api.core import (
     PodDisruptionBudget,
     PriorityClass,
 )
+from lahar.api.device_config import DEVICE_CONFIG, problems_in
 from lahar.api.documents import parse_config_file
 from lahar.api.errors import InputError
 from lahar.api.features import Feature
@@ -34,6 +35,7 @@ from lahar.api.reservation import Reservation
 from lahar.api.scheduling import PodGroup, Queue, workload_of
 from lahar.cli.volcano_flags import translate
 from lahar.controllers.config import parse_discovery
+from lahar.daemon.geometries_configmap import read_once
 from lahar.kube.certificates import CONFIGURATIONS
 from lahar.kube.client import Client, qualified
 from lahar.kube.transport import ApiError
@@ -109,6 +111,10 @@ class Audit:
             elif "networkTopologyDiscovery" in documents[0]:
                 self.checked += 1
                 self._controller_conf(name, text)
+            elif documents[0].keys() & {"nvidia", "vnpus"}:
+                self.checked += 1
+                for problem in problems_in(text):
+                    self._add_finding(name, problem)
         for manifest in documents:
             self._object(manifest, f"{name}: ")
 
@@ -122,14 +128,22 @@ class Audit:
         others = "spec.schedulerName!=default-scheduler"
         async for manifest in self._list(client, Pod.resource, selector=others):
             self._object(manifest)
-        configured = False
+        configurations: list[str] = []
         # Those who may not list workloads everywhere may still see Volcano's own.
         own = [kind for kind in (Deployment, DaemonSet) if kind.resource in self._unlisted]
         for kind in (ConfigMap, *own):
             async for manifest in self._list(client, kind.resource, namespace):
-                configured |= bool(config_key(manifest.get("data", ())))
+                if key := config_key(manifest.get("data", ())):
+                    configurations.append(manifest["data"][key])
                 self._object(manifest)
-        if not configured:
+        for text in configurations:
+            unread: list[str] = []
+            for manifest in await read_once(client, text, unread):
+                if manifest["metadata"]["namespace"] != namespace:
+                    self._object(manifest)
+            for message in unread:
+                self._add_finding(DEVICE_CONFIG, message)
+        if not configurations:
             self._add_finding(
                 f"Namespace {namespace}", "no scheduler configuration was found to check"
             )
@@ -185,6 +199,9 @@ class Audit:
                     self._scheduler_conf(place, text, in_force=key == config_key(obj.data))
                 elif key == CONTROLLER_CONF:
                     self._controller_conf(place, text)
+                elif key == DEVICE_CONFIG:
+                    for problem in problems_in(text):
+                        self._add_finding(place, problem)
         elif kind in WORKLOADS:
             self._workload(place, manifest.get("spec", {}))
         else:

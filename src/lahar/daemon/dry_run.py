@@ -13,6 +13,7 @@ from lahar.api.errors import InputError
 from lahar.api.meta import Object, Ref
 from lahar.controllers.manager import Controllers
 from lahar.daemon.configuration import Configuration
+from lahar.daemon.geometries_configmap import GeometriesConfigMap
 from lahar.daemon.preflight import watch_permissions
 from lahar.daemon.settings import HEALTH_ADDRESS, Settings
 from lahar.kube.access import missing_permissions, require_permissions
@@ -43,6 +44,7 @@ class DryRun:
         )
         self._changed = asyncio.Event()
         self._ready = False
+        self._geometries = GeometriesConfigMap(client, self.changed)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set."""
@@ -57,11 +59,13 @@ class DryRun:
         cache.listen(self)
         async with AsyncExitStack() as servers, asyncio.TaskGroup() as tasks:
             await self._serve_probes(servers)
-            jobs = (cache.run(), self._follow(), self._report(cache))
+            await self._geometries.follow(self._configuration.text, tasks)
+            jobs = (cache.run(), self._follow(tasks), self._report(cache))
             working = [tasks.create_task(each) for each in jobs]
             await stop.wait()
             for task in working:
                 task.cancel()
+            self._geometries.stop()
 
     def changed(self, obj: Object, gone: bool) -> None:
         self._changed.set()
@@ -95,8 +99,10 @@ class DryRun:
                 raise
             log.warning("Carrying on, but %s", error)
 
-    async def _follow(self) -> None:
+    async def _follow(self, tasks: asyncio.TaskGroup) -> None:
         async for _ in self._configuration.changes(lambda event: None):
+            await self._geometries.follow(self._configuration.text, tasks)
+            self._geometries.forget_others()
             self._changed.set()
 
     async def _report(self, cache: Cache) -> None:
@@ -108,6 +114,7 @@ class DryRun:
             self._changed.clear()
             informers = cache.informers.values()
             objects = [each for informer in informers for each in informer.objects.values()]
+            objects += self._geometries.objects.values()
             started = time.monotonic()
             found = await asyncio.to_thread(self._simulate, objects)
             for each in found:

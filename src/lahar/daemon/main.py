@@ -9,9 +9,11 @@ from functools import partial
 from aiohttp import web
 
 from lahar.api.errors import InputError
+from lahar.api.meta import Object
 from lahar.api.writes import Event
 from lahar.controllers.manager import Controllers
 from lahar.daemon.configuration import Configuration
+from lahar.daemon.geometries_configmap import GeometriesConfigMap
 from lahar.daemon.page import make_page
 from lahar.daemon.preflight import preflight
 from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, PAGE_ADDRESS, Settings
@@ -54,6 +56,7 @@ class Daemon:
         )
         self._telemetry = Telemetry(self._configurations)
         self._term: LeaderTerm | None = None
+        self._geometries = GeometriesConfigMap(client, self._show_scheduler)
         self._readiness: list[Check] = [self._cache_not_synced] if deciding else []
         self._webhook = None
         if settings.webhook:
@@ -102,11 +105,15 @@ class Daemon:
         state = StateConfigMap.beside(self._client, self._configurations[0])
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(cache.run())
+            if self._settings.scheduler:
+                await self._geometries.follow(self._configurations[0].text, tasks)
             for configuration in self._configurations:
-                tasks.create_task(self._follow(configuration))
+                tasks.create_task(self._follow(configuration, tasks))
             while True:
                 self._term = LeaderTerm(deciders, sender, component, self._telemetry.stepped, state)
                 self._telemetry.term = self._term
+                for each in self._geometries.objects.values():
+                    self._show_scheduler(each, False)
                 await self._term.run(cache, self._election)
                 deciders = self._new_deciders()
 
@@ -114,11 +121,20 @@ class Daemon:
         texts = {each.component: each.text for each in self._configurations}
         return Deciders(self._settings, texts)
 
-    async def _follow(self, configuration: Configuration) -> None:
+    async def _follow(self, configuration: Configuration, tasks: asyncio.TaskGroup) -> None:
         async for _ in configuration.changes(self._report):
+            is_schedulers = configuration.component == "scheduler"
+            if is_schedulers:
+                await self._geometries.follow(configuration.text, tasks)
             if term := self._term:
                 change = partial(term.deciders.configure, configuration.component)
                 await term.runner.reconfigure(partial(change, configuration.text))
+            if is_schedulers:
+                self._geometries.forget_others()
+
+    def _show_scheduler(self, obj: Object, gone: bool) -> None:
+        if self._term and self._term.deciders.scheduler:
+            self._term.runner.show(self._term.deciders.scheduler, obj, gone)
 
     def _report(self, event: Event) -> None:
         if self._term:

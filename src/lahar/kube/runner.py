@@ -68,6 +68,13 @@ class Runner:
             inbox.changes.append(change)
         self._wake.set()
 
+    def show(self, decider: Decider, obj: Object, gone: bool) -> None:
+        """Pass one decider a change to an object of a kind that it does not watch as a whole."""
+        for inbox in self._inboxes:
+            if inbox.decider is decider:
+                inbox.changes.append((obj, gone))
+        self._wake.set()
+
     def malformed(self, ref: Ref, cause: str) -> None:
         log.warning("Ignoring %s %s: %s", ref.kind.resource.kind, ref.key, cause)
         self.report(Event(ref, "Warning", "Malformed", f"Lahar ignores this: {cause}"))

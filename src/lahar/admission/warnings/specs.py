@@ -192,6 +192,12 @@ def _pod(path: str, pod: PodSpec) -> Iterator[FieldWarning]:
                     yield FieldWarning(
                         f"{place}: {name} gets no card without {feature.value}", (feature,)
                     )
+            for name in sorted(asked):
+                if name.startswith("huawei.com/Ascend") and name.endswith(("-memory", "-core")):
+                    yield FieldWarning(
+                        f"{place}: {name} gets no chip without {Feature.VNPU.value}",
+                        (Feature.VNPU,),
+                    )
             if quantity.VGPU_NUMBER not in asked:
                 for name in filter(asked.__contains__, _VGPU_SHARES):
                     yield FieldWarning(

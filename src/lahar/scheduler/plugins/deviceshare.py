@@ -1,4 +1,4 @@
-"""Turns on the GPU allocator, which reads this plugin's arguments, and scores nodes for vGPU."""
+"""Turns on the allocators that read this plugin's arguments, and scores nodes for vGPU and vNPU."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,6 +8,7 @@ import numpy as np
 from lahar.api.quantity import GPU
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Mask, Scores
+from lahar.scheduler.allocators.ascend.allocator import Ascend
 from lahar.scheduler.allocators.gpus.allocator import Gpus
 from lahar.scheduler.allocators.gpus.settings import read_settings
 from lahar.scheduler.framework.arguments import Arguments
@@ -17,13 +18,19 @@ from lahar.scheduler.framework.verdict import Rejection, Verdict
 
 class DeviceShare(Plugin, Filter, Score):
     def configure(self, arguments: Arguments) -> None:
-        enabled, self._policy, self._weight, _ = read_settings(arguments)
-        if not ("vgpu" in enabled and self._policy and self._weight):
+        settings = read_settings(arguments)
+        self._policy, self._weight = settings.schedule_policy, settings.schedule_weight
+        self._vgpu = "vgpu" in settings.enabled
+        if not ((self._vgpu or settings.ascend) and self._policy and self._weight):
             self.without = (Score,)
 
     @cached_property
     def _gpus(self) -> Gpus:
         return self.cluster.inventory(Gpus)
+
+    @cached_property
+    def _ascend(self) -> Ascend:
+        return self.cluster.inventory(Ascend)
 
     def filter(self, task: Task) -> Sequence[Rejection]:
         """Keeps pods that request `nvidia.com/gpu` off cards that other pods share."""
@@ -35,12 +42,16 @@ class DeviceShare(Plugin, Filter, Score):
         return [Rejection(self.cluster.nodes.mask(short), Verdict.BUSY, "too few unshared GPUs")]
 
     def score(self, task: Task, fits: Mask) -> Scores | None:
-        request = task.shape.requests.get(self._gpus)
-        if request is None or request.sharing != "vgpu":
+        if not task.shape.requests:
             return None
-        free_room = self._gpus.picker.free_room
-        parts = [free_room(task, ask).scores(self._policy) for ask in request.containers]
-        return sum(parts[1:], parts[0]) * self._weight
+        parts = []
+        request = task.shape.requests.get(self._gpus)
+        if self._vgpu and request and request.sharing == "vgpu":
+            free_room = self._gpus.picker.free_room
+            parts += [free_room(task, ask).scores(self._policy) for ask in request.containers]
+        if chips := task.shape.requests.get(self._ascend):
+            parts.append(self._ascend.scores(chips))
+        return sum(parts[1:], parts[0]) * self._weight if parts else None
 
 
 PLUGIN = DeviceShare

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from weakref import WeakKeyDictionary
 
+from lahar.api.core import ConfigMap
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.cycle.loop import Cycle
@@ -128,7 +129,7 @@ class Forecast:
         for quantile in _QUANTILES:
             engine, work = self._new_engine(), 0
             cluster, nominations = cycle.session.cluster, cycle.nominations.by_job
-            batches = batches or snapshot(cluster, nominations, engine.watches)
+            batches = batches or snapshot(cluster, nominations, (ConfigMap, *engine.watches))
             run = ForwardRun(engine, now, set(waiting), depth, quantile)
             for _ in run.slices(batches, carry_over):
                 more, work = run.work - work, run.work

@@ -4,9 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lahar.api.core import ConfigMap
+from lahar.api.device_config import DEVICE_CONFIG
 from lahar.api.duration import format_duration
 from lahar.api.errors import InputError
 from lahar.api.writes import Decider, Event, Write
+from lahar.scheduler.engine import Scheduler
 from lahar.sim.apiserver.clock import Clock
 from lahar.sim.apiserver.server import ApiServer
 from lahar.sim.apiserver.store import Entry, Store, describe
@@ -33,6 +36,7 @@ class Link:
         self.connect(decider)
         for kind in decider.watches:
             store.watch(kind, self._changed.setdefault)
+        store.watch(ConfigMap, self._configmap_changed)
 
     def connect(self, decider: Decider) -> None:
         """Replace the decider with a new one, as after a restart, and list all objects to it."""
@@ -40,8 +44,16 @@ class Link:
         self.wake_at = -math.inf
         self._shown.clear()
         self._changed.clear()
+        for entry in self._store.table(ConfigMap).values():
+            self._configmap_changed(entry)
         for kind in decider.watches:
             self._changed.update(dict.fromkeys(self._store.table(kind).values()))
+
+    def _configmap_changed(self, entry: Entry[ConfigMap]) -> None:
+        """The scheduler reads MIG geometries and vNPUs, and must not wake for other ConfigMaps."""
+        if DEVICE_CONFIG in entry.obj.data or entry in self._shown:
+            if isinstance(self.decider, Scheduler):
+                self._changed[entry] = None
 
     def wake(self) -> None:
         """Give the decider a step in this instant."""

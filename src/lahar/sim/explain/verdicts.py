@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from lahar.api.core import ConfigMap
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
 from lahar.scheduler.engine import Scheduler
@@ -26,6 +27,6 @@ def judge_pods(
     pods = list(pods)
     scheduler = Scheduler(config, scheduler_names={pod.spec.scheduler_name for pod in pods})
     for each in (*objects, *pods):
-        if type(each) in scheduler.watches:
+        if type(each) in (ConfigMap, *scheduler.watches):
             scheduler.observe(each, now)
     return scheduler.inspect(now).node_verdicts([pod.key for pod in pods])

@@ -1,4 +1,4 @@
-"""A fake GPU device plugin: it releases a node's lock once a pod with cards is bound there."""
+"""A fake device plugin: it releases a node's lock once a pod with cards or chips is bound there."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ from lahar.api.pod import Pod
 from lahar.sim.apiserver.clock import Clock
 from lahar.sim.apiserver.store import Entry, Store
 
-_LOCKS = {VGPU_IDS: "hamivgpu", GPU_INDEX: "gpu"}
+_LOCKS = {VGPU_IDS: "hamivgpu", GPU_INDEX: "gpu", "hami.io/bind-phase": "hami.io/mutex.lock"}
 
 
 class DevicePlugin:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from lahar.api.core import ConfigMap, Secret
+from lahar.api.device_config import DEVICE_CONFIG, problems_in
 from lahar.api.documents import decode_text, parse_documents
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
@@ -136,6 +137,10 @@ class Inputs:
         if key := config_key(data):
             self.scheduler_confs.append(
                 Setting(data[key], f"{entry.place}: {key}", entry.submit_at)
+            )
+        if DEVICE_CONFIG in data:
+            self._warnings += (
+                f"{entry.place}: {each}" for each in problems_in(data[DEVICE_CONFIG])
             )
         if CONTROLLER_CONF in data:
             place = f"{entry.place}: {CONTROLLER_CONF}"

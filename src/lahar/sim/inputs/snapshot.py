@@ -31,6 +31,8 @@ VERSION = 1
 _KEPT_ANNOTATIONS = re.compile(
     r"([a-z0-9.-]+\.)?(volcano\.sh|lahar\.dev)/.*"
     r"|(volume|pv|storageclass|storage)\.((alpha|beta)\.)?kubernetes\.io/.*"
+    r"|hami\.io/(node-register-.*|.*-devices-allocated|mutex\.lock)"
+    r"|hami-vnpu-core|huawei\.com/vnpu-mode"
     r"|batch\.kubernetes\.io/job-completion-index"
     rf"|nvidia\.com/(no)?use-gputype|sla-waiting-time|{re.escape(keys.GROUP_NAME)}"
 )

@@ -1,4 +1,4 @@
-"""The allocator for Volcano's shared GPUs: `gpu-memory`, `gpu-number` and vGPU."""
+"""The allocator for Volcano's shared GPUs: `gpu-memory`, `gpu-number`, vGPU and MIG."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from lahar.api import keys
 from lahar.api.core import Node
+from lahar.api.device_config import Nvidia, read_nvidia
 from lahar.api.errors import InputError, at
+from lahar.api.meta import Object
 from lahar.api.pod import Pod
 from lahar.api.quantity import GPU, VGPU_MEMORY, VGPU_NUMBER, Resources
 from lahar.api.writes import Bind
@@ -14,6 +16,7 @@ from lahar.cluster.model.inventory import Grants
 from lahar.cluster.model.task import Assignment, Task
 from lahar.cluster.nodes.arrays import Amounts, resized
 from lahar.cluster.state import Cluster
+from lahar.scheduler.allocators.geometries_configmap import read_section, report_problems
 from lahar.scheduler.allocators.gpus import cards
 from lahar.scheduler.allocators.gpus.capability import over_capability
 from lahar.scheduler.allocators.gpus.cards import Card, CardRequest, CardTable, Shares
@@ -47,17 +50,35 @@ class Gpus(Allocator[CardRequest, Shares], ReportsGpus):
         self._scorers: Sequence[CardScore] = ()
         self._limits_queues = False
         self._stamp = 0
+        self._nvidia: Nvidia | None = None
+        self._no_geometries = ""
+        """Why MIG cards are not used, if they are not."""
 
     def configure(self, policy: Policy) -> None:
         arguments = policy.arguments("deviceshare", "Predicate")
+        rules = self._settings.exclusive_rules
         self._settings = read_settings(arguments) if arguments else Settings()
+        self.configmap = self._settings.configmap
+        self.outdated |= rules != self._settings.exclusive_rules
+        self.labels = tuple(key for rule in self._settings.exclusive_rules for key, _ in rule)
+        self._read_configmap()
         self.picker.schedule_policy = self._settings.schedule_policy
         self._scorers = policy.having(CardScore, "NodeOrder")
         self._limits_queues = bool(policy.quotas)
 
+    def notice(self, obj: Object) -> Sequence[str]:
+        self._read_configmap()
+        return ()
+
     def request(self, pod: Pod) -> CardRequest | None:
         with at("resources"):
-            return cards.card_request(pod.spec)
+            request = cards.card_request(pod.spec)
+        if request and request.sharing == "vgpu" and self.labels:
+            labels = pod.metadata.labels.items()
+            rules = tuple(each for each in self._settings.exclusive_rules if set(each) <= labels)
+            asks = tuple(ask._replace(rules=rules) for ask in request.containers)
+            return request._replace(containers=asks)
+        return request
 
     def warning(self, request: CardRequest) -> str:
         return _NO_VGPU_NUMBER if request.lacks_number else ""
@@ -70,6 +91,8 @@ class Gpus(Allocator[CardRequest, Shares], ReportsGpus):
                 found = cards.cards_of(node)
             except InputError as error:
                 self.cluster.changes.faults.append((node.ref, f"{error}; its cards are not used"))
+        if self._nvidia:
+            found = cards.with_geometries(found, self._nvidia)
         table.also_whole.discard(row)
         if node and found and cards.offered_twice(node, found):
             table.also_whole.add(row)
@@ -99,7 +122,7 @@ class Gpus(Allocator[CardRequest, Shares], ReportsGpus):
         return assumed or None
 
     def count(self, task: Task, row: int, grant: Shares, sign: int) -> None:
-        self.table.count(row, grant, sign)
+        self.table.count(row, grant, sign, self.request_of(task).containers[0].rules)
 
     def charge(self, request: CardRequest, grant: Shares | None) -> Resources:
         if request.sharing != "vgpu":
@@ -113,6 +136,11 @@ class Gpus(Allocator[CardRequest, Shares], ReportsGpus):
             if both := list(self.table.also_whole):
                 wanted = max(ask.cards for ask in asks) + task.shape.request.get(GPU, 0)
                 lacking[both] |= self.cluster.nodes.allocatable[GPU][both] < wanted
+            if self._no_geometries and self.table.mig_rows:
+                unused = lacking & self.cluster.nodes.mask(self.table.mig_rows)
+                lacking &= ~unused
+                reason = f"MIG cards are not used: {self._no_geometries}"
+                yield Rejection(unused, Verdict.NEVER, reason)
             yield Rejection(lacking, Verdict.NEVER, "too few healthy GPUs of the size and type")
 
     def filter(self, task: Task) -> Iterator[Rejection]:
@@ -129,6 +157,12 @@ class Gpus(Allocator[CardRequest, Shares], ReportsGpus):
                 full[row] = not picker.pick(task, row)
             whole = request.sharing == "gpu-number"
             reason = "no GPU free" if whole else "no GPU with enough memory and cores left"
+            if first.rules:
+                reason += " and no other pod of its GPUExclusiveRules"
+            if self.table.mig_rows and request.sharing == "vgpu":
+                cut = full & self.table.is_cut.any(axis=1)
+                full &= ~cut
+                yield Rejection(cut, Verdict.BUSY, reason.replace("GPU", "MIG instance", 1))
             yield Rejection(full, Verdict.BUSY, reason)
         yield from self._over_capability(task)
 
@@ -144,9 +178,14 @@ class Gpus(Allocator[CardRequest, Shares], ReportsGpus):
     def choose(self, task: Task, row: int, earlier: Grants, prefer: Shares | None) -> Shares | None:
         if not self._serves(task):
             return None
-        if prefer and self.picker.still_serves(task, row, prefer):
-            return prefer
-        return self.picker.pick(task, row, self._scorers) or None
+        if prefer and not self.picker.still_serves(task, row, prefer):
+            prefer = None
+        if row not in self.table.mig_rows:
+            return prefer or self.picker.pick(task, row, self._scorers) or None
+        # The queue's capability was checked for this very pick, so take no more than it.
+        picked = self.picker.pick(task, row)
+        choices = filter(None, (prefer, picked))
+        return min(choices, key=lambda shares: sum(each.memory for each in shares), default=None)
 
     def prebind(self, assignment: Assignment, bind: Bind, now: float) -> Sequence[Precondition]:
         shares = self.grant_in(assignment.grants)
@@ -184,13 +223,21 @@ class Gpus(Allocator[CardRequest, Shares], ReportsGpus):
         for row, found in self.table.cards.items():
             gpus = [SharedGpu(cluster.nodes.names[row], c.uuid, c.memory, []) for c in found]
             for task in cluster.tasks_on.get(row, ()) if found else ():
-                for _, card, memory, cores in self.grant_in(task.grants) or ():
+                for _, card, memory, cores, *_ in self.grant_in(task.grants) or ():
                     gpus[card].pods.append((task.pod.metadata.name, memory, cores))
             yield from (each for each in gpus if each.uuid)
+
+    def _read_configmap(self) -> None:
+        nvidia, problem, key = None, "", self.configmap
+        if "vgpu" in self._settings.enabled:
+            report_problems(self.cluster, key)
+            nvidia, problem = read_section(self.cluster, key, read_nvidia)
+        self.outdated |= nvidia != self._nvidia
+        self._nvidia, self._no_geometries = nvidia, problem
 
     def _serves(self, task: Task) -> bool:
         return self.request_of(task).sharing in self._settings.enabled
 
     def _over_capability(self, task: Task) -> Iterator[Rejection]:
         if self._limits_queues:
-            yield from over_capability(self, self.table, self.cluster.nodes.size, task)
+            yield from over_capability(self, self.table, self.picker, self.cluster.nodes.size, task)

@@ -14,7 +14,7 @@ class CardRoom:
         self._table = table
         self._ask = ask
         self._suitable = suitable
-        self.lacking: Mask = (suitable & (table.needed(ask) <= table.memory)).sum(1) < ask.cards
+        self.lacking: Mask = (suitable & table.large_enough(ask)).sum(1) < ask.cards
         """The nodes that could not serve it even if their cards were unused."""
         self._copies: Amounts = np.zeros(len(suitable), dtype=np.int64)
         self._scores: Scores = np.zeros(len(suitable))
@@ -29,7 +29,12 @@ class CardRoom:
             copies = table.slots[rows] - table.users[rows]
             if ask.memory or ask.percent:
                 memory = table.memory[rows] - table.used_memory[rows]
-                np.minimum(copies, memory // np.maximum(table.needed(ask, rows), 1), out=copies)
+                most = memory // np.maximum(table.needed(ask, rows), 1)
+                if table.mig_rows:
+                    most = np.where(table.is_cut[rows], table.free_instances[rows], most)
+                np.minimum(copies, most, out=copies)
+            if ask.rules:
+                np.minimum(copies, 1, out=copies)
             if ask.cores:
                 np.minimum(copies, (ALL_CORES - table.used_cores[rows]) // ask.cores, out=copies)
             total = np.add.reduce(np.maximum(copies, 1) * fitting, axis=1)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from lahar.api import keys
 from lahar.api.core import Node
+from lahar.api.device_config import Nvidia
 from lahar.api.errors import InputError, at
 from lahar.api.pod import PodSpec
 from lahar.api.quantity import (
@@ -24,6 +25,9 @@ from lahar.api.quantity import (
 )
 from lahar.api.requests import container_limits, pod_limits
 from lahar.cluster.nodes.arrays import LARGEST, Amounts, Mask, Rows, resized
+from lahar.scheduler.allocators.gpus import mig
+from lahar.scheduler.allocators.gpus.mig import Geometry, Instance
+from lahar.scheduler.allocators.gpus.settings import Rule
 
 VGPU_REGISTER = "volcano.sh/node-vgpu-register"
 UNHEALTHY_IDS = "volcano.sh/gpu-unhealthy-ids"
@@ -50,6 +54,8 @@ class Card(NamedTuple):
     """Only vGPU cards have one."""
     model: str = ""
     mode: str = ""
+    geometries: tuple[Geometry, ...] = ()
+    """In the mode `mig`, the ways to cut it."""
 
 
 class ContainerRequest(NamedTuple):
@@ -60,6 +66,8 @@ class ContainerRequest(NamedTuple):
     percent: int = 0
     """Of the card's memory; it wins over `memory`."""
     cores: int = 0
+    rules: tuple[Rule, ...] = ()
+    """The exclusive rules that its pod matches."""
 
     def taken_from(self, card: Card) -> int:
         return card.memory * self.percent // 100 if self.percent else self.memory
@@ -95,6 +103,13 @@ class Share(NamedTuple):
     card: int
     memory: int
     cores: int
+    group: str = ""
+    """With `position`, its MIG instance."""
+    position: int = 0
+
+    @property
+    def instance(self) -> Instance:
+        return Instance(self.memory, self.group, self.position)
 
 
 Shares = tuple[Share, ...]
@@ -116,6 +131,13 @@ class CardTable:
         self.cards: dict[int, tuple[Card, ...]] = {}
         nothing: Amounts = np.zeros((0, 0), dtype=np.int64)
         self.memory = self.slots = self.used_memory = self.used_cores = self.users = nothing
+        self.mig_rows: set[int] = set()
+        """The rows that have a card in the mode `mig`, or one with a MIG instance in use."""
+        self.is_cut = self.free_instances = self.largest_free = self.largest = nothing
+        """For those rows: 1 for such a card; how many instances it has free at most; and its
+        largest free instance, now and if it were unused, or -1."""
+        self._instances: dict[tuple[int, int], Counter[Instance]] = {}
+        self._rule_users: dict[Rule, Amounts] = {}
         self.also_whole: set[int] = set()
         """The rows whose cards are offered as `nvidia.com/gpu` too."""
         self._vgpu_sizes: Counter[int] = Counter()
@@ -132,6 +154,7 @@ class CardTable:
         for index, card in enumerate(cards):
             self.memory[row, index] = card.memory
             self.slots[row, index] = card.slots if card.healthy else 0
+        self._survey(row)
 
     @property
     def smallest_vgpu(self) -> int:
@@ -144,13 +167,29 @@ class CardTable:
             self.memory, self.slots, self.used_memory, self.used_cores, self.users = (
                 resized(array, *shape) for array in arrays
             )
+            arrays_of_mig = (self.is_cut, self.free_instances, self.largest_free, self.largest)
+            self.is_cut, self.free_instances, self.largest_free, self.largest = (
+                resized(array, *shape) for array in arrays_of_mig
+            )
+            self._rule_users = {k: resized(v, *shape) for k, v in self._rule_users.items()}
             self.changed_at = resized(self.changed_at, rows)
 
-    def count(self, row: int, shares: Shares, sign: int) -> None:
+    def count(self, row: int, shares: Shares, sign: int, rules: tuple[Rule, ...] = ()) -> None:
+        cut = row in self.mig_rows
         for share in shares:
+            if share.group:
+                taken = self._instances.pop((row, share.card), Counter())
+                taken[share.instance] += sign
+                if taken := +taken:
+                    self._instances[row, share.card] = taken
+                cut = True
+            for rule in rules:
+                self._users_under(rule)[row, share.card] += sign
             self.used_memory[row, share.card] += sign * share.memory
             self.used_cores[row, share.card] += sign * share.cores
             self.users[row, share.card] += sign
+        if cut:
+            self._survey(row)
         self.clock += 1
         self.changed_at[row] = self.clock
 
@@ -163,10 +202,64 @@ class CardTable:
     def fitting(self, ask: ContainerRequest, rows: int | slice | Rows = slice(None)) -> Mask:
         """The cards that have room for `ask`."""
         users, cores = self.users[rows], self.used_cores[rows]
-        room: Mask = users < self.slots[rows]
-        room &= self.used_memory[rows] + self.needed(ask, rows) <= self.memory[rows]
+        needed = self.needed(ask, rows)
+        room: Mask = self.used_memory[rows] + needed <= self.memory[rows]
+        if self.mig_rows:
+            room = np.where(self.is_cut[rows], needed <= self.largest_free[rows], room)
+        room &= users < self.slots[rows]
+        for rule in ask.rules:
+            room &= self._users_under(rule)[rows] == 0
         room &= users == 0 if ask.cores >= ALL_CORES else cores + max(ask.cores, 1) <= ALL_CORES
         return room
+
+    def large_enough(self, ask: ContainerRequest) -> Mask:
+        """The cards that would have the memory for `ask` if they were unused."""
+        large: Mask = self.needed(ask) <= (
+            np.where(self.is_cut, self.largest, self.memory) if self.mig_rows else self.memory
+        )
+        return large
+
+    def share(self, row: int, index: int, container: int, ask: ContainerRequest) -> Share:
+        """What `ask` would get now of a card that has room for it."""
+        card = self.cards[row][index]
+        share = ask.share(container, index, card)
+        if card.geometries and (found := mig.first_fit(self._free(row, index), share.memory)):
+            return Share(container, index, found.memory, ask.cores, found.group, found.position)
+        return share
+
+    def serves(self, row: int, share: Share, ask: ContainerRequest) -> bool:
+        """Whether `share`, of a card that has room for `ask`, is of the right size and free."""
+        card = self.cards[row][share.card]
+        plain = ask.share(share.container, share.card, card)
+        if not card.geometries:
+            return share == plain
+        is_free = any(share.instance in each for each in self._free(row, share.card))
+        return is_free and share.memory >= plain.memory and share.cores == plain.cores
+
+    def _users_under(self, rule: Rule) -> Amounts:
+        if rule not in self._rule_users:
+            self._rule_users[rule] = np.zeros_like(self.users)
+        return self._rule_users[rule]
+
+    def _free(self, row: int, index: int) -> tuple[Geometry, ...]:
+        taken = self._instances.get((row, index), Counter())
+        if self.users[row, index] > taken.total():
+            return ()  # a user has no known instance, and could be on any
+        return mig.free_instances(self.cards[row][index].geometries, taken)
+
+    def _survey(self, row: int) -> None:
+        """Work out what is free on the row's MIG cards."""
+        self.mig_rows.discard(row)
+        self.is_cut[row] = 0
+        for index, card in enumerate(self.cards.get(row, ())):
+            if card.mode == "mig" or (row, index) in self._instances:
+                free = self._free(row, index)
+                self.mig_rows.add(row)
+                self.is_cut[row, index] = 1
+                self.free_instances[row, index] = max(map(len, free), default=0)
+                self.largest_free[row, index] = mig.largest(free)
+                whole = mig.largest(card.geometries) if card.mode == "mig" else card.memory
+                self.largest[row, index] = whole
 
     def read_shares(self, row: int, request: CardRequest, marks: Mapping[str, str]) -> Shares:
         """The cards that a bound pod's annotations name."""
@@ -175,7 +268,7 @@ class CardTable:
             return ()
         if request.sharing == "vgpu":
             with at(keys.VGPU_IDS):
-                return _read_vgpu_ids(marks.get(keys.VGPU_IDS, ""), cards)
+                return _read_vgpu_ids(marks.get(keys.VGPU_IDS, ""), cards, request)
         with at(keys.GPU_INDEX):
             indexes = _read_indexes(marks.get(keys.GPU_INDEX, ""))
             if any(index >= len(cards) for index in indexes):
@@ -232,6 +325,16 @@ def cards_of(node: Node) -> tuple[Card, ...]:
     return tuple(Card(memory, healthy=index not in unhealthy) for index in range(count))
 
 
+def with_geometries(cards: tuple[Card, ...], nvidia: Nvidia) -> tuple[Card, ...]:
+    """Give each MIG card its geometries. One of a type that has none is shared as `hami-core`."""
+
+    def completed(card: Card) -> Card:
+        found = mig.geometries_for(card.model, nvidia)
+        return card._replace(mode="hami-core") if found is None else card._replace(geometries=found)
+
+    return tuple(completed(card) if card.mode == "mig" else card for card in cards)
+
+
 def offered_twice(node: Node, cards: tuple[Card, ...]) -> bool:
     """Whether `nvidia.com/gpu` names the same cards: the node has as many of them, and its label
     does not say that there are enough cards for both."""
@@ -244,9 +347,14 @@ def offered_twice(node: Node, cards: tuple[Card, ...]) -> bool:
 def format_vgpu_ids(shares: Shares, cards: tuple[Card, ...]) -> str:
     """The value of the VGPU_IDS annotation."""
     return ";".join(
-        "".join(f"{cards[card].uuid},NVIDIA,{memory},{cores}:" for _, card, memory, cores in own)
+        "".join(f"{_id_of(each, cards)},NVIDIA,{each.memory},{each.cores}:" for each in own)
         for _, own in groupby(shares, lambda share: share.container)
     )
+
+
+def _id_of(share: Share, cards: tuple[Card, ...]) -> str:
+    uuid = cards[share.card].uuid
+    return f"{uuid}[{share.group}-{share.position}]" if share.group else uuid
 
 
 def _check_count(count: int) -> None:
@@ -266,16 +374,34 @@ def _read_registered(entry: str) -> Card:
     )
 
 
-def _read_vgpu_ids(text: str, cards: tuple[Card, ...]) -> Shares:
+def _read_vgpu_ids(text: str, cards: tuple[Card, ...], request: CardRequest) -> Shares:
     index_of = {card.uuid: index for index, card in enumerate(cards)}
     shares = []
     for ask, container in enumerate(text.split(";")):
         for entry in filter(None, container.split(":")):
             fields = entry.split(",")
-            if len(fields) != 4 or fields[0] not in index_of:
+            uuid, _, instance = fields[0].partition("[")
+            if len(fields) != 4 or uuid not in index_of:
                 raise InputError(f"{entry[:80]!r} is not uuid,type,memory,cores for a known card")
-            shares.append(Share(ask, index_of[fields[0]], _whole(fields[2]), _whole(fields[3])))
+            share = Share(ask, index_of[uuid], _whole(fields[2]), _whole(fields[3]))
+            card = cards[share.card]
+            shares.append(_in_instance(share, instance, card, request) if instance else share)
     return tuple(shares)
+
+
+def _in_instance(share: Share, text: str, card: Card, request: CardRequest) -> Share:
+    """Add the instance that `group-position]` names. Any other text names one that no geometry
+    has, which keeps new pods off that card."""
+    group, _, position = text.removesuffix("]").rpartition("-")
+    if not (group and position.isascii() and position.isdigit() and len(position) < 9):
+        return share._replace(group=text, position=-1)
+    share = share._replace(group=group, position=int(position))
+    # Volcano writes the memory that was asked for, and not the instance's.
+    if any(share.memory == ask.taken_from(card) for ask in request.containers):
+        for each in chain.from_iterable(card.geometries):
+            if (each.group, each.position) == (group, share.position):
+                return share._replace(memory=max(each.memory, share.memory))
+    return share
 
 
 def _read_indexes(text: str) -> list[int]:

@@ -39,8 +39,10 @@ class Unlocked(Precondition):
         if text != self._seen[0]:
             self._seen = (text, now)
         try:
+            # HAMi's scheduler names the pod after the time.
+            taken = msgspec.convert(text.partition(",")[0], datetime)
             # A clock that is ahead must not make the lock last longer.
-            since = min(msgspec.convert(text, datetime).timestamp(), self._seen[1])
+            since = min(taken.timestamp(), self._seen[1])
         except msgspec.ValidationError:
             return None
         until = since + STALE_AFTER

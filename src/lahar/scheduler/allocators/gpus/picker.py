@@ -102,10 +102,7 @@ class CardPicker:
             cards = np.array([each.card for each in planned], dtype=np.int64)
             fitting = self._fitting(task, row, ask, cards).tolist()
             own = tuple(
-                each
-                for each in planned
-                if each.card in fitting
-                if each == ask.share(number, each.card, table.cards[row][each.card])
+                each for each in planned if each.card in fitting and table.serves(row, each, ask)
             )
             if len(own) != ask.cards:
                 break
@@ -127,12 +124,19 @@ class CardPicker:
             if shares:
                 table.count(row, shares, 1)
             fitting = self._fitting(task, row, ask, self._preference(task, row, ask, scorers))
+            if row in table.mig_rows:
+                offers = [table.share(row, i, number, ask) for i in fitting.tolist()]
+                chosen = sorted(offers, key=lambda each: each.memory * bool(each.group))[
+                    : ask.cards
+                ]
+            else:
+                cards = table.cards.get(row, ())
+                chosen = [ask.share(number, i, cards[i]) for i in fitting[: ask.cards].tolist()]
             if shares:
                 table.count(row, shares, -1)
-            chosen = fitting[: ask.cards].tolist()
             if len(chosen) < ask.cards:
                 return ()
-            shares += tuple(ask.share(number, i, table.cards[row][i]) for i in chosen)
+            shares += tuple(chosen)
         return tuple(sorted(shares))
 
     def _fitting(self, task: Task, row: int, ask: ContainerRequest, order: Amounts) -> Amounts:
@@ -192,7 +196,6 @@ def _passes(card: Card, filters: dict[str, list[str]]) -> bool:
     types = filters.get("nvidia.com/use-gputype") or [""]
     return (
         "NVIDIA" in model
-        and card.mode == "hami-core"
         and card.mode in (filters.get("volcano.sh/vgpu-mode") or [card.mode])
         and any(name.upper() in model for name in types)
         and not any(name.upper() in model for name in filters.get("nvidia.com/nouse-gputype", ()))

@@ -1,0 +1,1 @@
+"""Ascend chips that pods share as vNPUs, through HAMi's device plugin."""
