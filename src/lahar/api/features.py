@@ -29,6 +29,7 @@ class Feature(Enum):
     GPU_NUMBER = "the deviceshare plugin with deviceshare.GPUNumberEnable"
     VGPU = "the deviceshare plugin with deviceshare.VGPUEnable"
     NUMA = "the numa-aware plugin"
+    VNPU = "the deviceshare plugin with deviceshare.AscendHAMiVNPUEnable"
     CORDONS = "the predicates plugin"
     TAINTS = "the predicates plugin with predicate.TaintTolerationEnable"
     NODE_AFFINITY = "the predicates plugin with predicate.NodeAffinityEnable"

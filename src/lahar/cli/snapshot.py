@@ -79,6 +79,7 @@ async def dry_run_of(client: "Client", configmap: str | None, scheduler: str) ->
 
 async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     from lahar.daemon.configuration import Configuration
+    from lahar.daemon.geometries_configmap import read_once
     from lahar.daemon.state_configmap import StateConfigMap
     from lahar.kube.access import (
         Permission,
@@ -114,7 +115,8 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
         kind: [redact(kind, each) for each in await client.items(kind.resource)] for kind in kinds
     }
     found |= {kind: batch_workloads(found[Pod], found[kind]) for kind in owners}
-    manifests = chain.from_iterable(found.values())
+    geometries = await read_once(client, configuration.text, taken.warnings)
+    manifests = chain(geometries, *found.values())
 
     if not configuration.text:
         taken.warnings.append("no scheduler ConfigMap was read, so the default is used")

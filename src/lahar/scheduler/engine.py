@@ -101,7 +101,7 @@ class Scheduler:
         self.cycle.close()
         self._adopt(config)
         if self._checker:
-            self._checker.record.config = config
+            self._checker.record.configure(config)
 
     def observe(self, obj: Object, now: float) -> None:
         self.cluster.now = now
@@ -192,7 +192,7 @@ class Scheduler:
         nodes = self.cluster.nodes
         return {
             nodes.names[row]: {k: n for k, n in amounts.items() if k.startswith(DEVICE_CLASS)}
-            for row, amounts in nodes.devices.items()
+            for row, amounts in nodes.offered.items()
         }
 
     def idle_gpus(self) -> int:
@@ -240,6 +240,7 @@ class Scheduler:
         self.config, self._inspection = config, None
         cluster = self.cluster
         session = Session(cluster, config, self.meter)
+        self._intake.read_again_if_outdated(cluster.now)
         policy = session.policy
         cluster.queues.nested = policy.nests_queues
         cluster.predictor.enabled = config.predicts_run_times

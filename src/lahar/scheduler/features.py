@@ -55,6 +55,7 @@ def features_of(config: Config) -> frozenset[Feature]:
         Feature.GPU_NUMBER: shares("GPUNumber"),
         Feature.VGPU: shares("VGPU"),
         Feature.NUMA: on("numa-aware", "Predicate"),
+        Feature.VNPU: shares("AscendHAMiVNPU"),
         Feature.CORDONS: on("predicates", "Predicate"),
         Feature.TAINTS: filters("TaintToleration"),
         Feature.NODE_AFFINITY: filters("NodeAffinity"),

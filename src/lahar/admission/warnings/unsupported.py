@@ -56,10 +56,6 @@ def _metadata(path: str, metadata: ObjectMeta) -> Iterator[FieldWarning]:
     for key in metadata.labels | metadata.annotations:
         if key in _UNSUPPORTED_KEYS and metadata.setting(key) not in ("", "none", "false"):
             yield unsupported(f"{path}: {key}", _UNSUPPORTED_KEYS[key])
-    if metadata.annotations.get("volcano.sh/vgpu-mode") == "mig":
-        yield unsupported(f"{path}: volcano.sh/vgpu-mode", "dynamic MIG")
-    if ",mig:" in metadata.annotations.get("volcano.sh/node-vgpu-register", ""):
-        yield unsupported(f"{path}: volcano.sh/node-vgpu-register", "dynamic MIG")
 
 
 def _pod(path: str, spec: PodSpec) -> Iterator[FieldWarning]:
@@ -69,6 +65,5 @@ def _pod(path: str, spec: PodSpec) -> Iterator[FieldWarning]:
         if container.resources
         for name in container.resources.limits | container.resources.requests
     }
-    for name in sorted(asked):
-        if name.startswith("huawei.com/") and name.endswith(("-memory", "-core")):
-            yield unsupported(f"{path}: {name}", "sharing of Ascend devices")
+    if "huawei.com/npu-core" in asked:
+        yield unsupported(f"{path}: huawei.com/npu-core", "Ascend vNPU through MindCluster")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import lru_cache
 
 from lahar.api import batch, keys, scheduling
-from lahar.api.core import SYSTEM_PRIORITIES, Namespace, Node, PriorityClass
+from lahar.api.core import SYSTEM_PRIORITIES, ConfigMap, Namespace, Node, PriorityClass
 from lahar.api.disruptions import disruptions_of
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
@@ -67,13 +67,13 @@ class Intake:
             cluster.catch_up_at = FOREVER
             for inventory in cluster.inventories:
                 outdated = inventory.catch_up(now)
-                for row, amounts in outdated.nodes.items():
-                    cluster.nodes.set_devices(row, amounts)
+                for row in outdated.rows:
+                    cluster.nodes.set(row, cluster.nodes.objects[row], self._offered(row))
                 for task in outdated.requests:
                     self.pods.read_again(task, now)
                 for task in outdated.grants:
                     self.pods.read_again(task, now, always=True)
-                for row in outdated.nodes:
+                for row in outdated.rows:
                     self._devices_changed(inventory, row, now)
 
     def apply_queue_rules(self, now: float) -> None:
@@ -81,6 +81,23 @@ class Intake:
         for job in inherit_rules(self._cluster):
             self._read_controls(job, now)
             self._cluster.changes.jobs[job] = None
+
+    def read_again_if_outdated(self, now: float) -> None:
+        """Read all nodes and pods again, if an inventory now reads them differently."""
+        cluster = self._cluster
+        if not any(each.outdated for each in cluster.inventories):
+            return
+        for inventory in cluster.inventories:
+            inventory.outdated = False
+        cluster.shapes.reset()
+        cluster.device_revisions.update(task.row for task in cluster.in_prebind if task.grants)
+        tasks = list(cluster.all_tasks())
+        with self.pods.recounting(tasks, now):
+            for node in filter(None, list(cluster.nodes.objects)):
+                self._set_node(node.key, node, now)
+            for task in tasks:
+                task.shape = cluster.shapes.of(task.pod)
+        cluster.events.kinds.add(Node)
 
     def is_ours(self, job: Job) -> bool:
         """A group with no pod yet is ours if its Job's scheduler, by default `volcano`, is."""
@@ -127,9 +144,11 @@ class Intake:
             return
         cluster.events.kinds.add(kind)
         for inventory in cluster.inventories:
-            for name in inventory.notice(obj) if kind in inventory.watches else ():
+            named = kind is ConfigMap and obj.key == inventory.configmap
+            for name in inventory.notice(obj) if named or kind in inventory.watches else ():
                 if name in cluster.nodes.row_of:
                     self._devices_changed(inventory, cluster.nodes.row_of[name], now)
+        self.read_again_if_outdated(now)
         if kind is PriorityClass:
             classes = cluster.stored(PriorityClass).values()
             self._default_priority = min((c.value for c in classes if c.global_default), default=0)
@@ -153,18 +172,22 @@ class Intake:
                 node = None
         old = nodes.objects[row]
         changed = [each for each in cluster.inventories if each.set_node(row, node)]
+        offered = self._offered(row)
         if old and node and not changed and _same_node(old, node):
             if old.status.images == node.status.images:
                 nodes.objects[row] = node
             else:
-                nodes.set(row, node)
+                nodes.set(row, node, offered)
             return
-        nodes.set(row, node)
+        nodes.set(row, node, offered)
         for inventory in changed:
             self._devices_changed(inventory, row, now)
         if node is None:
             cluster.recycle_rows({row})
         cluster.events.kinds.add(Node)
+
+    def _offered(self, row: int) -> Resources:
+        return {k: n for each in self._cluster.inventories for k, n in each.offers(row).items()}
 
     def _devices_changed(self, inventory: AnyInventory, row: int, now: float) -> None:
         cluster = self._cluster

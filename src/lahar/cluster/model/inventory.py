@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from lahar.api.core import Node
@@ -21,8 +21,8 @@ Grant = TypeVar("Grant", bound=Hashable)
 class Outdated(NamedTuple):
     """What the cluster has to read again after an inventory's objects have changed."""
 
-    nodes: Mapping[int, Resources] = {}
-    """The rows whose devices changed, each with the resources that they now add to the node's."""
+    rows: Collection[int] = ()
+    """The nodes whose devices changed."""
     requests: Iterable[Task] = ()
     """The pods whose requests may have changed."""
     grants: Iterable[Task] = ()
@@ -38,8 +38,14 @@ class Inventory(ABC, Generic[Request, Grant]):
 
     watches: tuple[type[Object], ...] = ()
     """The kinds that it needs in `cluster.stored`, and that `notice` is called for."""
+    configmap = ""
+    """The same for the one ConfigMap with this key, without a watch of them all."""
     annotations: tuple[str, ...] = ()
     """The pod annotations that it reads. They become part of the pod's shape."""
+    labels: tuple[str, ...] = ()
+    """The same for pod labels."""
+    outdated = False
+    """It sets this in `notice` or `configure` to have all nodes and pods read again."""
     names_claims = False
     """True if a request names objects, such as claims, that differ between otherwise equal pods.
     `request` is then called for every pod, and not once for each shape."""
@@ -70,6 +76,11 @@ class Inventory(ABC, Generic[Request, Grant]):
         """Read a node's devices; None if the node is gone. Return True if they changed."""
         return False
 
+    def offers(self, row: int) -> Resources:
+        """Amounts that count as allocatable on a node, whatever it lists. `set_node` or `catch_up`
+        must say when they change."""
+        return {}
+
     def notice(self, obj: Object) -> Iterable[str]:
         """Called after a watched object is added, updated or deleted. Return the names of the
         nodes whose devices that changed."""
@@ -84,7 +95,7 @@ class Inventory(ABC, Generic[Request, Grant]):
         return Outdated()
 
     def footprint(self, request: Request) -> Resources:
-        """The least that the request takes of the resources that `catch_up` adds to nodes."""
+        """The least that the request takes of the resources that `offers` adds to nodes."""
         return {}
 
     def charge(self, request: Request, grant: Grant | None) -> Resources:

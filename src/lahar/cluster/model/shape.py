@@ -97,6 +97,7 @@ class Shapes:
         self._reading_objects: list[AnyInventory] = []
         self._others: list[AnyInventory] = []
         self._annotations = frozenset(_SCORING_ANNOTATIONS)
+        self._labels: list[str] = []
 
     def add_inventory(self, inventory: AnyInventory) -> None:
         self._inventories.append(inventory)
@@ -106,19 +107,16 @@ class Shapes:
         else:
             (self._naming_claims if inventory.names_claims else self._others).append(inventory)
 
+    def reset(self) -> None:
+        """Work out every shape anew from now on."""
+        self._known.clear()
+        self._last = (b"", Shape())
+        self._labels = [key for each in self._inventories for key in each.labels]
+
     def update_charges(self) -> None:
         """For an inventory to call when the least charge for a request may have changed."""
         for shape in self._known.values():
             shape.charge = shape.charge_with([(each, None) for each in shape.requests])
-
-    def update_requests(self, inventory: AnyInventory, pods: Iterable[tuple[Pod, Shape]]) -> None:
-        """For an inventory to call, with every pod and its shape, when it is turned on or off."""
-        in_use = {each: pod for pod, shape in pods for each in (shape, shape.common) if each}
-        for shape, pod in in_use.items():
-            others = {key: value for key, value in shape.requests.items() if key is not inventory}
-            self._set_requests(shape, others | _requests(pod, [inventory])[0])
-        self._known = WeakValueDictionary({k: v for k, v in self._known.items() if v in in_use})
-        self._last = (b"", Shape())
 
     def of(self, pod: Pod) -> Shape:
         spec, meta, status = pod.spec, pod.metadata, pod.status
@@ -136,6 +134,7 @@ class Shapes:
                 about_pods and (meta.namespace, [meta.labels.get(k) for k in label_keys(spec)]),
                 fault or (claims and [each in claims for each in self._naming_claims]),
                 annotations,
+                [meta.labels.get(key) for key in self._labels] if self._labels else None,
                 status.container_statuses and _resized(pod),
             )
         )

@@ -41,7 +41,7 @@ class NodeTable:
         self.padding: dict[str, Amounts] = defaultdict(self._zeros)
         """What scores add for containers that request no CPU or memory."""
 
-        self.devices: dict[int, Resources] = {}
+        self.offered: dict[int, Resources] = {}
         """By row, the part of `allocatable` that inventories add to what the Node lists."""
 
         self.taints: Categories[tuple[Taint, ...]] = Categories(0)
@@ -76,10 +76,17 @@ class NodeTable:
         del self.row_of[self.names[row]]
         self._spare_rows.append(row)
 
-    def set(self, row: int, node: Node | None) -> None:
-        self._resize(row, _size_of(self.objects[row]), _size_of(node))
-        if node is None:
-            self.set_devices(row, {})
+    def set(self, row: int, node: Node | None, offered: Resources | None = None) -> None:
+        """`offered` counts as allocatable, in place of what the node lists of those resources."""
+        offered = {name: min(n, LARGEST) for name, n in offered.items()} if node and offered else {}
+        change = _size_of(node) | offered
+        add(change, _size_of(self.objects[row]) | self.offered.pop(row, {}), -1)
+        if offered:
+            self.offered[row] = offered
+        add(self.total, change)
+        for resource, value in change.items():
+            for columns in (self.allocatable, self.idle, self.free):
+                columns[resource][row] += value
         for key, column in self._labels.items():
             column.set(row, node.metadata.labels.get(key) if node else None)
         self.taints.set(row, _taints_of(node) or None)
@@ -92,17 +99,9 @@ class NodeTable:
         self._inverses.clear()
         self.epoch += 1
 
-    def set_devices(self, row: int, amounts: Resources) -> None:
-        amounts = {resource: min(value, LARGEST) for resource, value in amounts.items()}
-        self._resize(row, self.devices.pop(row, {}), amounts)
-        if amounts:
-            self.devices[row] = amounts
-        self._inverses.clear()
-        self.epoch += 1
-
     def listed(self, resource: str) -> Mask:
         """The nodes whose own status has some of the resource."""
-        added = self.mask(row for row, amounts in self.devices.items() if resource in amounts)
+        added = self.mask(row for row, amounts in self.offered.items() if resource in amounts)
         listed: Mask = (self.allocatable[resource] > 0) & ~added
         return listed
 
@@ -180,14 +179,6 @@ class NodeTable:
 
     def free_on(self, row: int, resource: str) -> int:
         return self._free_cells[resource][row]
-
-    def _resize(self, row: int, old: Resources, new: Resources) -> None:
-        change = dict(new)
-        add(change, old, -1)
-        add(self.total, change)
-        for resource, value in change.items():
-            for columns in (self.allocatable, self.idle, self.free):
-                columns[resource][row] += value
 
     def _set_images(self, row: int, node: Node | None) -> None:
         for name in _images_of(self.objects[row]):

@@ -6,6 +6,7 @@ from lahar.api.core import Node
 from lahar.api.scheduling import PodGroup
 from lahar.scheduler.checker import (
     cards,
+    chips,
     devices,
     filters,
     nodegroups,
@@ -68,6 +69,7 @@ def check_bind(record: Record, entry: Entry, others: list[Entry]) -> None:
         near = [other for other in rest if other.node == entry.node]
         node = record.all(Node)[entry.node]
         found = next(cards.objections(record, entry, node, near), None)
+        found = found or next(chips.objections(record, entry, node, near), None)
         found = found or next(quotas.overgranted(record, entry, rest), None)
         found = found or next(volumes.unready(record, entry.pod, node), None)
         found = found or next(devices.unready(record, entry.pod, node), None)

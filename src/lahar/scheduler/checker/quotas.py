@@ -11,6 +11,7 @@ from lahar.api.label_limits import OTHER_VALUES, label_limits, nodegroup_limits
 from lahar.api.quantity import CPU, MEMORY, PODS, Quantity, Resources, parse_resources
 from lahar.api.scheduling import ROOT_QUEUE, Queue
 from lahar.scheduler.checker.cards import shares_of
+from lahar.scheduler.checker.chips import chip_shares, memory_of
 from lahar.scheduler.checker.devices import held_by, is_served_by_claims
 from lahar.scheduler.checker.record import Entry, Record, total, with_granted
 
@@ -30,8 +31,11 @@ def overgranted(record: Record, entry: Entry, others: Sequence[Entry]) -> Iterat
 
     def granted(each: Entry) -> Counter[str]:
         node = record.all(Node).get(each.node)
-        shares = (shares_of(each, node) if node and each.node in record.sizes else None) or ()
-        return Counter(with_granted({}, each.pod, [(s.memory, s.cores) for s in shares]))
+        shares = (
+            shares_of(record, each, node) if node and each.node in record.sizes else None
+        ) or ()
+        of_cards = Counter(with_granted({}, each.pod, [(s.memory, s.cores) for s in shares]))
+        return of_cards + memory_of(chip_shares(record, each))
 
     if _enforced(record):
         for resource, wanted in granted(entry).items():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
 from lahar.api import keys
-from lahar.api.core import SYSTEM_PRIORITIES, Node, PriorityClass
+from lahar.api.core import SYSTEM_PRIORITIES, ConfigMap, Node, PriorityClass
 from lahar.api.devices import AllocatedDevice
 from lahar.api.errors import InputError
 from lahar.api.meta import Object, key_of
@@ -19,6 +19,7 @@ from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
 from lahar.api.selectors import matches
 from lahar.api.taints import HARD_EFFECTS, closes_node
 from lahar.api.tracking import has_succeeded, is_effectively_deleted
+from lahar.scheduler.checker.device_config import DeviceConfig
 from lahar.scheduler.framework.config import Config
 
 AnyObject = TypeVar("AnyObject", bound=Object)
@@ -92,6 +93,12 @@ class Record:
         self._default_queue = default_queue
         self._node_selector = node_selector
         self._objects: dict[type[Object], dict[str, Object]] = defaultdict(dict)
+        self.device_config = DeviceConfig.of(config, {})
+
+    def configure(self, config: Config) -> None:
+        self.config, self.device_config = config, DeviceConfig.of(config, self.all(ConfigMap))
+        for node in list(self.nodes()):
+            self.observe(node)
 
     def all(self, kind: type[AnyObject]) -> dict[str, AnyObject]:
         return cast("dict[str, AnyObject]", self._objects[kind])
@@ -108,7 +115,10 @@ class Record:
                 with suppress(InputError):
                     parse_resources(obj.status.capacity | obj.status.allocatable)
                     size = obj.status.allocatable or obj.status.capacity
-                    self.sizes[obj.key] = parse_resources(size)
+                    listed = parse_resources(size)
+                    self.sizes[obj.key] = listed | self.device_config.unlisted(obj, listed)
+        elif isinstance(obj, ConfigMap):
+            self.configure(self.config)
 
     def forget(self, obj: Object) -> None:
         if isinstance(obj, Pod):
@@ -123,6 +133,8 @@ class Record:
                 self._last_queue[obj.key] = known.spec.queue or self._default_queue
             if isinstance(obj, Node):
                 self.sizes.pop(obj.key, None)
+            elif isinstance(obj, ConfigMap):
+                self.configure(self.config)
 
     def find(self, key: str, uid: str) -> Entry | None:
         entry = self.pods.get(key)

@@ -17,6 +17,7 @@ from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.gpus.allocator import Gpus
 from lahar.scheduler.binding.nominations import Nominations
 from lahar.scheduler.checker.cards import shares_of
+from lahar.scheduler.checker.chip_recount import ChipRecount
 from lahar.scheduler.checker.devices import is_served_by_claims
 from lahar.scheduler.checker.filters import host_ports, namespace_labels
 from lahar.scheduler.checker.record import Entry, Record, footprint, with_granted
@@ -39,6 +40,7 @@ class Recount:
         self._record = record
         self._cluster = cluster
         self._gpus = cluster.inventory(Gpus)
+        self._chips = ChipRecount(record, cluster)
         self._names = cluster.nodes.names
         self._residents = record.residents()
         self._kept = [
@@ -52,6 +54,8 @@ class Recount:
         self._tasks()
         self._nodes()
         self._cards()
+        kept = [each.room.assignment for each in self._kept]
+        _same("the chip", self._chips.counted(), self._chips.recounted(self._residents, kept))
         self._ports()
         self._peers()
         self._jobs()
@@ -145,7 +149,9 @@ class Recount:
         usable = entry.node in self._record.sizes and self._gpus.table.cards.get(task.row)
         # Until its bind is sent, a recreated pod may still name the cards of the pod it replaces.
         usable = None if task in cluster.in_prebind else usable
-        named = shares_of(entry, self._record.all(Node)[entry.node]) if usable else None
+        named = (
+            shares_of(self._record, entry, self._record.all(Node)[entry.node]) if usable else None
+        )
         # A pod whose annotations name no card is wherever the engine assumes it to be.
         return [
             (each.card, each.memory, each.cores)
@@ -154,7 +160,8 @@ class Recount:
 
     def _charge(self, entry: Entry) -> Resources:
         shares = [each[1:] for each in self._shares(entry)]
-        return with_granted(entry.footprint, entry.pod, shares) if shares else entry.footprint
+        amounts = entry.footprint | self._chips.charge(entry)
+        return with_granted(amounts, entry.pod, shares) if shares else amounts
 
     def _ports(self) -> None:
         users = [(e.pod, e.node) for e in self._residents] + [(k.pod, k.node) for k in self._kept]
@@ -235,7 +242,7 @@ class Recount:
             _add(
                 counters[room.counter],
                 record.queues_of(group),
-                with_granted(footprint(pod), pod, shares),
+                with_granted(footprint(pod) | self._chips.granted(room.assignment), pod, shares),
             )
         for counter, expected in counters.items():
             found = {

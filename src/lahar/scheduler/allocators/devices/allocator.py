@@ -25,7 +25,7 @@ from lahar.cluster.nodes.arrays import Mask, Scores
 from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.devices.allocation import Allocation, Grant, Granted
 from lahar.scheduler.allocators.devices.capability import holders, is_charged_later, quota_left
-from lahar.scheduler.allocators.devices.catalog import Catalog
+from lahar.scheduler.allocators.devices.catalog import NO_DEVICES, Catalog
 from lahar.scheduler.allocators.devices.claims import Claims
 from lahar.scheduler.allocators.devices.consumers import Consumers
 from lahar.scheduler.allocators.devices.extended import ExtendedClaimNamed
@@ -110,6 +110,9 @@ class Devices(Allocator[Request, Grant], Score):
             self.cluster.catch_up_by()
         return False
 
+    def offers(self, row: int) -> Resources:
+        return self._catalog.by_row.get(row, NO_DEVICES).offered
+
     def notice(self, obj: Object) -> Iterable[str]:
         if isinstance(obj, ResourceClaim):
             if self._claims.notice(obj.key):
@@ -133,10 +136,11 @@ class Devices(Allocator[Request, Grant], Score):
     def catch_up(self, now: float) -> Outdated:
         catalog, claims, later = self._catalog, self._claims, self._pod_claims.later
         terms = (catalog.classes.keys(), catalog.backing, catalog.countable)
-        nodes = catalog.refresh()
+        rows = catalog.refresh()
         tasks, self._to_check = self._to_check, {}
         if terms != (catalog.classes.keys(), catalog.backing, catalog.countable):
             tasks |= dict.fromkeys(self.cluster.all_tasks())
+            self.cluster.events.kinds.add(Node)
         keys, claims.changed = claims.changed, {}
         for key in keys | {key: None for key, time in later.items() if time <= now}:
             if claims.review(key):
@@ -150,7 +154,7 @@ class Devices(Allocator[Request, Grant], Score):
                 self._pod_claims.tidy_absent(key, now)
         if later:
             self.cluster.catch_up_by(min(later.values()))
-        return Outdated(nodes, tasks, [task for task in tasks if self._holds_others(task)])
+        return Outdated(rows, tasks, [task for task in tasks if self._holds_others(task)])
 
     def recover(self, task: Task, row: int) -> Grant | None:
         """A claim that shows no allocation is taken to have what was planned, or what it could."""

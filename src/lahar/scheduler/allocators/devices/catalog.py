@@ -104,10 +104,10 @@ class Catalog:
             reached |= nodes.matching_term(term)
         return reached
 
-    def refresh(self) -> dict[int, Resources]:
-        """Returns the nodes whose devices have changed, with what each offers now."""
+    def refresh(self) -> list[int]:
+        """Returns the rows whose devices have changed."""
         if not (self._all_stale or self._stale_pools or self._stale_rows):
-            return {}
+            return []
         edited = self._all_stale and self._read_classes()
         for pool in sorted(self._stale_pools):
             self._read_pool(pool)
@@ -118,7 +118,7 @@ class Catalog:
         self.revision += 1
         self.changed_at = resized(self.changed_at, nodes.size)
         masks: dict[NodeSelector, Mask] = {}
-        changed = {}
+        changed = []
         for row in sorted(rows):
             old, new = self.by_row.pop(row, NO_DEVICES), self._devices_on(row, masks)
             for pool in old.pools:
@@ -129,8 +129,8 @@ class Catalog:
                 self.rows_of.setdefault(pool, set()).add(row)
                 self.by_row[row] = new
             self.changed_at[row] = self.revision
-            if edited or new != old or new.offered != nodes.devices.get(row, {}):
-                changed[row] = new.offered
+            if new != old or (edited and new.pools):
+                changed.append(row)
         if changed:
             self._find_countable()
         return changed

@@ -47,10 +47,8 @@ class NumaCpus(Allocator[CpuRequest, CpuGrant]):
     def configure(self, policy: Policy) -> None:
         enabled = policy.arguments("numa-aware", "Predicate") is not None
         if enabled != self._enabled:
-            self._enabled, cluster = enabled, self.cluster
-            pods = [(task.pod, task.shape) for task in cluster.all_tasks()]
-            cluster.shapes.update_requests(self, [*pods, *cluster.nominees.values()])
-            for row in cluster.nodes.present.nonzero()[0].tolist():
+            self._enabled, self.outdated = enabled, True
+            for row in self.cluster.nodes.present.nonzero()[0].tolist():
                 self._read(row, exists=enabled)
 
     def request(self, pod: Pod) -> CpuRequest | None:
