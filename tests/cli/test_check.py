@@ -61,7 +61,6 @@ def test_what_is_supported_passes():
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        (job(task(pod={"resourceClaims": [{"name": "gpu"}]})), "dynamic resource allocation"),
         (job(annotations={"volcano.sh/revocable-zone": "*"}), "the tdm plugin"),
         (job(task(container(**{"huawei.com/npu-core": 1}))), "Ascend vNPU through MindCluster"),
         (job(plugins={"svc": ["--fast"]}), "--fast is not one of its flags"),

@@ -37,8 +37,8 @@ def verdicts(result):
         pytest.param(
             {"resourceClaims": [{"name": "c", "resourceClaimName": "c"}]},
             NOWHERE,
-            "resourceClaims",
-            id="an unsupported need",
+            "ResourceClaim default/c does not exist",
+            id="a missing claim",
         ),
     ],
 )

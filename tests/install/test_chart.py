@@ -111,7 +111,8 @@ def test_helm_installs_upgrades_and_removes_it_and_leaves_volcanos_things_alone(
     )
 
     def volcanos_things():
-        definitions = [(each["metadata"]["uid"], each["spec"]) for each in cluster.list(CRDS)]
+        own = (each for each in cluster.list(CRDS) if each["spec"]["group"].endswith("volcano.sh"))
+        definitions = [(each["metadata"]["uid"], each["spec"]) for each in own]
         return definitions, cluster.get(ConfigMap, CONF, NAMESPACE), cluster.list(Job)
 
     before = volcanos_things()

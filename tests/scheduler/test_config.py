@@ -57,17 +57,12 @@ def test_an_unknown_key_is_a_warning_with_the_nearest_spelling(text, warning):
     assert given.endswith(warning)
 
 
-@pytest.mark.parametrize(
-    ("name", "key"),
-    [
-        ("predicates", "predicate.DynamicResourceAllocationEnable"),
-        ("capacity", "capacity.DRAConsumableCapacityEnable"),
-    ],
-)
-def test_an_argument_that_other_work_can_do_without_is_only_a_warning(name, key):
-    (given,) = parse_config(config("allocate", [plugin(name, {key: "true"})])).warnings
+@pytest.mark.parametrize("switch", ["DynamicResourceAllocation", "DRAConsumableCapacity"])
+def test_turning_off_the_quota_of_devices_is_only_a_warning(switch):
+    key = f"capacity.{switch}Enable"
+    (given,) = parse_config(config("allocate", [plugin("capacity", {key: False})])).warnings
     assert f"{key}: has no effect" in given
-    assert parse_config(config("allocate", [plugin(name, {key: False})])).warnings == []
+    assert parse_config(config("allocate", [plugin("capacity", {key: "true"})])).warnings == []
 
 
 @pytest.mark.parametrize(

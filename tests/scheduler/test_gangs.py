@@ -114,7 +114,10 @@ def test_other_schedulers_pods_take_room():
     ("spec", "reason"),
     [
         ({"schedulingGates": [{"name": "example.com/wait"}]}, "scheduling gate example.com/wait"),
-        ({"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]}, "resourceclaims"),
+        (
+            {"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]},
+            "resourceclaim default/c",
+        ),
     ],
 )
 def test_a_pod_that_must_not_be_bound_waits_with_that_reason(spec, reason):
