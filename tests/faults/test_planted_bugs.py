@@ -151,7 +151,7 @@ BUGS = {
         "nominated", 14, (Feature.OTHERS,), validate=True
     ),
     no_room_is_kept_for_dependent_tasks: Hunt("pods of task", 13, (Feature.DEPENDS_ON,)),
-    the_edit_of_a_running_group_wakes_nobody: Hunt(OVERSLEPT, 651, validate=True),
+    the_edit_of_a_running_group_wakes_nobody: Hunt(OVERSLEPT, 3502),
     free_room_wakes_nobody: Hunt(OVERSLEPT, 0, validate=True),
     a_deleted_job_is_remembered: Hunt("kept by Scheduler", 0),
     an_eviction_uses_up_a_retry: Hunt("is Failed after", 9),
