@@ -83,6 +83,8 @@ class Cluster:
         self.tallies: list[Tally[Any]] = []
         self.reservations: list[Reservation] = []
         """The valid ones that have not ended."""
+        self.bound_for_reservation: frozenset[Task] = frozenset()
+        """The pods of the job being attempted that are assumed to go to its reserved nodes."""
         self.node_failures = NodeFailures()
         self.past_use = PastUse()
         self.on_new_task: list[Callable[[Task], object]] = []

@@ -17,7 +17,7 @@ class Tally(Generic[Key]):
 
     def __init__(self, keys_of: Callable[[Task, Job, int], Sequence[Key]]) -> None:
         """`keys_of` is given a task, its job and its row."""
-        self._keys_of = keys_of
+        self.keys_of = keys_of
         self._counted: dict[tuple[Task, int, bool], list[tuple[Sequence[Key], Job, Resources]]] = {}
         self._amounts: dict[Key, Resources] = defaultdict(dict)
         self._jobs: dict[Key, Counter[Job]] = defaultdict(Counter)
@@ -31,25 +31,26 @@ class Tally(Generic[Key]):
     def count(self, task: Task, row: int, charge: Resources, sign: int, *, kept: bool) -> None:
         place = (task, row, kept)
         if sign > 0:
-            if task.job and (keys := self._keys_of(task, task.job, row)):
+            if task.job and (keys := self.keys_of(task, task.job, row)):
                 self._counted.setdefault(place, []).append((keys, task.job, charge))
-                self._add(keys, task.job, charge, 1, kept)
+                self.add(keys, task.job, charge, 1, kept)
         elif counted := self._counted.get(place):
             # What was added is taken off, whatever has been edited since.
-            self._add(*counted.pop(), -1, kept)
+            self.add(*counted.pop(), -1, kept)
             if not counted:
                 del self._counted[place]
 
     def clear(self) -> None:
         for (_, _, kept), counted in self._counted.items():
             for each in counted:
-                self._add(*each, -1, kept)
+                self.add(*each, -1, kept)
         self._counted = {}
 
     def changed(self, key: Key, charge: Resources, sign: int, *, kept: bool) -> None:
         """For a subclass: `charge` was added under `key` (1), or taken off (-1)."""
 
-    def _add(self, keys: Sequence[Key], job: Job, charge: Resources, sign: int, kept: bool) -> None:
+    def add(self, keys: Sequence[Key], job: Job, charge: Resources, sign: int, kept: bool) -> None:
+        """Add (1) or take off (-1) a charge under these keys, whether or not a pod has it."""
         for key in keys:
             add(self._amounts[key], charge, sign)
             jobs = self._jobs[key]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import Assignment, Task
+from lahar.cluster.nodes.arrays import Mask
 from lahar.scheduler.actions.admission import Admissions
 from lahar.scheduler.framework.wait import Wait
 from lahar.scheduler.holds.hold import Hold
@@ -58,6 +59,8 @@ class Action(ABC):
 
     evicts = False
     """Whether its plans evict, so that a job which could be its next victim should not start."""
+    within: Mask | None = None
+    """The nodes that it may use, if not all."""
 
     def __init__(self, name: str, session: Session, holds: Holds, admissions: Admissions) -> None:
         self.name = name

@@ -72,6 +72,8 @@ class Admissions:
         others = self._charges.promised(pool, with_backlog=must_wait)
         admission = Admission(job, job.queue, amounts, now, nodes, others, must_wait)
         vote, plugin = session.admit(admission)
+        if vote.for_nodes and session.cluster.bound_for_reservation:
+            return _ADMITTED  # the totals leave out reserved nodes, so placement decides
         if vote.admit or plugin is None or vote.resource not in amounts:
             return vote
         narrowed = replace(admission, amounts={vote.resource: amounts[vote.resource]})

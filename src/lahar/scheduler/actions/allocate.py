@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from lahar.cluster.model.task import FOREVER
-from lahar.cluster.nodes.arrays import Mask
 from lahar.scheduler.actions.action import Action, Attempt, Plan
 from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, SHARES_CHANGE, Hint
 from lahar.scheduler.framework.policy import Policy
@@ -12,7 +11,6 @@ from lahar.scheduler.holds.hold import Hold
 from lahar.scheduler.holds.loans import loan_time, longest_loan, touched_by
 from lahar.scheduler.holds.unheld_room import UnheldRoom, UnheldRoomAppears
 from lahar.scheduler.queueing.hints import ComesWithinShare, HoldChanges, QueueHasRoom, room_hint
-from lahar.scheduler.rules.reserved_nodes import reserved_for
 from lahar.scheduler.search.demand import Demand
 
 
@@ -30,9 +28,6 @@ class _Holds(NamedTuple):
 
 
 class Allocate(Action):
-    within: Mask | None = None
-    """The nodes that it may use, if not all."""
-
     def attempt(self, attempt: Attempt) -> Plan | Wait:
         session, demand = self.session, attempt.demand
         if not session.placer.could_fit(demand, session.cluster.nodes.idle):
@@ -139,25 +134,6 @@ class Allocate(Action):
         if exceeded := session.over_label_quota(demand):
             return Wait(Reason(Cause.QUOTA, exceeded.resource), hints)
         return Wait(Reason(Cause.NODES), hints)
-
-
-class AllocateReserved(Allocate):
-    """Places a gang wholly on the nodes that are reserved for its queue. Only capabilities limit
-    it there, because those nodes are no part of what the queues share."""
-
-    def attempt(self, attempt: Attempt) -> Plan | Wait:
-        self.within = reserved_for(self.session.cluster, attempt.demand.queue)
-        if self.within is None:
-            return Wait(Reason(Cause.NODES))
-        return super().attempt(attempt._replace(over_share=False))
-
-    def _refusal(self, attempt: Attempt, holds: list[Hold]) -> Wait | None:
-        demand, now = attempt.demand, attempt.now
-        shortfall = self.session.policy.shortfall(demand.queue, demand.amounts)
-        vote = self.admissions.vote(demand.job, demand, now, must_wait=False)
-        if (shortfall and not shortfall.is_of_sharing) or not (vote.admit or vote.for_nodes):
-            return Wait(Reason(Cause.QUOTA), (ANY_POD_LEAVES,))
-        return None
 
 
 def _held(holds: list[Hold], hints: tuple[Hint, ...], now: float) -> Wait:

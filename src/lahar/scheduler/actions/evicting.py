@@ -75,6 +75,8 @@ class EvictingAction(Action):
     def _search_with_holds(
         self, holds: list[Hold], demand: Demand, now: float, within: Mask | None
     ) -> Found | Wait:
+        if self.within is not None:
+            within = self.within if within is None else within & self.within
         with self.session.txn.holding(holds), self.session.terminating_gone(now):
             found = self.search(demand, now, within)
             if isinstance(found, Found) and self.session.cluster.reservations:

@@ -2,12 +2,13 @@
 
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, LEAVING, NOWHERE, PENDING, Assignment
+from lahar.cluster.nodes.arrays import Mask
 from lahar.scheduler.actions.action import Plan
 from lahar.scheduler.binding.nominations import Awaiting, Nomination, Nominations
 from lahar.scheduler.framework.hints import ANY_EVENT
 from lahar.scheduler.framework.wait import Cause, Reason, Wait
 from lahar.scheduler.holds.table import Holds
-from lahar.scheduler.rules.reserved_nodes import reserved_for
+from lahar.scheduler.rules.reserved_nodes import assuming_reserved, reserved_for
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.session import STUCK_AFTER, Session
 
@@ -111,17 +112,35 @@ class Nominated:
         self, demand: Demand, rows: dict[str, int], planned: list[Assignment]
     ) -> list[Assignment] | None:
         session = self._session
-        shortfall = session.policy.shortfall(demand.queue, demand.amounts)
-        within = None
-        if shortfall and not shortfall.soft:
-            within = reserved_for(session.cluster, demand.queue)
-            if within is None or not shortfall.is_of_sharing:
-                return None
-            rows = {key: row for key, row in rows.items() if within[row]}
-        if session.exceeded(demand):
-            return None
         with session.fit.preferring(planned):
-            return session.placer.place(demand, rows, within)
+            if self._is_allowed(demand):
+                return session.placer.place(demand, rows)
+            reserved = reserved_for(session.cluster, demand.queue)
+            return None if reserved is None else self._place_reserved(demand, rows, reserved)
+
+    def _place_reserved(
+        self, demand: Demand, rows: dict[str, int], reserved: Mask
+    ) -> list[Assignment] | None:
+        """Place a demand that its queue allows only if enough of it goes to reserved nodes."""
+        session = self._session
+        inside = {key: row for key, row in rows.items() if reserved[row]}
+        for preferred, within in ((rows, None), (inside, reserved)):
+            with session.txn.dry_run():
+                assignments = session.placer.place(demand, preferred, within) or []
+            landed = frozenset(task for task, row, _ in assignments if reserved[row])
+            with assuming_reserved(session.cluster, demand.queue, landed):
+                allowed = landed and self._is_allowed(demand, len(landed) == len(demand.tasks))
+            if allowed:
+                for each in assignments:
+                    session.txn.place(each)
+                return assignments
+        return None
+
+    def _is_allowed(self, demand: Demand, all_reserved: bool = False) -> bool:
+        shortfall = self._session.policy.shortfall(demand.queue, demand.amounts)
+        if shortfall and not (shortfall.is_of_sharing if all_reserved else shortfall.soft):
+            return False
+        return not self._session.exceeded(demand)
 
 
 def _has_victims_left(nomination: Nomination, now: float) -> bool:

@@ -34,11 +34,12 @@ def objections(record: Record, entry: Entry, node: Node, others: Sequence[Entry]
     if (rules := rules_of(record, entry)) is not NO_RULES:
         if rules.namespaces.isdisjoint(("*", group.metadata.namespace)) and not mates:
             yield "its queue does not take its namespace"
-        if rules.max_time_limit < _declared(record, entry) < math.inf and not mates:
+        if rules.max_time_limit < (_asked(record, entry) or 0) < math.inf and not mates:
             yield "its time limit is above its queue's maximum"
         same_queue = [e for e in others if _queue(record, e) == _queue(record, entry)]
         yield from _over_cap(record, entry, rules, same_queue)
-        yield from _borrows_protected(record, entry, rules, same_queue)
+        if not record.in_own_reservation(entry, node.key):
+            yield from _borrows_protected(record, entry, rules, others)
     yield from _against_label_guarantees(record, entry, node, others)
 
 
@@ -75,10 +76,16 @@ def rules_of(record: Record, entry: Entry) -> QueueRules:
 
 
 def time_limit(record: Record, entry: Entry) -> float:
-    rules, limit = rules_of(record, entry), _declared(record, entry)
-    own = keys.TIME_LIMIT in entry.pod.metadata.annotations
-    limit = limit if own or limit < math.inf else rules.default_time_limit
+    rules = rules_of(record, entry)
+    limit = _asked(record, entry) or rules.default_time_limit
     return min(limit, rules.max_time_limit, entry.pod.spec.active_deadline_seconds or math.inf)
+
+
+def _asked(record: Record, entry: Entry) -> float | None:
+    limit = _declared(record, entry)
+    if limit < math.inf or keys.TIME_LIMIT in entry.pod.metadata.annotations:
+        return limit
+    return entry.pod.spec.active_deadline_seconds
 
 
 def _declared(record: Record, entry: Entry) -> float:
@@ -108,7 +115,7 @@ def _over_cap(
 
 
 def _borrows_protected(
-    record: Record, entry: Entry, rules: QueueRules, others: list[Entry]
+    record: Record, entry: Entry, rules: QueueRules, others: Sequence[Entry]
 ) -> Iterator[str]:
     def is_protected(each: Entry) -> bool:
         marked = (each.pod, record.all(PodGroup).get(each.group) or each.pod)
@@ -117,9 +124,18 @@ def _borrows_protected(
         return any(source.metadata.setting(keys.PREEMPTABLE) == "false" for source in marked)
 
     if not rules.protected_may_borrow and is_protected(entry):
-        used = total(filter(is_protected, others))
+        depth = 1 if record.config.plugin("proportion") else None
+        lineage = record.lineage(_queue(record, entry))[:depth]
+        stating = (each for each in lineage if each.spec.deserved or each.spec.guarantee.resource)
+        level = next(stating, lineage[0])
+        used = total(
+            each
+            for each in filter(is_protected, others)
+            if level in record.lineage(_queue(record, each))[:depth]
+            and not record.in_own_reservation(each, each.node)
+        )
         for name, wanted in entry.footprint.items():
-            if name != PODS and used[name] + wanted > _share(record, _queue(record, entry), name):
+            if name != PODS and used[name] + wanted > _share(record, level.key, name):
                 yield f"it is protected, and borrows {name}"
 
 
@@ -153,6 +169,7 @@ def _against_label_guarantees(
             value = node.metadata.labels[label]
             pool = {n for n in record.sizes if nodes[n].metadata.labels.get(label) == value}
             there = [e for e in (*others, *record.nominated) if e.node in pool]
+            there = [e for e in there if not record.in_own_reservation(e, e.node)]
             used = total(
                 e for e in there if name in (q.key for q in record.lineage(_queue(record, e)))
             )

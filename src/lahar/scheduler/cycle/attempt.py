@@ -1,11 +1,16 @@
 """One scheduling attempt: tries the actions on a job until one of them has a plan."""
 
+from collections.abc import Callable, Sequence
+
 from lahar.api import keys
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import PLACED
-from lahar.scheduler.actions.action import Attempt, Plan
+from lahar.cluster.nodes.arrays import Mask
+from lahar.scheduler.actions.action import Action, Attempt, Plan
 from lahar.scheduler.actions.admission import Admissions
-from lahar.scheduler.actions.allocate import Allocate, AllocateReserved
+from lahar.scheduler.actions.allocate import Allocate
+from lahar.scheduler.actions.evicting import EvictingAction
+from lahar.scheduler.actions.in_reservation import AllocateReserved, partly_inside, wholly_inside
 from lahar.scheduler.actions.nominated import Nominated
 from lahar.scheduler.actions.registry import after_allocate
 from lahar.scheduler.binding.dispatch import Dispatcher
@@ -15,6 +20,7 @@ from lahar.scheduler.framework.wait import OVER_SHARE, Cause, Reason, Wait
 from lahar.scheduler.holds.table import Holds
 from lahar.scheduler.queueing.equivalence import EquivalenceClass
 from lahar.scheduler.queueing.hints import QueueHasRoom
+from lahar.scheduler.rules.reserved_nodes import reserved_for
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.session import Session
 
@@ -51,16 +57,44 @@ class Attempts:
             return Wait(Reason(Cause.INVALID, answer), until=retry_at)
         if job.top:
             equivalents.over_share = True
+        if not session.moved_pods.by_job:
+            return self._attempt(job, equivalents, now)
+        with session.moved_pods.charged_against(job):
+            return self._attempt(job, equivalents, now)
+
+    def _attempt(self, job: Job, equivalents: EquivalenceClass, now: float) -> Plan | Wait:
+        cluster = self._session.cluster
+        reserved = reserved_for(cluster, job.queue) if cluster.usable.reserved else None
+        if reserved is None:
+            return self._within_shares(job, equivalents, now)
+        attempts = [Attempt(d, now, equivalents.over_share) for d in self._session.demands(job)]
+        allocating = [(wholly_inside, self._reserved), (partly_inside, self._allocate)]
+        if isinstance(allocated := _in_reservation(allocating, attempts, reserved), Plan):
+            return allocated
+        outcome = self._within_shares(job, equivalents, now)
+        if outcome is OVER_SHARE or (isinstance(outcome, Plan) and outcome.assignments):
+            return outcome
+        evicting = [
+            (how, action)
+            for how in (wholly_inside, partly_inside)
+            for action in self.actions
+            if isinstance(action, EvictingAction) and action.evicts
+        ]
+        if isinstance(evicted := _in_reservation(evicting, attempts, reserved), Plan):
+            return evicted
+        for each in (*allocated, *evicted):
+            outcome = outcome.also(each) if isinstance(outcome, Wait) else outcome
+        return outcome
+
+    def _within_shares(self, job: Job, equivalents: EquivalenceClass, now: float) -> Plan | Wait:
+        """Try the actions, with all the job's pods counted against its queue's share."""
+        session = self._session
         demands, outcomes, others = [], [], []
         for demand in session.iter_demands(job):
             if exceeded := session.exceeded(demand):
                 others.append(_stopped_by(exceeded))
                 continue
             attempt = Attempt(demand, now, equivalents.over_share)
-            if session.cluster.usable.reserved:
-                if isinstance(outcome := self._reserved.attempt(attempt), Plan):
-                    return outcome
-                others.append(outcome)
             if isinstance(outcome := self._allocate.attempt(attempt), Plan):
                 return outcome
             demands.append(demand)
@@ -147,6 +181,21 @@ class Attempts:
         if not vote.admit:
             return self._admissions.refused(job, demand, vote, wait, now)
         return wait if job.admitted else Plan(job)
+
+
+def _in_reservation(
+    ways: Sequence[tuple[Callable[[Action, Attempt, Mask], Plan | Wait], Action]],
+    attempts: list[Attempt],
+    reserved: Mask,
+) -> Plan | list[Wait]:
+    """The first plan that uses the queue's reserved nodes, or else all the waits."""
+    waits = []
+    for attempt in attempts:
+        for how, action in ways:
+            if isinstance(outcome := how(action, attempt, reserved), Plan):
+                return outcome
+            waits.append(outcome)
+    return waits
 
 
 def stop_reason(job: Job) -> Reason | None:

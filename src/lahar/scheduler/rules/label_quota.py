@@ -124,6 +124,11 @@ class LabelQuota(Filter, Validate):
         for usage in self._usages(task.job):
             usage.count(task, row, sign)
 
+    def count_in(self, queue: Queue, task: Task, row: int, sign: int) -> None:
+        """As `count`, for a task that may have left its job."""
+        for usage in self._usages_in(queue) if self.refresh() else ():
+            usage.count(task, row, sign)
+
     def filter(self, task: Task) -> Sequence[Rejection]:
         if not self.refresh():
             return ()
@@ -177,13 +182,14 @@ class LabelQuota(Filter, Validate):
         return bool(self._shared or self._own)
 
     def _usages(self, job: Job | None) -> Sequence[_LabelUsage]:
-        if job is None or job.queue is None:
-            return ()
-        if job.queue not in self._charged:
-            ancestry = self._cluster.queues.lineage(job.queue)
+        return self._usages_in(job.queue) if job and job.queue else ()
+
+    def _usages_in(self, queue: Queue) -> Sequence[_LabelUsage]:
+        if queue not in self._charged:
+            ancestry = self._cluster.queues.lineage(queue)
             shared = [usage for each in ancestry for usage in self._shared.get(each, ())]
-            self._charged[job.queue] = self._own.get(job.queue, []) + shared
-        return self._charged[job.queue]
+            self._charged[queue] = self._own.get(queue, []) + shared
+        return self._charged[queue]
 
     def _rebuild(self) -> None:
         cluster = self._cluster

@@ -30,6 +30,7 @@ from lahar.scheduler.framework.hooks import (
     VictimSearch,
 )
 from lahar.scheduler.framework.verdict import Rejection, Verdict
+from lahar.scheduler.rules.reserved_nodes import assumed_reserved, in_own_reservation, reserved_now
 
 
 class _Pool(NamedTuple):
@@ -76,7 +77,7 @@ class LabelShares(Rule, Filter, Protect, SharesOfNodes):
                 if value is not None:
                     self._read_pool(_Pool(label, value))
         values = [(each.codes.tobytes(), list(each.code_of)) for each in columns.values()]
-        basis = (self._stating, values, [queue.lineage for queue in queues])
+        basis = (self._stating, values, [queue.lineage for queue in queues], reserved_now(cluster))
         if basis != self._counted_for:
             self._counted_for = basis
             cluster.add_tally(self._tally)
@@ -153,6 +154,8 @@ class LabelShares(Rule, Filter, Protect, SharesOfNodes):
     def _keys_of(self, task: Task, job: Job, row: int) -> list[tuple[Queue, _Pool]]:
         if task.state is LEAVING or job.queue is None:
             return []
+        if in_own_reservation(self._cluster, job.queue, row):
+            return []
         return [
             (queue, pool)
             for pool in self._pools_of(row)
@@ -180,6 +183,9 @@ class LabelShares(Rule, Filter, Protect, SharesOfNodes):
     def _within_share(self, queue: Queue, pool: _Pool, amounts: Resources) -> bool:
         level = self._stated_by(queue, pool.label)
         share = self._pools[pool].deserved.get(level, {}) if level else {}
+        if self._cluster.bound_for_reservation:
+            apart = assumed_reserved(self._cluster)
+            amounts = {name: max(n - apart.get(name, 0), 0) for name, n in amounts.items()}
         return level is not None and _is_within(share, self._used(level, pool), amounts)
 
     def _rejection(self, queue: Queue, pool: _Pool, name: str, wanted: int) -> Rejection:

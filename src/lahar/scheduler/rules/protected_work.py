@@ -14,6 +14,7 @@ from lahar.cluster.tally import Tally
 from lahar.scheduler.framework.config import Config
 from lahar.scheduler.framework.hints import ANY_POD_LEAVES
 from lahar.scheduler.framework.hooks import Exceeded, Limit, Rule
+from lahar.scheduler.rules.reserved_nodes import in_own_reservation, reserved_now
 
 
 class ProtectedWork(Rule, Limit):
@@ -22,17 +23,19 @@ class ProtectedWork(Rule, Limit):
         self._by_weight = config.plugin("proportion") is not None
         self._has_shares = self._by_weight or config.plugin("capacity") is not None
         self._has_cooldowns = config.plugin("cdp") is not None
-        self._tally: Tally[Queue | None] = Tally(
-            lambda task, job, row: (job.queue,) if self._is_protected(task, job) else ()
-        )
+        self._tally: Tally[Queue] = Tally(self._keys_of)
+        self._counted_for: object = None
 
     def update(self) -> bool:
         cluster, queues = self._cluster, self._cluster.queues.by_name.values()
         if not self._has_shares or all(queue.rules.protected_may_borrow for queue in queues):
             cluster.remove_tally(self._tally)
-        elif self._tally not in cluster.tallies:
+            return False
+        basis = ([queue.lineage for queue in queues], reserved_now(cluster))
+        if self._tally not in cluster.tallies or basis != self._counted_for:
+            self._counted_for = basis
             cluster.add_tally(self._tally)
-        return self._tally in cluster.tallies
+        return True
 
     def equivalence_key(self, job: Job) -> Hashable:
         if job.queue is None or job.queue.rules.protected_may_borrow:
@@ -46,8 +49,9 @@ class ProtectedWork(Rule, Limit):
             return None
         wanted: Resources = {}
         for task in tasks:
-            if self._is_protected(task, job):
+            if self._is_protected(task, job) and task not in self._cluster.bound_for_reservation:
                 add(wanted, task.shape.charge)
+        queue = next((q for q in self._levels(queue) if q.deserved or q.guarantee), queue)
         used, shares = self._tally.amounts(queue), self._share(queue, wanted)
         for name, share in shares.items():
             if name in wanted and used.get(name, 0) + wanted[name] > share:
@@ -57,6 +61,15 @@ class ProtectedWork(Rule, Limit):
                 )
                 return Exceeded(reason, ANY_POD_LEAVES)
         return None
+
+    def _levels(self, queue: Queue) -> Sequence[Queue]:
+        """The queues whose shares it may use. Under `proportion`, each has one of its own."""
+        return (queue,) if self._by_weight else queue.lineage
+
+    def _keys_of(self, task: Task, job: Job, row: int) -> Sequence[Queue]:
+        if job.queue is None or not self._is_protected(task, job):
+            return ()
+        return () if in_own_reservation(self._cluster, job.queue, row) else self._levels(job.queue)
 
     def _share(self, queue: Queue, wanted: Resources) -> Mapping[str, int]:
         """What the queue keeps however much the others want."""

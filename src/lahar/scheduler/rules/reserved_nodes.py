@@ -1,6 +1,7 @@
 """Keeps other work off reserved nodes, and steers the queues that they are for onto them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -77,6 +78,41 @@ def reserved_for(cluster: Cluster, queue: Queue | None) -> Mask | None:
     """The nodes that are reserved for the queue now, if any are."""
     active = (each for each in cluster.reservations if each.is_active(cluster.now))
     return _union([each.nodes for each in active if each.is_for(queue)])
+
+
+def in_own_reservation(cluster: Cluster, queue: Queue | None, row: int) -> bool:
+    """Whether the node is reserved for the queue now."""
+    return any(
+        row in each.rows and each.is_active(cluster.now) and each.is_for(queue)
+        for each in cluster.reservations
+    )
+
+
+def reserved_now(cluster: Cluster) -> list[tuple[frozenset[str], list[int]]]:
+    """Which queues have which rows. A tally that depends on that is recounted when it changes."""
+    active = (each for each in cluster.reservations if each.is_active(cluster.now))
+    return [(each.terms.queues, list(each.rows)) for each in active if each.terms.queues]
+
+
+@contextmanager
+def assuming_reserved(cluster: Cluster, queue: Queue, tasks: frozenset[Task]) -> Iterator[None]:
+    """In this block, these pending pods count against no share or guarantee of their queue."""
+    cluster.bound_for_reservation = tasks
+    amounts = assumed_reserved(cluster)
+    queue.count("in_reservation", amounts, 1)
+    try:
+        yield
+    finally:
+        queue.count("in_reservation", amounts, -1)
+        cluster.bound_for_reservation = frozenset()
+
+
+def assumed_reserved(cluster: Cluster) -> Resources:
+    """What the pods given to `assuming_reserved` request."""
+    amounts: Resources = {}
+    for task in cluster.bound_for_reservation:
+        add(amounts, task.shape.charge)
+    return amounts
 
 
 def closed_at(cluster: Cluster, tasks: Sequence[Task], start: float) -> Mask | None:

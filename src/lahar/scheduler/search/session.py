@@ -50,7 +50,7 @@ class Session:
             ReservedNodes(cluster),
         )
         self._rules_in_use: set[Rule] = set()
-        self.moved_pods = MovedPods(cluster)
+        self.moved_pods = MovedPods(cluster, self._label_quota)
         rules = (self._label_quota, ForeignNominations(cluster), DisruptedNodes(cluster))
         self.policy = policy = Policy(config, cluster, rules)
         self.txn = Transaction(cluster)
