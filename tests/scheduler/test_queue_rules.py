@@ -172,6 +172,17 @@ class TestTimeLimits:
         )
         assert "its time limit of 5h is above the 4h that queue team allows" in sim.reason("a")
 
+    def test_a_deadline_replaces_the_default(self):
+        work = job("a", gpus=1, queue="team", run_for="150m", activeDeadlineSeconds=3 * HOUR)
+        assert simulate(node("n1", gpus=8), self.ENFORCED, work).phase("a") == "Completed"
+
+    def test_a_deadline_above_the_maximum_is_refused_unless_a_limit_is_declared(self):
+        long = {"gpus": 1, "queue": "team", "activeDeadlineSeconds": 5 * HOUR}
+        jobs = [job("a", **long), job("b", limit="1h", **long)]
+        sim = simulate(node("n1", gpus=8), self.ENFORCED, jobs, until=60)
+        assert "its time limit of 5h is above the 4h" in sim.reason("a")
+        assert sim.running("b") == 1
+
     def test_a_job_that_ends_in_time_leaves_no_timer(self):
         sim = simulate(node("n1", gpus=8), self.ENFORCED, job("a", gpus=1, queue="team", run_for=9))
         assert (sim.phase("a"), sim.now) == ("Completed", pytest.approx(9, abs=120))
@@ -204,6 +215,13 @@ class TestProtectedWork:
         assert [sim.running(name) for name in ("plain", "p1", "p2")] == [1, 1, 0]
         assert "lahar.dev/protected-may-borrow" in sim.reason("p2")
         assert sim.delete(Job, "p1").run_for(60).running("p2") == 1
+
+    def test_children_with_no_share_stay_within_their_parents_together(self):
+        tree = [self.strict(deserved=amounts(gpus=8)), *(queue(n, parent="team") for n in "ab")]
+        sim = cluster(nodes(2, gpus=8), tree, config=RECLAIMING)
+        for name in ("a1", "b1", "a2"):
+            sim.start(job(name, gpus=4, queue=name[0], annotations=PROTECTED))
+        assert [sim.running(name) for name in ("a1", "b1", "a2")] == [1, 1, 0]
 
     def test_under_proportion_the_share_is_by_weight(self):
         jobs = [job(f"p{n}", gpus=4, queue="team", annotations=PROTECTED) for n in range(4)]

@@ -81,4 +81,7 @@ def _limits(work: Job | PodGroup) -> Iterator[str]:
         return
     for task in work.spec.tasks:
         own = (task.template.get("metadata") or {}).get("annotations") or {}
-        yield str(own.get(keys.TIME_LIMIT) or common or work.spec.running_estimate)
+        deadline = (task.template.get("spec") or {}).get("activeDeadlineSeconds") or 0
+        yield str(
+            own.get(keys.TIME_LIMIT) or common or work.spec.running_estimate or f"{deadline}s"
+        )

@@ -304,7 +304,10 @@ class Intake:
         limit = min(job.own_limit or rules.default_time_limit, rules.max_time_limit)
         has_ended = job.group is not None and keys.ENDED in job.group.metadata.annotations
         limits = (limit, rules.max_time_limit, rules.enforce_time_limit, has_ended)
-        if limits != (job.declared_limit, job.max_limit, job.is_limit_enforced, job.has_ended):
+        is_default = limit < FOREVER and not job.own_limit
+        before = (job.declared_limit, job.max_limit, job.is_limit_enforced, job.has_ended)
+        if limits != before or is_default != job.is_limit_default:
+            job.is_limit_default = is_default
             placed = job.placed() if job.ready else []
             cluster.events.freed += map(Freed.of, placed)
             cluster.events.placed += placed

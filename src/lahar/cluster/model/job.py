@@ -104,6 +104,8 @@ class Job:
     """The time limit that its PodGroup or its Job declares."""
     declared_limit: float = FOREVER
     """That limit, or its queue's default, and at most `max_limit`."""
+    is_limit_default: bool = False
+    """`declared_limit` comes from its queue, so a pod's `activeDeadlineSeconds` replaces it."""
     max_limit: float = FOREVER
     is_limit_enforced: bool = False
     user: str = ""

@@ -127,19 +127,26 @@ class Task:
     @property
     def enforced_limit(self) -> float:
         """The run time after which its queue has its job ended."""
-        job, own = self.job, self.declared_limit
-        if job is None or not job.is_limit_enforced:
-            return FOREVER
-        return job.declared_limit if own is None else min(own, job.max_limit)
+        job = self.job
+        return self._limit_in(job) if job and job.is_limit_enforced else FOREVER
+
+    @property
+    def asked_limit(self) -> float | None:
+        """The time limit that it or its job declares, or else its `activeDeadlineSeconds`."""
+        deadline = max(self.pod.spec.active_deadline_seconds or 0, 0)
+        return self.declared_limit or (self.job.own_limit if self.job else 0) or deadline or None
+
+    def _limit_in(self, job: Job) -> float:
+        """What it asks for, or else its queue's default, and at most the queue's maximum."""
+        own = self.declared_limit
+        if own is None and job.is_limit_default:
+            own = self.pod.spec.active_deadline_seconds
+        return min(own, job.max_limit) if own and own > 0 else job.declared_limit
 
     @property
     def limit(self) -> float:
         """Its time limit in seconds: the least of its declared limit, loan and deadline."""
-        declared = self.declared_limit
-        if declared is None:
-            declared = self.job.declared_limit if self.job else FOREVER
-        elif self.job:
-            declared = min(declared, self.job.max_limit)
+        declared = self._limit_in(self.job) if self.job else self.declared_limit or FOREVER
         if self.loan:
             declared = min(declared, self.loan.seconds)
         deadline = self.pod.spec.active_deadline_seconds

@@ -4,12 +4,12 @@ The webhook refuses such a Volcano Job. This covers all other workloads, and rul
 after a job was submitted.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from lahar.api.quantity import Resources
 from lahar.api.queue_rules import NO_RULES
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import Task
+from lahar.cluster.model.task import FOREVER, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.hooks import Exceeded, Limit, Rule
 
@@ -30,9 +30,14 @@ class QueueEntry(Rule, Limit):
         return Exceeded(refusal) if (refusal := _refusal(job)) else None
 
 
-def _refusal(job: Job) -> str:
-    if job.queue is None or job.interrupted:
+def refusal_of(job: Job, tasks: Iterable[Task]) -> str:
+    """Why the job's queue would not take it, if it came with these pods; else ""."""
+    if job.queue is None:
         return ""
-    limits = (tasks[0].declared_limit or job.own_limit or 0 for tasks in job.pending.values())
-    longest = max(limits, default=job.own_limit)
+    asked = (task.asked_limit or 0 for task in tasks)
+    longest = max((limit if limit < FOREVER else 0 for limit in asked), default=job.own_limit)
     return job.queue.rules.refusal(job.queue.name, job.namespace, longest)
+
+
+def _refusal(job: Job) -> str:
+    return "" if job.interrupted else refusal_of(job, (tasks[0] for tasks in job.pending.values()))
