@@ -3,6 +3,7 @@
 import pytest
 
 from lahar.api.batch import Job
+from lahar.api.scheduling import Queue
 from tests.builders import (
     GPU,
     NEVER,
@@ -10,10 +11,12 @@ from tests.builders import (
     cluster,
     config,
     job,
+    node,
     nodes,
     plugin,
     pod,
     queue,
+    reservation,
     rules,
     workload,
 )
@@ -67,8 +70,9 @@ def test_the_filters_decide_whether_a_moved_pod_has_a_place():
         lambda name: job(name, gpus=4, policies=[{"event": "PodEvicted", "action": "AbortJob"}]),
         lambda name: job(name, gpus=4, queue="kept"),
         lambda name: pod(name, gpus=4),
+        lambda name: workload("Job", name, gpus=4, spec={"backoffLimit": 0}),
     ],
-    ids=["protected", "higher priority", "would abort", "not reclaimable", "bare pod"],
+    ids=["protected", "higher priority", "would abort", "not reclaimable", "bare pod", "batch/v1"],
 )
 def test_some_pods_are_never_moved(fixed):
     sim = whole(scattered(fixed("a"), fixed("b"), before=queue("kept", reclaimable=False)))
@@ -90,6 +94,35 @@ def test_the_new_place_is_kept_from_a_job_that_arrives_meanwhile():
     sim = scattered(*(job(name, gpus=4, policies=restarts) for name in "ab"))
     sim.start(job("whole", gpus=8)).submit(job("thief", gpus=4, priority=9)).run_for(300)
     assert [sim.running(name) for name in ("a", "b", "whole", "thief")] == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("rule", [{"max_time_limit": "5h"}, {"namespaces": "other"}])
+def test_a_job_that_its_queue_would_no_longer_take_is_not_moved(rule):
+    sim = scattered(*(job(name, gpus=4, queue="q", limit="9h") for name in "ab"), before=queue("q"))
+    sim.patch(Queue, "q", {"metadata": {"annotations": rules(**rule)}})
+    assert whole(sim).evicted() == []
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"capability": amounts(gpus=8)},
+        {"annotations": rules(per_user={"jobs": 2})},
+        {"annotations": rules(capability_by_node_label={"model": {"H100": {GPU: 8}}})},
+    ],
+    ids=["capability", "per user", "by label"],
+)
+def test_a_moved_pod_keeps_its_part_of_its_queues_limits(limit):
+    sim = scattered(*(job(name, gpus=4, queue="q") for name in "ab"), before=queue("q", **limit))
+    sim.start(node("small", gpus=1, labels={"model": "H100"}))
+    whole(sim.start(job("thief", gpus=1, queue="q", priority=9)))
+    assert [sim.running(name) for name in ("a", "b", "whole", "thief")] == [1, 1, 1, 0]
+
+
+def test_no_pod_is_moved_to_a_node_that_closes_before_it_is_back():
+    closing = reservation("r", start="3h", duration="1h", notice="2h")
+    sim = scattered(*(job(name, gpus=4) for name in "ab"), before=closing).run(3590)
+    assert whole(sim, limit="30m").evicted() == []
 
 
 def test_it_waits_for_a_minimum_run_time():
@@ -119,6 +152,16 @@ class TestGuarantee:
     def test_pods_within_their_share_are_moved(self, sure):
         sim = self.others(*(job(n, gpus=4, queue="other", priority=9) for n in "ab"), sure=sure)
         whole(sim, queue="sure")
+        assert [sim.running(name) for name in ("a", "b", "whole")] == [1, 1, 1]
+
+    @pytest.mark.parametrize("sure", [TOTAL, BY_MODEL])
+    def test_a_parents_guarantee_serves_its_children(self, sure):
+        shares = plugin("capacity", enableHierarchy=True)
+        conf = config("enqueue, allocate, reclaim", "priority gang", ["predicates", shares, SPREAD])
+        teams = [sure, queue("child", parent="sure"), queue("other", deserved=amounts(gpus=8))]
+        sim = cluster(nodes(2, gpus=8, labels={"model": "H100"}), teams, config=conf)
+        sim.start(job("a", gpus=4, queue="other")).start(job("b", gpus=4, queue="other"))
+        whole(sim, queue="child")
         assert [sim.running(name) for name in ("a", "b", "whole")] == [1, 1, 1]
 
     def test_a_pod_with_nowhere_to_go_is_evicted_and_stays_out(self):

@@ -1,7 +1,7 @@
 """Starts a job for which there is enough free room, but scattered, by moving running pods.
 
-The action `consolidate` does so for any job. `Guarantee` does it for a job within its queue's
-guarantee, and evicts even pods that have nowhere to go.
+The action `consolidate` does so for any job. `Guarantee` does it for a job within the guarantee
+of its queue or of an ancestor, and evicts even pods that have nowhere to go.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,8 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lahar.api.core import PodDisruptionBudget
+from lahar.api.queue_rules import NO_RULES
 from lahar.cluster.events import ClusterEvent, EventBatch
 from lahar.cluster.model.job import Job, TaskClass
+from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER, Assignment, Task
 from lahar.cluster.nodes.arrays import Mask
 from lahar.cluster.nodes.table import NodeTable
@@ -20,6 +22,9 @@ from lahar.scheduler.actions.evicting import NO_VICTIMS, EvictingAction, Found
 from lahar.scheduler.actions.victim_hints import QueueUseFalls
 from lahar.scheduler.framework.hints import ANY_POD_LEAVES, Hint, ObjectsChange
 from lahar.scheduler.framework.wait import Wait
+from lahar.scheduler.rules.moved_pods import replaced_by
+from lahar.scheduler.rules.queue_entry import refusal_of
+from lahar.scheduler.rules.reserved_nodes import closed_at
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.movable import Movable
 from lahar.scheduler.search.room import Room
@@ -27,6 +32,8 @@ from lahar.scheduler.search.victim_rules import never_preempts
 
 _MOST_SEARCHES = 8
 """Each leaves out the pods that found no new place in those before it."""
+_BELOW_ROOT = 2
+"""The length of the lineage of a queue that has no ancestor but the root."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ class Consolidate(EvictingAction):
             room = session.find_room(demand, movable, within) if movable else None
             if room is None:
                 break
-            moves, stuck = self._new_places(room)
+            moves, stuck = self._new_places(room, now)
             if not stuck:
                 why = f"of {self.name}: it is moved to make room for {demand.job.name}"
                 evictions = [Eviction(task, self.name, why) for task in room.victims]
@@ -91,9 +98,11 @@ class Consolidate(EvictingAction):
         stopped = job.on_hold or job.has_ended or job.fault or job.interrupted
         if stopped or job.workload_uid in session.moved_pods.by_job:
             return False
+        if job.queue.rules is not NO_RULES and refusal_of(job, job.placed()):
+            return False
         return not (session.cluster.queues.fault(job.queue) or session.policy.fault(job))
 
-    def _new_places(self, room: Room) -> tuple[list[Assignment], list[Task]]:
+    def _new_places(self, room: Room, now: float) -> tuple[list[Assignment], list[Task]]:
         """Where the victims go once the claimant has its room; or one job's that find none."""
         session = self.session
         by_job: dict[Job, dict[TaskClass, list[Task]]] = {}
@@ -111,7 +120,10 @@ class Consolidate(EvictingAction):
             for demand in sorted(demands, key=lambda d: session.fit.room_when_empty(d.tasks[0])):
                 shortfall = session.policy.shortfall(demand.queue, demand.amounts)
                 limited = (shortfall and not shortfall.soft) or session.exceeded(demand)
-                if limited or not (placed := session.placer.place(demand)):
+                # By the time that a replacement comes, a reservation may keep it out.
+                closed = closed_at(session.cluster, demand.tasks, replaced_by(room.victims, now))
+                within = None if closed is None else ~closed
+                if limited or not (placed := session.placer.place(demand, within=within)):
                     return [], demand.tasks
                 moves += placed
         return moves, []
@@ -134,50 +146,65 @@ class Consolidate(EvictingAction):
 
 class Guarantee(Consolidate):
     def attempt(self, attempt: Attempt) -> Plan | Wait | None:
-        queue = attempt.demand.queue
-        has_guarantee = queue.guarantee or queue.rules.guarantee_by_node_label
-        return super().attempt(attempt) if has_guarantee else None
+        for each in attempt.demand.queue.lineage:
+            if each.guarantee or each.rules.guarantee_by_node_label:
+                return super().attempt(attempt)
+        return None
 
     def quick_refusal(self, demand: Demand, now: float) -> Wait | None:
-        if next(self._guaranteed_nodes(demand), False) is False:
-            return Wait(NO_VICTIMS, (QueueUseFalls.of(demand.queue),))
+        if next(self._guarantees(demand), None) is None:
+            return Wait(NO_VICTIMS, _use_falls(demand.queue))
         return super().quick_refusal(demand, now)
 
     def search(self, demand: Demand, now: float, within: Mask | None) -> Found | Wait:
         wait = self._no_victims(demand)
-
-        def allows(job: Job) -> bool:
-            return job.queue is not demand.queue or job.priority <= demand.job.priority
-
-        for guaranteed in self._guaranteed_nodes(demand):
+        if len(demand.queue.lineage) > _BELOW_ROOT:
+            # It may yet come within the guarantee of another of its ancestors.
+            wait = wait.also(Wait(NO_VICTIMS, _use_falls(demand.queue)))
+        for owner, guaranteed in self._guarantees(demand):
             nodes = guaranteed if within is None else within & guaranteed
+
+            def allows(job: Job, owner: Queue = owner) -> bool:
+                return _is_outside(job, owner) or job.priority <= demand.job.priority
+
             if self._enough_in_all(demand, guaranteed).is_met():
-                for found in (self._move, self._evict):
-                    if isinstance(outcome := found(demand, now, nodes, allows), Found):
-                        return outcome
-                    wait = wait.also(outcome)
+                if isinstance(moved := self._move(demand, now, nodes, allows), Found):
+                    return moved
+                if isinstance(evicted := self._evict(demand, now, nodes, owner), Found):
+                    return evicted
+                wait = wait.also(moved).also(evicted)
         return wait
 
-    def _evict(
-        self, demand: Demand, now: float, within: Mask | None, allows: Callable[[Job], bool]
-    ) -> Found | Wait:
-        session, queue = self.session, demand.queue
-        shortfall = session.policy.shortfall(queue, demand.amounts)
+    def _evict(self, demand: Demand, now: float, within: Mask, owner: Queue) -> Found | Wait:
+        """Queues that share the guarantee of `owner` do not evict each other for it."""
+        session = self.session
+        shortfall = session.policy.shortfall(demand.queue, demand.amounts)
         if shortfall and not shortfall.soft:
             return Wait(NO_VICTIMS, (ANY_POD_LEAVES,))
-        others = Movable(session, demand, now, lambda j: j.queue is not queue, must_restart=False)
+        others = Movable(session, demand, now, lambda j: _is_outside(j, owner), must_restart=False)
         room = session.find_room(demand, others, within) if others else None
         if room is None:
             return self._no_victims(demand, others.protected_until)
-        why = f"of the guarantee of queue {queue.name}: it makes room for {demand.job.name}"
+        why = f"of the guarantee of queue {owner.name}: it makes room for {demand.job.name}"
         return Found(room.assignments, [Eviction(task, self.name, why) for task in room.victims])
 
-    def _guaranteed_nodes(self, demand: Demand) -> Iterator[Mask]:
-        """The sets of nodes on which the demand is within a guarantee of its queue."""
-        policy, queue, amounts = self.session.policy, demand.queue, demand.amounts
-        floors = {name: n for name, n in queue.guarantee.items() if n and name in amounts}
-        if policy.quotas and floors:
-            if all(queue.usage(name) + amounts[name] <= n for name, n in floors.items()):
-                yield self.session.cluster.nodes.present
+    def _guarantees(self, demand: Demand) -> Iterator[tuple[Queue, Mask]]:
+        """The queues whose guarantees the demand is within, each with the nodes that it is for."""
+        policy, amounts = self.session.policy, demand.amounts
+        for level in demand.queue.path[:-1] if policy.quotas else ():
+            floors = {name: n for name, n in level.guarantee.items() if n and name in amounts}
+            if floors and all(level.usage(name) + amounts[name] <= n for name, n in floors.items()):
+                yield level, self.session.cluster.nodes.present
         for each in policy.shares_of_nodes:
-            yield from each.guaranteed_nodes(queue, amounts)
+            for level in demand.queue.lineage[:-1]:
+                yield from ((level, nodes) for nodes in each.guaranteed_nodes(level, amounts))
+
+
+def _is_outside(job: Job, queue: Queue) -> bool:
+    return job.queue is not None and queue not in job.queue.lineage
+
+
+def _use_falls(queue: Queue) -> tuple[Hint, ...]:
+    """What could bring a job within a guarantee. Other queues' pods count for an ancestor's."""
+    own = QueueUseFalls.of(queue)
+    return (own, ANY_POD_LEAVES) if len(queue.lineage) > _BELOW_ROOT else (own,)

@@ -47,6 +47,8 @@ def check_evictions(
             if write.action == "reservation":
                 found = next(protections(record, victim, group, write.action, now), None)
                 require(found is None, f"{key} is evicted for a reservation, but {found}")
+                if record.switched_on("pdb", ""):
+                    budgeted.append(victim)
             continue
         if not write.claimant:
             members = [
@@ -112,6 +114,9 @@ def protections(
         higher = record.priority_of(group) > record.priority_of(claimant)
         if higher and (theirs == ours or action == "consolidate"):
             yield "its priority is higher"
+        owner = pod.metadata.controller
+        if action == "consolidate" and owner and owner.api_version == "batch/v1":
+            yield "its Job may fail for it"
     elif action.endswith("reclaim"):
         if theirs == ours or (queue and not queue.spec.reclaimable):
             yield f"queue {theirs} is not one to reclaim from"

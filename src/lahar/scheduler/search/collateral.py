@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from lahar.api import batch, templates
+from lahar.api.core import BatchJob
 from lahar.api.plugins import read_flags
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import PLACED, Task
@@ -39,7 +40,10 @@ class Collateral:
         return tuple(dict.fromkeys((task, *group, *owned))) if owned else group
 
     def ends_job(self, task: Task) -> bool:
-        """Whether its Job would not run again after the pod's eviction."""
+        """Whether its Job might not run again after the pod's eviction."""
+        owner = task.pod.metadata.controller
+        if owner and (owner.api_version, owner.kind) == BatchJob.resource[:2]:
+            return True  # it counts against `backoffLimit`, and what is left of that is not known
         return self._actions.get(task.role) in _ENDING_ACTIONS
 
     def _within_job(self, task: Task) -> Group:
