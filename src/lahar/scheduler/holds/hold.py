@@ -51,7 +51,10 @@ class Hold:
     """When it gives up on the awaited pods that have no time limit."""
     closes: float = FOREVER
     """After this, a reservation keeps the job off some of its nodes."""
+    opens: float = -FOREVER
+    """Until then, a reservation keeps the job off some of its nodes."""
     rows: set[int] = field(init=False)
+    """The nodes on which it keeps room."""
     nodes: int = field(init=False)
     """`rows` as a set of bits."""
     kept: HeldRoom = field(default_factory=HeldRoom)
@@ -90,13 +93,21 @@ class Hold:
     def update_start(self, now: float) -> None:
         self.start = max((each.end for each in self.awaited.values()), default=now)
         self.expected = max((each.expected for each in self.awaited.values()), default=now)
+        self.start, self.expected = max(self.start, self.opens), max(self.expected, self.opens)
+
+    def wait_until(self, opens: float, reserved: set[int]) -> None:
+        """Start no earlier than `opens`, and leave the `reserved` rows to their queues."""
+        self.opens = opens
+        self.rows -= reserved
+        self.nodes = sum(1 << row for row in self.rows)
 
     def update_kept_room(self, cluster: Cluster) -> None:
         """Recompute the room and quota to keep: what the job needs, less what awaited pods are sure
         to free for it. Those are the pods with an expected end, and the pods that must end anyway
         before the job fits on their node."""
+        held = [each for each in self.assignments if each.row in self.rows]
         needed: dict[int, Resources] = {}
-        for task, row, _ in self.assignments:
+        for task, row, _ in held:
             add(needed.setdefault(row, {}), task.shape.footprint)
         spare: dict[int, Resources] = {}
         coming: dict[int, Resources] = {}
@@ -113,7 +124,7 @@ class Hold:
             if self.quota and task.job and task.job.queue and self.quota_in in task.job.queue.path:
                 _take(self.quota, dict(task.charge))
         rooms = []
-        for each in self.assignments:
+        for each in held:
             amounts = dict(each.task.shape.footprint)
             _take(amounts, coming.get(each.row, {}))
             rooms.append(KeptRoom(each, amounts, "held"))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from lahar.api.quantity import Resources
 from lahar.cluster.events import Freed
 from lahar.cluster.model.queues import Queue
+from lahar.cluster.model.reservation import Reservation
 from lahar.cluster.model.task import FOREVER, State, Task
 from lahar.cluster.nodes.arrays import Amounts, Mask
 from lahar.scheduler.binding.nominations import Nominations
@@ -34,16 +35,39 @@ class HoldPlanner:
 
     def plan(self, demand: Demand, earlier: Sequence[Hold], now: float) -> Hold | None:
         """The job's hold; None if it would not fit after all batch work and `earlier` end."""
-        hold, cluster = self._plan(demand, earlier, now, None), self._session.cluster
-        if hold and cluster.reservations and hold.expected < FOREVER:
+        if not self._session.cluster.reservations:
+            return self._plan(demand, earlier, now, None, -FOREVER)
+        tasks = [pods[0] for pods in demand.pod_sets]
+        ends = {
+            each.terms.end
+            for each in self._session.cluster.reservations
+            if any(each.closes_at(t) < FOREVER and self._may_use(t, each) for t in tasks)
+        }
+        for opens in (-FOREVER, *sorted(ends)):
+            if hold := self._plan_from(opens, demand, earlier, now):
+                return hold
+        return None
+
+    def _may_use(self, task: Task, reservation: Reservation) -> bool:
+        return bool((self._session.fit.possible(task) & reservation.nodes).any())
+
+    def _plan_from(
+        self, opens: float, demand: Demand, earlier: Sequence[Hold], now: float
+    ) -> Hold | None:
+        """A hold that may use the nodes of the reservations that end by `opens`."""
+        cluster = self._session.cluster
+        closed = closed_at(cluster, demand.tasks, opens)
+        hold = self._plan(demand, earlier, now, None if closed is None else ~closed, opens)
+        if hold and hold.expected < FOREVER:
             # By the time that the room is free, a reservation may keep the job off it.
-            closed = closed_at(cluster, demand.tasks, hold.expected)
-            if closed is not None and closed[list(hold.rows)].any():
-                return self._plan(demand, earlier, now, ~closed)
+            later = closed_at(cluster, demand.tasks, hold.expected)
+            if later is not None and any(later[each.row] for each in hold.assignments):
+                within = ~later if closed is None else ~(later | closed)
+                return self._plan(demand, earlier, now, within, opens)
         return hold
 
     def _plan(
-        self, demand: Demand, earlier: Sequence[Hold], now: float, within: Mask | None
+        self, demand: Demand, earlier: Sequence[Hold], now: float, within: Mask | None, opens: float
     ) -> Hold | None:
         session, policy = self._session, self._session.policy
         lacking = policy.shortfall(demand.queue, demand.quota)
@@ -54,7 +78,11 @@ class HoldPlanner:
             ends = ExpectedEnds(session.cluster, given_up, predicts=ends.predicts)
         ends.advance(now)
         shared = len(session.cluster.queues.by_name) > 2 and bool(policy.shares)
+        over = [each for each in session.cluster.reservations if each.terms.end <= opens]
         with session.txn.dry_run():
+            if over:
+                rest = [each for each in session.cluster.reservations if each not in over]
+                session.txn.assign(session.cluster, "reservations", rest)
             ahead = self._ahead_of(demand, earlier)
             ends.expected_starts = {hold.job.key: hold.expected for hold in ahead}
             assume_nominated_started(session, self._nominations, now)
@@ -72,6 +100,8 @@ class HoldPlanner:
         facts = (entitled, shared, demand.job.version, behind)
         quota_in = _quota_in(demand.queue, lacking, awaited.values())
         hold = Hold(demand, room.assignments, awaited, ends.predicts, quota_in, *facts)
+        if over:
+            hold.wait_until(opens, {row for each in over if each.terms.queues for row in each.rows})
         self._set_terms(hold, now)
         return hold
 
@@ -124,7 +154,7 @@ class HoldPlanner:
         self.misses.set_lending(hold)
         for each in self._session.cluster.reservations:
             for task, row, _ in hold.assignments:
-                if row in each.rows:
+                if row in each.rows and each.terms.end > hold.opens:
                     hold.closes = min(hold.closes, each.closes_at(task))
 
     def _better_among(self, rows: list[int], hold: Hold) -> list[int]:
