@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from lahar.api.core import PodDisruptionBudget
 from lahar.api.errors import InputError
 from lahar.api.selectors import Selector, matches
-from lahar.cluster.model.task import NOWHERE, Task
+from lahar.cluster.model.task import FOREVER, NOWHERE, Task
 from lahar.scheduler.framework.arguments import Arguments
 from lahar.scheduler.framework.hooks import Plugin, Protect, Protection, VictimSearch
+
+_STATUS_LAG = 20.0
+"""How long after a pod's grace period its budget's status is taken to show its eviction. The
+healthy pods need never be seen to fall, as a replacement may be ready at once."""
 
 
 class DisruptionBudgets(Plugin, Protect):
     def configure(self, arguments: Arguments) -> None:
         self._revision = -1
-        self._unseen: dict[str, list[int]] = {}
-        """By budget: its healthy pods when last seen, and the evictions since."""
+        self._unseen: dict[str, tuple[int, list[Task]]] = {}
+        """By budget: its healthy pods when last seen, and the pods evicted since."""
         self._budgets: dict[str, list[tuple[PodDisruptionBudget, Selector]]] = {}
 
     def protects(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
@@ -30,32 +34,38 @@ class DisruptionBudgets(Plugin, Protect):
                 continue
             # An unplaced pod counts as protected: the budget may be used up when it must go.
             allowed = 0 if victims[0].row == NOWHERE else budget.status.disruptions_allowed
+            until = FOREVER
             if going <= allowed:
                 going += sum(map(covers, search.taken))
-                allowed = self._allowed(budget)
+                unseen = self._unseen_until(budget, search.now)
+                allowed, until = allowed - len(unseen), min(unseen, default=FOREVER)
             if going > allowed:
-                return Protection(f"PodDisruptionBudget {budget.key} allows no more (plugin pdb)")
+                reason = f"PodDisruptionBudget {budget.key} allows no more (plugin pdb)"
+                return Protection(reason, until)
         return None
 
     def evicted(self, victims: Sequence[Task]) -> None:
         for victim in victims:
             for budget, selector in self._in(victim.pod.metadata.namespace):
                 if matches(selector, victim.pod.metadata.labels):
-                    self._unseen.setdefault(budget.key, [budget.status.current_healthy, 0])[1] += 1
+                    healthy = budget.status.current_healthy
+                    self._unseen.setdefault(budget.key, (healthy, []))[1].append(victim)
 
-    def _allowed(self, budget: PodDisruptionBudget) -> int:
-        """The allowed disruptions, less evictions that the budget's status does not show yet."""
-        return budget.status.disruptions_allowed - self._unseen.get(budget.key, (0, 0))[1]
+    def _unseen_until(self, budget: PodDisruptionBudget, now: float) -> list[float]:
+        """For each eviction that the budget's status may not show yet, when it surely will."""
+        _, evicted = self._unseen.get(budget.key, (0, []))
+        return [until for task in evicted if now < (until := task.gone_by + _STATUS_LAG)]
 
     def _in(self, namespace: str) -> list[tuple[PodDisruptionBudget, Selector]]:
         if self._revision != self.cluster.revisions[PodDisruptionBudget]:
             self._revision = self.cluster.revisions[PodDisruptionBudget]
             self._budgets, unseen, self._unseen = {}, self._unseen, {}
             for budget in self.cluster.stored(PodDisruptionBudget).values():
-                healthy, evictions = unseen.get(budget.key, (0, 0))
+                healthy, evictions = unseen.get(budget.key, (0, []))
+                evictions = [t for t in evictions if self.cluster.now < t.gone_by + _STATUS_LAG]
                 fallen = healthy - budget.status.current_healthy
-                if 0 <= fallen < evictions:
-                    self._unseen[budget.key] = [healthy - fallen, evictions - fallen]
+                if 0 <= fallen < len(evictions):
+                    self._unseen[budget.key] = (healthy - fallen, evictions[fallen:])
                 if budget.spec.selector is None:
                     continue
                 try:
