@@ -45,3 +45,19 @@ def test_check_finds_what_the_webhook_would_refuse():
     messages = [each["message"] for each in report["findings"]]
     causes = ("takes no jobs from", "overlaps reservation", "not a duration", "belongs on a Queue")
     assert [sum(cause in each for each in messages) for cause in causes] == [1] * len(messages)
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [
+        (
+            reservation("r", start="2099-01-01T00:00:00Z", duration="1d", queues=["gone"]),
+            "queue 'gone' does not exist",
+        ),
+        (job("a", queue="q", activeDeadlineSeconds=7200), "time limit of 2h is above the 1h"),
+    ],
+)
+def test_check_holds_objects_against_the_clusters_queues(work, cause):
+    objects = (node("n1"), queue("q", annotations=rules(max_time_limit="1h")), work)
+    report = json.loads(Terminal().invoke("check -o json -", **given(*objects)).stdout)
+    assert [cause in each["message"] for each in report["findings"]] == [True]

@@ -6,18 +6,23 @@ from lahar.api.batch import Job
 from lahar.api.core import Node
 from lahar.api.errors import InputError
 from lahar.api.reservation import Reservation
+from lahar.api.scheduling import Queue
 from tests.builders import (
+    GPU,
     NEVER,
     amounts,
     cluster,
     config,
     job,
+    manifest,
     node,
     nodes,
+    pod,
     queue,
     reservation,
     rules,
     simulate,
+    task,
     workload,
 )
 
@@ -121,7 +126,76 @@ class TestWhoMayUseTheNodes:
         assert (sim.running("a"), status(sim).nodes, status(sim).message) == (0, ("n1",), "")
 
 
+class TestShares:
+    GANGS = config("enqueue, allocate, gangreclaim", "priority gang", "predicates capacity")
+
+    def teams(self, **other):
+        return [queue("paper", deserved=amounts(gpus=8)), queue("other", **other)]
+
+    @pytest.mark.parametrize("shares", ["capacity", "proportion"])
+    @pytest.mark.parametrize(("pods", "running"), [(3, 3), (4, 0)])
+    def test_only_the_pods_outside_count_against_a_guarantee(self, shares, pods, running):
+        teams = self.teams(deserved=amounts(gpus=8), guarantee=amounts(gpus=8))
+        conf = config("enqueue, allocate", "gang", f"predicates {shares}")
+        sim = cluster(nodes(4, gpus=8), teams, for_paper(16, start=0), config=conf).run(1)
+        assert sim.start(job("a", pods=pods, gpus=8, queue="paper")).running("a") == running
+
+    @pytest.mark.parametrize(("pods", "evicted"), [(3, 1), (4, 0)])
+    def test_a_gang_reclaims_its_share_beside_the_reserved_nodes(self, pods, evicted):
+        sim = cluster(nodes(4, gpus=8), self.teams(), for_paper(16, start=0), config=self.GANGS)
+        sim.start([job(name, gpus=8, queue="other") for name in ("o1", "o2")])
+        sim.submit(job("a", pods=pods, gpus=8, queue="paper")).run_for(100)
+        assert (len(sim.evicted()), sim.running("a")) == (evicted, pods * evicted)
+
+    def test_its_queue_reclaims_the_reserved_nodes_beyond_its_share(self):
+        sim = cluster(nodes(3, gpus=8), self.teams(), config=self.GANGS)
+        sim.start([job(f"o{n}", gpus=8, queue="other") for n in range(3)])
+        sim.start(for_paper(16, start=1), job("a", pods=2, gpus=8, queue="paper")).run_for(100)
+        assert sim.nodes("a") == set(status(sim).nodes)
+
+    def test_its_queue_preempts_there_whatever_others_are_guaranteed(self):
+        teams = self.teams(deserved=amounts(gpus=8), guarantee=amounts(gpus=8))
+        sim = cluster(nodes(2, gpus=8), teams, for_paper(8, start=0), config=EVICTING)
+        sim.start(job("low", gpus=8, queue="paper", priority=1))
+        sim.submit(job("high", gpus=8, queue="paper", priority=9)).run_for(100)
+        assert (sim.evicted(), sim.nodes("high")) == (["low-w-0"], {"n1"})
+
+    def test_protected_work_counts_only_outside(self):
+        paper = queue(
+            "paper", deserved=amounts(gpus=8), annotations=rules(protected_may_borrow="false")
+        )
+        sim = cluster(nodes(4, gpus=8), paper, for_paper(16, start=0), config=self.GANGS)
+        for name, pods in (("inside", 2), ("share", 1), ("beyond", 1)):
+            sim.start(job(name, pods=pods, gpus=8, queue="paper", annotations=PROTECTED))
+        assert [sim.running(name) for name in ("inside", "share", "beyond")] == [2, 1, 0]
+
+    def test_a_share_by_label_counts_only_outside(self):
+        paper = queue("paper", annotations=rules(deserved_by_node_label={"m": {"H": {GPU: 8}}}))
+        models = nodes(2, gpus=8, labels={"m": "H"})
+        sim = cluster(models, paper, for_paper(8, start=0), config=EVICTING)
+        sim.start(job("other", gpus=8)).start(job("inside", gpus=8, queue="paper"))
+        sim.submit(job("share", gpus=8, queue="paper")).run_for(100)
+        assert (sim.evicted(), sim.running("share")) == (["other-w-0"], 1)
+
+
 class TestHoldsAndPreemption:
+    def waiting_for_the_end(self, **options):
+        """The gang needs n1, which is reserved until 13h, and n2."""
+        one = maintenance(selector={"kubernetes.io/hostname": "n1"}, **options)
+        big = job("big", pods=2, gpus=8, limit="20h", priority=9)
+        return cluster(nodes(2, gpus=8), queue("paper"), one, big)
+
+    def test_a_gang_holds_for_the_end_of_the_window_and_lends_until_then(self):
+        sim = self.waiting_for_the_end()
+        sim.submit(job("short", gpus=8, limit="1h", run_for="1h", at="11h"))
+        sim.submit(job("long", gpus=8, limit="9h", run_for="9h", at="750m")).run("14h")
+        assert (sim.started("short"), sim.started("big")) == (11 * HOUR, 13 * HOUR)
+
+    def test_such_a_hold_leaves_the_reserved_nodes_to_their_queue(self):
+        sim = self.waiting_for_the_end(queues=["paper"])
+        sim.submit(job("own", gpus=8, queue="paper", at="11h")).run("12h")
+        assert sim.nodes("own") == {"n1"}
+
     def test_a_hold_avoids_nodes_that_close_before_they_are_free(self):
         closing = maintenance(selector={"kubernetes.io/hostname": "n1"})
         sim = cluster(nodes(2, gpus=8), closing)
@@ -207,6 +281,37 @@ class TestChoiceOfNodes:
         )
         assert (status(sim).nodes, status(sim, "fix").nodes) == (("n2",), ("n1",))
 
+    def test_of_late_nodes_it_takes_the_one_that_comes_free_first(self):
+        sim = cluster(nodes(2, gpus=8), queue("paper")).start(job("week", gpus=8, limit="7d"))
+        sim.start(job("soon", pods=2, gpus=4, limit="11h")).start(for_paper(8))
+        assert status(sim).late_jobs == ("default/soon",)
+
+    def test_with_evict_it_takes_a_node_that_it_can_empty(self):
+        sim = cluster(nodes(2, gpus=8), queue("paper"))
+        sim.start(job("safe", gpus=8, limit="11h", annotations=PROTECTED))
+        sim.start(job("plain", gpus=8)).start(for_paper(8, evict=True))
+        assert status(sim).late_jobs == ("default/plain",)
+
+    @pytest.mark.parametrize(("request_", "taken"), [({"gpus": 1}, "n2"), ({"cpu": 1}, "n1")])
+    def test_it_avoids_another_schedulers_pod_that_uses_the_resource(self, request_, taken):
+        foreign = pod("f", node="n1", schedulerName="default-scheduler", **request_)
+        sim = cluster(nodes(2, gpus=8), queue("paper"), foreign)
+        on = {"kubernetes.io/hostname": "n2"}
+        sim.start(job("a", pods=2, gpus=4, limit="1h", nodeSelector=on)).start(for_paper(8))
+        assert status(sim).nodes == (taken,)
+
+    def test_it_makes_way_for_a_younger_one_with_less_choice(self):
+        sim = cluster(nodes(2, gpus=8), queue("paper"), for_paper(8)).run(1)
+        only = {"selector": {"kubernetes.io/hostname": "n1"}, "resources": amounts(gpus=8)}
+        sim.start(reservation("b", start="9h", duration="2h", **only))
+        assert (status(sim).nodes, status(sim, "b").nodes) == (("n2",), ("n1",))
+
+    def test_it_keeps_its_nodes_from_a_younger_one_if_it_has_no_others(self):
+        sim = cluster(nodes(2, gpus=8), queue("paper"), for_paper(16)).run(1)
+        only = {"selector": {"kubernetes.io/hostname": "n1"}, "resources": amounts(gpus=8)}
+        sim.start(stored_anyway(reservation("z", start="9h", duration="2h", **only)))
+        assert (status(sim).nodes, status(sim, "z").nodes) == (("n1", "n2"), ())
+
     def test_it_expires(self):
         now = status(simulate(node("n1"), maintenance(), until="14h"))
         assert (now.phase, now.nodes) == ("Expired", ("n1",))
@@ -226,6 +331,25 @@ class TestEvict:
         evicting = for_paper(8, notice="1h", evict=True)
         sim = simulate(node("n1", gpus=8), queue("paper"), evicting, jobs, until="12h")
         assert (sim.evicted(), status(sim).late_jobs) == ([], ("default/safe",))
+
+    def test_a_disruption_budget_only_slows_it_down(self):
+        web = workload("Deployment", "web", gpus=2, spec={"replicas": 3})
+        spec = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "web"}}}
+        budget = manifest("policy/v1", "PodDisruptionBudget", "b", spec=spec)
+        one = maintenance(notice="1h", evict=True, selector={"kubernetes.io/hostname": "n1"})
+        conf = config("enqueue, allocate", "gang pdb", "predicates")
+        sim = cluster(node("n1", gpus=8), one, web, budget, config=conf).run(10)
+        sim.submit(node("n2", gpus=8)).run("11h")
+        assert len({run.end for run in sim.runs() if run.node == "n1"} - {None}) == 3
+
+    def test_a_protected_pod_does_not_shield_the_rest_of_its_job(self):
+        tasks = [
+            task("safe", minimum=0, gpus=1, annotations=PROTECTED),
+            task("w", 2, minimum=0, gpus=1),
+        ]
+        evicting = maintenance(notice="1h", evict=True)
+        sim = simulate(node("n1", gpus=8), evicting, job("a", *tasks, minimum=1), until="11h")
+        assert sim.evicted() == ["a-w-0", "a-w-1"]
 
     def test_a_pod_goes_when_its_protection_ends(self):
         slow = queue("slow", annotations=rules(min_run_time="11h"))
@@ -266,6 +390,12 @@ class TestBadInput:
     def test_admission_refuses(self, second, message):
         with pytest.raises(InputError, match=message):
             simulate(maintenance(), second, node("n1", gpus=8))
+
+    def test_it_says_that_its_queue_was_deleted(self):
+        sim = cluster(node("n1", gpus=8), queue("paper"), for_paper(8)).run(1)
+        sim.delete(Queue, "paper").run(200)
+        assert status(sim).message.startswith("queue paper does not exist")
+        assert [event.message for event in sim.events("r")] == [status(sim).message]
 
     def test_one_may_begin_as_another_ends(self):
         after = reservation("b", start="13h", duration="1h")

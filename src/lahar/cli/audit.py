@@ -12,7 +12,7 @@ import msgspec
 
 from lahar.admission import fields, review
 from lahar.admission.queue_rules import check_entry
-from lahar.admission.reservations import check_against_cluster
+from lahar.admission.reservations import check_against_cluster, check_spec
 from lahar.admission.warnings.collector import WarningCollector
 from lahar.admission.warnings.parts import WORKLOADS
 from lahar.api.batch import Job
@@ -100,6 +100,11 @@ class Audit:
                     earlier.append(obj)
                 elif not (isinstance(obj, PodGroup) and workload_of(obj)[0] == Job.resource.kind):
                     check_entry(obj, self._queues)
+            # Files with no nodes are not a whole cluster, so the queues may exist elsewhere.
+            if isinstance(obj, Reservation) and (self._live or self._nodes):
+                if Queue.resource not in self._unlisted:
+                    with self._recording_errors(place):
+                        check_spec(obj, self._queues)
 
     def add_file(self, name: str, text: str, documents: list[Manifest]) -> None:
         if len(documents) == 1 and "kind" not in documents[0]:

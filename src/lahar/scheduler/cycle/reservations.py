@@ -43,7 +43,7 @@ class Reservations:
         cluster.reservations = [each for each in read if each]
         if bool(known) != bool(cluster.reservations):
             cluster.changes.jobs |= {job: None for job in cluster.jobs.values() if job.pending}
-        choose_nodes(cluster, now)
+        choose_nodes(cluster, now, self._is_evictable)
         terms = [each.terms for each in cluster.reservations]
         coming = [time for each in terms for time in (each.notice, each.start, each.end)]
         self._timers.cancel(_BOUNDARY)
@@ -87,7 +87,7 @@ class Reservations:
         if cluster.events.kinds:
             self.note_pods(now)
             return
-        if choose_nodes(cluster, now):
+        if choose_nodes(cluster, now, self._is_evictable):
             self._note_change()
         for each in cluster.reservations:
             if each.terms.evict and each.is_active(now) and not self._evict(each, now):
@@ -103,22 +103,32 @@ class Reservations:
                     by_job.setdefault(task.job, []).append(task)
         why, done = f"reservation {reservation.name} has begun", True
         for job, tasks in by_job.items():
-            if breaks_gang(job, tasks) or any(task.subgroup for task in tasks):
-                tasks = job.placed()
-            if self._may_evict(job, tasks, now):
-                evictions = [Eviction(task, "reservation", why) for task in tasks]
-                self._committer.evict_unclaimed(job, evictions, now)
-            else:
-                done = False
+            if not _can_spare(job, tasks) and self._try_evicting(job, job.placed(), why, now):
+                continue
+            for task in tasks:
+                done &= _can_spare(job, [task]) and self._try_evicting(job, [task], why, now)
         return done
 
-    def _may_evict(self, job: Job, tasks: list[Task], now: float) -> bool:
+    def _try_evicting(self, job: Job, tasks: list[Task], why: str, now: float) -> bool:
+        """Evict all these pods, or none."""
         unbound = self._cluster.in_prebind
-        return (
-            job.group is not None
-            and all(task.confirmed or task in unbound for task in tasks)
-            and all(task.eviction_backoff_until <= now for task in tasks)
-            and not protection(
-                self._session.policy.protectors, VictimSearch(job, (), {}, False, now), tasks
-            )
-        )
+        if (
+            not all(task.confirmed or task in unbound for task in tasks)
+            or any(now < task.eviction_backoff_until for task in tasks)
+            or self._is_protected(job, tasks, now)
+        ):
+            return False
+        evictions = [Eviction(task, "reservation", why) for task in tasks]
+        self._committer.evict_unclaimed(job, evictions, now)
+        return True
+
+    def _is_evictable(self, task: Task, time: float) -> bool:
+        return task.job is not None and not self._is_protected(task.job, [task], time)
+
+    def _is_protected(self, job: Job, tasks: list[Task], time: float) -> bool:
+        search = VictimSearch(job, (), {}, False, time)
+        return job.group is None or bool(protection(self._session.policy.protectors, search, tasks))
+
+
+def _can_spare(job: Job, tasks: list[Task]) -> bool:
+    return not (breaks_gang(job, tasks) or any(task.subgroup for task in tasks))

@@ -6,6 +6,7 @@ import msgspec
 
 from lahar.api import reservation as api
 from lahar.api.meta import Ref
+from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE
 from lahar.api.writes import Patch
 from lahar.cluster.model.reservation import Reservation
 from lahar.cluster.state import Cluster
@@ -23,8 +24,8 @@ class ReservationStatuses:
         self.due: dict[Ref, api.ReservationStatus] = {}
 
     def note(self, reservation: Reservation, now: float) -> None:
-        if reservation.shortfall:
-            self._cluster.changes.faults.append((reservation.object.ref, reservation.shortfall))
+        for fault in _faults(self._cluster, reservation):
+            self._cluster.changes.faults.append((reservation.object.ref, fault))
         self._want(reservation.object, status_of(self._cluster, reservation, now))
 
     def note_over(self, source: api.Reservation, phase: str, message: str) -> None:
@@ -54,13 +55,22 @@ class ReservationStatuses:
             self.due.setdefault(ref, self._sent[ref])
 
 
+def _faults(cluster: Cluster, reservation: Reservation) -> list[str]:
+    faults = [reservation.shortfall] if reservation.shortfall else []
+    for name in sorted(reservation.terms.queues - {DEFAULT_QUEUE, ROOT_QUEUE}):
+        queue = cluster.queues.by_name.get(name)
+        if queue is None or queue.object is None:
+            faults.append(f"queue {name} does not exist, so nothing is reserved for it")
+    return faults
+
+
 def status_of(cluster: Cluster, reservation: Reservation, now: float) -> api.ReservationStatus:
     tasks = (task for row in reservation.rows for task in cluster.tasks_on.get(row, ()))
     late = sorted({t.job.name for t in tasks if t.job and reservation.is_overrun_by(t, now)})
     names = sorted(reservation.rows.values())
     return api.ReservationStatus(
         phase="Active" if reservation.is_active(now) else "Pending",
-        message=reservation.shortfall,
+        message="; ".join(_faults(cluster, reservation)),
         node_count=len(names),
         nodes=tuple(names[:_MOST_NODES_NAMED]),
         late_job_count=len(late),
