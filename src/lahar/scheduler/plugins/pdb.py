@@ -17,8 +17,8 @@ healthy pods need never be seen to fall, as a replacement may be ready at once."
 class DisruptionBudgets(Plugin, Protect):
     def configure(self, arguments: Arguments) -> None:
         self._revision = -1
-        self._unseen: dict[str, tuple[int, list[Task]]] = {}
-        """By budget: its healthy pods when last seen, and the pods evicted since."""
+        self._unseen: dict[str, tuple[int, list[float]]] = {}
+        """By budget: its healthy pods when last seen, and when each eviction since will show."""
         self._budgets: dict[str, list[tuple[PodDisruptionBudget, Selector]]] = {}
 
     def protects(self, search: VictimSearch, victims: Sequence[Task]) -> Protection | None:
@@ -46,15 +46,17 @@ class DisruptionBudgets(Plugin, Protect):
 
     def evicted(self, victims: Sequence[Task]) -> None:
         for victim in victims:
+            grace = victim.pod.spec.termination_grace_period_seconds
+            shows = self.cluster.now + grace + _STATUS_LAG
             for budget, selector in self._in(victim.pod.metadata.namespace):
                 if matches(selector, victim.pod.metadata.labels):
                     healthy = budget.status.current_healthy
-                    self._unseen.setdefault(budget.key, (healthy, []))[1].append(victim)
+                    self._unseen.setdefault(budget.key, (healthy, []))[1].append(shows)
 
     def _unseen_until(self, budget: PodDisruptionBudget, now: float) -> list[float]:
         """For each eviction that the budget's status may not show yet, when it surely will."""
         _, evicted = self._unseen.get(budget.key, (0, []))
-        return [until for task in evicted if now < (until := task.gone_by + _STATUS_LAG)]
+        return [until for until in evicted if now < until]
 
     def _in(self, namespace: str) -> list[tuple[PodDisruptionBudget, Selector]]:
         if self._revision != self.cluster.revisions[PodDisruptionBudget]:
@@ -62,7 +64,7 @@ class DisruptionBudgets(Plugin, Protect):
             self._budgets, unseen, self._unseen = {}, self._unseen, {}
             for budget in self.cluster.stored(PodDisruptionBudget).values():
                 healthy, evictions = unseen.get(budget.key, (0, []))
-                evictions = [t for t in evictions if self.cluster.now < t.gone_by + _STATUS_LAG]
+                evictions = [until for until in evictions if self.cluster.now < until]
                 fallen = healthy - budget.status.current_healthy
                 if 0 <= fallen < len(evictions):
                     self._unseen[budget.key] = (healthy - fallen, evictions[fallen:])
