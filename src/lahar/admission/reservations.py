@@ -1,5 +1,6 @@
 """Validates a Reservation, alone and against the others."""
 
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
@@ -8,7 +9,7 @@ from lahar.admission.fields import deny, quoted
 from lahar.api.core import Node
 from lahar.api.errors import InputError
 from lahar.api.meta import timestamp
-from lahar.api.quantity import Resources, parse_resources
+from lahar.api.quantity import DEVICE_CLASS, Resources, parse_resources
 from lahar.api.reservation import START_TOLERANCE, Reservation, Terms, take_nodes, terms_of
 from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE, Queues
 from lahar.api.selectors import matches
@@ -42,7 +43,10 @@ def check_against_cluster(
         for name, each in _valid(others)
         if name != new.key and each.overlaps(terms) and each.end > now
     }
-    sizes = {node.key: _size(node) for node in nodes}
+    # Nodes do not list their devices, so only the scheduler can tell whether there are enough.
+    named = (name for each in (terms, *rivals.values()) for name in each.resources)
+    devices = {name: sys.maxsize for name in named if DEVICE_CLASS in name}
+    sizes = {node.key: _size(node) | devices for node in nodes}
     selected = {
         name: [node.key for node in nodes if matches(each.selector, node.metadata.labels)]
         for name, each in (*rivals.items(), (new.key, terms))
