@@ -19,6 +19,8 @@ scheduler:
   configMap: volcano-scheduler-configmap
   # The text of volcano-scheduler.conf. If it is empty, a ConfigMap that exists is left alone.
   config: ""
+  # Start without the plugins that Lahar lacks, such as a vendor's, and warn of them.
+  skipUnknownPlugins: false
   # Where deviceshare finds MIG geometries and vNPUs. Lahar gets a Role to read it, unless empty.
   geometriesConfigMap: kube-system/volcano-vgpu-device-config
 
@@ -42,6 +44,12 @@ webhook:
   enabled: true
   failurePolicy: Fail
   exemptNamespaces: [kube-system, volcano-system]
+  # Each of these three adds a webhook on pods. This one sees every pod, of any scheduler.
+  resourceGroups: false
+  # In the release's namespace, with the key volcano-admission.conf. The chart does not make it.
+  admissionConfigMap: volcano-admission-configmap
+  queueAllocationGate: false
+  namespaceQueues: false
 
 # More flags for `lahar run`.
 extraArgs: []

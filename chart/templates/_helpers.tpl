@@ -74,7 +74,7 @@ securityContext:
       - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson . }}}
   {{- end }}
   rules:
-    - apiGroups: [{{ first $api }}]
+    - apiGroups: [{{ first $api | quote }}]
       apiVersions: [{{ last $api }}]
       resources: [{{ $resource }}]
       operations: [{{ index . 4 }}]

@@ -54,6 +54,9 @@ spec:
             - --scheduler={{ .Values.scheduler.enabled }}
             {{- if or .Values.scheduler.enabled .Values.webhook.enabled }}
             - {{ print "--scheduler-configmap=" $namespace "/" .Values.scheduler.configMap | quote }}
+            {{- if .Values.scheduler.skipUnknownPlugins }}
+            - --skip-unknown-plugins
+            {{- end }}
             {{- end }}
             {{- if .Values.scheduler.enabled }}
             - {{ print "--default-queue=" .Values.scheduler.defaultQueue | quote }}
@@ -65,6 +68,15 @@ spec:
             {{- if .Values.webhook.enabled }}
             - --webhook-address=:8443
             - --webhook-name={{ $namespace }}/{{ $name }}-webhook
+            {{- if .Values.webhook.resourceGroups }}
+            - {{ print "--admission-configmap=" $namespace "/" .Values.webhook.admissionConfigMap | quote }}
+            {{- end }}
+            {{- if .Values.webhook.queueAllocationGate }}
+            - --enable-queue-allocation-gate
+            {{- end }}
+            {{- if .Values.webhook.namespaceQueues }}
+            - --enable-namespace-queues
+            {{- end }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}

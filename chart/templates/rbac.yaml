@@ -42,6 +42,10 @@ rules:
   - {apiGroups: [nodeinfo.volcano.sh], resources: [numatopologies], verbs: [list, watch]}
   - {apiGroups: [lahar.dev], resources: [reservations], verbs: [list, watch]}
   - {apiGroups: [lahar.dev], resources: [reservations/status], verbs: [patch]}
+  # For the metrics type prometheus_adaptor.
+  - apiGroups: [custom.metrics.k8s.io]
+    resources: [nodes/node_cpu_usage_avg, nodes/node_memory_usage_avg]
+    verbs: [get]
   # To end a Job at an enforced time limit.
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [create]}
   {{- end }}
@@ -81,6 +85,9 @@ rules:
   - {apiGroups: [lahar.dev], resources: [reservations], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  {{- if .Values.webhook.namespaceQueues }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  {{- end }}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
@@ -125,6 +132,12 @@ rules:
     resources: [secrets]
     resourceNames: [{{ $name }}-webhook]
     verbs: [get, update]
+  {{- if .Values.webhook.resourceGroups }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ quote .Values.webhook.admissionConfigMap }}]
+    verbs: [get, list, watch]
+  {{- end }}
   # Only ever a dry run, to have the API server judge a Job's pod templates.
   - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
   {{- end }}

@@ -44,6 +44,20 @@ webhooks:
 {{- else }}
 {{ include "lahar.webhook" (list . "podgroups" $scheduling "mutate" "CREATE") }}
 {{- end }}
+{{- with .Values.webhook }}
+{{- if or .resourceGroups .queueAllocationGate .namespaceQueues }}
+{{ include "lahar.webhook" (list $ "pods" "/v1" "mutate" "CREATE") }}
+  # Lahar's own pods must start while no replica answers, in whatever namespace they are.
+  objectSelector:
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: NotIn, values: [lahar]}
+  {{- if and (not .resourceGroups) (semverCompare ">=1.28-0" $.Capabilities.KubeVersion.Version) }}
+  matchConditions:
+    - name: for-lahar
+      expression: {{ printf "object.spec.schedulerName in %s" (toJson $.Values.schedulerNames) | quote }}
+  {{- end }}
+{{- end }}
+{{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

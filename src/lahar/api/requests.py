@@ -57,6 +57,19 @@ def pod_limits(spec: PodSpec) -> Resources:
     return total
 
 
+def qos_rank(spec: PodSpec) -> int:
+    """0 for the class BestEffort, 1 for Burstable and 2 for Guaranteed."""
+    parts = [each.resources or _NOTHING for each in spec.init_containers + spec.containers]
+    pairs = [
+        (parse_resources(each.limits | each.requests).get(name), parse_resources(each.limits).get(name))
+        for each in ([spec.resources] if spec.resources else parts)
+        for name in (CPU, MEMORY)
+    ]
+    if not any(request for request, _ in pairs):
+        return 0
+    return 2 if all(limit and request == limit for request, limit in pairs) else 1
+
+
 def container_limits(container: Container) -> Resources:
     return parse_resources((container.resources or _NOTHING).limits)
 

@@ -64,7 +64,7 @@ class _Cron:
 @lru_cache(maxsize=1024)
 def parse_schedule(text: str, time_zone: str | None = None) -> Schedule:
     """Parse a CronJob's schedule, in UTC unless `time_zone` is given. Raises InputError."""
-    zone = UTC if time_zone is None else _parse_zone(time_zone)
+    zone = UTC if time_zone is None else parse_time_zone(time_zone)
     text = text.strip()
     if len(text) > _MAX_LENGTH:
         raise InputError(f"schedule: longer than the limit of {_MAX_LENGTH} characters")
@@ -89,7 +89,7 @@ def parse_schedule(text: str, time_zone: str | None = None) -> Schedule:
     return _Cron(" ".join(fields), zone)
 
 
-def _parse_zone(name: str) -> tzinfo:
+def parse_time_zone(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):

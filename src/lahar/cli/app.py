@@ -67,8 +67,8 @@ app.command()(crds.crds)
 app.command()(version.version)
 
 
-def main() -> None:
+def main(program: typer.Typer = app) -> None:
     try:
-        app()
+        program()
     except InputError as error:
         sys.exit(f"lahar: {error}")

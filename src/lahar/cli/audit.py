@@ -13,6 +13,7 @@ import msgspec
 from lahar.admission import fields, review
 from lahar.admission.queue_rules import check_entry
 from lahar.admission.reservations import check_against_cluster, check_spec
+from lahar.admission.resource_groups import ADMISSION_CONF, parse_resource_groups
 from lahar.admission.warnings.collector import WarningCollector
 from lahar.admission.warnings.parts import WORKLOADS
 from lahar.api.batch import Job
@@ -49,6 +50,17 @@ _MISSING_KINDS = {
     Resource("shard.volcano.sh/v1alpha1", "NodeShard", "nodeshards", False),
     Resource("config.volcano.sh/v1alpha1", "ColocationConfiguration", "colocationconfigurations"),
 }
+_OPTIONAL_WEBHOOKS = {
+    "-service-pods-mutate": (
+        "Lahar's webhook on pods is off unless the chart has webhook.resourceGroups or "
+        "webhook.queueAllocationGate"
+    ),
+    "-service-podgroups-mutate": (
+        "a namespace's default queue is not used unless the chart has webhook.namespaceQueues"
+    ),
+    "-service-pods-validate": "Lahar has no webhook that validates pods",
+}
+"""What to say of Volcano's webhook configurations, by the ends of their names."""
 _MISSING_PROGRAMS = {"vc-agent": "colocation agent", "vc-agent-scheduler": "agent scheduler"}
 
 
@@ -74,7 +86,7 @@ class Audit:
         self._queues: dict[str, Queue] = {}
         self._admitted: list[tuple[str, Job | PodGroup | Reservation]] = []
         """With their places, the objects that depend on others to be admitted."""
-        self._live = False
+        self._live = self._has_pod_webhook = False
         self._unlisted: set[Resource] = set()
 
     def conclude(self) -> None:
@@ -83,7 +95,8 @@ class Audit:
         collector, default = self._collector, features_of(parse_config(DEFAULT_CONFIG))
         whole = self._live or bool(collector.allocatable)
         features = default if self._features is None else self._features
-        known = features if whole else self._features
+        features = {*features, *[Feature.POD_WEBHOOK] * self._has_pod_webhook}
+        known = features if whole or self._features is not None else None
         all_classes = whole or bool(collector.classes) or self._features is not None
         all_classes &= PriorityClass.resource not in self._unlisted
         for message, places in collector.warnings(known, all_classes=all_classes).items():
@@ -117,6 +130,9 @@ class Audit:
             elif "networkTopologyDiscovery" in documents[0]:
                 self.checked += 1
                 self._controller_conf(name, text)
+            elif "resourceGroups" in documents[0]:
+                self.checked += 1
+                self._admission_conf(name, text)
             elif documents[0].keys() & {"nvidia", "vnpus"}:
                 self.checked += 1
                 for problem in problems_in(text):
@@ -187,10 +203,21 @@ class Audit:
                 if foreign:
                     self._add_finding(place, f"Lahar does not read {name} objects")
                 elif hooks:
-                    if meta.name.endswith(("-service-pods-mutate", "-service-pods-validate")):
-                        self._add_finding(place, "Lahar has no webhook on pods")
+                    self._webhooks(place, meta.name, manifest)
                 elif kind:
                     self._known_object(place, kind, manifest)
+
+    def _webhooks(self, place: str, name: str, manifest: Manifest) -> None:
+        for suffix, message in _OPTIONAL_WEBHOOKS.items():
+            if name.endswith(suffix):
+                self._add_finding(place, message)
+        hooks = fields.read("webhooks", manifest.get("webhooks") or [], list[dict[str, Any]])
+        ours = any(each.get("name") == "mutate-pods.lahar.dev" for each in hooks)
+        self._has_pod_webhook |= ours or name.endswith("-service-pods-mutate")
+
+    def _admission_conf(self, place: str, text: str) -> None:
+        with self._recording_errors(place):
+            parse_resource_groups(text)
 
     def _known_object(self, place: str, kind: type[Object], manifest: Manifest) -> None:
         obj = decode_as(kind, manifest)
@@ -207,6 +234,8 @@ class Audit:
                     self._scheduler_conf(place, text, in_force=key == config_key(obj.data))
                 elif key == CONTROLLER_CONF:
                     self._controller_conf(place, text)
+                elif key == ADMISSION_CONF:
+                    self._admission_conf(place, text)
                 elif key == DEVICE_CONFIG:
                     for problem in problems_in(text):
                         self._add_finding(place, problem)
@@ -240,9 +269,10 @@ class Audit:
         with self._recording_errors(place):
             try:
                 config = parse_config(text)
-            except InputError as error:
-                self._add_finding(place, str(error))
+            except InputError:
                 config = parse_config(self._without_refused_parts(place, text))
+            if config.metrics and not config.metrics.is_set:
+                self._add_finding(place, "metrics: it has no address, so no node's usage is known")
             for warning in config.warnings:
                 self._add_finding(place, warning)
             if in_force:
@@ -268,7 +298,7 @@ class Audit:
                 plugins = tier.get("plugins", ())
                 tier["plugins"] = [each for each in plugins if passes(tiers=[{"plugins": [each]}])]
         except (InputError, AttributeError, KeyError, TypeError, ValueError):
-            return text  # it is malformed, which has been reported
+            return text  # it is malformed, which parsing it will report
         return json.dumps(document)
 
     def _controller_conf(self, place: str, text: str) -> None:

@@ -1,5 +1,6 @@
 """`lahar job`."""
 
+import shlex
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ from lahar.api.batch import Job
 from lahar.api.disruptions import disruptions_of
 from lahar.api.errors import InputError
 from lahar.api.kinds import decode_as
-from lahar.api.meta import Resource, timestamp
+from lahar.api.meta import Manifest, Resource, timestamp
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, Queue
 from lahar.api.templates import group_name, min_available, task_minimum, task_names
 from lahar.cli import job_control
@@ -33,8 +34,8 @@ if TYPE_CHECKING:
     from lahar.kube.client import Client
 
 app = typer.Typer(no_args_is_help=True, help="Run, list, steer and delete jobs.")
-for command in (job_control.hold, job_control.release, job_control.top, job_control.update):
-    app.command()(command)
+for control in (job_control.hold, job_control.release, job_control.top, job_control.update):
+    app.command()(control)
 
 
 class ListFormat(StrEnum):
@@ -62,6 +63,9 @@ async def run(
     name: Annotated[str, typer.Option("--name", "-N", help="For a Job made from the flags.")] = "",
     namespace: FileNamespace = None,
     image: Annotated[str, typer.Option("--image", "-i", help="Its container's image.")] = "busybox",
+    command: Annotated[
+        str, typer.Option("--command", "-c", help="What it runs, split as a shell would.")
+    ] = "",
     minimum: Annotated[int, typer.Option("--min", "-m", min=0, help="Its minAvailable.")] = 1,
     replicas: Annotated[int, typer.Option("--replicas", "-r", min=0, help="How many pods.")] = 1,
     requests: Annotated[
@@ -88,7 +92,11 @@ async def run(
             "requests": parse_amounts("--requests", requests),
             "limits": parse_amounts("--limits", limits),
         }
-        container = {"name": name, "image": image, "imagePullPolicy": "IfNotPresent"}
+        container: Manifest = {"name": name, "image": image, "imagePullPolicy": "IfNotPresent"}
+        try:
+            container |= {"command": shlex.split(command)} if command else {}
+        except ValueError as error:
+            raise InputError(f"--command: {str(error).lower()}") from None
         pod = {"restartPolicy": "Never", "containers": [container | {"resources": resources}]}
         template = {"metadata": {"labels": {"job.volcano.sh": name}}, "spec": pod}
         tasks = [{"replicas": replicas, "template": template}]

@@ -177,7 +177,7 @@ async def _warn_if_weights_are_unused(client: "Client", configmap: str | None) -
     namespace, _, name = place.partition("/")
     with suppress(ApiError, InputError):  # one may manage queues without permission to read it
         data = (await client.get(ConfigMap.resource, namespace, name)).get("data", {})
-        config = parse_config(data.get(config_key(data), ""))
+        config = parse_config(data.get(config_key(data), ""), skip_unknown_plugins=True)
         if not config.plugin("proportion"):
             advice = " Under capacity, set spec.deserved." if config.plugin("capacity") else ""
             cause = f"{place} lacks the proportion plugin"

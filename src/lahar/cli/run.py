@@ -1,6 +1,7 @@
 """`lahar run`."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -81,6 +82,9 @@ def run(
         Path | None, _option("Configuration", "A volcano-controller.conf. Reloaded on change.")
     ] = None,
     controller_configmap: Annotated[str | None, _configmap("controller")] = None,
+    skip_unknown_plugins: Annotated[
+        bool, _option("Configuration", "Go on without plugins that Lahar lacks, such as a vendor's.")
+    ] = False,
     leader_elect: Annotated[
         bool, _option("Leader election", "Write only while holding a Lease.")
     ] = True,
@@ -138,6 +142,19 @@ def run(
     enable_queue_allocated_pods_check: Annotated[
         bool, _option("Webhooks", "Deny the deletion of a queue that has pods.")
     ] = False,
+    enable_resource_groups: Annotated[
+        bool, _option("Webhooks", "Steer pods by the resource groups of volcano-admission.conf.")
+    ] = False,
+    admission_conf: Annotated[
+        Path | None, _option("Configuration", "A volcano-admission.conf. Turns on resource groups.")
+    ] = None,
+    admission_configmap: Annotated[str | None, _configmap("admission")] = None,
+    enable_namespace_queues: Annotated[
+        bool, _option("Webhooks", "Use the queue that a namespace names in place of `default`.")
+    ] = False,
+    enable_queue_allocation_gate: Annotated[
+        bool, _option("Webhooks", "Give that scheduling gate to the pods that ask for it.")
+    ] = False,
 ) -> None:
     """Run the scheduler and the controllers on a cluster. Volcano's flags are accepted too."""
     if version:
@@ -174,6 +191,19 @@ def run(
     rules = review.Settings(
         names[0], max_queue_depth, enable_root_queue_protection, enable_queue_allocated_pods_check
     )
+    groups = _config_source("admission", admission_conf, admission_configmap)
+    webhook = _webhook(webhook_address, webhook_name, rules)
+    if webhook:
+        webhook = replace(
+            webhook,
+            scheduler_names=names,
+            resource_groups=enable_resource_groups or groups is not None,
+            admission_conf=groups,
+            namespace_queues=enable_namespace_queues,
+            queue_gate=enable_queue_allocation_gate,
+        )
+    elif groups or enable_resource_groups or enable_namespace_queues:
+        raise InputError("resource groups and namespaces' queues need --webhook-address")
     settings = Settings(
         scheduler=scheduler,
         controllers=controllers,
@@ -191,7 +221,8 @@ def run(
         metrics_address=metrics if enable_metrics else None,
         health_address=health if enable_healthz else None,
         page_address=page if enable_page and scheduler else None,
-        webhook=_webhook(webhook_address, webhook_name, rules),
+        webhook=webhook,
+        skip_unknown_plugins=skip_unknown_plugins,
     )
 
     async def main(stop: "asyncio.Event") -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from lahar.api.core import BatchJob, ReplicaSet, StatefulSet
+from lahar.api.core import BatchJob, Node, ReplicaSet, StatefulSet
 from lahar.api.devices import DEVICE_KINDS
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest, Object
@@ -73,13 +73,14 @@ async def dry_run_of(client: "Client", configmap: str | None, scheduler: str) ->
 
     inputs, _, warnings = await take_snapshot(client, configmap)
     print_warnings(warnings)
-    config = parse_config(inputs.scheduler_confs[-1].text)
+    config = parse_config(inputs.scheduler_confs[-1].text, skip_unknown_plugins=True)
     return DryRun(inputs.objects, DryRunOptions(config, start_of(inputs.objects), [scheduler]))
 
 
 async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     from lahar.daemon.configuration import Configuration
     from lahar.daemon.geometries_configmap import read_once
+    from lahar.daemon.node_usage import annotate, fetch_once
     from lahar.daemon.state_configmap import StateConfigMap
     from lahar.kube.access import (
         Permission,
@@ -116,6 +117,9 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
     }
     found |= {kind: batch_workloads(found[Pod], found[kind]) for kind in owners}
     geometries = await read_once(client, configuration.text, taken.warnings)
+    samples = await fetch_once(client, configuration.text, taken.warnings)
+    for node in found[Node]:
+        annotate(node, samples)
     manifests = chain(geometries, *found.values())
 
     if not configuration.text:
@@ -134,6 +138,9 @@ async def take_snapshot(client: "Client", configmap: str | None) -> Snapshot:
             taken.manifests.append(manifest)
         except InputError as error:
             taken.warnings.append(f"{error}; it is left out")
+    # A Lahar that runs with this configuration skips them too.
+    confs = taken.inputs.scheduler_confs
+    confs[:] = [each._replace(skip_unknown_plugins=True) for each in confs]
     return taken
 
 
@@ -142,7 +149,7 @@ def _fair_share_configmap(scheduler_conf: str) -> tuple[str, str] | None:
     from lahar.scheduler.rules.fairshare_settings import FairShareSettings
 
     try:
-        settings = FairShareSettings.of(parse_config(scheduler_conf))
+        settings = FairShareSettings.of(parse_config(scheduler_conf, skip_unknown_plugins=True))
     except InputError:
         return None
     return settings.configmap if settings else None

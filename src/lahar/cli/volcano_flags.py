@@ -40,12 +40,12 @@ _UNSUPPORTED = {
     "leader-elect-resource-lock": ("leases", "the lock is always a Lease"),
     "plugins-dir": ("", "Go plugins cannot be loaded"),
     "ignored-provisioners": ("", "every provisioner's limits are checked"),
-    "feature-gates": ("SchedulingGatesQueueAdmission=false", "there are no feature gates"),
     "ca-cert-file": ("", "health and metrics are served over plain HTTP"),
     "tls-cert-file": ("", "health and metrics are served over plain HTTP"),
     "tls-private-key-file": ("", "health and metrics are served over plain HTTP"),
 }
 """For each flag, the only value that Lahar accepts, and why."""
+QUEUE_GATE_FEATURE = "SchedulingGatesQueueAdmission"
 _VALUELESS = {
     *("cache-dumper", "enable-pprof", "disable-default-scheduler-config", "csi-storage"),
     *("logtostderr", "alsologtostderr", "priority-class"),
@@ -72,6 +72,9 @@ def translate(arguments: list[str], switches: Collection[str]) -> list[str]:
             kept.append(argument)
         elif flag == "v":
             kept += ["-v", value if equals else next(remaining, "")]
+        elif flag == "feature-gates":
+            value = value if equals else next(remaining, "")
+            kept += ["--enable-queue-allocation-gate"] * _has_queue_gate(value)
         elif flag in switches and equals:
             kept.append(f"--{flag}" if _boolean(flag, value) else f"--no-{flag}")
         elif flag in _IGNORED or flag in _UNSUPPORTED:
@@ -81,6 +84,15 @@ def translate(arguments: list[str], switches: Collection[str]) -> list[str]:
         else:
             kept.append(argument)
     return kept
+
+
+def _has_queue_gate(gates: str) -> bool:
+    settings = dict(each.strip().partition("=")[::2] for each in gates.split(",") if each.strip())
+    if others := [name for name in settings if name.lower() != QUEUE_GATE_FEATURE.lower()]:
+        raise InputError(
+            f"--feature-gates={others[0]} is not supported: the only one is {QUEUE_GATE_FEATURE}"
+        )
+    return any(_boolean("feature-gates", value) for value in settings.values())
 
 
 def _boolean(flag: str, value: str) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from typing import Any, Protocol, TypeVar
 
 from lahar.api.meta import Object, Ref
@@ -19,6 +20,7 @@ from lahar.cluster.model.reservation import Reservation
 from lahar.cluster.model.shape import Shape, Shapes
 from lahar.cluster.model.task import FOREVER, LEAVING, NOWHERE, PENDING, Assignment, State, Task
 from lahar.cluster.node_failures import NodeFailures
+from lahar.cluster.node_usage import NodeUsage
 from lahar.cluster.nodes.table import NodeTable
 from lahar.cluster.past_use import PastUse
 from lahar.cluster.prediction.predictor import Predictor
@@ -52,7 +54,10 @@ class Cluster:
     def __init__(self) -> None:
         self.now = 0.0
         """The time of the latest change or step."""
+        self.time_zone: tzinfo | None = UTC
+        """For times of day. None is the machine's."""
         self.nodes = NodeTable()
+        self.usage = NodeUsage(self.nodes)
         self.shapes = Shapes()
         self.inventories: list[AnyInventory] = []
         self.device_revisions: Counter[int] = Counter()

@@ -54,7 +54,8 @@ class Configuration:
         self._required = not fallback_note
         self._fallback_note = fallback_note or _LAST_GOOD
         self._follow = True
-        self._source: Ref | None = None
+        self.source: Ref | None = None
+        """The ConfigMap, while there is one."""
 
     async def load(self) -> None:
         """Read the configuration for the first time."""
@@ -85,8 +86,8 @@ class Configuration:
         async for text in _poll(place) if isinstance(place, Path) else self._watch(place):
             if error := self._validate(text):
                 message = self._reject(error)
-                if self._source:
-                    report(Event(self._source, "Warning", "InvalidConfiguration", message))
+                if self.source:
+                    report(Event(self.source, "Warning", "InvalidConfiguration", message))
                 continue
             self.accepted, self._fallback_note = True, _LAST_GOOD
             if isinstance(text, str) and text != self.text:
@@ -127,6 +128,7 @@ class Configuration:
                 return None if self._optional else InputError(str(error))
             raise InputError(str(error)) from None
         self.configmap = namespace, name
+        self.source = Ref(ConfigMap, namespace, name, found["metadata"]["uid"])
         return self._text_in(found.get("data", {}))
 
     async def _watch(self, place: str) -> AsyncIterator[str | InputError]:
@@ -144,7 +146,7 @@ class Configuration:
             while True:
                 obj, gone = await events.get()
                 assert isinstance(obj, ConfigMap)
-                self._source = None if gone else obj.ref
+                self.source = None if gone else obj.ref
                 try:
                     yield InputError("it was deleted") if gone else self._text_in(obj.data)
                 except InputError as error:
@@ -154,7 +156,7 @@ class Configuration:
 
     def _text_in(self, data: dict[str, str]) -> str:
         if self.component != "scheduler":
-            keys = sorted(fnmatch.filter(data, "volcano-controller*.conf"), key=len)
+            keys = sorted(fnmatch.filter(data, f"volcano-{self.component}*.conf"), key=len)
             return data[keys[0]] if keys else ""
         if not (key := config_key(data)):
             raise InputError(f"it has none of the keys {', '.join(CONFIG_KEYS)}")

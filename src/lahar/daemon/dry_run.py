@@ -9,18 +9,20 @@ import logging
 import time
 from contextlib import AsyncExitStack, suppress
 
+from lahar.api.core import Node
 from lahar.api.errors import InputError
 from lahar.api.meta import Object, Ref
 from lahar.controllers.manager import Controllers
 from lahar.daemon.configuration import Configuration
 from lahar.daemon.geometries_configmap import GeometriesConfigMap
+from lahar.daemon.node_usage import UsageFetcher, annotate
 from lahar.daemon.preflight import watch_permissions
 from lahar.daemon.settings import HEALTH_ADDRESS, Settings
 from lahar.kube.access import missing_permissions, require_permissions
 from lahar.kube.cache import Cache
 from lahar.kube.client import Client, qualified
 from lahar.scheduler.engine import Scheduler
-from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
+from lahar.scheduler.framework.config import DEFAULT_CONFIG
 from lahar.sim.explain.takeover import PlannedAction, planned_actions
 from lahar.sim.inputs.files import Setting
 from lahar.sim.inputs.live_objects import KINDS_WITH_TEMPLATES, inputs_from
@@ -40,16 +42,17 @@ class DryRun:
         self._client = client
         self._settings = settings
         self._configuration = Configuration(
-            client, "scheduler", settings.scheduler_conf, DEFAULT_CONFIG, parse_config
+            client, "scheduler", settings.scheduler_conf, DEFAULT_CONFIG, settings.parse_scheduler_conf
         )
         self._changed = asyncio.Event()
         self._ready = False
         self._geometries = GeometriesConfigMap(client, self.changed)
+        self._usage = UsageFetcher(client, self._usage_changed)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set."""
         await self._configuration.load()
-        for warning in parse_config(self._configuration.text).warnings:
+        for warning in self._settings.parse_scheduler_conf(self._configuration.text).warnings:
             log.warning("Scheduler configuration: %s", warning)
         await require_permissions(
             self._client, await watch_permissions(self._client, Scheduler.watches)
@@ -60,12 +63,17 @@ class DryRun:
         async with AsyncExitStack() as servers, asyncio.TaskGroup() as tasks:
             await self._serve_probes(servers)
             await self._geometries.follow(self._configuration.text, tasks)
+            self._usage.follow(self._configuration.text, tasks)
             jobs = (cache.run(), self._follow(tasks), self._report(cache))
             working = [tasks.create_task(each) for each in jobs]
             await stop.wait()
             for task in working:
                 task.cancel()
             self._geometries.stop()
+            self._usage.stop()
+
+    async def _usage_changed(self) -> None:
+        self._changed.set()
 
     def changed(self, obj: Object, gone: bool) -> None:
         self._changed.set()
@@ -103,6 +111,7 @@ class DryRun:
         async for _ in self._configuration.changes(lambda event: None):
             await self._geometries.follow(self._configuration.text, tasks)
             self._geometries.forget_others()
+            self._usage.follow(self._configuration.text, tasks)
             self._changed.set()
 
     async def _report(self, cache: Cache) -> None:
@@ -129,10 +138,15 @@ class DryRun:
     def _simulate(self, objects: list[Object]) -> list[PlannedAction]:
         settings = self._settings
         now = time.time()
+        skip = settings.skip_unknown_plugins
         try:
+            inputs = inputs_from(objects, settings.scheduler_names, now)
+            for each in inputs.objects:
+                if each.kind is Node:
+                    annotate(each.manifest, self._usage.samples)
             return planned_actions(
-                inputs_from(objects, settings.scheduler_names, now),
-                Setting(self._configuration.text, "the configuration"),
+                inputs,
+                Setting(self._configuration.text, "the configuration", skip_unknown_plugins=skip),
                 now,
                 scheduler_names=settings.scheduler_names,
                 default_queue=settings.default_queue,

@@ -112,6 +112,6 @@ async def read_once(client: Client, scheduler_conf: str, warnings: list[str]) ->
 
 def _key_in(scheduler_conf: str) -> str:
     try:
-        return geometries_configmap(parse_config(scheduler_conf))
+        return geometries_configmap(parse_config(scheduler_conf, skip_unknown_plugins=True))
     except InputError:
         return ""  # whoever reads the configuration reports that

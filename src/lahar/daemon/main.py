@@ -9,11 +9,13 @@ from functools import partial
 from aiohttp import web
 
 from lahar.api.errors import InputError
-from lahar.api.meta import Object
+from lahar.api.meta import Object, Ref
+from lahar.api.scheduling import ROOT_QUEUE, Queue
 from lahar.api.writes import Event
 from lahar.controllers.manager import Controllers
 from lahar.daemon.configuration import Configuration
 from lahar.daemon.geometries_configmap import GeometriesConfigMap
+from lahar.daemon.node_usage import UsageFetcher
 from lahar.daemon.page import make_page
 from lahar.daemon.preflight import preflight
 from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, PAGE_ADDRESS, Settings
@@ -24,7 +26,7 @@ from lahar.kube.cache import Cache
 from lahar.kube.client import Client, qualified
 from lahar.kube.election import Election
 from lahar.kube.sender import RateLimiter, Sender
-from lahar.scheduler.framework.config import DEFAULT_CONFIG, parse_config
+from lahar.scheduler.framework.config import DEFAULT_CONFIG
 from lahar.web.page import page_application
 from lahar.web.server import Address, Check, application, serving
 
@@ -41,7 +43,7 @@ class Daemon:
         if settings.scheduler:
             place = settings.scheduler_conf
             self._configurations.append(
-                Configuration(client, "scheduler", place, DEFAULT_CONFIG, _check_scheduler_conf)
+                Configuration(client, "scheduler", place, DEFAULT_CONFIG, self._check_scheduler_conf)
             )
         if settings.controllers:
             place, fallback_note = settings.controller_conf, "HyperNode discovery is off"
@@ -54,7 +56,8 @@ class Daemon:
         self._rate_limiter = (
             RateLimiter(settings.write_rate, settings.write_burst) if settings.write_rate else None
         )
-        self._telemetry = Telemetry(self._configurations)
+        self._usage = UsageFetcher(client, self._show_usage)
+        self._telemetry = Telemetry(self._configurations, self._usage)
         self._term: LeaderTerm | None = None
         self._geometries = GeometriesConfigMap(client, self._show_scheduler)
         self._readiness: list[Check] = [self._cache_not_synced] if deciding else []
@@ -63,13 +66,15 @@ class Daemon:
             from lahar.daemon.webhook import WebhookServer  # its cryptography takes 8 MiB
 
             alone, place = not settings.scheduler, settings.scheduler_conf
+            parse = settings.parse_scheduler_conf
             configuration = (
-                Configuration(client, "scheduler", place, "", parse_config, "No default is assumed")
+                Configuration(client, "scheduler", place, "", parse, "No default is assumed")
                 if alone
                 else self._configurations[0]
             )
             self._webhook = WebhookServer(client, settings.webhook, configuration, follow=alone)
             self._readiness.append(self._webhook.unready)
+            self._telemetry.configurations += filter(None, [self._webhook.admission_conf])
 
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set."""
@@ -107,6 +112,7 @@ class Daemon:
             tasks.create_task(cache.run())
             if self._settings.scheduler:
                 await self._geometries.follow(self._configurations[0].text, tasks)
+                self._usage.follow(self._configurations[0].text, tasks)
             for configuration in self._configurations:
                 tasks.create_task(self._follow(configuration, tasks))
             while True:
@@ -114,6 +120,8 @@ class Daemon:
                 self._telemetry.term = self._term
                 for each in self._geometries.objects.values():
                     self._show_scheduler(each, False)
+                await self._show_usage()
+                self._report_skipped_plugins()
                 await self._term.run(cache, self._election)
                 deciders = self._new_deciders()
 
@@ -131,6 +139,24 @@ class Daemon:
                 await term.runner.reconfigure(partial(change, configuration.text))
             if is_schedulers:
                 self._geometries.forget_others()
+                self._usage.follow(configuration.text, tasks)
+                self._report_skipped_plugins()
+
+    def _check_scheduler_conf(self, text: str) -> None:
+        for warning in self._settings.parse_scheduler_conf(text).warnings:
+            log.warning("Scheduler configuration: %s", warning)
+
+    def _report_skipped_plugins(self) -> None:
+        scheduler = self._term.deciders.scheduler if self._term else None
+        if scheduler and (names := scheduler.config.skipped_plugins):
+            target = self._configurations[0].source or Ref(Queue, "", ROOT_QUEUE)
+            message = f"Lahar schedules without the unknown plugins {', '.join(names)}"
+            self._report(Event(target, "Warning", "UnknownPluginsSkipped", message[:1000]))
+
+    async def _show_usage(self) -> None:
+        if (term := self._term) and (scheduler := term.deciders.scheduler) and self._usage.source:
+            samples = self._usage.samples
+            await term.runner.reconfigure(lambda: scheduler.observe_usage(samples, time.time()))
 
     def _show_scheduler(self, obj: Object, gone: bool) -> None:
         if self._term and self._term.deciders.scheduler:
@@ -185,11 +211,6 @@ async def _listen(servers: AsyncExitStack, app: web.Application, address: Addres
         log.warning("Carrying on, but %s", error)
         return False
     return True
-
-
-def _check_scheduler_conf(text: str) -> None:
-    for warning in parse_config(text).warnings:
-        log.warning("Scheduler configuration: %s", warning)
 
 
 def _check_controllers(text: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from lahar.admission import review
 from lahar.kube.election import ElectionConfig
 from lahar.kube.informer import WATCH_SECONDS
+from lahar.scheduler.framework.config import Config, parse_config
 from lahar.web.server import Address
 
 METRICS_ADDRESS = Address("127.0.0.1", 8080)
@@ -20,6 +21,12 @@ class WebhookSettings:
     name: str
     """The name of the certificate's Secret, and of the two webhook configurations."""
     rules: review.Settings
+    scheduler_names: tuple[str, ...] = ("volcano",)
+    resource_groups: bool = False
+    admission_conf: Path | str | None = None
+    """Where the resource groups are, given like `Settings.scheduler_conf`."""
+    namespace_queues: bool = False
+    queue_gate: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +42,7 @@ class Settings:
     scheduler_conf: Path | str | None = None
     """A file, or a ConfigMap as `namespace/name`. None means Volcano's, if it can be read."""
     controller_conf: Path | str | None = None
+    skip_unknown_plugins: bool = False
 
     election: ElectionConfig | None = None
     write_rate: float = 0
@@ -46,3 +54,6 @@ class Settings:
     health_address: Address | None = None
     page_address: Address | None = None
     webhook: WebhookSettings | None = None
+
+    def parse_scheduler_conf(self, text: str) -> Config:
+        return parse_config(text, skip_unknown_plugins=self.skip_unknown_plugins)

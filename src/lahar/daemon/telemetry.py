@@ -8,8 +8,10 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from lahar.api.core import Node
 from lahar.api.writes import Decider
 from lahar.daemon.configuration import Configuration
+from lahar.daemon.node_usage import UsageFetcher
 from lahar.daemon.term import LeaderTerm
 from lahar.kube.cache import Cache
 from lahar.kube.client import qualified
@@ -23,11 +25,12 @@ _RATIOS = (0.01, 0.1, 0.25, 0.5, 0.8, 0.95, 1.05, 1.25, 2, 4, 10, 100)
 class Telemetry:
     """Series are made afresh for each scrape, so those of a deleted object go with it."""
 
-    def __init__(self, configurations: Sequence[Configuration]) -> None:
+    def __init__(self, configurations: Sequence[Configuration], usage: UsageFetcher) -> None:
         self.cache: Cache | None = None
         self.sender: Sender | None = None
         self.term: LeaderTerm | None = None
-        self._configurations = configurations
+        self.configurations = list(configurations)
+        self._usage = usage
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self._cycles = self._latency("e2e", "How long a scheduling cycle takes.")
@@ -111,8 +114,17 @@ class Telemetry:
             "lahar_configuration_accepted",
             "0 while the latest configuration is bad, and so not in use.",
             ["component"],
-            (([each.component], each.accepted) for each in self._configurations),
+            (([each.component], each.accepted) for each in self.configurations),
         )
+        if term and (scheduler := term.deciders.scheduler):
+            yield family(
+                "lahar_plugin_skipped",
+                "1 for each plugin of the configuration that is unknown, and so not in use.",
+                ["plugin"],
+                (([name], 1) for name in scheduler.config.skipped_plugins),
+            )
+        if self.cache and self._usage.source:
+            yield from _usage_metrics(self._usage, self.cache.informers[Node].objects)
         if term:
             waiting = [(["urgent"], term.writer.urgent), (["trailing"], term.writer.trailing)]
             yield family("lahar_writes_waiting", "Writes not yet answered.", ["class"], waiting)
@@ -126,6 +138,16 @@ class Telemetry:
             )
         if self.cache:
             yield from _watch_metrics(self.cache)
+
+
+def _usage_metrics(usage: UsageFetcher, nodes: Iterable[str]) -> Iterator[Metric]:
+    meaning = "1 while the nodes' measured usage cannot be fetched."
+    yield GaugeMetricFamily("lahar_node_usage_fetch_failing", meaning, bool(usage.failure))
+    counts, now = {"fresh": 0, "stale": 0, "missing": 0}, time.time()
+    for sample in map(usage.samples.get, nodes):
+        counts["missing" if sample is None else "fresh" if sample.is_fresh(now) else "stale"] += 1
+    series = (([state], count) for state, count in counts.items())
+    yield family("lahar_node_usage_samples", "Nodes, by their last sample.", ["state"], series)
 
 
 def _watch_metrics(cache: Cache) -> Iterator[Metric]:

@@ -32,16 +32,18 @@ class Deciders:
     def __init__(self, settings: Settings, texts: dict[str, str]) -> None:
         self.scheduler: Scheduler | None = None
         self.controllers: Controllers | None = None
+        self._parse = settings.parse_scheduler_conf
         self.wake: Callable[[Decider], None] = lambda decider: None
         """Set by whoever steps them."""
         if settings.scheduler:
             self.scheduler = Scheduler(
-                parse_config(texts["scheduler"]),
+                self._parse(texts["scheduler"]),
                 scheduler_names=settings.scheduler_names,
                 default_queue=settings.default_queue,
                 node_selector=settings.node_selector,
                 validate=settings.validate,
                 tell_controllers=self._tell_controllers if settings.controllers else None,
+                time_zone=None,
             )
             self.scheduler.meter.stopwatch = time.perf_counter
         if settings.controllers:
@@ -59,7 +61,7 @@ class Deciders:
 
     def configure(self, component: str, text: str) -> None:
         if component == "scheduler" and self.scheduler:
-            self.scheduler.configure(parse_config(text))
+            self.scheduler.configure(self._parse(text))
         elif component == "controller" and self.controllers:
             self.controllers.configure(text)
 

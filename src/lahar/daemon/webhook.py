@@ -7,9 +7,13 @@ from functools import lru_cache
 from http import HTTPStatus
 from typing import cast
 
+from lahar.admission import optional
+from lahar.admission.resource_groups import ResourceGroup, parse_resource_groups
 from lahar.admission.warnings.collector import Features, WarningCollector
-from lahar.api.core import Node, PriorityClass, Secret
+from lahar.api.core import Namespace, Node, PriorityClass, Secret
 from lahar.api.errors import InputError
+from lahar.api.features import Feature
+from lahar.api.keys import POD_QUEUE
 from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest, Resource
 from lahar.api.reservation import Reservation
@@ -55,6 +59,11 @@ class WebhookServer:
         self._settings = settings
         self._rotator = CertificateRotator(client, settings.namespace, settings.name)
         self._informer = Informer(client, Queue, lambda queue, gone: None)
+        self._namespaces = Informer(client, Namespace, lambda namespace, gone: None)
+        self.admission_conf = None
+        if settings.resource_groups:
+            place = settings.admission_conf
+            self.admission_conf = Configuration(client, "admission", place, "", _groups_in)
         self.username = ""
         self._listening = False
         self._listing = asyncio.Lock()
@@ -64,10 +73,41 @@ class WebhookServer:
     async def run(self) -> None:
         await require_permissions(self._client, self._permissions())
         self.username = await own_username(self._client)
+        if self.admission_conf:
+            await self.admission_conf.load()
         app = Webhooks(self, self._settings.rules).application()
         async with serving(app, self._settings.address, self._rotator.tls):
             self._listening = True
-            await asyncio.gather(self._rotator.run(), self._informer.run(), self._follow())
+            work = [self._rotator.run(), self._informer.run(), self._follow(), self._follow_groups()]
+            if self._settings.namespace_queues:
+                work.append(self._namespaces.run())
+            await asyncio.gather(*work)
+
+    async def _follow_groups(self) -> None:
+        if self.admission_conf:
+            async for _ in self.admission_conf.changes(lambda event: None):
+                pass
+
+    async def default_pod(self, pod: Manifest, namespace: str) -> Manifest:
+        if self.admission_conf:
+            pod = optional.in_resource_group(pod, namespace, _groups_in(self.admission_conf.text))
+        if not optional.is_for(pod, self._settings.scheduler_names):
+            return pod
+        pod = optional.pod_in_queue(pod, await self.queue_of(namespace))
+        return optional.with_queue_gate(pod) if self._settings.queue_gate else pod
+
+    async def queue_of(self, namespace: str) -> str:
+        if not self._settings.namespace_queues:
+            return ""
+        found = self._namespaces.objects.get(namespace)
+        if found is None:  # one `kubectl apply` can create it and use it
+            try:
+                async with asyncio.timeout(_LOOKUP_SECONDS):
+                    manifest = await self._client.get(Namespace.resource, "", namespace)
+            except (ApiError, TimeoutError):
+                raise InputError(f"the queue of namespace {namespace} cannot be read") from None
+            found = decode_as(Namespace, manifest)
+        return found.metadata.annotations.get(POD_QUEUE, "").strip()
 
     async def _follow(self) -> None:
         if not (self._follows and self._configuration):
@@ -131,7 +171,8 @@ class WebhookServer:
     @property
     def features(self) -> Features | None:
         text = self._configuration.text if self._configuration else ""
-        return _features_in(text) if text else None
+        on_pods = self._settings.resource_groups or self._settings.queue_gate
+        return {*_features_in(text), *[Feature.POD_WEBHOOK] * on_pods} if text else None
 
     async def look_up(self, collector: WarningCollector) -> bool:
         """Fetch the PriorityClasses and nodes that `collector` needs. Return False on failure.
@@ -163,6 +204,8 @@ class WebhookServer:
     def _permissions(self) -> list[Permission]:
         namespace, name = self._settings.namespace, self._settings.name
         permissions = [Permission(verb, Queue.resource) for verb in ("list", "watch")]
+        for verb in ("get", "list", "watch") if self._settings.namespace_queues else ():
+            permissions.append(Permission(verb, Namespace.resource))
         for verb in ("get", "update"):
             permissions.append(Permission(verb, Secret.resource, "", namespace, name))
             permissions += [Permission(verb, each, name=name) for each in CONFIGURATIONS]
@@ -171,4 +214,9 @@ class WebhookServer:
 
 @lru_cache(maxsize=1)
 def _features_in(text: str) -> Features:
-    return features_of(parse_config(text))
+    return features_of(parse_config(text, skip_unknown_plugins=True))
+
+
+@lru_cache(maxsize=2)
+def _groups_in(text: str) -> list[ResourceGroup]:
+    return parse_resource_groups(text)

@@ -1,11 +1,13 @@
 """The scheduler as drivers see it: objects and a time in, writes and a wake-up time out."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from datetime import UTC, tzinfo
 from typing import cast
 
 from lahar.api import batch, core, scheduling
 from lahar.api.keys import GROUP_NAME
 from lahar.api.meta import Object
+from lahar.api.node_usage import Sample
 from lahar.api.pod import Pod
 from lahar.api.quantity import DEVICE_CLASS, Resources
 from lahar.api.reservation import Reservation
@@ -61,13 +63,16 @@ class Scheduler:
         write_status: bool = True,
         validate: bool = False,
         tell_controllers: Callable[[scheduling.PodGroup], None] | None = None,
+        time_zone: tzinfo | None = UTC,
     ) -> None:
         """Without `write_status`, writes that only inform are left out; decisions are the same.
 
         `tell_controllers` lets controllers in the same process know that a group is admitted.
+        `time_zone` is for times of day in the configuration; None is the machine's.
         """
         self.watches = _watches()
         self.cluster = Cluster()
+        self.cluster.time_zone = time_zone
         for allocator in ALLOCATORS:
             self.cluster.add_inventory(allocator(self.cluster))
         self._scheduler_names = scheduler_names
@@ -93,6 +98,7 @@ class Scheduler:
         self._checker: Checker | None = None
         if validate:
             record = Record(config, scheduler_names, default_queue, node_selector)
+            record.time_zone = time_zone
             self._checker = Checker(record, self.cluster, self.nominations, self.plain_reason)
         self._adopt(config)
 
@@ -131,6 +137,12 @@ class Scheduler:
             self._checker.record.forget(obj)
         if type(obj) is batch.Job and (group := self._restarting_jobs.abandoned(obj)):
             self.forget(group, now)
+
+    def observe_usage(self, samples: Mapping[str, Sample], now: float) -> None:
+        """Take all nodes' measured usage, by node name, in place of what was known."""
+        self.cluster.usage.replace(samples, now)
+        if self._checker:
+            self._checker.record.samples = dict(samples)
 
     def settle(self, write: Write, refusal: Refusal | None, now: float) -> None:
         self.cluster.now = now
@@ -215,7 +227,11 @@ class Scheduler:
             scheduler_names=self._scheduler_names,
             default_queue=self._default_queue,
             write_status=False,
+            time_zone=self.cluster.time_zone,
         )
+        # No new samples come in a forward run, so these must not go stale.
+        lasting = {k: s._replace(time=FOREVER) for k, s in self.cluster.usage.samples.items()}
+        other.observe_usage(lasting, self.cluster.now)
         other._dispatcher.skip_prebind = True
         other.cluster.predictor.run_times = self.cluster.predictor.run_times
         other.cluster.predictor.learns = False
@@ -256,5 +272,6 @@ class Scheduler:
             self._dispatcher,
             self._reporter,
         )
+        self._dispatcher.prebinder.timeout = config.bind_timeout
         self.cycle.strict = self._dispatcher.prebinder.strict = self._checker is not None
         self._forecast = Forecast(self.cycle, self._for_forward_run, self._reporter.note_cause)

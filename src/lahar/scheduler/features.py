@@ -39,7 +39,7 @@ def features_of(config: Config) -> frozenset[Feature]:
         Feature.DRF_HIERARCHY: on("drf", "Hierarchy"),
         Feature.RECLAIM: any(action.endswith("reclaim") for action in config.actions),
         Feature.EVICTION: any(
-            action in (*EVICTING_ACTIONS, "consolidate") for action in config.actions
+            action in (*EVICTING_ACTIONS, "consolidate", "shuffle") for action in config.actions
         ),
         Feature.HOLDS: config.holds,
         Feature.WAITING_TIME: config.holds or on("sla"),
@@ -48,6 +48,9 @@ def features_of(config: Config) -> frozenset[Feature]:
         Feature.PRIORITY: on("priority"),
         Feature.COOLDOWN: on("cdp"),
         Feature.DISRUPTION_BUDGETS: on("pdb"),
+        Feature.REVOCABLE_ZONES: on("tdm"),
+        Feature.MEASURED_LOAD: config.metrics is not None,
+        Feature.POD_WEBHOOK: False,
         Feature.TOPOLOGY: on("network-topology-aware", "HyperNodeGradient"),
         Feature.TASK_TOPOLOGY: on("task-topology"),
         Feature.RESOURCE_STRATEGY: on("resource-strategy-fit", "NodeOrder"),

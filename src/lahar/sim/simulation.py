@@ -227,7 +227,7 @@ def _configs(settings: Sequence[Setting], warnings: list[str]) -> list[tuple[flo
     configs = []
     for offset, setting in sorted(by_time.items()):
         with at(setting.place):
-            config = parse_config(setting.text)
+            config = parse_config(setting.text, skip_unknown_plugins=setting.skip_unknown_plugins)
         warnings += (f"{setting.place}: {warning}" for warning in config.warnings)
         configs.append((offset, config))
     return configs

@@ -9,7 +9,7 @@ from typing import Protocol
 import msgspec
 from aiohttp import web
 
-from lahar.admission import reservations, review, users
+from lahar.admission import optional, reservations, review, users
 from lahar.admission.warnings.collector import Features, WarningCollector
 from lahar.api.batch import Job
 from lahar.api.core import Node
@@ -17,8 +17,9 @@ from lahar.api.errors import InputError, at
 from lahar.api.keys import USER
 from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest, Object
+from lahar.api.pod import Pod
 from lahar.api.reservation import Reservation
-from lahar.api.scheduling import Queue, Queues
+from lahar.api.scheduling import PodGroup, Queue, Queues
 
 MAX_BODY = 8 << 20  # an update brings two objects, and the API server takes 3 MiB of each
 _MAX_WARNINGS = 10
@@ -40,6 +41,12 @@ class ClusterView(Protocol):
 
     async def reservations_and_nodes(self) -> tuple[list[Reservation], list[Node]]:
         """Both are empty if they cannot be read in time."""
+
+    async def default_pod(self, pod: Manifest, namespace: str) -> Manifest:
+        """The new pod, with whatever the optional webhooks that are on give it."""
+
+    async def queue_of(self, namespace: str) -> str:
+        """The queue that takes the place of `default` in the namespace; "" if none does."""
 
     async def validate_template(self, template: Manifest) -> None:
         """Validate a pod template by a dry run on the API server. Raises InputError."""
@@ -65,6 +72,7 @@ class _Request(msgspec.Struct, rename="camel"):
     kind: _Kind
     operation: str
     name: str = ""
+    namespace: str = ""
     user_info: _User = _User()
     object: Manifest | None = None
     old_object: Manifest | None = None
@@ -85,7 +93,7 @@ class Webhooks:
             app.router.add_post(
                 f"/{kind.resource.plural}/validate", partial(self._serve, kind, False)
             )
-        for kind in review.MUTATED_KINDS:
+        for kind in (*review.MUTATED_KINDS, Pod):
             app.router.add_post(f"/{kind.resource.plural}/mutate", partial(self._serve, kind, True))
         return app
 
@@ -97,7 +105,7 @@ class Webhooks:
         try:
             if request.kind.kind != kind.resource.kind:
                 raise InputError(f"{http.path} admits only the kind {kind.resource.kind}")
-            more = self._mutate(kind, request) if mutate else await self._validate(kind, request)
+            more = await (self._mutate if mutate else self._validate)(kind, request)
             verdict = {"allowed": True, **more}
         except (InputError, RecursionError) as error:
             cause = str(error) if isinstance(error, InputError) else "it is nested too deeply"
@@ -109,10 +117,15 @@ class Webhooks:
         }
         return web.Response(body=msgspec.json.encode(answer), content_type="application/json")
 
-    def _mutate(self, kind: type[Object], request: _Request) -> Manifest:
+    async def _mutate(self, kind: type[Object], request: _Request) -> Manifest:
         if request.object is None:
             return {}
         filled = review.with_defaults(kind, request.object, request.old_object, self._settings)
+        if kind is Pod and request.old_object is None:
+            filled = await self._cluster.default_pod(filled, request.namespace)
+        elif kind in (Job, PodGroup) and not _is_for_job(filled):
+            queue = await self._cluster.queue_of(request.namespace)
+            filled = optional.in_queue(filled, request.old_object, queue)
         answer: Manifest = {}
         if kind in users.STAMPED_KINDS:
             requester, given = request.user_info.username, users.user_of(filled)
@@ -167,6 +180,12 @@ class Webhooks:
         all_classes = await self._cluster.look_up(collector)
         warnings = collector.warnings(self._cluster.features, all_classes=all_classes)
         return list(islice(warnings, _MAX_WARNINGS))
+
+
+def _is_for_job(group: Manifest) -> bool:
+    """Whether a Volcano Job owns it. Its queue is then the Job's."""
+    owners = (group.get("metadata") or {}).get("ownerReferences") or ()
+    return any((each.get("apiVersion"), each.get("kind")) == Job.resource[:2] for each in owners)
 
 
 def _is_unchanged(new: Manifest, old: Manifest | None) -> bool:

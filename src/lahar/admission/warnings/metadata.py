@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from lahar.admission.fields import quoted
+from lahar.admission.resource_groups import RESOURCE_GROUP
 from lahar.admission.warnings.field_warning import FieldWarning, needs
 from lahar.admission.warnings.parts import Part, Place
 from lahar.api import keys, numa
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError
 from lahar.api.features import Feature
+from lahar.api.queue_gate import QUEUE_GATE
 from lahar.api.queue_rules import PARSERS
 from lahar.api.scheduling import DEFAULT_QUEUE
 
@@ -61,6 +63,13 @@ _FEATURES = {
 _RULES = {
     keys.PREEMPTABLE: _Rule(_ON_POD_OR_JOB, None, _BOOLEAN, may_be_label=True),
     keys.COOLDOWN_TIME: _Rule(_ON_POD_OR_JOB, Feature.COOLDOWN, parse_duration, may_be_label=True),
+    keys.REVOCABLE_ZONE: _Rule(_ON_ANY_WORK, Feature.REVOCABLE_ZONES, _matching(r"\*?", "*")),
+    **dict.fromkeys(
+        (keys.JDB_MIN_AVAILABLE, keys.JDB_MAX_UNAVAILABLE),
+        _Rule(_ON_ANY_WORK, Feature.REVOCABLE_ZONES, _matching(r"\d{1,9}%?", "a number or a percentage")),
+    ),
+    RESOURCE_GROUP: _Rule(_ON_POD, Feature.POD_WEBHOOK),
+    QUEUE_GATE: _Rule(_ON_POD, Feature.POD_WEBHOOK, _BOOLEAN),
     keys.TIME_LIMIT: _Rule(_ON_ANY_WORK, None, parse_duration),
     "volcano.sh/sla-waiting-time": _Rule(_ON_GROUP, Feature.WAITING_TIME, parse_duration),
     "sla-waiting-time": _Rule(_ON_JOB_OR_GROUP, Feature.WAITING_TIME, parse_duration),

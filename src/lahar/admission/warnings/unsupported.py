@@ -11,20 +11,14 @@ from lahar.api.plugins import JOB_PLUGINS, read_flags
 from lahar.api.pod import PodSpec
 from lahar.api.scheduling import QueueSpec
 
-_TDM = "the tdm plugin"
 _COLOCATION = "colocation"
 _UNSUPPORTED_KEYS = {
-    "volcano.sh/revocable-zone": _TDM,
-    "volcano.sh/jdb-min-available": _TDM,
-    "volcano.sh/jdb-max-unavailable": _TDM,
     "volcano.sh/qos-level": _COLOCATION,
     "volcano.sh/colocation": _COLOCATION,
     "volcano.sh/enable-quota-burst": _COLOCATION,
     "volcano.sh/oversubscription": _COLOCATION,
     "volcano.sh/oversubscription-cpu": _COLOCATION,
     "volcano.sh/oversubscription-memory": _COLOCATION,
-    "volcano.sh/resource-group": "a webhook on pods",
-    "scheduling.volcano.sh/queue-allocation-gate": "a webhook on pods",
 }
 """Labels and annotations, each with the part of Volcano that reads it."""
 

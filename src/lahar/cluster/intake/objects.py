@@ -365,7 +365,8 @@ class Intake:
 
 def _eviction_terms(job: Job) -> object:
     """The parts of a running job's PodGroup whose change could let a waiting job start."""
-    spec, marks = job.spec, job.group.metadata.setting(keys.PREEMPTABLE) if job.group else "gone"
+    settings = (keys.PREEMPTABLE, keys.JDB_MIN_AVAILABLE, keys.JDB_MAX_UNAVAILABLE)
+    spec, marks = job.spec, [*map(job.group.metadata.setting, settings)] if job.group else "gone"
     gang = (spec.min_member, spec.min_task_member, spec.sub_group_policy)
     return job.queue, gang, job.min_resources, marks
 

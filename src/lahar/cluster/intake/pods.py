@@ -11,6 +11,7 @@ from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError, at
 from lahar.api.meta import key_of, seconds
 from lahar.api.pod import Pod
+from lahar.api.queue_gate import is_gated
 from lahar.api.selectors import matches
 from lahar.api.tracking import has_succeeded, is_effectively_deleted
 from lahar.cluster.events import Freed
@@ -220,6 +221,8 @@ class PodIntake:
                 job.bound += bool(pod.spec.node_name) - bool(old.spec.node_name)
                 if state is PLACED:
                     job.running += (pod.status.phase == "Running") - (old.status.phase == "Running")
+                if old.spec.scheduling_gates and not pod.spec.scheduling_gates:
+                    job.gates_removed += 1
                 cluster.changes.jobs[job] = None
             task.pod = pod
             _read_times(task, now)
@@ -233,7 +236,7 @@ class PodIntake:
         moved = task.row != row or not same_needs
         if row != NOWHERE and (moved or task.state is not state or task.end(now) < end):
             cluster.events.freed.append(before)
-        elif recounted and state is PLACED and _settings(old) != _settings(pod):
+        if recounted and state is PLACED and _settings(old) != _settings(pod):
             cluster.events.anything = True
         if pod.spec.node_name and task.row != NOWHERE and (recounted or not old.spec.node_name):
             cluster.events.placed.append(task)
@@ -261,7 +264,7 @@ class PodIntake:
         return (
             pod.spec.node_name in (node, "")
             and pod.metadata.deletion_timestamp == old.metadata.deletion_timestamp
-            and pod.spec.scheduling_gates == old.spec.scheduling_gates
+            and (pod.spec.scheduling_gates == old.spec.scheduling_gates or not is_gated(old))
             and pod.metadata.annotations == old.metadata.annotations
             and pod.metadata.owner_references == old.metadata.owner_references
         )
@@ -375,7 +378,7 @@ def _state_of(task: Task, row: int) -> State:
     if pod.spec.node_name or row != NOWHERE:
         evicted = task.state is LEAVING
         return LEAVING if pod.terminating or evicted else PLACED
-    held_back = pod.terminating or pod.spec.scheduling_gates or task.shape.fault
+    held_back = pod.terminating or is_gated(pod) or task.shape.fault
     doomed = _OUT_OF_SYNC in pod.metadata.annotations
     return GATED if held_back or doomed else PENDING
 

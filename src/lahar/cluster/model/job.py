@@ -122,6 +122,8 @@ class Job:
     """The PodGroup's phase as last decided, which the API server may not show yet."""
     version: int = 0
     """Rises when its spec or its pending tasks change."""
+    gates_removed: int = 0
+    """How many of its pods have been seen to lose the queue allocation gate."""
     owner_version: int = 0
     """Rises when what its Job would create may have changed."""
     nomination_to_recover: bool = False

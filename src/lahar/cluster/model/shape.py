@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from lahar.api.errors import InputError, at
+from lahar.api.keys import PREEMPTABLE, REVOCABLE_ZONE
 from lahar.api.pod import (
     NodeAffinity,
     Pod,
@@ -27,7 +28,11 @@ from lahar.cluster.nodes.arrays import LARGEST
 _NOMINAL = {CPU: 100, MEMORY: 200 * 2**20}
 _NO_RESOURCES = ResourceRequirements()
 
-_SCORING_ANNOTATIONS = (
+_NO_SPEC = PodSpec()
+
+_PLUGINS_ANNOTATIONS = (
+    REVOCABLE_ZONE,
+    PREEMPTABLE,
     "volcano.sh/resource-strategy-scoring-type",
     "volcano.sh/resource-strategy-weight",
 )
@@ -70,6 +75,8 @@ class Shape:
     """Its request for each inventory that it asks anything of, in the inventories' order."""
     annotations: dict[str, str] = field(default_factory=dict)
     """Those of its annotations that bear on where it goes."""
+    spec: PodSpec = _NO_SPEC
+    """That of one of its pods. Only the containers and resources are the same for all."""
     fault: str = ""
     """Why it cannot be scheduled at all."""
     common: "Shape | None" = None
@@ -96,7 +103,7 @@ class Shapes:
         self._naming_claims: list[AnyInventory] = []
         self._reading_objects: list[AnyInventory] = []
         self._others: list[AnyInventory] = []
-        self._annotations = frozenset(_SCORING_ANNOTATIONS)
+        self._annotations = frozenset(_PLUGINS_ANNOTATIONS)
         self._labels: list[str] = []
 
     def add_inventory(self, inventory: AnyInventory) -> None:
@@ -200,7 +207,7 @@ def _resized(pod: Pod) -> object:
 
 def _shape_of(pod: Pod) -> Shape:
     spec, meta = pod.spec, pod.metadata
-    shape = Shape()
+    shape = Shape(spec=spec)
     try:
         with at("resources"):
             request = pod_requests(spec, pod.status)

@@ -177,6 +177,10 @@ class NodeTable:
         """Invalidate whatever is cached about the node."""
         self._changed_cells[row] = self.clock = self.clock + 1
 
+    def touch_all(self) -> None:
+        self.clock += 1
+        self.changed_at[:] = self.clock
+
     def free_on(self, row: int, resource: str) -> int:
         return self._free_cells[resource][row]
 

@@ -27,6 +27,7 @@ from lahar.scheduler.rules.queue_entry import refusal_of
 from lahar.scheduler.rules.reserved_nodes import closed_at
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.movable import Movable
+from lahar.scheduler.search.new_places import demands_of, place_again, restarts
 from lahar.scheduler.search.room import Room
 from lahar.scheduler.search.victim_rules import never_preempts
 
@@ -77,7 +78,7 @@ class Consolidate(EvictingAction):
         if shortfall and not shortfall.soft:
             return Wait(NO_VICTIMS, (ANY_POD_LEAVES,))  # moving frees no quota
         movable = Movable(
-            session, demand, now, lambda job: allows(job) and self._restarts(job), must_restart=True
+            session, demand, now, lambda job: allows(job) and restarts(session, job), must_restart=True
         )
         for _ in range(_MOST_SEARCHES):
             room = session.find_room(demand, movable, within) if movable else None
@@ -91,26 +92,9 @@ class Consolidate(EvictingAction):
             movable.exclude(stuck)
         return self._no_victims(demand, movable.protected_until)
 
-    def _restarts(self, job: Job) -> bool:
-        """Whether the job's replacement pods would be scheduled."""
-        session = self.session
-        assert job.queue is not None
-        stopped = job.on_hold or job.has_ended or job.fault or job.interrupted
-        if stopped or job.workload_uid in session.moved_pods.by_job:
-            return False
-        if job.queue.rules is not NO_RULES and refusal_of(job, job.placed()):
-            return False
-        return not (session.cluster.queues.fault(job.queue) or session.policy.fault(job))
-
     def _new_places(self, room: Room, now: float) -> tuple[list[Assignment], list[Task]]:
         """Where the victims go once the claimant has its room; or one job's that find none."""
-        session = self.session
-        by_job: dict[Job, dict[TaskClass, list[Task]]] = {}
-        for task in room.victims:
-            assert task.job is not None
-            alike = TaskClass.of(task)._replace(shape=task.shape)
-            by_job.setdefault(task.job, {}).setdefault(alike, []).append(task)
-        demands = [Demand.of(job, list(pods.values())) for job, pods in by_job.items()]
+        session, demands = self.session, demands_of(room.victims)
         moves: list[Assignment] = []
         with session.txn.dry_run():
             for task in room.victims:
@@ -118,12 +102,7 @@ class Consolidate(EvictingAction):
             for assignment in room.assignments:
                 session.txn.place(assignment)
             for demand in sorted(demands, key=lambda d: session.fit.room_when_empty(d.tasks[0])):
-                shortfall = session.policy.shortfall(demand.queue, demand.amounts)
-                limited = (shortfall and not shortfall.soft) or session.exceeded(demand)
-                # By the time that a replacement comes, a reservation may keep it out.
-                closed = closed_at(session.cluster, demand.tasks, replaced_by(room.victims, now))
-                within = None if closed is None else ~closed
-                if limited or not (placed := session.placer.place(demand, within=within)):
+                if not (placed := place_again(session, demand, room.victims, now)):
                     return [], demand.tasks
                 moves += placed
         return moves, []

@@ -14,6 +14,7 @@ from lahar.cluster.model.task import LEAVING, NOWHERE, PENDING, PLACED, Assignme
 from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Awaiting, Nominations
 from lahar.scheduler.binding.prebind import Prebinder
+from lahar.scheduler.binding.queue_gate import GateRemoved
 from lahar.scheduler.framework.allocator import allocators_of
 from lahar.scheduler.framework.precondition import Failed, Precondition
 
@@ -67,6 +68,8 @@ class Dispatcher:
             bind = binds[task] = Bind(task.pod.ref, self._cluster.nodes.names[assignment.row])
             for allocator in allocators_of(task):
                 preconditions += allocator.prebind(assignment, bind, now)
+            if task.pod.spec.scheduling_gates:
+                preconditions.append(GateRemoved(assignment))
             if lenders:
                 bind.annotations |= Loan(lenders, task.limit).annotations()
         return Binding(list(assignments), binds, preconditions, lenders)

@@ -20,10 +20,9 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, PLACED, Assignment, Task
 from lahar.cluster.state import Cluster
 from lahar.scheduler.framework.allocator import allocators_of
+from lahar.scheduler.framework.config import BIND_TIMEOUT
 from lahar.scheduler.framework.precondition import Failed, Precondition, Subject, Unmet
 
-PREPARATION_TIME = 600.0
-"""How long a gang waits for its preconditions; kube-scheduler's bindTimeoutSeconds."""
 _REPORT_AFTER = 5.0
 _RETRY_AFTER = 1.0
 _log = logging.getLogger(__name__)
@@ -72,6 +71,8 @@ class Prebinder:
     ) -> None:
         self.strict = False
         """Whether to raise an error in a precondition, and not only log it."""
+        self.timeout = BIND_TIMEOUT
+        """How long a gang waits for its preconditions."""
         self.by_job: dict[Job, dict[_Batch, None]] = {}
         self._cluster = cluster
         self._timers = timers
@@ -154,7 +155,7 @@ class Prebinder:
             reasons = list(dict.fromkeys(filter(None, batch.unmet.values())))
             if reasons and (batch.slow or not only_slow):
                 more = f" (and for {len(reasons) - 1} more)" if len(reasons) > 1 else ""
-                limit = f", for up to {format_duration(PREPARATION_TIME)}" if batch.timed else ""
+                limit = f", for up to {format_duration(self.timeout)}" if batch.timed else ""
                 return f"room is kept for it while {reasons[0]}{more}{limit}"
         return None
 
@@ -171,7 +172,7 @@ class Prebinder:
         self._due.update({(batch, each): None for each in (None, *batch.unmet)})
         self._timers.set(("slow", batch), now + _REPORT_AFTER, partial(self._mark_slow, batch))
         if batch.timed:
-            end = now + PREPARATION_TIME
+            end = now + self.timeout
             self._timers.set(("expiry", batch), end, partial(self._expire, batch, end))
 
     def _is_open(self, batch: _Batch) -> bool:
@@ -327,7 +328,7 @@ class Prebinder:
 
     def _expire(self, batch: _Batch, now: float) -> None:
         waiting = next(filter(None, batch.unmet.values()), "its gang is prepared")
-        limit = format_duration(PREPARATION_TIME)
+        limit = format_duration(self.timeout)
         self._fail(batch, Failed(f"it gave up after waiting {limit} while {waiting}"), now)
 
     def _mark_slow(self, batch: _Batch) -> None:

@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterator
 
 from lahar.api.core import Node
+from lahar.api.queue_gate import is_gated
 from lahar.api.scheduling import PodGroup
 from lahar.scheduler.checker import (
     cards,
     chips,
     devices,
     filters,
+    node_usage,
     nodegroups,
     numa,
     quotas,
@@ -27,7 +29,7 @@ def objections(
     if node not in record.sizes:
         yield "there is no such node"
         return
-    if entry.pod.spec.scheduling_gates:
+    if is_gated(entry.pod):
         yield "it has a scheduling gate"
     used = total(other for other in others if other.node == node)
     counted = {
@@ -46,6 +48,7 @@ def objections(
     yield from quotas.objections(record, entry, host, others)
     yield from rules.objections(record, entry, host, others)
     yield from filters.objections(record, entry.pod, host, others, in_order=in_order)
+    yield from node_usage.objections(record, entry.pod, host)
     yield from nodegroups.objections(record, entry, host)
     yield from numa.objections(record, entry, node, others)
     yield from topology.objections(record, entry, node, others)
@@ -64,6 +67,7 @@ def check_placement(
 
 def check_bind(record: Record, entry: Entry, others: list[Entry]) -> None:
     """Check what is known only when the bind is sent: its GPU cards, and that claims are bound."""
+    require(not entry.pod.spec.scheduling_gates, f"{entry.pod.key} is bound, but has a gate")
     if entry.node in record.sizes:
         rest = [other for other in others if other is not entry]
         near = [other for other in rest if other.node == entry.node]

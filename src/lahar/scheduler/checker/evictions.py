@@ -45,9 +45,11 @@ def check_evictions(
         if not write.claimant and write.action:
             grounds = rules.grounds_to_evict(record, victim, write.action)
             require(grounds, f"{key} is evicted by {write.action}, which does not apply to it")
-            if write.action == "reservation":
+            if write.action == "shuffle":
+                _check_gang_not_broken(record, group, evictions, victim)
+            if write.action in ("reservation", "shuffle"):
                 found = next(protections(record, victim, group, write.action, now), None)
-                require(found is None, f"{key} is evicted for a reservation, but {found}")
+                require(found is None, f"{key} is evicted by {write.action}, but {found}")
                 if record.switched_on("pdb", ""):
                     budgeted.append(victim)
             continue
@@ -141,7 +143,7 @@ def _cooldown_end(victim: Entry) -> float:
 
 
 def _keeps_gangs(record: Record, action: str) -> bool:
-    return action.startswith("gang") or record.switched_on("gang", _SWITCHES.get(action, ""))
+    return action.startswith(("gang", "shuffle")) or record.switched_on("gang", _SWITCHES.get(action, ""))
 
 
 def _check_gang_not_broken(

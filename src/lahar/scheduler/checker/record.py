@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from typing import TypeVar, cast
 
 from lahar.api import keys
@@ -11,6 +12,7 @@ from lahar.api.core import SYSTEM_PRIORITIES, ConfigMap, Node, PriorityClass
 from lahar.api.devices import AllocatedDevice
 from lahar.api.errors import InputError
 from lahar.api.meta import Object, key_of
+from lahar.api.node_usage import Sample
 from lahar.api.pod import Pod
 from lahar.api.quantity import PODS, Resources, parse_resources
 from lahar.api.requests import pod_requests
@@ -94,6 +96,8 @@ class Record:
         self._node_selector = node_selector
         self._objects: dict[type[Object], dict[str, Object]] = defaultdict(dict)
         self.device_config = DeviceConfig.of(config, {})
+        self.samples: dict[str, Sample] = {}
+        self.time_zone: tzinfo | None = UTC
 
     def configure(self, config: Config) -> None:
         self.config, self.device_config = config, DeviceConfig.of(config, self.all(ConfigMap))

@@ -14,6 +14,7 @@ from lahar.api.meta import key_of, seconds
 from lahar.api.quantity import PODS, parse_resources
 from lahar.api.queue_rules import JOBS, NO_RULES, QueueRules, inherit, stated_rules
 from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
+from lahar.scheduler.checker.node_usage import grounds_to_shuffle
 from lahar.scheduler.checker.record import Entry, Record, total
 
 
@@ -50,7 +51,9 @@ def protections(record: Record, victim: Entry, now: float) -> Iterator[str]:
 
 
 def grounds_to_evict(record: Record, victim: Entry, action: str) -> bool:
-    """Whether a reservation, or a time limit, has the victim's job evicted."""
+    """Whether a reservation, a time limit or shuffle has the victim's job evicted."""
+    if action == "shuffle":
+        return "shuffle" in record.config.actions and grounds_to_shuffle(record, victim)
     if action == "limit":
         ended = keys.ENDED in record.all(PodGroup)[victim.group].metadata.annotations
         return ended and rules_of(record, victim).enforce_time_limit

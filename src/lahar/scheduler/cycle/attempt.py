@@ -41,6 +41,7 @@ class Attempts:
         self._allocate = Allocate("allocate", session, holds, admissions)
         self._reserved = AllocateReserved("allocate", session, holds, admissions)
         self.actions = after_allocate(session, holds, admissions)
+        self._allocates = "allocate" in session.policy.config.actions
         self.nominated = Nominated(session, holds, nominations)
 
     def attempt(self, job: Job, equivalents: EquivalenceClass, now: float) -> Plan | Wait:
@@ -48,6 +49,8 @@ class Attempts:
         fault = job.fault or session.cluster.queues.fault(equivalents.queue)
         if fault := fault or session.policy.fault(job):
             return Wait(Reason(Cause.INVALID, fault))
+        if not self._allocates:
+            return Wait(Reason(Cause.RULE, "the action allocate is not configured"))
         if stopped := (job.on_hold or job.has_ended) and stop_reason(job):
             return Wait(stopped)
         _, retry_at, answer = self._dispatcher.refusals.get(job, (0, 0.0, ""))

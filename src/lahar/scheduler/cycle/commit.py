@@ -61,10 +61,7 @@ class Committer:
         moved = self._session.moved_pods
         if moved.by_job and not earlier:
             moved.note_placed(job, len(plan.assignments))
-        if plan.moves:
-            self._session.policy.add_rule(moved)
-            until = moved.expect(plan.moves, now)
-            self._timers.set(("moved", until), until, partial(moved.expire, until))
+        self.keep_places(plan.moves, now)
         if plan.evictions is not None:
             self._evict(job, plan.evictions, now)
             victims = [each.victim for each in plan.evictions]
@@ -78,6 +75,14 @@ class Committer:
         if self._holds.plans and plan.assignments and not earlier:
             rows = {each.row for each in plan.assignments}
             self._holds.note_placed(rows, job.queue, plan.respected)
+
+    def keep_places(self, moves: Sequence[Assignment], now: float) -> None:
+        """Keep these places for the replacements of pods that are evicted."""
+        if moves:
+            moved = self._session.moved_pods
+            self._session.policy.add_rule(moved)
+            until = moved.expect(moves, now)
+            self._timers.set(("moved", until), until, partial(moved.expire, until))
 
     def release(self, job: Job) -> None:
         """Give up the room that is kept for the job."""

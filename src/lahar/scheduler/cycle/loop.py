@@ -6,6 +6,7 @@ from functools import partial
 from lahar.api import scheduling
 from lahar.api.core import Node, PodDisruptionBudget, ResourceQuota
 from lahar.api.meta import Object
+from lahar.api.quantity import PODS
 from lahar.api.reservation import Reservation
 from lahar.api.timers import Timers
 from lahar.cluster.events import EventBatch
@@ -21,6 +22,7 @@ from lahar.scheduler.cycle.commit import Committer
 from lahar.scheduler.cycle.job_sync import HOPELESS, JobSync
 from lahar.scheduler.cycle.reservations import Reservations
 from lahar.scheduler.cycle.rivals import Rival, Rivals
+from lahar.scheduler.cycle.shuffle import ShuffleAction
 from lahar.scheduler.cycle.time_limits import TimeLimits
 from lahar.scheduler.framework.hints import ANY_EVENT
 from lahar.scheduler.framework.violation import ViolationError
@@ -75,6 +77,7 @@ class Cycle:
         self._committer = Committer(session, self.holds, nominations, dispatcher, timers)
         self._reservations = Reservations(session, self._committer, reporter.reservations, timers)
         self.time_limits = TimeLimits(session.cluster, self._committer, timers)
+        self._shuffle = ShuffleAction(session, self.holds, self._committer)
         self._intake = intake
         parts = (session, intake, self.pending, self.holds, self._charges, self._committer)
         self._job_sync = JobSync(
@@ -99,7 +102,7 @@ class Cycle:
         self.holds.reset()
         self._charges.clear()
         self._timers.cancel_all("attempt", "partly bound", "overrun", "due")
-        self._timers.cancel_all("reservations", "time limit", "moved")
+        self._timers.cancel_all("reservations", "time limit", "moved", "plugins")
 
     def run(self, now: float) -> bool:
         """Run one step. Returns True if it stopped early, to serve watches, with jobs due."""
@@ -109,7 +112,20 @@ class Cycle:
         self._rivals.forget()
         self._yielded.clear()
         self._contested.clear()
+        if not (self.session.policy.timed or self._shuffle.plugins):
+            self._process_changes(now, first=True)
+            return self._attempt_jobs(now)
+        due = min((each.advance(now) for each in self.session.policy.timed), default=FOREVER)
         self._process_changes(now, first=True)
+        due = min(due, self._shuffle.run(now))
+        self._process_changes(now)
+        unfinished = self._attempt_jobs(now)
+        self._timers.cancel(("plugins",))
+        if due < FOREVER and (self.pending.places or self._cluster.queues.root.allocated.get(PODS)):
+            self._timers.set(("plugins",), due, lambda: None)
+        return unfinished
+
+    def _attempt_jobs(self, now: float) -> bool:
         meter = self.session.meter
         most_work = meter.work + WORK_PER_STEP
         for _ in range(ATTEMPTS_PER_STEP):

@@ -19,6 +19,7 @@ class Arguments:
         self._values = values
         self._known: set[str] = set()
         self._ignored: list[str] = []
+        self._sections: list[tuple[str, Arguments]] = []
 
     def get(self, key: str) -> object:
         self._known.add(key)
@@ -36,6 +37,32 @@ class Arguments:
         if not 0 <= number <= 1e9:
             raise InputError(f"{key}: {value!r} is not a number from 0 to 1e9")
         return number
+
+    def within(self, key: str, default: float, least: float, most: float) -> float:
+        """A number. One outside the range gives a warning and the default, as in Volcano."""
+        value = self.get(key)
+        negative = isinstance(value, int | float) and value < 0
+        if not negative and least <= (number := self.number(key, default)) <= most:
+            return number
+        self.warn(key, f"{value} is not from {least:g} to {most:g}, so {default:g} is used")
+        return default
+
+    def section(self, key: str) -> "Arguments":
+        """The arguments under a key. Their warnings become part of these ones'."""
+        return self.nested(key, self.get(key))
+
+    def nested(self, key: str, value: object) -> "Arguments":
+        """As `section`, for one of the `items` under a key."""
+        with at(key):
+            self._sections.append((key, Arguments(mapping(value))))
+        return self._sections[-1][1]
+
+    def items(self, key: str) -> list[object]:
+        with at(key):
+            return sequence(self.get(key))
+
+    def with_prefix(self, prefix: str) -> list[str]:
+        return [key for key in self._values if key.startswith(prefix)]
 
     def percentage(self, key: str) -> float | None:
         """As a part of one. The sign is required, because 0.5 could mean either."""
@@ -85,7 +112,20 @@ class Arguments:
 
     def warnings(self) -> list[str]:
         unread = (key for key in self._values if key not in self._known)
-        return [*(unknown("argument", key, self._known) for key in unread), *self._ignored]
+        nested = (f"{key}: {each}" for key, part in self._sections for each in part.warnings())
+        return [*(unknown("argument", key, self._known) for key in unread), *self._ignored, *nested]
+
+
+def mapping(value: object) -> dict[str, object]:
+    if not isinstance(value, dict | None):
+        raise InputError(f"expected a mapping of keys to values, not {str(value)[:40]!r}")
+    return {str(key): each for key, each in (value or {}).items()}
+
+
+def sequence(value: object) -> list[object]:
+    if not isinstance(value, list | None):
+        raise InputError(f"expected a list, not {str(value)[:40]!r}")
+    return value or []
 
 
 def boolean(value: object) -> bool:

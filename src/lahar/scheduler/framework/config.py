@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 from lahar.api.documents import parse_config_file
 from lahar.api.errors import InputError, at
 from lahar.cluster.state import Cluster
-from lahar.scheduler.framework.arguments import Arguments, boolean, unknown
+from lahar.scheduler.framework.arguments import Arguments, boolean, mapping, sequence, unknown
 from lahar.scheduler.framework.hooks import Plugin
+from lahar.scheduler.framework.metrics_source import MetricsSource, read_source
 from lahar.scheduler.framework.registry import NOT_SUPPORTED, plugin_class, plugin_names
 
 DEFAULT_CONFIG = """\
@@ -30,7 +31,8 @@ tiers:
 """
 
 EVICTING_ACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
-ACTIONS = {"enqueue", "allocate", "backfill", "consolidate", *EVICTING_ACTIONS}
+ACTIONS = {"enqueue", "allocate", "backfill", "consolidate", "shuffle", *EVICTING_ACTIONS}
+BIND_TIMEOUT = 600.0
 LARGEST_CONFIG = 2**20
 CONFIG_KEYS = ("volcano-scheduler.conf", "volcano-scheduler*.conf", "default-scheduler.conf")
 """Where a ConfigMap holds the configuration, best first. Huawei's CCE uses the last."""
@@ -47,6 +49,9 @@ _SWITCHES = {
         *("ReservedNodes", "ClusterOrder", "NamespaceOrder"),
     )
 }
+_REMOVED_ACTIONS = ("elect", "reserve")
+_REMOVED_PLUGIN = "reservation"
+_REMOVED = "Volcano removed it, and Lahar's holds do its work, so it is left out"
 _MOVED_TO_DEVICESHARE = ("GPUSharingEnable", "GPUNumberEnable", "VGPUEnable", "NodeLockEnable")
 _PREEMPT_SAMPLING = (
     "enableTopologyAwarePreemption",
@@ -91,7 +96,15 @@ class Config:
     predicts_run_times: bool = True
     breaks_gangs: dict[str, bool] = field(default_factory=dict)
     """`allowWholeBundle`, by action."""
+    metrics: MetricsSource | None = None
+    """None if no plugin reads the nodes' measured usage."""
+    skipped_plugins: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def bind_timeout(self) -> float:
+        predicates = self.plugin("predicates")
+        return bind_timeout(Arguments(predicates.arguments if predicates else {}))
 
     def plugin(self, name: str) -> PluginConfig | None:
         return next((each for tier in self.tiers for each in tier if each.name == name), None)
@@ -103,7 +116,12 @@ def config_key(keys: Collection[str]) -> str | None:
     return next(found, None)
 
 
-def parse_config(text: str) -> Config:
+def bind_timeout(arguments: Arguments) -> float:
+    """How long a placed gang waits for its volumes, by the arguments of `predicates`."""
+    return max(arguments.number("volumebinding.bindTimeoutSeconds", BIND_TIMEOUT), 1)
+
+
+def parse_config(text: str, *, skip_unknown_plugins: bool = False) -> Config:
     """Raises InputError if invalid or unsupported. Smaller problems go in `warnings`."""
     if len(text) > LARGEST_CONFIG:
         raise InputError("the configuration is larger than the limit of 1 MiB")
@@ -114,47 +132,95 @@ def parse_config(text: str) -> Config:
         raise InputError("this is a ConfigMap; give the volcano-scheduler.conf that is inside it")
     top = _mapping(document, ("actions", "tiers", "configurations", "metrics"), warnings, "")
     with at("actions"):
-        actions = _actions(top.get("actions"))
+        actions = _actions(top.get("actions"), warnings)
     with at("tiers"):
         tiers = [
             [
                 _plugin(each, warnings)
-                for each in _list(_mapping(tier, ("plugins",), warnings, "tiers: ").get("plugins"))
+                for each in sequence(_mapping(tier, ("plugins",), warnings, "tiers: ").get("plugins"))
             ]
-            for tier in _list(top.get("tiers"))
+            for tier in sequence(top.get("tiers"))
         ]
     config = Config(actions, tiers, warnings=warnings)
+    with at("tiers"):
+        _drop_missing_plugins(config, skip_unknown=skip_unknown_plugins)
     _move_device_arguments(config)
     _check_plugins(config)
     with at("configurations"):
-        for entry in _list(top.get("configurations")):
+        for entry in sequence(top.get("configurations")):
             _configure_action(config, entry)
-    if top.get("metrics"):
-        warnings.append("metrics: not used, as no supported plugin reads node metrics")
+    _read_metrics(config, top.get("metrics"))
     return config
 
 
-def _actions(value: object) -> list[str]:
+def _actions(value: object, warnings: list[str]) -> list[str]:
     names = value if isinstance(value, list) else str(value or "").split(",")
-    actions = [name for each in names if (name := str(each).strip())]
-    for name in actions:
-        if name in ("shuffle", "elect", "reserve"):
-            raise InputError(f"the action {name!r} is not supported")
-        if name not in ACTIONS:
+    actions = []
+    for name in filter(None, (str(each).strip() for each in names)):
+        if name in _REMOVED_ACTIONS:
+            warnings.append(f"action {name}: {_REMOVED}")
+        elif _action_name(name) in ACTIONS:
+            actions.append(_action_name(name))
+        else:
             raise InputError(unknown("action", name, ACTIONS))
     if "allocate" not in actions:
-        raise InputError("'allocate' is missing, so nothing would be scheduled")
+        if "shuffle" not in actions:
+            raise InputError("'allocate' is missing, so nothing would be scheduled")
+        warnings.append("actions: 'allocate' is missing, so pods are only evicted, and none starts")
     return list(dict.fromkeys(actions))
+
+
+def _action_name(written: str) -> str:
+    return written.lower() if written in ("gangPreempt", "gangReclaim") else written
+
+
+def _drop_missing_plugins(config: Config, *, skip_unknown: bool) -> None:
+    """Remove the plugins that Lahar lacks, or raise one error that names them all."""
+    known = plugin_names()
+    names = dict.fromkeys(p.name for tier in config.tiers for p in tier if p.name not in known)
+    if _REMOVED_PLUGIN in names:
+        config.warnings.append(f"plugin {_REMOVED_PLUGIN}: {_REMOVED}")
+    strangers = [name for name in names if name not in (*NOT_SUPPORTED, _REMOVED_PLUGIN)]
+    errors = [
+        f"the plugin {name!r} is not supported: {why}"
+        for name, why in NOT_SUPPORTED.items()
+        if name in names
+    ]
+    described = [unknown("plugin", name, known) for name in strangers]
+    if strangers and not skip_unknown:
+        errors += [*described, "--skip-unknown-plugins goes on without unknown plugins"]
+    if errors:
+        raise InputError("; ".join(errors))
+    config.skipped_plugins = strangers
+    config.warnings += [f"tiers: skipping the {each}" for each in described]
+    for tier in config.tiers:
+        tier[:] = [each for each in tier if each.name not in names]
+
+
+def _read_metrics(config: Config, section: object) -> None:
+    usage, rescheduling = config.plugin("usage"), config.plugin("rescheduling")
+    if "shuffle" not in config.actions:
+        for name in ("tdm", "rescheduling"):
+            if (plugin := config.plugin(name)) and plugin.on("Victim"):
+                config.warnings.append(f"plugin {name}: without the action shuffle, it moves no pod")
+    if not (usage or rescheduling):
+        if section:
+            config.warnings.append("metrics: has no effect without the plugin usage or rescheduling")
+        return
+    asked = Arguments(rescheduling.arguments).duration("metricsPeriod") if rescheduling else None
+    period = MetricsSource().period if usage else max(asked or 300.0, 1.0)
+    if asked and usage and asked != period:
+        config.warnings.append("plugin rescheduling: metricsPeriod: beside usage, it is always 10m")
+    with at("metrics"):
+        config.metrics = read_source(section, period, config.warnings)
 
 
 def _plugin(entry: object, warnings: list[str]) -> PluginConfig:
     name = entry.get("name") if isinstance(entry, dict) else None
     if not isinstance(name, str):
         raise InputError("each plugin must be a mapping with a name, such as `- name: gang`")
-    if name in NOT_SUPPORTED:
-        raise InputError(f"the plugin {name!r} is not supported")
     if name not in plugin_names():
-        raise InputError(unknown("plugin", name, plugin_names()))
+        return PluginConfig(name)
     values = _mapping(entry, ("name", "arguments", *_SWITCHES), warnings, f"plugin {name}: ")
     plugin = PluginConfig(name)
     for key, value in values.items():
@@ -201,7 +267,9 @@ def _check_plugins(config: Config) -> None:
 
 def _configure_action(config: Config, entry: object) -> None:
     values = _mapping(entry, ("name", "arguments"), config.warnings, "configurations: ")
-    name = str(values.get("name"))
+    name = _action_name(str(values.get("name")))
+    if name in _REMOVED_ACTIONS:
+        return
     if name not in ACTIONS:
         config.warnings.append(f"configurations: {unknown('action', name, ACTIONS)}")
         return
@@ -234,15 +302,7 @@ def _configure_action(config: Config, entry: object) -> None:
 def _mapping(
     value: object, keys: Collection[str] = (), warnings: list[str] | None = None, place: str = ""
 ) -> dict[str, object]:
-    if not isinstance(value, dict | None):
-        raise InputError(f"expected a mapping of keys to values, not {str(value)[:40]!r}")
-    values = {str(key): each for key, each in (value or {}).items()}
+    values = mapping(value)
     if warnings is not None:
         warnings += [place + unknown("key", key, keys) for key in values if key not in keys]
     return values
-
-
-def _list(value: object) -> list[object]:
-    if not isinstance(value, list | None):
-        raise InputError(f"expected a list, not {str(value)[:40]!r}")
-    return value or []

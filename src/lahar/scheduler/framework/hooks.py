@@ -1,14 +1,14 @@
 """What a plugin is, and the hooks that it may inherit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from lahar.api.quantity import Resources, format_amount
 from lahar.cluster.model.job import Job, Subgroup
 from lahar.cluster.model.queues import Queue
-from lahar.cluster.model.task import FOREVER, Task
+from lahar.cluster.model.task import FOREVER, Assignment, Task
 from lahar.cluster.nodes.arrays import Amounts, Mask, Scores
 from lahar.cluster.nodes.hypernodes import Domains
 from lahar.cluster.state import Cluster
@@ -53,6 +53,15 @@ class Rule(ABC):
     def equivalence_key(self, job: Job) -> Hashable:
         """As a plugin's."""
         return None
+
+
+class Timed(ABC):
+    """For a plugin whose answers change with the time."""
+
+    @abstractmethod
+    def advance(self, now: float) -> float:
+        """Called first in each step. Returns when there must be another. To wake the waiting
+        jobs, set `cluster.events.anything`."""
 
 
 # Order. Lower keys go first.
@@ -384,6 +393,30 @@ class Protect(ABC):
 
     def evicted(self, victims: Sequence[Task]) -> None:  # noqa: B027
         """Called with the victims of each plan that is committed."""
+
+
+class Shuffler(Protocol):
+    """Takes a pod, with those that cannot stay without it, unless one of them is protected.
+    `why` is a clause for the eviction's message."""
+
+    def evict(self, task: Task, why: str) -> Sequence[Task]:
+        """Returns the pods that go."""
+
+    def move(
+        self,
+        task: Task,
+        within: Mask,
+        why: str,
+        accepts: Callable[[Sequence[Assignment], Sequence[Assignment]], bool],
+    ) -> None:
+        """Evict only if the pods will come back, and have room on these nodes. `accepts` is given
+        their old and new places, and has the last word."""
+
+
+class Shuffle(ABC):
+    @abstractmethod
+    def shuffle(self, shuffler: Shuffler, now: float) -> float:
+        """Name pods for the action shuffle, if any are due. Returns when there must be a step."""
 
 
 # Report.

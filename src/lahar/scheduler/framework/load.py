@@ -22,7 +22,7 @@ class Load:
         # Indexing by a slice copies nothing.
         self._index = slice(None) if rows is None else rows
         self._nodes = nodes
-        self._copies = copies
+        self.copies = copies
         self._free: dict[str, Amounts] = {}
         self._fractions: dict[str, Scores] = {}
 
@@ -38,7 +38,7 @@ class Load:
     def fraction(self, resource: str) -> Scores:
         """The part of each node's `resource` that would be requested, from 0 to 1."""
         if resource not in self._fractions:
-            asked = self.shape.request.get(resource, 0) * self._copies
+            asked = self.shape.request.get(resource, 0) * self.copies
             # NumPy is slow to set up an operation on arrays of mixed types.
             fraction = (asked - self.free(resource)).astype(np.float64)
             fraction *= self._nodes.inverse(resource)[self._index]
@@ -50,7 +50,7 @@ class Load:
         """As `fraction`, with a nominal amount for each container that requests none."""
         if resource not in self._nodes.padding and resource not in self.shape.padding:
             return self.fraction(resource)
-        own = self.shape.padding.get(resource, 0) * self._copies
+        own = self.shape.padding.get(resource, 0) * self.copies
         padding = self._nodes.padding[resource][self._index] + own
         fraction: Scores = padding.astype(np.float64) * self._nodes.inverse(resource)[self._index]
         fraction += self.fraction(resource)

@@ -57,6 +57,8 @@ class Policy:
         for tally in list(cluster.tallies):
             cluster.remove_tally(tally)
         cluster.past_use.half_life = 0
+        if source := config.metrics:
+            cluster.usage.interval, cluster.usage.period = source.interval, source.period
         self.entries = [
             Entry(tier, each, each.build(cluster))
             for tier, plugins in enumerate(config.tiers)
@@ -74,6 +76,7 @@ class Policy:
             p for p in plugins if type(p).equivalence_key is not Plugin.equivalence_key
         ]
         self.refreshing = [e for e in self.entries if type(e.plugin).refresh is not Plugin.refresh]
+        self.timed = self.having(hooks.Timed)
         self._job_orders = self.having(hooks.JobOrder, "JobOrder")
         accounts = self.named(hooks.AccountOrder, "JobOrder")
         self._accounts = accounts[0][1] if accounts else None

@@ -10,7 +10,11 @@ from lahar.plugin import Plugin as PublicPlugin
 from lahar.scheduler.framework.adapter import adapted
 from lahar.scheduler.framework.hooks import Plugin
 
-NOT_SUPPORTED = ("extender", "rescheduling", "reservation", "tdm", "usage")
+NOT_SUPPORTED = {
+    "extender": "it needs I/O in the middle of a decision; write a Python plugin (docs/plugins.md)",
+    "group-topology-affinity": "its format is not settled in Volcano",
+}
+"""Volcano's plugins that Lahar refuses, each with the reason."""
 _PACKAGE = "lahar.scheduler.plugins"
 
 

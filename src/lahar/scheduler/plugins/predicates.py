@@ -7,14 +7,17 @@ import numpy as np
 from lahar.api.taints import HARD_EFFECTS, tolerates
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.table import CORDON
-from lahar.scheduler.allocators.devices.allocator import SWITCH
+from lahar.scheduler.allocators.devices.allocator import SWITCH, search_steps
 from lahar.scheduler.allocators.volumes.allocator import VOLUME_FILTERS
+from lahar.scheduler.allocators.volumes.scoring import read_curve
 from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.config import bind_timeout
 from lahar.scheduler.framework.hints import ANY_POD_IS_PLACED, ANY_POD_LEAVES, Hint
 from lahar.scheduler.framework.hooks import Filter, Plugin, Restrict
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 from lahar.scheduler.rules.node_rules import selected, untolerated
 from lahar.scheduler.rules.pod_rules import PodRuleEvaluator
+from lahar.scheduler.rules.proportional import Proportions
 
 _FILTERS = (
     *("NodeAffinity", "NodePorts", "TaintToleration", "PodAffinity", "PodTopologySpread"),
@@ -26,7 +29,15 @@ class Predicates(Plugin, Restrict, Filter):
     def configure(self, arguments: Arguments) -> None:
         self._on = {name for name in _FILTERS if arguments.flag(f"predicate.{name}Enable", True)}
         arguments.accept("predicate.CacheEnable")
+        # These are for the allocators. Reading them here checks them.
         arguments.flag(SWITCH, True)
+        search_steps(arguments)
+        bind_timeout(arguments)
+        read_curve(arguments)
+        scarce = arguments.names("predicate.resources")
+        proportions = Proportions(scarce, arguments, 1, "predicate.resources.")
+        proportional = arguments.flag("predicate.ProportionalEnable", False)
+        self._proportions = proportions if proportional else None
         self._pod_rules = PodRuleEvaluator(self.cluster)
 
     def restrict(self, task: Task) -> Iterator[Rejection]:
@@ -58,6 +69,8 @@ class Predicates(Plugin, Restrict, Filter):
             yield from self._pod_rules.affinity(task)
         if shape.pod_rules and "PodTopologySpread" in self._on:
             yield from self._pod_rules.spread(task)
+        if self._proportions:
+            yield from self._proportions.filter(self.cluster.nodes, task)
 
     def hints(self, task: Task) -> Iterator[Hint]:
         rules = task.shape.pod_rules
@@ -66,6 +79,8 @@ class Predicates(Plugin, Restrict, Filter):
         awaited = any(any(pods.kept_affinity.values()) for pods in task.peers)
         if awaited or (rules and (rules.affinity or rules.spread)):
             yield ANY_POD_IS_PLACED
+        if self._proportions:
+            yield from self._proportions.hints(task)
 
     def _ports(self, task: Task) -> Iterator[Rejection]:
         for protocol, port, address in task.shape.ports:

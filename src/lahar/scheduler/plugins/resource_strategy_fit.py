@@ -11,14 +11,15 @@ from lahar.api.errors import InputError, at
 from lahar.api.quantity import CPU, MEMORY
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Scores
-from lahar.scheduler.framework.arguments import Arguments
+from lahar.scheduler.framework.arguments import Arguments, mapping
+from lahar.scheduler.framework.hints import Hint
 from lahar.scheduler.framework.hooks import Filter, LoadScore, Plugin, Restrict
 from lahar.scheduler.framework.load import Load
-from lahar.scheduler.framework.verdict import Rejection, Verdict
+from lahar.scheduler.framework.verdict import Rejection
+from lahar.scheduler.rules.proportional import Proportions
 
 _POD_TYPE = "volcano.sh/resource-strategy-scoring-type"
 _POD_WEIGHTS = "volcano.sh/resource-strategy-weight"
-_PROPORTION_UNITS = {CPU: 1000, MEMORY: 10**9}
 
 
 class _Strategy(NamedTuple):
@@ -30,12 +31,12 @@ class ResourceStrategyFit(Plugin, Restrict, Filter, LoadScore):
     def configure(self, arguments: Arguments) -> None:
         self._weight = 100 * arguments.number("resourceStrategyFitWeight", 10)
         with at("resources"):
-            given = _mapping(arguments.get("resources")) or {CPU: None, MEMORY: None}
+            given = mapping(arguments.get("resources")) or {CPU: None, MEMORY: None}
             self._strategies = {name: _strategy(name, each) for name, each in given.items()}
         with at("sra"):
-            self._scarce = _scarce(Arguments(_mapping(arguments.get("sra"))))
+            self._scarce = _scarce(Arguments(mapping(arguments.get("sra"))))
         with at("proportional"):
-            self._proportions = _proportions(Arguments(_mapping(arguments.get("proportional"))))
+            self._proportions = _proportions(Arguments(mapping(arguments.get("proportional"))))
         if not self._proportions:
             self.without = (Filter,)
 
@@ -47,13 +48,10 @@ class ResourceStrategyFit(Plugin, Restrict, Filter, LoadScore):
         yield from ()
 
     def filter(self, task: Task) -> Iterator[Rejection]:
-        free, request = self.cluster.nodes.free, task.shape.request
-        if self._proportions.keys().isdisjoint(request):
-            for scarce, amounts in self._proportions.items():
-                for name in (name for name in amounts if name in request):
-                    kept = free[scarce] * amounts[name]
-                    short = (kept > 0) & (free[name] - request[name] < kept)
-                    yield Rejection(short, Verdict.BUSY, f"{name} is kept for idle {scarce}")
+        return self._proportions.filter(self.cluster.nodes, task)
+
+    def hints(self, task: Task) -> Iterator[Hint]:
+        return self._proportions.hints(task)
 
     def score_load(self, load: Load) -> Scores | None:
         strategies = _override(load.shape.annotations)[0] or self._strategies
@@ -99,7 +97,7 @@ def _strategy(name: str, given: object) -> _Strategy:
     with at(name):
         if name == "*" or "*" in name[:-1]:
             raise InputError("a * may only follow a prefix, as in nvidia.com/*")
-        arguments = Arguments(_mapping(given))
+        arguments = Arguments(mapping(given))
         kind = arguments.text("type", "LeastAllocated")
         if kind not in ("MostAllocated", "LeastAllocated"):
             raise InputError(f"type: {kind[:40]!r} is not MostAllocated or LeastAllocated")
@@ -111,33 +109,22 @@ def _strategy(name: str, given: object) -> _Strategy:
 def _scarce(arguments: Arguments) -> dict[str, float]:
     """What a node scores for lacking each scarce resource."""
     enabled, total = arguments.flag("enable", False), 100 * arguments.number("weight", 1)
-    given = Arguments(_mapping(arguments.get("resourceWeight")))
+    given = Arguments(mapping(arguments.get("resourceWeight")))
     weights = {name: given.number(name, 1) for name in arguments.names("resources")}
     _refuse_unknown(arguments)
     return {name: total * w / sum(weights.values()) for name, w in weights.items() if w and enabled}
 
 
-def _proportions(arguments: Arguments) -> dict[str, dict[str, float]]:
-    """The CPU and memory to keep for each idle unit of each scarce resource."""
+def _proportions(arguments: Arguments) -> Proportions:
     enabled, names = arguments.flag("enable", False), arguments.names("resources")
-    given = Arguments(_mapping(arguments.get("resourceProportion")))
-    proportions = {
-        name: {key: given.number(f"{name}.{key}", 0) * n for key, n in _PROPORTION_UNITS.items()}
-        for name in names
-    }
+    given = Arguments(mapping(arguments.get("resourceProportion")))
     _refuse_unknown(arguments)
-    return proportions if enabled else {}
+    return Proportions(names if enabled else (), given, 0)
 
 
 def _refuse_unknown(arguments: Arguments) -> None:
     if unknown := arguments.warnings():
         raise InputError(unknown[0])
-
-
-def _mapping(value: object) -> dict[str, object]:
-    if not isinstance(value, dict | None):
-        raise InputError(f"expected a mapping of keys to values, not {str(value)[:40]!r}")
-    return {str(key): each for key, each in (value or {}).items()}
 
 
 PLUGIN = ResourceStrategyFit

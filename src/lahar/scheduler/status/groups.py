@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from lahar.api.meta import Manifest, Ref, timestamp
+from lahar.api.queue_gate import GATE_REMOVAL
 from lahar.api.scheduling import PodGroup
 from lahar.api.timers import Timers
 from lahar.api.writes import Event, Patch, Refusal, Write
@@ -29,6 +30,7 @@ WORK_PER_STEP = 5_000
 _FREE_REWRITES = 3
 _LONGEST_PAUSE = 300.0
 _REMEMBERED_FAULTS = 10_000
+_UNGATED = "ungated"
 _SCHEDULED = "tasks in gang are ready to be scheduled"
 
 
@@ -217,9 +219,10 @@ class Reporter:
             reason = "Unschedulable" if short_of_nodes else "Queued"
             written.wait = _Wait(status.summary, message[:LONGEST_MESSAGE], reason, now)
         written.wait.estimate = status.estimate
-        if written.wait.pods_version != job.version:
+        version = job.version + job.gates_removed
+        if written.wait.pods_version != version:
             if self._report_pods(job, written, written.wait, now):
-                written.wait.pods_version = job.version
+                written.wait.pods_version = version
             else:
                 self._changed[job] = None
 
@@ -234,6 +237,11 @@ class Reporter:
         for task in tasks:
             pod = task.pod
             shown = pod.status.condition("PodScheduled")
+            if pod.spec.scheduling_gates and wait.pod_reason == "Unschedulable":
+                if len(self._writes) >= WRITES_PER_STEP:
+                    return False
+                self._remove_gate(job, task, written)
+                continue
             if written.pods.get(task, shown and shown.reason) != wait.pod_reason:
                 if len(self._writes) >= WRITES_PER_STEP:
                     return False
@@ -247,6 +255,14 @@ class Reporter:
                 ]
             written.pods[task] = wait.pod_reason
         return True
+
+    def _remove_gate(self, job: Job, task: Task, written: _Written) -> None:
+        """Its queue has room, so let autoscalers see it. Its condition follows the change."""
+        if written.pods.get(task) != _UNGATED:
+            written.pods[task] = _UNGATED
+            patch = Patch(task.pod.ref, GATE_REMOVAL, trailing=True)
+            redo = partial(self._redo_pod, job, task)
+            self._writes.append(self._outbox.send(Retried(patch, task, redo)))
 
     def _report_group(self, job: Job, group: PodGroup, written: _Written, now: float) -> None:
         condition = None

@@ -6,6 +6,7 @@ from lahar.api.disruptions import Disruption
 from lahar.api.duration import format_duration
 from lahar.api.meta import timestamp
 from lahar.api.quantity import format_amount
+from lahar.api.queue_gate import QUEUE_GATE, is_gated
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import State
 from lahar.scheduler.actions.preemption import Preemption
@@ -362,6 +363,7 @@ def _gated_pod(job: Job) -> list[str]:
     for task in (*(gated if job.states[State.GATED] else ()), *job.placeholders.values()):
         if task.shape.fault:
             return [f"pod {task.key} cannot be scheduled: {task.shape.fault}"]
-        if gates := task.pod.spec.scheduling_gates:
+        if is_gated(task.pod):
+            gates = sorted(task.pod.spec.scheduling_gates, key=lambda gate: gate.name == QUEUE_GATE)
             return [f"pod {task.key} has the scheduling gate {gates[0].name}"]
     return []

@@ -87,7 +87,8 @@ class Forecast:
         ends = (
             cluster.timed or cluster.leaving or cluster.predictor.has_runs or cluster.reservations
         )
-        return bool(self._cycle.pending.places and ends)
+        has_windows = self._cycle.session.policy.config.plugin("tdm")
+        return bool(self._cycle.pending.places and (ends or has_windows))
 
     def _run(self, now: float, depth: int) -> Iterator[int]:
         """Yields the work of each slice, and at its end replaces the estimates."""

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from lahar.api.queue_gate import is_gated
 from lahar.cluster.model.task import Task
 from lahar.scheduler.framework.verdict import Verdict
 from lahar.scheduler.search.session import Session
@@ -36,8 +37,8 @@ def _unschedulable_anywhere(task: Task) -> str:
     """What keeps a pending pod off every node, whatever the nodes are like."""
     if task.pod.terminating:
         return "the pod is being deleted"
-    if gates := task.pod.spec.scheduling_gates:
-        return f"scheduling gate {', '.join(gate.name for gate in gates)}"
+    if is_gated(task.pod):
+        return f"scheduling gate {', '.join(gate.name for gate in task.pod.spec.scheduling_gates)}"
     return task.shape.fault
 
 

@@ -4,13 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lahar.api.core import ConfigMap
+from lahar.api.core import ConfigMap, Node
 from lahar.api.device_config import DEVICE_CONFIG
 from lahar.api.duration import format_duration
 from lahar.api.errors import InputError
+from lahar.api.node_usage import LOAD, Sample
 from lahar.api.writes import Decider, Event, Write
 from lahar.scheduler.engine import Scheduler
 from lahar.sim.apiserver.clock import Clock
+from lahar.sim.apiserver.node_load import samples_of
 from lahar.sim.apiserver.server import ApiServer
 from lahar.sim.apiserver.store import Entry, Store, describe
 
@@ -37,11 +39,14 @@ class Link:
         for kind in decider.watches:
             store.watch(kind, self._changed.setdefault)
         store.watch(ConfigMap, self._configmap_changed)
+        store.watch(Node, self._node_changed)
 
     def connect(self, decider: Decider) -> None:
         """Replace the decider with a new one, as after a restart, and list all objects to it."""
         self.decider = decider
         self.wake_at = -math.inf
+        self._loads: dict[str, Sample] = {}
+        self._loads_changed = True
         self._shown.clear()
         self._changed.clear()
         for entry in self._store.table(ConfigMap).values():
@@ -55,6 +60,14 @@ class Link:
             if isinstance(self.decider, Scheduler):
                 self._changed[entry] = None
 
+    def _node_changed(self, entry: Entry[Node]) -> None:
+        self._loads_changed |= LOAD in entry.obj.metadata.annotations or entry.obj.key in self._loads
+
+    def _show_loads(self, scheduler: Scheduler, now: float) -> None:
+        self._loads = samples_of(entry.obj for entry in self._store.table(Node).values())
+        self._loads_changed = False
+        scheduler.observe_usage(self._loads, now)
+
     def wake(self) -> None:
         """Give the decider a step in this instant."""
         self.wake_at = -math.inf
@@ -65,6 +78,8 @@ class Link:
     def step(self, now: float) -> list[Write]:
         """Show the decider what has changed, step it and carry out its writes."""
         self.deliver(now)
+        if self._loads_changed and isinstance(self.decider, Scheduler):
+            self._show_loads(self.decider, now)
         writes, wake_at = self.decider.step(now)
         self.wake_at = math.inf if wake_at is None else wake_at
         for write in writes:

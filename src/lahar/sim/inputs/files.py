@@ -59,6 +59,7 @@ class Setting(NamedTuple):
     text: str
     place: str
     at: float = 0.0
+    skip_unknown_plugins: bool = False
 
 
 @dataclass

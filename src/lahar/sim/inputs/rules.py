@@ -16,6 +16,7 @@ from lahar.api.flow import JobTemplate
 from lahar.api.keys import TIME_LIMIT
 from lahar.api.kinds import decode_as
 from lahar.api.meta import Manifest, Object
+from lahar.api.node_usage import LOAD, parse_load
 from lahar.api.pod import Pod
 from lahar.api.queue_rules import PARSERS as QUEUE_RULES
 from lahar.api.templates import MAX_REPLICAS
@@ -36,11 +37,12 @@ from lahar.sim.inputs.script import (
 )
 
 _POD_ANNOTATIONS = (RUN_FOR, EXIT_CODE, EXIT_CODE_ON_TERM, EVICT_AFTER)
-_ANNOTATIONS = (SUBMIT_AT, DELETE_AT, *_POD_ANNOTATIONS, KUBELET, PROVISION_TIME, TIME_LIMIT)
+_ANNOTATIONS = (SUBMIT_AT, DELETE_AT, *_POD_ANNOTATIONS, KUBELET, PROVISION_TIME, TIME_LIMIT, LOAD)
 _PARSERS: dict[str, Callable[[str], object]] = {
     EXIT_CODE: parse_exit_code,
     EXIT_CODE_ON_TERM: parse_exit_code,
     KUBELET: parse_kubelet_state,
+    LOAD: parse_load,
 }
 _UNSIMULATED = (
     *("persistentVolumeClaimRetentionPolicy", "ordinals", "paused"),

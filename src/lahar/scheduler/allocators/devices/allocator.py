@@ -1,5 +1,6 @@
 """The allocator for devices that pods ask for through ResourceClaims or a class's resource."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -29,7 +30,7 @@ from lahar.scheduler.allocators.devices.catalog import NO_DEVICES, Catalog
 from lahar.scheduler.allocators.devices.claims import Claims
 from lahar.scheduler.allocators.devices.consumers import Consumers
 from lahar.scheduler.allocators.devices.extended import ExtendedClaimNamed
-from lahar.scheduler.allocators.devices.matches import NO_FIT, Matcher, Matches
+from lahar.scheduler.allocators.devices.matches import STEPS, NO_FIT, Matcher, Matches
 from lahar.scheduler.allocators.devices.pod_claims import PodClaims
 from lahar.scheduler.allocators.devices.prebind import ClaimReserved
 from lahar.scheduler.allocators.devices.requests import PodClaim, Request, Requests
@@ -37,6 +38,7 @@ from lahar.scheduler.allocators.devices.solver import Charge
 from lahar.scheduler.allocators.devices.usage import Usage
 from lahar.scheduler.allocators.devices.writer import ClaimWriter
 from lahar.scheduler.framework.allocator import Allocator
+from lahar.scheduler.framework.arguments import Arguments
 from lahar.scheduler.framework.hints import ANY_POD_LEAVES, Hint
 from lahar.scheduler.framework.hooks import Score
 from lahar.scheduler.framework.policy import Policy
@@ -44,6 +46,14 @@ from lahar.scheduler.framework.precondition import Precondition
 from lahar.scheduler.framework.verdict import Rejection, Verdict
 
 SWITCH = "predicate.DynamicResourceAllocationEnable"
+_FILTER_SECONDS = 10
+_MOST_FILTER_SECONDS = 100
+
+
+def search_steps(arguments: Arguments) -> int:
+    """The engine reads no clock, so the time allowed for filtering becomes a number of steps."""
+    seconds = arguments.number("dynamicresources.filterTimeoutSeconds", _FILTER_SECONDS)
+    return int(STEPS * min(max(seconds or math.inf, 1), _MOST_FILTER_SECONDS) / _FILTER_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -86,6 +96,7 @@ class Devices(Allocator[Request, Grant], Score):
         arguments = policy.arguments("predicates", "Predicate")
         self._enabled = arguments is None or arguments.flag(SWITCH, True)
         self._limits_queues = bool(policy.quotas)
+        self._matcher.set_steps(search_steps(arguments) if arguments else STEPS)
 
     # What the cluster has.
 

@@ -23,7 +23,7 @@ from lahar.scheduler.allocators.devices.solver import (
 )
 from lahar.scheduler.allocators.devices.usage import TAKEN, Usage
 
-_STEPS = 20_000
+STEPS = 20_000
 _STEPS_ONCE_TOO_HARD = 600
 """So that claims which are too hard on every node cost little more than on one."""
 _ANSWERS_KEPT = 4096
@@ -46,11 +46,17 @@ class Matcher:
         self.catalog = catalog
         self.requests = requests
         self.usage = usage
+        self.steps = STEPS
         self.clock = 0
         self.changed_at: Amounts = np.zeros(0, dtype=np.int64)
         """By row, the `clock` at which its devices, or their use, last changed."""
         self._revision = 0
         self._known: dict[object, Matches] = {}
+
+    def set_steps(self, steps: int) -> None:
+        """Bound each search for one node's devices."""
+        if steps != self.steps:
+            self.steps, self._known = steps, {}
 
     def of(self, specs: tuple[ClaimSpec, ...], extended: tuple[Extended, ...]) -> "Matches":
         self._note_changes()
@@ -91,7 +97,7 @@ class Matches:
         self._answers: dict[tuple[int, State], tuple[Problem, list[Choice] | None]] = {}
         """By the identity of a problem, which is slow to hash and so is kept alive here."""
         self._ranks: dict[Charge, _Ranks] = {}
-        self._steps = _STEPS
+        self._steps = matcher.steps
         self._read_at = (-1, -1)
         self._without_devices: Mask = np.zeros(0, dtype=bool)
         """The nodes that need no device to meet the claims."""
@@ -202,7 +208,7 @@ class Matches:
         node.problem = self._problems.setdefault(node.problem, node.problem)
         if self._solve(node, node.state()) is not None:
             self._by_row[row] = node
-        elif self._steps < _STEPS:
+        elif self._steps < matcher.steps:
             self._never[row] = "the search for its devices takes too many steps"
         else:
             self._never[row] = node.hindrance or self._lack()

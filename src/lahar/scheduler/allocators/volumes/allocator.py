@@ -13,6 +13,7 @@ from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.volumes.binder import VolumeBinder
 from lahar.scheduler.allocators.volumes.claims import Claims
 from lahar.scheduler.allocators.volumes.prebind import ClaimBound
+from lahar.scheduler.allocators.volumes.scoring import StorageScore, read_curve
 from lahar.scheduler.allocators.volumes.topology import Topology
 from lahar.scheduler.allocators.volumes.usage import Usage
 from lahar.scheduler.framework.allocator import Allocator
@@ -51,6 +52,8 @@ class Volumes(Allocator[ClaimKeys, ClaimKeys]):
             for name in VOLUME_FILTERS
             if arguments and arguments.flag(f"predicate.{name}Enable", True)
         }
+        if arguments and "VolumeBinding" in self._filters and (curve := read_curve(arguments)):
+            policy.add_rule(StorageScore(curve, self._binder, self._unbound_claims))
 
     def refresh(self, now: float) -> None:
         self._claims.now = now
@@ -113,6 +116,11 @@ class Volumes(Allocator[ClaimKeys, ClaimKeys]):
 
     def is_ready(self, assignment: Assignment) -> bool:
         return not any(self._unbound(assignment.task))
+
+    def _unbound_claims(self, task: Task) -> list[PersistentVolumeClaim]:
+        if self not in task.shape.requests:
+            return []
+        return [each for each in self._claims.usable(task, self.request_of(task)) if not each.bound]
 
     def _unbound(self, task: Task) -> Iterator[str]:
         for key in self.request_of(task) if "VolumeBinding" in self._filters else ():

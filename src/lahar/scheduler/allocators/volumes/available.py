@@ -8,7 +8,7 @@ from lahar.api.errors import InputError
 from lahar.api.quantity import Quantity, amount
 from lahar.api.selectors import NodeSelector, NodeSelectorTerm
 from lahar.api.storage import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim
-from lahar.cluster.nodes.arrays import LARGEST, Amounts, Mask, Rows
+from lahar.cluster.nodes.arrays import LARGEST, Amounts, Mask, Rows, Scores
 from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.volumes.topology import Topology
 
@@ -37,6 +37,7 @@ class AvailableVolumes:
         self._groups = len(groups)
         self._pairs = topology.pairs(list(groups))
         self._rows = rows
+        self._sizes = np.array([*(volume.size for volume in self.volumes), 0], dtype=float)
         self._suiting: dict[str, Mask] = {}
 
     def mark(self, name: str, *, free: bool) -> None:
@@ -57,6 +58,11 @@ class AvailableVolumes:
             np.minimum.at(best, rows, offered)
             left[first[first != NO_VOLUME]] = False
         return best
+
+    def sizes(self, picks: Rows) -> Scores:
+        """The size of each node's pick; 0 where it has none."""
+        sizes: Scores = self._sizes[np.minimum(picks, len(self.volumes))]
+        return sizes
 
     def _suits(self, claim: PersistentVolumeClaim) -> Mask:
         request = repr(claim.spec)

@@ -16,7 +16,7 @@ from lahar.api.storage import (
 )
 from lahar.cluster.model.peers import ByRow, bump
 from lahar.cluster.model.task import Task
-from lahar.cluster.nodes.arrays import LARGEST, Mask, Rows
+from lahar.cluster.nodes.arrays import LARGEST, Mask, Rows, Scores
 from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.volumes.available import (
     NO_VOLUME,
@@ -132,6 +132,16 @@ class VolumeBinder:
                 self._taken[assumption.volume] = assumption
                 self._mark(claim.class_name, assumption.volume)
 
+    def sizes_picked(self, option: Option) -> Scores:
+        """The size of the existing volume that each node would give the claim, or 0."""
+        if option.picks is None:
+            return np.zeros(self.cluster.nodes.size)
+        return self._matcher(option.claim.class_name).sizes(option.picks)
+
+    def capacity(self, class_name: str) -> Scores:
+        """The largest volume that each node can be provisioned, where its driver reports that."""
+        return self._capacity(class_name).largest(self._provisioning[class_name]).astype(float)
+
     def drop(self, key: str) -> None:
         if assumption := self.assumed.pop(key, None):
             claim = assumption.claim
@@ -187,14 +197,15 @@ class VolumeBinder:
         driver = cluster.stored(CSIDriver).get(storage_class.provisioner)
         if not (driver and driver.spec.storage_capacity):
             return allowed, _outside(claim)
-        self._check_epoch()
-        revision = cluster.revisions[CSIStorageCapacity]
-        if name not in self._pools or self._pools[name][0] != revision:
-            self._pools[name] = (revision, StorageCapacity(cluster, name, self.topology))
-        allowed &= self._pools[name][1].largest(self._provisioning[name]) >= min(
-            claim.size, LARGEST
-        )
+        allowed &= self._capacity(name).largest(self._provisioning[name]) >= min(claim.size, LARGEST)
         return allowed, f"not enough storage of class {name} for claim {claim.key}"
+
+    def _capacity(self, name: str) -> StorageCapacity:
+        self._check_epoch()
+        revision = self.cluster.revisions[CSIStorageCapacity]
+        if name not in self._pools or self._pools[name][0] != revision:
+            self._pools[name] = (revision, StorageCapacity(self.cluster, name, self.topology))
+        return self._pools[name][1]
 
     def _matcher(self, name: str) -> AvailableVolumes:
         self._check_epoch()

@@ -1,0 +1,49 @@
+"""The nodes' measured use of CPU and memory, as a driver last fetched it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lahar.api.node_usage import STALE_AFTER, Sample
+from lahar.api.quantity import CPU, MEMORY
+from lahar.cluster.model.task import FOREVER
+from lahar.cluster.nodes.arrays import Scores
+from lahar.cluster.nodes.table import NodeTable
+
+
+class NodeUsage:
+    def __init__(self, nodes: NodeTable) -> None:
+        self.samples: dict[str, Sample] = {}
+        """By node name. None of them was stale at the last call of `expire`."""
+        self.revision = 0
+        self.expires = FOREVER
+        """When the oldest sample goes stale."""
+        self.interval = 0.0
+        """The time between a driver's fetches."""
+        self.period = 0.0
+        """The time over which a sample is the mean."""
+        self._nodes = nodes
+        self._columns: dict[str, Scores] = {}
+        self._columns_of = (-1, -1)
+
+    def replace(self, samples: Mapping[str, Sample], now: float) -> None:
+        self.samples = {name: each for name, each in samples.items() if each.is_fresh(now)}
+        oldest = min((each.time for each in self.samples.values()), default=FOREVER)
+        self.expires = oldest + STALE_AFTER
+        self.revision += 1
+
+    def expire(self, now: float) -> None:
+        if self.expires <= now:
+            self.replace(self.samples, now)
+
+    def percent(self, resource: str) -> Scores:
+        """Each node's use of `cpu` or `memory`; NaN where that is unknown. Do not change it."""
+        nodes = self._nodes
+        if self._columns_of != (self.revision, nodes.epoch):
+            self._columns_of = (self.revision, nodes.epoch)
+            cpu, memory = np.full((2, nodes.size), np.nan)
+            for name, sample in self.samples.items():
+                if (row := nodes.row_of.get(name)) is not None:
+                    cpu[row], memory[row] = sample.cpu, sample.memory
+            self._columns = {CPU: cpu, MEMORY: memory}
+        return self._columns[resource]
