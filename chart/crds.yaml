@@ -780,6 +780,10 @@ spec:
                                 properties:
                                   name:
                                     type: string
+                                  resourceClaimName:
+                                    type: string
+                                  resourceClaimTemplateName:
+                                    type: string
                                 x-kubernetes-preserve-unknown-fields: true
                             volumes:
                               type: array
@@ -1958,6 +1962,10 @@ spec:
                                         type: object
                                         properties:
                                           name:
+                                            type: string
+                                          resourceClaimName:
+                                            type: string
+                                          resourceClaimTemplateName:
                                             type: string
                                         x-kubernetes-preserve-unknown-fields: true
                                     volumes:
@@ -3660,6 +3668,10 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    type: string
+                                  resourceClaimName:
+                                    type: string
+                                  resourceClaimTemplateName:
                                     type: string
                                 x-kubernetes-preserve-unknown-fields: true
                             volumes:
