@@ -193,6 +193,8 @@ class Trial:
         while (left := self._last_change + _STILL_AFTER - self.clock.now) > 0:
             require(self.clock.now < deadline, "pods keep changing with no cause")
             self.run_for(left)
+        # With nothing left to end, a job can hold room only until a reservation is over.
+        holds = holds or bool(self.user.all(Reservation))
         held = standstill.held_groups(self) if holds and self.config.holds else set()
         standstill.check_automatic_groups(self.store)
         self.audit.jobs.check_dependent_tasks()
