@@ -116,6 +116,11 @@ class Prebinder:
         """Whether `advance` has something to check, and perhaps to bind."""
         return bool(self._due)
 
+    @property
+    def due_checks(self) -> int:
+        """Each of them may make a write at the next `advance`."""
+        return len(self._due)
+
     def advance(self, now: float) -> bool:
         """Check the preconditions that are due. Return True if room was freed as a result."""
         if not self._due:

@@ -116,7 +116,8 @@ class Cycle:
             job = self.pending.next()
             if job is None:
                 return self._check_missed_wake_up(now)
-            if len(self._dispatcher.writes) >= WRITES_PER_STEP or meter.work >= most_work:
+            writes = len(self._dispatcher.writes) + self.prebinder.due_checks
+            if writes >= WRITES_PER_STEP or meter.work >= most_work:
                 break
             self._schedule(job, now)
             self._process_changes(now)
