@@ -100,3 +100,16 @@ def test_a_damaged_record_does_not_stop_a_job(record):
     shown(controllers, job("a"), status={"controlledResources": {"lahar.dev/record": record}})
     shown(controllers, pod_group("a-a"), status={"phase": "Inqueue"})
     assert len(creations(drain(controllers)[0], Pod)) == 1
+
+
+def test_an_admitted_job_gets_its_pods_before_a_backlog_gets_its_groups():
+    controllers = Controllers()
+    shown(controllers, job("early", pods=2), status={"state": {"phase": "Pending"}})
+    (group,) = (
+        each.manifest for writes in drain(controllers) for each in creations(writes, PodGroup)
+    )
+    for number in range(3000):
+        shown(controllers, job(f"later-{number}"))
+    shown(controllers, group, status={"phase": "Inqueue"})
+
+    assert len(creations(controllers.step(0).writes, Pod)) == 2

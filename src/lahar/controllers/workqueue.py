@@ -70,6 +70,7 @@ class WorkQueue:
         self.write_status = write_status
         self._watched = watched
         self._due: OrderedDict[_Item, None] = OrderedDict()
+        self._hastened: dict[_Item, None] = {}
         self._timers = Timers()
         self._expectations: dict[_Name, Expectation] = {}
         self._unsettled: dict[Write, Expectation] = {}
@@ -88,6 +89,10 @@ class WorkQueue:
         self._due[controller, key] = None
         if first:
             self._due.move_to_end((controller, key), last=False)
+
+    def hasten(self, controller: Controller, key: str) -> None:
+        """Enqueue `key`, ahead of the keys that are not hastened if one step cannot do them all."""
+        self._due[controller, key] = self._hastened[controller, key] = None
 
     def requeue_at(self, when: float) -> None:
         """Reconcile the current key again by `when`. Its next reconcile cancels this request."""
@@ -231,6 +236,8 @@ class WorkQueue:
                 self._retry_at(now + EXPECTATION_TIMEOUT, expectation)
             self._accepted.clear()
         self._timers.fire(now)
+        for item in reversed(self._hastened) if len(self._due) > STEP_BUDGET else ():
+            self._due.move_to_end(item, last=False)
         while self._due and self._budget > 0:
             self._budget -= 1
             self._run(self._due.popitem(last=False)[0], now)
@@ -242,6 +249,7 @@ class WorkQueue:
 
     def _run(self, item: _Item, now: float) -> None:
         self._current, self._wake = item, None
+        self._hastened.pop(item, None)
         item[0].reconcile(item[1], now)
         if self._wake is None:
             self._timers.cancel(item)

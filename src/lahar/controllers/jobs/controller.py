@@ -65,7 +65,7 @@ class JobController:
         job = self._jobs.get(key_of(group.metadata.namespace, owner.name)) if owner else None
         if job and owner and job.metadata.uid == owner.uid:
             self._context.admitted[owner.uid] = group.metadata.uid
-            self._enqueue(job)
+            self._workqueue.hasten(self, job.key)
 
     def reconcile(self, key: str, now: float) -> None:
         job = self._jobs.get(key)
@@ -152,6 +152,8 @@ class JobController:
                 self._workqueue.enqueue(self, group.key)
         elif lifecycle.can_ignore_group():
             self._workqueue.observe(group, gone=new is None, ignored_by=(self, lifecycle.key))
+        elif new and new.status.phase == "Inqueue":
+            self._workqueue.hasten(self, lifecycle.key)  # its room is idle until it has pods
         else:
             self._workqueue.enqueue(self, lifecycle.key)
 
