@@ -194,7 +194,8 @@ IN_VAIN = {
     "needs volcano.sh/vgpu-number beside it": job("j", resources={"volcano.sh/vgpu-memory": 9}),
     "so it selects nothing": hyper_node({"labelMatch": {}}),
     "runs only once": manifest("flow.volcano.sh/v1alpha1", "JobFlow", "f", spec=FLOW),
-    "needs the tdm plugin": job("j", annotations={"volcano.sh/revocable-zone": "*"}),
+    "needs colocation": job("j", annotations={"volcano.sh/qos-level": "BE"}),
+    "is not a number or a percentage": job("j", annotations={"volcano.sh/jdb-min-available": "x"}),
 }
 
 

@@ -14,13 +14,13 @@ from tests.live import VOLCANO, volcano_crds
 from tests.shared_devices import geometries
 
 CONFIG = """
-actions: enqueue, allocate, shuffle
+actions: enqueue, allocate, shuffel
 tiers:
 - plugins:
-  - name: tdm
+  - name: cce-gpu
   - {name: gang, enablePremptable: false}
 - plugins:
-  - name: usage
+  - name: extender
   - {name: binpack, arguments: {binpack.wieght: 2}}
 """
 
@@ -48,7 +48,7 @@ def deployment(**main):
 @pytest.mark.parametrize("text", [CONFIG, yaml.dump(config_map(CONFIG))], ids=["bare", "wrapped"])
 def test_every_fault_of_a_configuration_is_listed_at_once(text):
     found = findings(Terminal(), "-", text)
-    faults = ("'shuffle'", "'tdm'", "'usage'", "'enablePremptable'", "'binpack.wieght'")
+    faults = ("'shuffel'", "'cce-gpu'", "'extender'", "'enablePremptable'", "'binpack.wieght'")
     assert [sum(fault in message for message in found) for fault in faults] == [1] * 5
     assert len(found) == 5
 
@@ -61,7 +61,9 @@ def test_what_is_supported_passes():
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        (job(annotations={"volcano.sh/revocable-zone": "*"}), "the tdm plugin"),
+        (job(annotations={"volcano.sh/qos-level": "BE"}), "colocation"),
+        ({"resourceGroups": [{"object": {"key": "label"}}]}, "resourceGroups[0]: object.key"),
+        (config_map("actions: allocate\ntiers: [{plugins: [{name: usage}]}]"), "has no address"),
         (job(task(container(**{"huawei.com/npu-core": 1}))), "Ascend vNPU through MindCluster"),
         (job(plugins={"svc": ["--fast"]}), "--fast is not one of its flags"),
         (job(task(replicas=10**6)), "above the limit"),

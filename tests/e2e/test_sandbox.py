@@ -71,8 +71,8 @@ def test_a_job_completes_and_ctrl_c_leaves_nothing(tmp_path):
         # The other commands see the configuration that the sandbox runs.
         terminal = Terminal(kubeconfig)
         assert "Findings: 0." in terminal("check")
-        conf.write_text("actions: allocate, shuffle")
-        eventually(lambda: "shuffle" in sandbox.output())
+        conf.write_text("actions: allocate, shuffel")
+        eventually(lambda: "shuffel" in sandbox.output())
         conf.write_text(DEFAULT_CONFIG.replace("backfill", "backfill, reclaim"))
         eventually(lambda: "Reloaded the scheduler configuration" in sandbox.output())
         assert "backfill, reclaim" in terminal("snapshot")

@@ -15,10 +15,12 @@ from lahar.api.keys import GUARANTEE_BY_LABEL
 from lahar.api.meta import ObjectMeta
 from lahar.api.pod import Pod, PodSpec
 from lahar.api.quantity import GPU, parse_resources
+from lahar.api.queue_gate import is_gated
 from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
 from lahar.api.storage import CSINode, PersistentVolumeClaim
 from lahar.scheduler.checker.binds import objections
 from lahar.scheduler.checker.record import Record, gang_lack, total
+from lahar.sim.apiserver.node_load import samples_of
 from tests.faults.clusters import CARD_SIZE, CARDS_A_NODE, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER
 from tests.faults.devices import has_devices
 from tests.faults.promises import require
@@ -34,6 +36,7 @@ def check_nothing_feasible_waits(trial, held=()):
     record.now = trial.clock.now
     for entry in store.entries():
         record.observe(entry.obj)
+    record.samples = samples_of(record.all(Node).values())
     _drop_doubtful_nodes(record)
     for entry in record.pods.values():
         ours = entry.pod.spec.scheduler_name == "volcano" and entry.waiting
@@ -54,7 +57,7 @@ def check_nothing_feasible_waits(trial, held=()):
 def _check_group(trial, record, group):
     members = list(record.members.get(group.key, ()))
     ready = [each for each in members if each.ready]
-    waiting = [each for each in members if each.waiting and not each.pod.spec.scheduling_gates]
+    waiting = [each for each in members if each.waiting and not is_gated(each.pod)]
     owner = trial.store.controller_of(group)
     job = owner.obj if owner and type(owner.obj) is Job else None
     missing = list(_missing_pods(trial, record, job)) if job else []

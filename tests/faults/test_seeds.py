@@ -4,7 +4,13 @@ from itertools import chain
 
 import pytest
 
-from tests.faults.trial import FIRST_ADMINISTERED, FIRST_WITH_DEVICES, Trial, replay_command
+from tests.faults.trial import (
+    FIRST_ADMINISTERED,
+    FIRST_WITH_DEVICES,
+    FIRST_WITH_LOAD,
+    Trial,
+    replay_command,
+)
 
 FAILED_ONCE = [
     *(1429, 1684, 2358, 2550, 2562, 2617, 3071, 3729, 4102, 4600, 4756, 5176),
@@ -14,7 +20,10 @@ FAILED_ONCE = [
 """Seeds with rare interleavings. A change to what is drawn makes them ordinary ones."""
 
 
-BATCHES = [range(first, first + 60) for first in (0, FIRST_ADMINISTERED, FIRST_WITH_DEVICES)]
+BATCHES = [
+    range(first, first + 60)
+    for first in (0, FIRST_ADMINISTERED, FIRST_WITH_DEVICES, FIRST_WITH_LOAD)
+]
 
 
 @pytest.mark.parametrize("seed", [*chain(*BATCHES), *FAILED_ONCE])

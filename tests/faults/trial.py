@@ -15,7 +15,7 @@ from lahar.controllers.manager import Controllers
 from lahar.scheduler.engine import Scheduler
 from lahar.sim.inputs.script import RUN_FOR
 from tests.builders import cluster, job
-from tests.faults import administration, devices, standstill
+from tests.faults import administration, devices, load, standstill
 from tests.faults.audit import Audit, AuditedLink
 from tests.faults.clusters import LEAVES, random_cluster
 from tests.faults.configs import random_config, random_state, with_hold_arguments
@@ -33,6 +33,8 @@ FIRST_ADMINISTERED = 1_000_000
 """From this seed on, there are reservations, rules on queues, fair share and job control too."""
 FIRST_WITH_DEVICES = 2_000_000
 """From this seed on, pods have claims of devices, and one seed in three is administered."""
+FIRST_WITH_LOAD = 3_000_000
+"""From this seed on, nodes have a measured load and revocable zones in place of devices."""
 VETOED = {"j0-w-1", "j0-1", "j1-m-0", "j2-w-2"}
 _STORM_ENDS = LAST_INPUT + 50
 _VETOES_END = 400
@@ -50,8 +52,11 @@ class Trial:
     """`log` is called with a line for each write and each upset. The seed draws what is None."""
 
     def __init__(self, seed, *, validate=True, weather=None, features=None, log=None):
-        self.has_devices = seed >= FIRST_WITH_DEVICES
-        self.is_administered = seed % 3 == 0 if self.has_devices else seed >= FIRST_ADMINISTERED
+        self.has_load = seed >= FIRST_WITH_LOAD
+        self.has_devices = FIRST_WITH_DEVICES <= seed < FIRST_WITH_LOAD
+        self.is_administered = seed >= FIRST_ADMINISTERED and (
+            seed < FIRST_WITH_DEVICES or seed % 3 == 0
+        )
         rng = self.rng = Random(seed)
         self._calm = rng.random() < 0.3
         """It has no storm to speak of. Its work never ends, and is edited all the more."""
@@ -68,6 +73,8 @@ class Trial:
             self.objects = devices.with_devices(self.objects, rng)
             for _, manifests in self.submissions:
                 devices.with_claims(manifests, rng)
+        for _, manifests in self.submissions if self.has_load else ():
+            load.with_marks(manifests, rng)
         # From a generator of their own, which leaves what the seed draws otherwise as it is.
         self._hold_rng = Random(f"holds {seed}")
         self._state = random_state(self._hold_rng)
@@ -85,7 +92,7 @@ class Trial:
         self.user = User(self._simulation, rng, self.features, self.tell)
         self._edits = edits_for(self.features) + administration.CHANGES * self.is_administered
         self._upsets = [*upsets_for(self.features), self.reload_configuration]
-        self._upsets += devices.CHANGES * 2 * self.has_devices
+        self._upsets += devices.CHANGES * 2 * self.has_devices + load.CHANGES * 3 * self.has_load
 
     def run(self):
         self._weather_the_storm()
@@ -116,6 +123,8 @@ class Trial:
         config = random_config(self.rng, self.features)
         if self.is_administered:
             config = administration.with_administration(config, self.rng)
+        if self.has_load:
+            config = load.with_plugins(config, self.rng)
         return with_hold_arguments(config, self._hold_rng) if self._state else config
 
     def _weather_the_storm(self):

@@ -79,8 +79,8 @@ def connection(cluster, port):
     return HTTPSConnection("127.0.0.1", port, context=tls, timeout=10)
 
 
-def revocable(manifest):
-    marks = {"annotations": {"volcano.sh/revocable-zone": "*"}}
+def colocated(manifest):
+    marks = {"annotations": {"volcano.sh/qos-level": "BE"}}
     return manifest | {"metadata": manifest["metadata"] | marks}
 
 
@@ -102,16 +102,16 @@ def test_every_kind_is_judged(cluster, webhooks):
         (job(task(pod={"nodeSelecter": {}})), 'unknown field "template.spec.nodeSelecter"'),
     ]:
         assert cause in verdict(cluster, manifest)
-    warned = cluster.kubectl("create", "-f", "-", stdin=[revocable(job())])
-    assert "revocable-zone: needs the tdm plugin" in warned.stderr
+    warned = cluster.kubectl("create", "-f", "-", stdin=[colocated(job())])
+    assert "qos-level: needs colocation" in warned.stderr
 
 
 def test_a_command_prints_each_of_the_webhooks_warnings_once(cluster, webhooks):
-    manifest = revocable(job(priorityClassName="hihg"))
+    manifest = colocated(job(priorityClassName="hihg"))
 
     said = Terminal(cluster.kubeconfig).invoke("job run -f -", stdin=json.dumps(manifest)).stderr
 
-    assert (said.count("tdm"), said.count("hihg")) == (1, 1), said
+    assert (said.count("colocation"), said.count("hihg")) == (1, 1), said
 
 
 def test_a_file_applies_at_once_and_again_and_only_its_sizes_can_change(cluster, webhooks):

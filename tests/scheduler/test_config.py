@@ -6,6 +6,10 @@ from lahar.scheduler.framework.config import DEFAULT_CONFIG, config_key, parse_c
 from tests.builders import cluster, config, job, node, plugin, pod, simulate
 
 
+def with_arguments(name, arguments):
+    return config("allocate", [plugin(name, arguments)])
+
+
 def test_the_charts_configuration_gives_no_warning():
     assert parse_config(DEFAULT_CONFIG).warnings == []
 
@@ -13,10 +17,19 @@ def test_the_charts_configuration_gives_no_warning():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (config("allocate, shuffle"), "action 'shuffle' is not supported"),
+        (config("allocate", "extender"), "'extender' is not supported.*Python plugin"),
+        (config("allocate", "cce-gpu gang", "xgpu"), "'cce-gpu'.*'xgpu'.*--skip-unknown-plugins"),
+        (config("allocate", "usage") + "metrics: {type: promethus}", "did you mean 'prometheus'"),
+        (config("allocate", "usage") + "metrics: {address: 'prom:9090'}", "expected a URL"),
+        (with_arguments("tdm", {"tdm.revocable-zone.a": "9-17"}), "not a window"),
+        (with_arguments("tdm", {"tdm.timeZone": "Mars"}), "not a zone"),
+        (with_arguments("usage", {"thresholds": 80}), "thresholds: expected a mapping"),
+        (with_arguments("usage", {"estimator": {"be_mem": "lots"}}), "be_mem"),
+        (with_arguments("rescheduling", {"strategies": [{"name": "lowNodes"}]}), "'lowNodes'"),
+        (with_arguments("predicates", {"volumebinding.shape": [{"score": 11}]}), "scores up to 10"),
+        (with_arguments("predicates", {"dynamicresources.filterTimeoutSeconds": "x"}), "number"),
         (config("allocate, prempt"), "did you mean 'preempt'"),
         (config("enqueue"), "'allocate' is missing"),
-        (config("allocate", "tdm"), "plugin 'tdm' is not supported"),
         (config("allocate", "binpak"), "did you mean 'binpack'"),
         (config("allocate", "proportion", "capacity"), "alternatives"),
         (config("allocate", [plugin("drf", enableHierarchy=True), "proportion"]), "share a tier"),
@@ -34,6 +47,39 @@ def test_the_charts_configuration_gives_no_warning():
 def test_what_cannot_be_honoured_is_refused_by_name(text, message):
     with pytest.raises(InputError, match=message):
         parse_config(text)
+
+
+def test_unknown_plugins_can_be_skipped_but_not_the_extender():
+    text = config("allocate", ["gang", plugin("npu", {"a": 1}, enableFoo=3)], "xgpu drf")
+    parsed = parse_config(text, skip_unknown_plugins=True)
+    assert [[each.name for each in tier] for tier in parsed.tiers] == [["gang"], ["drf"]]
+    assert (parsed.skipped_plugins, len(parsed.warnings)) == (["npu", "xgpu"], 2)
+    with pytest.raises(InputError, match="extender"):
+        parse_config(config("allocate", "extender"), skip_unknown_plugins=True)
+
+
+def test_what_volcano_removed_loads_with_a_note():
+    parsed = parse_config(config("elect, allocate, reserve, gangPreempt", "gang reservation"))
+    assert (parsed.actions, parsed.plugin("reservation")) == (["allocate", "gangpreempt"], None)
+    assert ["holds do its work" in each for each in parsed.warnings] == [True] * 3
+
+
+def test_a_threshold_out_of_range_keeps_its_default_with_a_warning():
+    (warning,) = parse_config(with_arguments("usage", {"thresholds": {"cpu": 180}})).warnings
+    assert "thresholds: cpu: has no effect: 180 is not from 0 to 100, so 80 is used" in warning
+
+
+def test_metrics_may_be_dotted_or_nested():
+    def source(section):
+        return parse_config(config("allocate", "usage") + f"metrics: {section}").metrics
+
+    assert source("{tls.insecureSkipVerify: 'true'}") == source("{tls: {insecureSkipVerify: true}}")
+    assert not source("{tls.insecureSkipVerify: 'true'}").verify_tls
+
+
+def test_shuffle_without_allocate_starts_nothing_and_says_so():
+    sim = cluster(node("n1"), job("a", cpu=1), config=config("shuffle")).run(10)
+    assert (sim.runs(), "the action allocate is not configured" in sim.reason("a")) == ([], True)
 
 
 def test_aliases_cannot_blow_a_small_file_up():

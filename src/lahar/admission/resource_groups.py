@@ -95,7 +95,9 @@ def _annotation(text: str) -> tuple[str, str]:
 
 def _affinity(given: str | Manifest) -> Manifest:
     try:
-        affinity = msgspec.json.decode(given, type=dict[str, Any]) if isinstance(given, str) else given
+        affinity = (
+            msgspec.json.decode(given, type=dict[str, Any]) if isinstance(given, str) else given
+        )
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"affinity: it is not a JSON object: {error}") from None
     fields.read("affinity", affinity, Affinity)

@@ -61,7 +61,10 @@ def qos_rank(spec: PodSpec) -> int:
     """0 for the class BestEffort, 1 for Burstable and 2 for Guaranteed."""
     parts = [each.resources or _NOTHING for each in spec.init_containers + spec.containers]
     pairs = [
-        (parse_resources(each.limits | each.requests).get(name), parse_resources(each.limits).get(name))
+        (
+            parse_resources(each.limits | each.requests).get(name),
+            parse_resources(each.limits).get(name),
+        )
         for each in ([spec.resources] if spec.resources else parts)
         for name in (CPU, MEMORY)
     ]

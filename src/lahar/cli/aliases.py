@@ -16,7 +16,9 @@ Namespace = Annotated[str | None, typer.Option("--namespace", "-N", help="Defaul
 
 
 def _lahar(*command: str, **flags: object) -> None:
-    given = {key.replace("_", "-"): v for key, v in flags.items() if v is not None and v is not False}
+    given = {
+        key.replace("_", "-"): v for key, v in flags.items() if v is not None and v is not False
+    }
     app([*command, *(f"--{key}" if v is True else f"--{key}={v}" for key, v in given.items())])
 
 

@@ -83,7 +83,8 @@ def run(
     ] = None,
     controller_configmap: Annotated[str | None, _configmap("controller")] = None,
     skip_unknown_plugins: Annotated[
-        bool, _option("Configuration", "Go on without plugins that Lahar lacks, such as a vendor's.")
+        bool,
+        _option("Configuration", "Go on without plugins that Lahar lacks, such as a vendor's."),
     ] = False,
     leader_elect: Annotated[
         bool, _option("Leader election", "Write only while holding a Lease.")

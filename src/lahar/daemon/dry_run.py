@@ -42,7 +42,11 @@ class DryRun:
         self._client = client
         self._settings = settings
         self._configuration = Configuration(
-            client, "scheduler", settings.scheduler_conf, DEFAULT_CONFIG, settings.parse_scheduler_conf
+            client,
+            "scheduler",
+            settings.scheduler_conf,
+            DEFAULT_CONFIG,
+            settings.parse_scheduler_conf,
         )
         self._changed = asyncio.Event()
         self._ready = False

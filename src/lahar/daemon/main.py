@@ -43,7 +43,9 @@ class Daemon:
         if settings.scheduler:
             place = settings.scheduler_conf
             self._configurations.append(
-                Configuration(client, "scheduler", place, DEFAULT_CONFIG, self._check_scheduler_conf)
+                Configuration(
+                    client, "scheduler", place, DEFAULT_CONFIG, self._check_scheduler_conf
+                )
             )
         if settings.controllers:
             place, fallback_note = settings.controller_conf, "HyperNode discovery is off"

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping
+from base64 import b64encode
 from datetime import datetime
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -28,10 +28,10 @@ _LARGEST_ANSWER = 64 << 20
 _MOST_NODES = 65_000
 """Elasticsearch gives at most 65,536 buckets by default."""
 # `rate` would take a node that has just joined to have been busy for the rest of the period.
-_IDLE = 'node_cpu_seconds_total{{mode="idle"}}'
 _CPU_QUERY = (
-    f"1 - avg by (instance) (deriv({_IDLE}[{{period}}s]) "
-    f"and resets({_IDLE}[{{period}}s]) == 0 and {_IDLE})"
+    '1 - avg by (instance) (deriv(node_cpu_seconds_total{{mode="idle"}}[{period}s])'
+    ' and resets(node_cpu_seconds_total{{mode="idle"}}[{period}s]) == 0'
+    ' and node_cpu_seconds_total{{mode="idle"}})'
 )
 _MEMORY_QUERY = (
     "max by (instance) (1 - avg_over_time(node_memory_MemAvailable_bytes[{period}s]) "
@@ -169,10 +169,8 @@ async def _elasticsearch(source: MetricsSource) -> tuple[Readings, Readings]:
 
 
 async def _ask(source: MetricsSource, method: str, path: str, model: type[T], **how: Any) -> T:
-    headers: Mapping[str, str] = {}
-    if source.username:
-        login = aiohttp.BasicAuth(source.username, source.password, "utf-8")
-        headers = {"Authorization": login.encode()}
+    login = b64encode(f"{source.username}:{source.password}".encode()).decode()
+    headers = {"Authorization": f"Basic {login}"} if source.username else {}
     async with (
         aiohttp.ClientSession(headers=headers) as session,
         session.request(method, source.address + path, ssl=source.verify_tls, **how) as answer,

@@ -17,7 +17,6 @@ from lahar.kube.runner import Runner
 from lahar.kube.sender import Sender
 from lahar.kube.writer import Writer
 from lahar.scheduler.engine import Scheduler
-from lahar.scheduler.framework.config import parse_config
 
 log = logging.getLogger(__name__)
 

@@ -78,7 +78,12 @@ class WebhookServer:
         app = Webhooks(self, self._settings.rules).application()
         async with serving(app, self._settings.address, self._rotator.tls):
             self._listening = True
-            work = [self._rotator.run(), self._informer.run(), self._follow(), self._follow_groups()]
+            work = [
+                self._rotator.run(),
+                self._informer.run(),
+                self._follow(),
+                self._follow_groups(),
+            ]
             if self._settings.namespace_queues:
                 work.append(self._namespaces.run())
             await asyncio.gather(*work)

@@ -89,6 +89,7 @@ class Webhooks:
 
     def application(self) -> web.Application:
         app = web.Application(client_max_size=MAX_BODY)
+        kind: type[Object]
         for kind in review.KINDS:
             app.router.add_post(
                 f"/{kind.resource.plural}/validate", partial(self._serve, kind, False)

@@ -66,7 +66,11 @@ _RULES = {
     keys.REVOCABLE_ZONE: _Rule(_ON_ANY_WORK, Feature.REVOCABLE_ZONES, _matching(r"\*?", "*")),
     **dict.fromkeys(
         (keys.JDB_MIN_AVAILABLE, keys.JDB_MAX_UNAVAILABLE),
-        _Rule(_ON_ANY_WORK, Feature.REVOCABLE_ZONES, _matching(r"\d{1,9}%?", "a number or a percentage")),
+        _Rule(
+            _ON_ANY_WORK,
+            Feature.REVOCABLE_ZONES,
+            _matching(r"\d{1,9}%?", "a number or a percentage"),
+        ),
     ),
     RESOURCE_GROUP: _Rule(_ON_POD, Feature.POD_WEBHOOK),
     QUEUE_GATE: _Rule(_ON_POD, Feature.POD_WEBHOOK, _BOOLEAN),

@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lahar.api.core import PodDisruptionBudget
-from lahar.api.queue_rules import NO_RULES
 from lahar.cluster.events import ClusterEvent, EventBatch
-from lahar.cluster.model.job import Job, TaskClass
+from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER, Assignment, Task
 from lahar.cluster.nodes.arrays import Mask
@@ -22,9 +21,6 @@ from lahar.scheduler.actions.evicting import NO_VICTIMS, EvictingAction, Found
 from lahar.scheduler.actions.victim_hints import QueueUseFalls
 from lahar.scheduler.framework.hints import ANY_POD_LEAVES, Hint, ObjectsChange
 from lahar.scheduler.framework.wait import Wait
-from lahar.scheduler.rules.moved_pods import replaced_by
-from lahar.scheduler.rules.queue_entry import refusal_of
-from lahar.scheduler.rules.reserved_nodes import closed_at
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.movable import Movable
 from lahar.scheduler.search.new_places import demands_of, place_again, restarts
@@ -78,7 +74,11 @@ class Consolidate(EvictingAction):
         if shortfall and not shortfall.soft:
             return Wait(NO_VICTIMS, (ANY_POD_LEAVES,))  # moving frees no quota
         movable = Movable(
-            session, demand, now, lambda job: allows(job) and restarts(session, job), must_restart=True
+            session,
+            demand,
+            now,
+            lambda job: allows(job) and restarts(session, job),
+            must_restart=True,
         )
         for _ in range(_MOST_SEARCHES):
             room = session.find_room(demand, movable, within) if movable else None

@@ -143,7 +143,9 @@ def _cooldown_end(victim: Entry) -> float:
 
 
 def _keeps_gangs(record: Record, action: str) -> bool:
-    return action.startswith(("gang", "shuffle")) or record.switched_on("gang", _SWITCHES.get(action, ""))
+    return action.startswith(("gang", "shuffle")) or record.switched_on(
+        "gang", _SWITCHES.get(action, "")
+    )
 
 
 def _check_gang_not_broken(

@@ -28,7 +28,7 @@ def objections(record: Record, pod: Pod, node: Node) -> Iterator[str]:
 
 
 def grounds_to_shuffle(record: Record, victim: Entry) -> bool:
-    """Whether some member of the victim's job is in a closed zone, or on a node that is measured."""
+    """Whether a member of the victim's job is in a closed zone, or on a node that is measured."""
     for member in record.members[victim.group]:
         node = record.all(Node).get(member.node)
         zone = node.metadata.labels.get(keys.REVOCABLE_ZONE) if node else None

@@ -23,7 +23,9 @@ from lahar.scheduler.search.victims import breaks_gang
 class ShuffleAction:
     def __init__(self, session: Session, holds: Holds, committer: Committer) -> None:
         policy = session.policy
-        self.plugins = policy.having(Shuffle, "Victim") if "shuffle" in policy.config.actions else []
+        self.plugins = (
+            policy.having(Shuffle, "Victim") if "shuffle" in policy.config.actions else []
+        )
         self._session = session
         self._holds = holds
         self._committer = committer

@@ -137,7 +137,9 @@ def parse_config(text: str, *, skip_unknown_plugins: bool = False) -> Config:
         tiers = [
             [
                 _plugin(each, warnings)
-                for each in sequence(_mapping(tier, ("plugins",), warnings, "tiers: ").get("plugins"))
+                for each in sequence(
+                    _mapping(tier, ("plugins",), warnings, "tiers: ").get("plugins")
+                )
             ]
             for tier in sequence(top.get("tiers"))
         ]
@@ -202,10 +204,14 @@ def _read_metrics(config: Config, section: object) -> None:
     if "shuffle" not in config.actions:
         for name in ("tdm", "rescheduling"):
             if (plugin := config.plugin(name)) and plugin.on("Victim"):
-                config.warnings.append(f"plugin {name}: without the action shuffle, it moves no pod")
+                config.warnings.append(
+                    f"plugin {name}: without the action shuffle, it moves no pod"
+                )
     if not (usage or rescheduling):
         if section:
-            config.warnings.append("metrics: has no effect without the plugin usage or rescheduling")
+            config.warnings.append(
+                "metrics: has no effect without the plugin usage or rescheduling"
+            )
         return
     asked = Arguments(rescheduling.arguments).duration("metricsPeriod") if rescheduling else None
     period = MetricsSource().period if usage else max(asked or 300.0, 1.0)

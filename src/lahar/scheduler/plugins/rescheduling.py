@@ -16,8 +16,10 @@ from lahar.scheduler.framework.hooks import Plugin, Shuffle, Shuffler
 
 _RESOURCES = (CPU, MEMORY, PODS)
 _STRATEGY = "lowNodeUtilization"
-_UNBUILT = ("offlineOnly", "lowPriorityFirst", "shortLifeTimeFirst", "bigObjectFirst")
-_UNBUILT += ("moreReplicasFirst",)
+_UNBUILT = (
+    *("offlineOnly", "lowPriorityFirst", "shortLifeTimeFirst", "bigObjectFirst"),
+    "moreReplicasFirst",
+)
 
 
 class _Thresholds(NamedTuple):
@@ -73,9 +75,9 @@ class Rescheduling(Plugin, Shuffle):
 
     def _level(self, shuffler: Shuffler, load: Scores, thresholds: _Thresholds, now: float) -> None:
         nodes, target = self.cluster.nodes, thresholds.target
-        measured = nodes.present & ~np.isnan(load).all(axis=1, where=[True, True, False])
+        measured = nodes.present & ~np.isnan(load[:, :2]).all(axis=1)
         low = measured & ~nodes.cordoned & (load < thresholds.low).all(axis=1)
-        high = np.flatnonzero(measured & ~low & (load > target).any(axis=1)) if low.any() else ()
+        high = np.flatnonzero(measured & ~low & (load > target).any(axis=1) & low.any()).tolist()
         for row in sorted(high, key=lambda row: (-np.nansum(load[row, :2]), nodes.rank[row])):
             for task in sorted(filter(self._selects, self.cluster.tasks_on[row]), key=_order):
                 if not (excess := load[row] > target).any():
@@ -138,7 +140,9 @@ def _strategies(arguments: Arguments) -> list[_Thresholds]:
         else:
             params.accept("nodeFit")
             sections = (params.section("thresholds"), params.section("targetThresholds"))
-            percents = ([each.within(name, 100, 0, 100) for name in _RESOURCES] for each in sections)
+            percents = (
+                [each.within(name, 100, 0, 100) for name in _RESOURCES] for each in sections
+            )
             strategies.append(_Thresholds(*map(np.array, percents)))
     return strategies
 

@@ -136,7 +136,9 @@ class Tdm(Plugin, Restrict, Filter, LoadScore, JobOrder, Starving, Preempt, Time
                 left -= len(shuffler.evict(task, why)) if left > 0 else 0
         if not self._closed:
             return FOREVER
-        self._next_eviction = now + self._period if by_job else min(now + self._period, self._next_change)
+        self._next_eviction = (
+            now + self._period if by_job else min(now + self._period, self._next_change)
+        )
         leaving = any(self._zone_of(task) in self._closed for task in self.cluster.leaving)
         # An eviction that the API server refuses puts its pod back.
         return self._next_eviction if by_job or leaving else FOREVER

@@ -131,7 +131,7 @@ class _Estimator:
     def _estimate(self, shape: Shape) -> Estimate:
         risks = np.array([[1], [self._risk_factor]])
         if shape.is_best_effort:
-            return risks * np.array(self._best_effort, dtype=float)
+            return np.outer(risks, self._best_effort).astype(np.float64)
         limits = {}
         with suppress(InputError):
             limits = pod_limits(shape.spec)

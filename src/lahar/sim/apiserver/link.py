@@ -61,7 +61,9 @@ class Link:
                 self._changed[entry] = None
 
     def _node_changed(self, entry: Entry[Node]) -> None:
-        self._loads_changed |= LOAD in entry.obj.metadata.annotations or entry.obj.key in self._loads
+        self._loads_changed |= (
+            LOAD in entry.obj.metadata.annotations or entry.obj.key in self._loads
+        )
 
     def _show_loads(self, scheduler: Scheduler, now: float) -> None:
         self._loads = samples_of(entry.obj for entry in self._store.table(Node).values())

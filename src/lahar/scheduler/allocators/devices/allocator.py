@@ -30,7 +30,7 @@ from lahar.scheduler.allocators.devices.catalog import NO_DEVICES, Catalog
 from lahar.scheduler.allocators.devices.claims import Claims
 from lahar.scheduler.allocators.devices.consumers import Consumers
 from lahar.scheduler.allocators.devices.extended import ExtendedClaimNamed
-from lahar.scheduler.allocators.devices.matches import STEPS, NO_FIT, Matcher, Matches
+from lahar.scheduler.allocators.devices.matches import NO_FIT, STEPS, Matcher, Matches
 from lahar.scheduler.allocators.devices.pod_claims import PodClaims
 from lahar.scheduler.allocators.devices.prebind import ClaimReserved
 from lahar.scheduler.allocators.devices.requests import PodClaim, Request, Requests

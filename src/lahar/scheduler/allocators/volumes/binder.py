@@ -197,7 +197,9 @@ class VolumeBinder:
         driver = cluster.stored(CSIDriver).get(storage_class.provisioner)
         if not (driver and driver.spec.storage_capacity):
             return allowed, _outside(claim)
-        allowed &= self._capacity(name).largest(self._provisioning[name]) >= min(claim.size, LARGEST)
+        allowed &= self._capacity(name).largest(self._provisioning[name]) >= min(
+            claim.size, LARGEST
+        )
         return allowed, f"not enough storage of class {name} for claim {claim.key}"
 
     def _capacity(self, name: str) -> StorageCapacity:
