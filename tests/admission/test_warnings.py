@@ -35,11 +35,11 @@ SHARING = {
 }
 OTHERS = [
     *["priority", "gang", "cdp", "pdb", "sla", "predicates", "nodeorder", "task-topology"],
-    *["network-topology-aware", "resource-strategy-fit", "numa-aware"],
+    *["network-topology-aware", "resource-strategy-fit", "numa-aware", "tdm"],
     plugin("deviceshare", SHARING),
     *(plugin(name, enableHierarchy=True) for name in ("drf", "nodegroup")),
 ]
-RICH = config("allocate, reclaim", OTHERS, [plugin("capacity", enableHierarchy=True)])
+RICH = config("allocate, reclaim, shuffle", OTHERS, [plugin("capacity", enableHierarchy=True)])
 WEIGHTED = config("allocate", "proportion")
 POOR = config("allocate, preempt", "conformance", allocate={"holds": False})
 
@@ -146,6 +146,7 @@ NEEDS = [
         "Spread",
         pod("p", topologySpreadConstraints=spread("ScheduleAnyway")),
     ),
+    (Feature.REVOCABLE_ZONES, "jdb", job("j", annotations={"volcano.sh/jdb-min-available": "1"})),
     (Feature.HOST_PORTS, "hostPort", pod("p", host_port=80)),
     (Feature.VOLUMES, "volumes", pod("p", volumes=[{"name": "v", "persistentVolumeClaim": {}}])),
     (Feature.TAINTS, "taints", node("n2", taints=["a=b"])),
@@ -167,9 +168,9 @@ def test_a_field_is_named_only_where_it_has_no_effect(feature, field, given):
 
 
 def test_every_feature_is_tried_and_can_be_turned_on():
-    only_conditions = {Feature.EVICTION, Feature.INHERITED_NODE_GROUPS}
+    only_conditions = {Feature.EVICTION, Feature.INHERITED_NODE_GROUPS, Feature.POD_WEBHOOK}
     assert {row[0] for row in NEEDS} | only_conditions == set(Feature)
-    assert features_of(parse_config(RICH)) == set(Feature) - {Feature.WEIGHTS}
+    assert features_of(parse_config(RICH)) == set(Feature) - {Feature.WEIGHTS, Feature.POD_WEBHOOK}
 
 
 FLOW = {"flows": [{"name": "a"}, {"name": "a"}]}
@@ -194,8 +195,8 @@ IN_VAIN = {
     "needs volcano.sh/vgpu-number beside it": job("j", resources={"volcano.sh/vgpu-memory": 9}),
     "so it selects nothing": hyper_node({"labelMatch": {}}),
     "runs only once": manifest("flow.volcano.sh/v1alpha1", "JobFlow", "f", spec=FLOW),
+    "without the webhook on pods": pod("p", annotations={"volcano.sh/resource-group": "gpu"}),
     "needs colocation": job("j", annotations={"volcano.sh/qos-level": "BE"}),
-    "is not a number or a percentage": job("j", annotations={"volcano.sh/jdb-min-available": "x"}),
 }
 
 

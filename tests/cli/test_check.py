@@ -7,12 +7,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lahar.scheduler.framework.config import DEFAULT_CONFIG
+from lahar.scheduler.framework.config import ACTIONS, DEFAULT_CONFIG, parse_config
+from lahar.scheduler.framework.registry import NOT_SUPPORTED, plugin_names
 from tests.admission.manifests import container, job, job_flow, manifest, queue, task
 from tests.cli.terminal import Terminal
 from tests.live import VOLCANO, volcano_crds
 from tests.shared_devices import geometries
 
+GROUPS = "resourceGroups: [{object: {key: label}}]"
 CONFIG = """
 actions: enqueue, allocate, shuffel
 tiers:
@@ -62,7 +64,7 @@ def test_what_is_supported_passes():
     ("given", "cause"),
     [
         (job(annotations={"volcano.sh/qos-level": "BE"}), "colocation"),
-        ({"resourceGroups": [{"object": {"key": "label"}}]}, "resourceGroups[0]: object.key"),
+        (config_map("") | {"data": {"volcano-admission.conf": GROUPS}}, "[0]: object.key"),
         (config_map("actions: allocate\ntiers: [{plugins: [{name: usage}]}]"), "has no address"),
         (job(task(container(**{"huawei.com/npu-core": 1}))), "Ascend vNPU through MindCluster"),
         (job(plugins={"svc": ["--fast"]}), "--fast is not one of its flags"),
@@ -124,8 +126,9 @@ def test_the_migration_page_agrees_on_which_actions_and_plugins_are_there():
         ("Actions", "actions: allocate, {}"),
         ("Scheduler plugins", "actions: allocate\ntiers: [plugins: [name: {}]]"),
     ):
-        supported, missing = re.findall(rf"^\| {row} \|.*", page, re.MULTILINE)
-        for line in (supported, missing):
-            for name in re.findall(r"`([a-z][a-z-]+)`", line):
-                refused = bool(findings(Terminal(), "-", config.format(name)))
-                assert refused == (line is missing), f"move {name} in docs/migration.md"
+        (supported,) = re.findall(rf"^\| {row} \|.*", page, re.MULTILINE)
+        names = set(re.findall(r"`([a-z][a-z-]+)`", supported))
+        assert names == (ACTIONS if row == "Actions" else set(plugin_names()))
+        for name in names:
+            parse_config(config.format(name))
+    assert all(f"| The plugin `{name}`" in page for name in NOT_SUPPORTED)

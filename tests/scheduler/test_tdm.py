@@ -3,7 +3,7 @@
 import pytest
 
 from lahar.api.core import Node
-from tests.builders import NEVER, cluster, config, job, node, plugin
+from tests.builders import NEVER, cluster, config, job, node, plugin, queue, rules
 
 ZONE, PREEMPTABLE = "volcano.sh/revocable-zone", "volcano.sh/preemptable"
 LEAST, MOST = "volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable"
@@ -111,6 +111,12 @@ def test_a_gang_goes_whole_with_its_members_on_other_nodes():
 def test_protection_is_final_and_only_shuffle_evicts(work, actions):
     sim = cluster(lent(), work, config=tdm(actions=actions)).run("2h")
     assert (len(sim.runs()), sim.evicted()) == (1, [])
+
+
+def test_a_pod_goes_once_its_protection_ends():
+    work = job("a", cpu=1, queue="q", annotations=SPOT)
+    protected = queue("q", annotations=rules(min_run_time="90m"))
+    assert eviction_times(cluster(lent(), protected, work, config=tdm()).run("2h")) == [1.5 * HOUR]
 
 
 def test_a_restart_while_the_zone_is_closed_goes_on_evicting():

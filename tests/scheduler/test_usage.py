@@ -31,7 +31,7 @@ def set_load(sim, name, text):
 
 def usage(arguments=None, **switches):
     second = ["predicates", plugin("usage", arguments, **switches)]
-    return config("enqueue, allocate, preempt, backfill", "priority", ["gang", *second])
+    return config("enqueue, allocate, preempt, backfill", "priority", second)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,6 @@ class Feature(Enum):
     COOLDOWN = "the cdp plugin"
     DISRUPTION_BUDGETS = "the pdb plugin"
     REVOCABLE_ZONES = "the tdm plugin"
-    MEASURED_LOAD = "the usage or rescheduling plugin"
     POD_WEBHOOK = "the webhook on pods"
     TOPOLOGY = "the network-topology-aware plugin with enabledHyperNodeGradient"
     TASK_TOPOLOGY = "the task-topology plugin"

@@ -22,6 +22,8 @@ class NodeUsage:
         """The time between a driver's fetches."""
         self.period = 0.0
         """The time over which a sample is the mean."""
+        self.is_frozen = False
+        """No further samples will come, so these say nothing of what a move does."""
         self._nodes = nodes
         self._columns: dict[str, Scores] = {}
         self._columns_of = (-1, -1)
@@ -31,6 +33,11 @@ class NodeUsage:
         oldest = min((each.time for each in self.samples.values()), default=FOREVER)
         self.expires = oldest + STALE_AFTER
         self.revision += 1
+
+    def freeze_as(self, other: "NodeUsage") -> None:
+        """Take another's samples, to hold for ever."""
+        self.replace({name: each._replace(time=FOREVER) for name, each in other.samples.items()}, 0)
+        self.is_frozen = True
 
     def expire(self, now: float) -> None:
         if self.expires <= now:

@@ -229,9 +229,7 @@ class Scheduler:
             write_status=False,
             time_zone=self.cluster.time_zone,
         )
-        # No new samples come in a forward run, so these must not go stale.
-        lasting = {k: s._replace(time=FOREVER) for k, s in self.cluster.usage.samples.items()}
-        other.observe_usage(lasting, self.cluster.now)
+        other.cluster.usage.freeze_as(self.cluster.usage)
         other._dispatcher.skip_prebind = True
         other.cluster.predictor.run_times = self.cluster.predictor.run_times
         other.cluster.predictor.learns = False

@@ -49,7 +49,6 @@ def features_of(config: Config) -> frozenset[Feature]:
         Feature.COOLDOWN: on("cdp"),
         Feature.DISRUPTION_BUDGETS: on("pdb"),
         Feature.REVOCABLE_ZONES: on("tdm"),
-        Feature.MEASURED_LOAD: config.metrics is not None,
         Feature.POD_WEBHOOK: False,
         Feature.TOPOLOGY: on("network-topology-aware", "HyperNodeGradient"),
         Feature.TASK_TOPOLOGY: on("task-topology"),

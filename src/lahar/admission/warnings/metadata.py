@@ -12,6 +12,7 @@ from lahar.api import keys, numa
 from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError
 from lahar.api.features import Feature
+from lahar.api.pod import PodSpec
 from lahar.api.queue_gate import QUEUE_GATE
 from lahar.api.queue_rules import PARSERS
 from lahar.api.scheduling import DEFAULT_QUEUE
@@ -118,6 +119,8 @@ def metadata_warnings(part: Part) -> Iterator[FieldWarning]:
         for key, value in entries.items():
             if key == numa.POLICY_ANNOTATION and value in ("", "none"):
                 continue
+            if key == QUEUE_GATE and isinstance(part.spec, PodSpec) and part.spec.scheduling_gates:
+                continue  # it needs no webhook to give it the gate
             if key in _RULES:
                 path = f"{part.prefix}metadata.{field}[{key}]"
                 read = field == "annotations" or _RULES[key].may_be_label

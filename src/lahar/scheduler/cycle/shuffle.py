@@ -36,7 +36,7 @@ class ShuffleAction:
         for plugin in self.plugins:
             victims = _Victims(session, self._holds, now)
             with session.txn.dry_run(), session.meter.timing(session.meter.actions, "shuffle"):
-                due = min(due, plugin.shuffle(victims, now))
+                due = min(due, plugin.shuffle(victims, now), victims.protected_until)
             for job, evictions in victims.by_job.items():
                 self._committer.evict_unclaimed(job, evictions, now)
             self._committer.keep_places(victims.moves, now)
@@ -49,6 +49,8 @@ class _Victims:
     def __init__(self, session: Session, holds: Holds, now: float) -> None:
         self.by_job: dict[Job, list[Eviction]] = {}
         self.moves: list[Assignment] = []
+        self.protected_until = FOREVER
+        """When the first of the pods that had to stay may go."""
         self._session = session
         self._holds = holds
         self._held: list[Hold] | None = None
@@ -99,10 +101,13 @@ class _Victims:
             unit = [each for each in staying if each in unit or each.subgroup in subgroups]
         if breaks_gang(job, [*(each.victim for each in self.by_job.get(job, ())), *unit]):
             unit = staying
-        if not all(each.confirmed and each.eviction_backoff_until <= self._now for each in unit):
-            return []
         search = VictimSearch(job, (), {}, False, self._now, self._taken)
-        return [] if protection(self._session.policy.protectors, search, unit) else unit
+        found = protection(self._session.policy.protectors, search, unit)
+        until = max([found.until if found else 0, *(each.eviction_backoff_until for each in unit)])
+        if until > self._now:
+            self.protected_until = min(self.protected_until, until)
+            return []
+        return [] if found or not all(each.confirmed for each in unit) else unit
 
     def _come_back(self, unit: list[Task]) -> bool:
         job, cluster = unit[0].job, self._session.cluster

@@ -53,7 +53,7 @@ class Rescheduling(Plugin, Shuffle):
         usage.expire(now)
         if self._due is None:
             self._due = now + self._interval
-        if not usage.samples:
+        if usage.is_frozen or not usage.samples:
             return FOREVER
         if now >= self._due:
             self._due = now + self._interval

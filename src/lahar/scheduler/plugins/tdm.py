@@ -121,6 +121,8 @@ class Tdm(Plugin, Restrict, Filter, LoadScore, JobOrder, Starving, Preempt, Time
         return going <= self._budget(job, job.states[PLACED])
 
     def shuffle(self, shuffler: Shuffler, now: float) -> float:
+        if not self._closed:
+            return FOREVER
         if now < self._next_eviction:
             return self._next_eviction
         by_job: dict[Job, dict[Task, str]] = {}
@@ -129,19 +131,15 @@ class Tdm(Plugin, Restrict, Filter, LoadScore, JobOrder, Starving, Preempt, Time
                 for task in self.cluster.tasks_on.get(row, ()):
                     if task.job and task.state is PLACED:
                         by_job.setdefault(task.job, {})[task] = zone
+        evicted = 0
         for job, zones in by_job.items():
             left = self._budget(job, job.running)
             for task in sorted(zones, key=lambda each: (each.priority, -each.order[0], each.key)):
                 why = f"revocable zone {zones[task]} is open only {self._windows[zones[task]]}"
-                left -= len(shuffler.evict(task, why)) if left > 0 else 0
-        if not self._closed:
-            return FOREVER
-        self._next_eviction = (
-            now + self._period if by_job else min(now + self._period, self._next_change)
-        )
-        leaving = any(self._zone_of(task) in self._closed for task in self.cluster.leaving)
-        # An eviction that the API server refuses puts its pod back.
-        return self._next_eviction if by_job or leaving else FOREVER
+                going = len(shuffler.evict(task, why)) if left > 0 else 0
+                left, evicted = left - going, evicted + going
+        self._next_eviction = min(now + self._period, FOREVER if evicted else self._next_change)
+        return self._next_eviction if evicted else FOREVER
 
     def _zone_of(self, task: Task) -> str | None:
         node = self.cluster.nodes.objects[task.row]

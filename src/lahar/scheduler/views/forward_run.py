@@ -26,6 +26,7 @@ WORK_PER_JOB = 1000
 WORK_PER_LOAD = 10
 """It may also do this many times the work that it took to load the cluster, because on a large
 cluster many pods may have to end before the first job starts."""
+_TWO_DAYS = 48 * 3600.0
 _WORK_PER_CYCLE = 5
 _WORK_PER_ATTEMPT = 3
 
@@ -57,6 +58,8 @@ class ForwardRun:
         self._quantile = quantile
         self._run_times: dict[Task, float] = {}
         self._ends: list[tuple[float, str]] = []
+        self._last_end = now
+        """The latest end of a reservation, or of a pod that this run has not evicted."""
         self._evicted: set[str] = set()
         self._changed: dict[Job, None] = {}
         """Jobs whose controller may have something to do."""
@@ -82,6 +85,7 @@ class ForwardRun:
                 if job.placeholders:
                     self._run_controller(job)
         carry_over.restore_holds(self._cycle, self._now)
+        self._last_end = max([self._last_end, *(r.terms.end for r in self._cluster.reservations)])
         most_work = self.work * (1 + WORK_PER_LOAD) + WORK_PER_JOB * self._depth
         while self.work < most_work:
             writes, wake_at = self._engine.step(self._now)
@@ -105,6 +109,8 @@ class ForwardRun:
         self._work += 2
         if type(obj) is Pod and (end := self._end_of(obj.key)) < FOREVER:
             heappush(self._ends, (end, obj.key))
+            if obj.key not in self._evicted:
+                self._last_end = max(self._last_end, end)
 
     def _carry_out(self, write: Write) -> None:
         self._engine.settle(write, None, self._now)
@@ -134,7 +140,9 @@ class ForwardRun:
         while ends and ends[0][0] != self._end_of(ends[0][1]):
             heappop(ends)
         coming = min(ends[0][0] if ends else FOREVER, wake_at)
-        if coming == FOREVER:
+        # Windows that come every day would keep the run going, with nothing new after the second.
+        has_windows = self._cycle.session.policy.config.plugin("tdm")
+        if coming == FOREVER or (has_windows and coming > self._last_end + _TWO_DAYS):
             return False
         self._now = max(coming, self._now)
         while ends and ends[0][0] <= self._now:
