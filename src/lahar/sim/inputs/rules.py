@@ -22,6 +22,7 @@ from lahar.api.templates import MAX_REPLICAS
 from lahar.sim.apiserver.server import from_cluster
 from lahar.sim.inputs.devices import check_devices
 from lahar.sim.inputs.fields import WORKLOADS
+from lahar.sim.inputs.recorded import RECORDED, parse_recorded
 from lahar.sim.inputs.script import (
     DELETE_AT,
     EVICT_AFTER,
@@ -127,6 +128,9 @@ def _check_annotations(path: str, meta: Manifest, misplaced: tuple[str, ...]) ->
         elif key in _ANNOTATIONS:
             with at(place):
                 _PARSERS.get(key, parse_duration)(value)
+        elif key == RECORDED:
+            with at(place):
+                parse_recorded(value)
         elif key not in QUEUE_RULES:
             names = {known.partition("/")[2]: known for known in _ANNOTATIONS}
             if close := get_close_matches(key.partition("/")[2].lower()[:80], names, 1, 0.75):

@@ -1,0 +1,1 @@
+"""Readers of job logs, and the replay that each of them becomes."""
