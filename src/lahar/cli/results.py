@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lahar.cli.printing import plain
-from lahar.sim.results.formatting import duration
-from lahar.sim.results.results import SIZES, JobRow, Report, Summary, Waits, title_of
+from lahar.sim.results.formatting import count, duration, tenths
+from lahar.sim.results.results import Groups, JobRow, Report, Summary, Waits, named, title_of
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 _MAX_JOBS = 60
 _MAX_REASONS = 10
 _MAX_WARNINGS = 20
-_COLOURS = {"Completed": "green", "Running": "cyan", "Failed": "red", "Terminated": "red"}
+_COLOURS = {"completed": "green", "running": "cyan", "failed": "red", "evicted": "red"}
+_WAITS = ("JOBS", "NEVER RAN", "WAITING", "FAILED", "MEAN", "MEDIAN", "P99", "LONGEST")
 
 
 def print_warnings(warnings: Sequence[str]) -> None:
@@ -50,7 +51,14 @@ def print_report(report: Report) -> None:
         console.print()
         console.print(_waits_table(report.summary))
         console.print()
-    for line in _totals(report.summary):
+    summary = report.summary
+    if summary.gpu_hours and len(summary.work_by_queue) > 1:
+        console.print(_work_table(summary))
+        console.print()
+    if summary.recorded and summary.replayed:
+        console.print(_replay_table(summary.recorded, summary.replayed))
+        console.print()
+    for line in _totals(summary):
         console.print(plain(line), soft_wrap=True)
 
 
@@ -68,34 +76,66 @@ def new_table(words: Sequence[str], numbers: Sequence[str]) -> "Table":
 def _jobs_table(jobs: Sequence[JobRow]) -> "Table":
     from rich.text import Text
 
-    table = new_table(
-        ("JOB", "QUEUE", "PHASE"), ("GPUS", "SUBMITTED", "WAITED", "ENDED", "EVICTED")
-    )
+    columns = ["GPUS", "SUBMITTED", "WAITED", "ENDED", "EVICTED"]
+    imported = any(job.recorded for job in jobs)
+    table = new_table(("JOB", "QUEUE", "PHASE"), columns + ["RECORDED WAIT"] * imported)
     for job in jobs:
-        phase = "Deleted" if job.deleted and job.phase not in ("Completed", "Failed") else job.phase
+        phase = job.outcome.title() if job.outcome in ("evicted", "deleted") else job.phase
+        if job.outcome == "failed" and phase == "Completed":
+            phase = "Failed"
         table.add_row(
             plain(title_of(job)),
             plain(job.queue),
-            Text(plain(phase), _COLOURS.get(phase, "yellow")),
+            Text(plain(phase), _COLOURS.get(job.outcome, "yellow")),
             str(job.gpus or "-"),
             duration(job.submitted),
-            duration(None if job.started is None else job.started - job.submitted),
+            _waited(job),
             duration(job.finished),
             str(job.evictions or "-"),
+            *[_recorded_wait(job)] * imported,
         )
     return table
 
 
+def _waited(job: JobRow) -> str:
+    if job.started is None and not job.waits:
+        return "-"
+    return duration(job.wait) + "+" * (job.outcome == "waiting")
+
+
+def _recorded_wait(job: JobRow) -> str:
+    if job.recorded is None:
+        return "-"
+    wait = job.recorded.wait
+    return "never ran" if wait is None else duration(wait + job.recorded.later_wait)
+
+
 def _waits_table(summary: Summary) -> "Table":
-    table = new_table(("WAITS",), ("JOBS", "WAITING", "MEAN", "MEDIAN", "P99", "LONGEST"))
-    groups: dict[str, Waits] = {"all": summary.waits}
-    if len(summary.waits_by_queue) > 1:
-        groups |= {f"queue {name}": waits for name, waits in summary.waits_by_queue.items()}
-    if all(waits.jobs for waits in summary.waits_by_size.values()):
-        groups |= {SIZES[size]: waits for size, waits in summary.waits_by_size.items()}
-    for name, waits in groups.items():
-        times = map(duration, (waits.mean, waits.p50, waits.p99, waits.max))
-        table.add_row(plain(name), f"{waits.jobs:,}", f"{waits.waiting:,}", *times)
+    table = new_table(("WAITS",), _WAITS)
+    for name, waits in named(summary).items():
+        table.add_row(plain(name), *_cells(waits))
+    return table
+
+
+def _replay_table(recorded: Groups, replayed: Groups) -> "Table":
+    table = new_table(("REPLAY", ""), _WAITS)
+    simulated = named(replayed)
+    for name, waits in named(recorded).items():
+        table.add_row(plain(name), "recorded", *_cells(waits))
+        table.add_row("", "Lahar", *_cells(simulated[name]))
+    return table
+
+
+def _cells(waits: Waits) -> list[str]:
+    counts = waits.jobs, waits.never_started, waits.in_line, waits.failed
+    return [*map(count, counts), *map(duration, (waits.mean, waits.p50, waits.p99, waits.max))]
+
+
+def _work_table(summary: Summary) -> "Table":
+    table = new_table(("WORK",), ("GPU-HOURS", "LOST", "EVICTED"))
+    for queue, work in summary.work_by_queue.items():
+        hours = map(tenths, (work.gpu_hours, work.gpu_hours_lost))
+        table.add_row(plain(f"queue {queue}"), *hours, count(work.evictions))
     return table
 
 
@@ -111,5 +151,7 @@ def _totals(summary: Summary) -> list[str]:
             lines.append(f"{title:13} {', '.join(used)}")
     if idle := summary.gpu_hours_idle_under_holds:
         lines.append(f"Holds         kept {idle:,.1f} GPU-hours idle")
-    lost = f", losing {summary.gpu_hours_lost:,.1f} GPU-hours" if summary.gpu_hours_lost else ""
-    return [*lines, f"Evictions     {summary.evictions:,}{lost}"]
+    lines.append(f"Evictions     {summary.evictions:,}")
+    if summary.gpu_hours_lost:
+        lines.append(f"Lost work     {tenths(summary.gpu_hours_lost)} GPU-hours")
+    return lines

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from lahar.sim.results.recording import Level
 from lahar.sim.results.results import JobRow
+from lahar.sim.results.summary import has_waited, waits_of
 
 Figure = dict[str, Any]
 
@@ -60,9 +61,9 @@ def usage_chart(levels: Sequence[tuple[float, Level]], end: float, colour: str) 
 
 
 def waits_chart(groups: Mapping[str, tuple[Sequence[JobRow], str]]) -> Figure:
-    """For each group and its colour, the share of jobs that had started after each wait.
+    """For each group and its colour, the share of jobs that waited no longer than each time.
 
-    Jobs that are still waiting count, so their group's curve stays short of 100%.
+    Jobs that never started count, so their group's curve stays short of 100%.
     """
     waits = {name: _waits(jobs) for name, (jobs, _) in groups.items()}
     longest = max([1.0, *(each[-1] for each, _ in waits.values() if each)]) * 1.04
@@ -90,7 +91,5 @@ def waits_chart(groups: Mapping[str, tuple[Sequence[JobRow], str]]) -> Figure:
 
 
 def _waits(jobs: Sequence[JobRow]) -> tuple[list[float], int]:
-    started = sorted(
-        job.started - job.submitted for job in jobs if job.started is not None and job.started >= 0
-    )
-    return started, len(started) + sum(job.started is None and job.finished is None for job in jobs)
+    started = sorted(job.wait for job in jobs if has_waited(job))
+    return started, len(started) + waits_of(jobs).never_started

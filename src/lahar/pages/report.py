@@ -11,9 +11,10 @@ from lahar.api.quantity import CPU, is_gpu
 from lahar.pages.charts import QUOTA_LINES, Figure, Unit, usage_chart, waits_chart
 from lahar.pages.html import COLOURS, GREY, render
 from lahar.pages.timeline import lay_out
-from lahar.sim.results.comparison import compare, describe, figures
+from lahar.sim.results.comparison import compare, describe, figures, starvation_notes
 from lahar.sim.results.recording import Recording
-from lahar.sim.results.results import SIZES, SMALL_JOB_GPUS, JobRow, Report, title_of
+from lahar.sim.results.results import SIZES, JobRow, Report, named, title_of
+from lahar.sim.results.summary import size_of
 
 _MOST_QUEUES = 12
 _MOST_ROWS = 50
@@ -58,6 +59,8 @@ def report_page(sources: Sequence[str], runs: Mapping[str, Recording]) -> str:
         quota_lines=QUOTA_LINES,
         most_rows=_MOST_ROWS,
         describe=describe,
+        named=named,
+        starvation_notes=starvation_notes,
         title_of=title_of,
         plotly=Markup(get_plotlyjs()),
     )
@@ -111,4 +114,4 @@ def _by_size(jobs: Sequence[JobRow]) -> dict[str, list[JobRow]]:
 
 
 def _size(job: JobRow) -> str:
-    return SIZES["small" if job.gpus <= SMALL_JOB_GPUS else "large"]
+    return SIZES[size_of(job)]

@@ -3,15 +3,15 @@
 import heapq
 import math
 from bisect import bisect_right, insort
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from lahar.api.quantity import CPU, GPU_MEMORY, PODS, VGPU_MEMORY, Resources, is_gpu
 from lahar.pages.html import natural
+from lahar.sim.results.formatting import tenths
 from lahar.sim.results.recording import Recording
-from lahar.sim.results.results import JobRow, Run, title_of
+from lahar.sim.results.results import JobRow, Run, Wait, gpus_in, title_of
 
 _MARGIN = 0.07
 _SLIVER = 0.1
@@ -84,10 +84,8 @@ def lay_out(recording: Recording, end: float) -> Timeline:
     report, jobs = recording.report, _Jobs(recording.report.jobs)
     sizes = recording.largest_sizes()
     on_node: dict[str, list[Run]] = {name: [] for name in sizes}
-    of_job: dict[int, list[Run]] = defaultdict(list)
     for run in report.runs:
         on_node.setdefault(run.node, []).append(run)
-        of_job[jobs.at(run.job, run.start)].append(run)
 
     boxes: list[Box] = []
     bands: dict[str, _Band] = {}
@@ -97,10 +95,7 @@ def lay_out(recording: Recording, end: float) -> Timeline:
         stacked = list(_stack(runs, measure))
         peak = max((high for _, (_, high) in stacked), default=0)
         band = bands[name] = _Band(row, measure, max(measure(size), peak, 1))
-        boxes += _joined(
-            _run_box(run, band.place(*piece), jobs.at(run.job, run.start), end)
-            for run, piece in stacked
-        )
+        boxes += _joined(_run_box(run, band.place(*piece), end) for run, piece in stacked)
     for kept in recording.kept:
         if kept.node in bands and kept.job in jobs.by_name and kept.start != kept.end:
             band = bands[kept.node]
@@ -109,21 +104,26 @@ def lay_out(recording: Recording, end: float) -> Timeline:
             boxes.append(Box(kept.start, _or(kept.end, end), *place, job, kept.purpose))
 
     wait_rows, waits = _in_rows(
-        Box(start, stop, 0, 0, index, "wait", (stop == end and job.reason) or "")
+        Box(wait.start, _or(wait.end, end), 0, 0, index, "wait", _why(job, wait))
         for index, job in enumerate(report.jobs)
-        for start, stop in _gaps(job, of_job[index], end)
+        for wait in job.waits
+        if _or(wait.end, end) > 0
     )
     facts = [(title_of(job), job.queue, job.pods, job.gpus, job.submitted) for job in report.jobs]
     return Timeline(list(bands), boxes, wait_rows, waits, facts)
 
 
-def _run_box(run: Run, place: tuple[float, float], job: int, end: float) -> Box:
-    box = Box(max(run.start, 0), _or(run.end, end), *place, job, "run")
-    if run.outcome == "evicted":
-        return box._replace(kind="evicted", note=run.cause or "")
-    return box._replace(
-        note={"failed": "Pod failed", "deleted": "Pod is deleted"}.get(run.outcome, "")
-    )
+def _run_box(run: Run, place: tuple[float, float], end: float) -> Box:
+    kind: Literal["run", "evicted"] = "evicted" if run.outcome == "evicted" else "run"
+    note = run.cause or {"failed": "Pod failed", "deleted": "Pod is deleted"}.get(run.outcome, "")
+    if run.lost_at is not None and (gpus := gpus_in(run.requests)):
+        hours = gpus * (_or(run.end, run.lost_at) - run.start) / 3600
+        note += f"\nThe pod loses {tenths(hours)} GPU-hours"
+    return Box(run.start, _or(run.end, end), *place, run.job_index, kind, note)
+
+
+def _why(job: JobRow, wait: Wait) -> str:
+    return (wait.end is None and job.reason) or ""
 
 
 def _joined(boxes: Iterable[Box]) -> list[Box]:
@@ -175,17 +175,6 @@ def _release(free: list[_Range], low: int, high: int) -> None:
         free.remove(neighbour)
         low, high = min(low, neighbour[0]), max(high, neighbour[1])
     insort(free, (low, high))
-
-
-def _gaps(job: JobRow, runs: Sequence[Run], end: float) -> Iterator[tuple[float, float]]:
-    """When none of its pods ran: before its start, and again after an eviction."""
-    since = max(job.submitted, 0)
-    for run in runs:
-        if run.start > since:
-            yield since, run.start
-        since = max(since, _or(run.end, end))
-    if (not runs or job.reason) and _or(job.finished, end) > since:
-        yield since, _or(job.finished, end)
 
 
 def _in_rows(waits: Iterable[Box]) -> tuple[int, list[Box]]:

@@ -14,7 +14,7 @@ from lahar.api.devices import (
     ResourceSlice,
     claim_names,
 )
-from lahar.api.disruptions import Cause, cause_of
+from lahar.api.disruptions import Cause, cause_of, disruption_of
 from lahar.api.meta import Object, key_of, seconds
 from lahar.api.pod import Pod, PodSpec
 from lahar.api.quantity import DEVICE_CLASS, Quantity, Resources, add
@@ -26,6 +26,7 @@ from lahar.sim.inputs.fields import WORKLOADS
 Outcome = Literal["succeeded", "failed", "evicted", "deleted", "running"]
 
 FINAL_PHASES = ("Completed", "Failed", "Terminated", "Aborted")
+_FAILING_PHASES = ("Failed", "Terminating", "Terminated", "Aborting", "Aborted")
 
 
 @dataclass(slots=True)
@@ -37,7 +38,9 @@ class PodRun:
     end: float | None = None
     outcome: Outcome = "running"
     cause: str | None = None
-    """Why it was evicted."""
+    """Why its work was lost."""
+    lost_at: float | None = None
+    """When it was evicted or disrupted, or its Job took it down for a restart or such a loss."""
     devices: Resources | None = None
     """The whole devices that its claims were given for it, by class."""
 
@@ -48,6 +51,10 @@ class Life:
 
     entry: Entry[Any]
     end: float | None = None
+    pauses: tuple[tuple[float, float], ...] = ()
+    """From when until when a Job was suspended."""
+    last_loss: float | None = None
+    """When a pod of a Job was last evicted or disrupted."""
 
 
 class History:
@@ -126,6 +133,8 @@ class History:
             life = self.lives[obj.metadata.uid] = Life(entry)
             life.end = None if since is None else min(since.timestamp(), self._clock.now)
         if not over:
+            if life.end is not None:
+                life.pauses += ((life.end, self._clock.now),)
             life.end = None
         elif life.end is None:
             life.end = self.last_change = self._clock.now
@@ -153,15 +162,44 @@ class History:
             self.last_change = now
             if claim_names(pod):
                 pod_run.devices = self._devices_of(pod)
-        if pod_run.end is not None or not (over or pod.terminating):
+        if not (over or pod.terminating):
             return
         # A pod that is told to stop reports a last phase, which is not its outcome.
         if pod_run.outcome == "running":
             pod_run.outcome = _outcome(pod)
-            if pod_run.outcome == "evicted" and (mark := pod.status.condition("DisruptionTarget")):
-                pod_run.cause = mark.message
-        if over:
+            self._note_disruption(pod_run)
+        if pod_run.lost_at is None and (entry.gone or pod.terminating):
+            self._note_taken_down(pod_run)
+        if over and pod_run.end is None:
             pod_run.end = now
+
+    def _note_disruption(self, pod_run: PodRun) -> None:
+        pod = pod_run.pod.obj
+        if disruption := disruption_of(pod):
+            mark = pod.status.condition("DisruptionTarget")
+            evicted = pod_run.outcome == "evicted"
+            pod_run.cause = mark.message if mark and evicted else disruption.describe()
+            pod_run.lost_at = self._clock.now
+            if job := self._job_of(pod):
+                job.last_loss = self._clock.now
+
+    def _note_taken_down(self, pod_run: PodRun) -> None:
+        """A restart also wastes the members that had succeeded, as they must run again."""
+        job = self._job_of(pod_run.pod.obj)
+        if job is None or job.entry.gone or job.entry.obj.metadata.deletion_timestamp:
+            return
+        state = job.entry.obj.status.state
+        after_loss = job.last_loss is not None and job.last_loss > pod_run.start
+        if state.phase == "Restarting" or (
+            state.phase in _FAILING_PHASES and after_loss and pod_run.outcome == "deleted"
+        ):
+            pod_run.cause = " because of ".join(filter(None, (state.reason, state.message)))
+            pod_run.lost_at = self._clock.now
+
+    def _job_of(self, pod: Pod) -> Life | None:
+        owner = pod.metadata.controller
+        life = self.lives.get(owner.uid) if owner else None
+        return life if life and type(life.entry.obj) is Job else None
 
     def _node_changed(self, entry: Entry[Node]) -> None:
         self.devices_changed |= bool(self._store.table(ResourceSlice))

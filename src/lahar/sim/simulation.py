@@ -65,6 +65,8 @@ class Simulation:
         self.cut_short = False
         """Whether a run with no set end was stopped although something was still recurring."""
         self.interrupted = False
+        self.until: float | None = None
+        """The end that the last run was given."""
         self.idle_gpus = [(0.0, 0)]
         """From each time on, counted from the start, how many GPUs holds kept idle."""
         self._kubelet = Kubelet(self.store, self.clock)
@@ -140,7 +142,7 @@ class Simulation:
 
         `tick` is called after each instant. The run is interrupted once `stopping` returns True.
         """
-        clock = self.clock
+        clock, self.until = self.clock, until
         while True:
             self.interrupted = not settle(clock, self.store, self.links, stopping)
             if self.interrupted:

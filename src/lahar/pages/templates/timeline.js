@@ -173,10 +173,11 @@ class Timeline {
   describe({job: [title, queue, pods, gpus, submitted], kind, note, start, end, top}) {
     const node = this.nodes[Math.floor(top)];
     const what = {wait: "Waits", hold: `Holds room on ${node}`, eviction: `Waits for pods to leave ${node}`};
+    const since = start < 0 ? `${duration(-start)} before the start` : duration(start);
     const until = end === this.end ? "on" : `to ${duration(end)} (${duration(end - start)})`;
     const facts = [`Queue ${queue}`, counted(pods, "pod"), gpus && counted(gpus, "GPU")];
     facts.push(submitted >= 0 && `submitted at ${duration(submitted)}`);
-    const when = `${what[kind] ?? `Runs on ${node}`} from ${duration(start)} ${until}`;
+    const when = `${what[kind] ?? `Runs on ${node}`} from ${since} ${until}`;
     return [title, facts.filter(Boolean).join(", "), when, note].join("\n").trim();
   }
 }

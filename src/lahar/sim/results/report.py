@@ -1,5 +1,6 @@
 """Turns the history of a simulation into runs and jobs."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -9,7 +10,7 @@ import msgspec
 
 from lahar.api import keys
 from lahar.api.batch import Job
-from lahar.api.core import Deployment
+from lahar.api.core import BatchJob, Deployment
 from lahar.api.meta import Object, key_of, seconds
 from lahar.api.pod import Pod, PodSpec
 from lahar.api.quantity import Resources, parse_resources
@@ -18,12 +19,22 @@ from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.sim.apiserver.store import Entry
 from lahar.sim.history import Life, PodRun
 from lahar.sim.inputs.fields import WORKLOADS
+from lahar.sim.inputs.recorded import DISPLAY_NAME, RECORDED, parse_recorded
 from lahar.sim.inputs.warnings import input_warnings
-from lahar.sim.results.results import JobRow, Report, Run, gpus_in
-from lahar.sim.results.summary import summarise
+from lahar.sim.results.results import JobEnding, JobRow, Report, Run, Wait, gpus_in
+from lahar.sim.results.summary import add_totals, summarise
+from lahar.sim.results.waiting import waits_in_line
 from lahar.sim.simulation import Simulation
 
 _POD_PHASES = {"Succeeded": "Completed"}
+_ENDINGS: dict[str, JobEnding] = {
+    "Completed": "completed",
+    "Complete": "completed",
+    "Failed": "failed",
+    "Terminated": "failed",
+    "Aborted": "failed",
+}
+"""By a phase, or by the condition of a batch/v1 Job."""
 
 
 @dataclass(slots=True, eq=False)
@@ -60,15 +71,19 @@ class _Reporter:
     def report(self) -> Report:
         sim = self._sim
         job_of = self._gather()
+        jobs = sorted(self._jobs.values(), key=_seniority)
+        index_of = {job: index for index, job in enumerate(jobs)}
         runs = [
-            self._run(pod_run, job_of[entry]) for entry, pod_run in sim.history.pod_runs.items()
+            self._run(pod_run, job_of[entry], index_of[job_of[entry]])
+            for entry, pod_run in sim.history.pod_runs.items()
         ]
         runs.sort(key=lambda run: run.start)
-        jobs = sorted(self._jobs.values(), key=_seniority)
         rows = [self._row(job) for job in jobs]
         end = self._offset(sim.end)
         end = max((end, *(row.submitted for row in rows)))
-        summary = summarise(runs, rows, node_sizes(sim), sim.idle_gpus, end)
+        add_totals(rows, runs, end)
+        cut = sim.interrupted or sim.until is not None
+        summary = summarise(runs, rows, node_sizes(sim), sim.idle_gpus, end, cut=cut)
         return Report(runs, rows, summary, self._warnings(runs))
 
     def _gather(self) -> dict[Entry[Pod], _Job]:
@@ -153,7 +168,7 @@ class _Reporter:
             )
         return gpus_in(requests)
 
-    def _run(self, pod_run: PodRun, job: _Job) -> Run:
+    def _run(self, pod_run: PodRun, job: _Job, job_index: int) -> Run:
         pod = pod_run.pod.obj
         return Run(
             pod=pod.key,
@@ -165,6 +180,8 @@ class _Reporter:
             outcome=pod_run.outcome,
             requests=self._requests_of(pod_run.pod),
             cause=pod_run.cause,
+            lost_at=None if pod_run.lost_at is None else self._offset(pod_run.lost_at),
+            job_index=job_index,
         )
 
     def _row(self, job: _Job) -> JobRow:
@@ -174,7 +191,13 @@ class _Reporter:
             end = max(pod.end or 0 for pod in job.pods)
         pods, gpus = self._size(job)
         started = min((pod_run.start for pod_run in job.pod_runs), default=None)
-        phase = self._phase(job)
+        phase, annotations = self._phase(job), head.metadata.annotations
+        waits = [
+            Wait(self._offset(since), None if until == math.inf else self._offset(until))
+            for since, until in waits_in_line(job.head, job.pods, job.pod_runs)
+        ]
+        in_line = bool(waits) and waits[-1].end is None
+        going_on: JobEnding = "waiting" if in_line else "running"
         return JobRow(
             job=job.name,
             queue=_queue(job),
@@ -187,9 +210,36 @@ class _Reporter:
             owner=self._workload(head),
             pods=pods,
             gpus=gpus,
-            evictions=sum(pod_run.outcome == "evicted" for pod_run in job.pod_runs),
             deleted=job.head.entry.gone,
+            outcome=going_on if end is None else self._ending(job, phase),
+            waits=waits,
+            display_name=annotations.get(DISPLAY_NAME),
+            recorded=parse_recorded(annotations[RECORDED]) if RECORDED in annotations else None,
         )
+
+    def _ending(self, job: _Job, phase: str) -> JobEnding:
+        """Only a Job's phase says how it ended: a PodGroup is Completed even if its pods failed."""
+        head = job.head.entry.obj
+        if type(head) is Job:
+            return _ENDINGS.get(phase, "deleted")
+        owner = self._owner(head)
+        if owner and type(owner.entry.obj) is BatchJob:
+            for condition in owner.entry.manifest.get("status", {}).get("conditions", ()):
+                if condition.get("status") == "True" and condition.get("type") in _ENDINGS:
+                    return _ENDINGS[condition["type"]]
+        if owner and type(owner.entry.obj) in WORKLOADS:
+            return "deleted"
+        if not job.pod_runs:
+            phases = {pod.entry.obj.status.phase for pod in job.pods}
+            if "Failed" in phases:
+                return "failed"
+            return "completed" if phases == {"Succeeded"} else "deleted"
+        latest = {pod_run.pod.obj.key: pod_run for pod_run in job.pod_runs}.values()
+        if any(pod_run.outcome == "evicted" for pod_run in latest):
+            return "evicted"
+        if any(pod_run.outcome == "failed" or pod_run.lost_at is not None for pod_run in latest):
+            return "failed"
+        return "deleted" if any(each.outcome == "deleted" for each in latest) else "completed"
 
     def _phase(self, job: _Job) -> str:
         match head := job.head.entry.obj:

@@ -5,21 +5,21 @@ import dataclasses
 from msgspec.structs import replace
 
 from lahar.sim.results.recording import Recording
-from lahar.sim.results.results import JobRow, Report, Run
-from lahar.sim.results.summary import summarise
+from lahar.sim.results.results import JobRow, Report, Run, Wait
+from lahar.sim.results.summary import add_totals, summarise
 
 
 def truncated(recording: Recording, end: float) -> Recording:
     """What had happened by `end`. A job that had yet to finish counts as Pending or Running."""
     report = recording.report
     runs = [_run_by(run, end) for run in report.runs if run.start <= end]
-    evictions: dict[str, int] = {}
-    for run in runs:
-        evictions[run.job] = evictions.get(run.job, 0) + (run.outcome == "evicted")
-    jobs = [_job_by(job, end, evictions) for job in report.jobs if job.submitted <= end]
+    # Jobs are in order of submission, so the runs' indexes still hold.
+    jobs = [_job_by(job, end) for job in report.jobs if job.submitted <= end]
+    add_totals(jobs, runs, end)
     sizes = [each for each in recording.sizes if each[0] <= end]
+    summary = summarise(runs, jobs, sizes, recording.idle_gpus, end, cut=True)
     return Recording(
-        Report(runs, jobs, summarise(runs, jobs, sizes, recording.idle_gpus, end), report.warnings),
+        Report(runs, jobs, summary, report.warnings),
         sizes,
         [
             each if _by(each.end, end) is not None else dataclasses.replace(each, end=None)
@@ -37,23 +37,27 @@ def truncated(recording: Recording, end: float) -> Recording:
 
 
 def _run_by(run: Run, end: float) -> Run:
-    if _by(run.end, end) is not None:
-        return run
-    return replace(run, end=None, outcome="running", cause=None)
+    if _by(run.lost_at, end) is not None:
+        return replace(run, end=_by(run.end, end))
+    run = replace(run, cause=None, lost_at=None)
+    return run if _by(run.end, end) is not None else replace(run, end=None, outcome="running")
 
 
-def _job_by(job: JobRow, end: float, evictions: dict[str, int]) -> JobRow:
+def _job_by(job: JobRow, end: float) -> JobRow:
     if _by(job.finished, end) is not None:
-        return job
+        return replace(job)
     started = _by(job.started, end)
+    waits = [Wait(wait.start, _by(wait.end, end)) for wait in job.waits if wait.start <= end]
+    in_line = started is None or any(wait.end is None for wait in waits)
     return replace(
         job,
-        phase="Pending" if started is None else "Running",
+        phase="Pending" if in_line else "Running",
         started=started,
         finished=None,
         reason=None,
-        evictions=evictions.get(job.job, 0),
         deleted=False,
+        outcome="waiting" if in_line else "running",
+        waits=waits,
     )
 
 
