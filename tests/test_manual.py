@@ -79,7 +79,9 @@ def desk(tmp_path):
         "train.yaml": yaml.safe_dump(train),
         "jobs/small.yaml new-job.yaml": yaml.safe_dump(small),
         "volcano-scheduler.conf other.conf": DEFAULT_CONFIG,
-        "cluster04.csv": "job_id,submission_time,duration,num_gpu\na,0,60,16\n",
+        "cluster04.csv jobs.csv": "job_id,submission_time,duration,num_gpu\na,0,60,16\n",
+        "sacct.txt": "JobID|Submit|Elapsed|AllocTRES\n1|2024-03-25T08:00:00|00:01:00|cpu=1\n",
+        "log.swf": "1 0 5 60 4 -1 -1 4 90 -1 1 1 1 -1 -1 -1 -1 -1\n",
     }
     for names, text in files.items():
         for name in names.split():

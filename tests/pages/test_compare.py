@@ -56,8 +56,8 @@ def test_the_table_sets_the_figures_side_by_side(contest):
         "evicted pods 0 2",
         "GPU-hours lost 0.0 16.0",
         "nvidia.com/gpu 88.9% 100.0%",
-        "queue default 1h30m 0s",
-        "over 8 GPUs 3h 0s",
+        "queue default 1h30m 30m",
+        "over 8 GPUs 3h 1h",
         "Results differ for 2 of 3",
         "urgent default 16 waits 3h, ends at 5h starts at once, ends at 2h",
     ):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from selenium.webdriver import ActionChains
 
+from tests import mishaps
 from tests.builders import amounts, config, job, node, nodes, pod, queue
 from tests.cli.terminal import Terminal
 
@@ -87,6 +88,47 @@ def test_markup_stays_text_in_a_comparison(browser, files):
     browser.until("document.querySelector('article:not([hidden]) .textpoint')")
     assert not browser.find("article")[0].is_displayed()
     assert not browser.find("img, #tip *, td b, tspan[style*=bold]")
+    browser.assert_sound()
+
+
+def test_a_starved_queue_is_counted_and_is_not_green(browser, files):
+    configs = files("reclaim.conf", mishaps.RECLAIM), files("plain.conf", mishaps.PLAIN)
+    report(browser, "compare --until 12h", *configs, files("work.json", mishaps.STARVE))
+
+    assert ["queue b", "0", "2"] in browser.rows("#figures")
+    assert ["queue b", "40m20s", "0s"] in browser.rows("#figures")
+    assert "0s" not in browser.texts("#figures td.better")
+    assert "plain.conf leaves jobs of queue b unstarted" in browser.texts("#figures p")[0]
+
+
+def test_lost_work_is_given_by_job_and_by_pod(browser, files):
+    conf = files("reclaim.conf", mishaps.RECLAIM)
+    report(browser, "simulate --config", conf, files("work.json", mishaps.RESTART))
+
+    assert browser.rows(".lost") == [["train", "a", "completed", "1", "160.5"]]
+    point_at(browser, "train").perform()
+    assert "The pod loses 40.1 GPU-hours" in browser.texts("#tip")[0]
+
+
+def test_a_wait_from_before_a_snapshot_is_the_same_on_the_chart_and_in_the_table(browser, files):
+    report(browser, "simulate --until 1h", files("work.json", mishaps.SNAPSHOT))
+
+    bar = [each for each in browser.find(LABELS) if each.text == "stuck"][-1]
+    ActionChains(browser.driver, 0).move_to_element(bar).perform()
+
+    assert "Waits from 2d before the start to 30m (2d)" in browser.texts("#tip")[0]
+    assert browser.rows(".waits")[0][-1] == "2d"
+
+
+def test_a_replay_is_shown_beside_its_record(browser, files):
+    text = "job_id,submission_time,duration,num_gpu,wait\n<b>训练,0,600,8,3600\n"
+    report(browser, "simulate", files("work.json", lahar("import csv - --nodes 1", stdin=text)))
+
+    assert [(row[0], row[-1]) for row in browser.rows(".replay")] == [
+        ("all jobs, recorded", "1h"),
+        ("all jobs, Lahar", "0s"),
+    ]
+    assert "<b>训练" in browser.texts(LABELS)
     browser.assert_sound()
 
 

@@ -129,7 +129,7 @@ def starved_queues(summary: Summary, other: Summary) -> list[str]:
             not more
             and ours.never_started > 0
             and (ours.mean or 0) < (theirs.mean or 0)
-            and total(ours, summary) > total(theirs, other)
+            and total(ours, summary) >= total(theirs, other)
         )
         fails_more = ours.failed > theirs.failed
         if more > 0 or ours.never_started > theirs.never_started or fails_more or flattered:
