@@ -9,11 +9,13 @@ from benchmarks.cliff_shapes import (
     PROPORTION,
     Objects,
     job,
-    manifest,
     nodes,
     setup,
     template,
 )
+from lahar.sim.inputs.traces.nodes import with_pod_slots
+from lahar.sim.inputs.traces.replay import node, workload
+from lahar.sim.inputs.traces.swf import read_swf
 
 
 def text(manifests: Objects) -> bytes:
@@ -21,16 +23,12 @@ def text(manifests: Objects) -> bytes:
 
 
 def kth(log: Path, *, limits: bool = True) -> Objects:
-    """A log in the Standard Workload Format, on one node of 100 CPUs. A user is a namespace."""
-    yield manifest("v1", "Node", "sp2", status={"allocatable": {"cpu": "100", "pods": "110"}})
-    for line in log.read_text().splitlines():
-        if not line.startswith(";") and (fields := [int(each) for each in line.split()]):
-            number, submitted, _, seconds, _, _, _, cpus, limit, _, _, user, *_ = fields
-            each = job(f"j{number}", 1, template(0, seconds, 1000 * cpus), submitted)
-            each["metadata"]["namespace"] = f"user-{user}"
-            if limits:
-                each["metadata"]["annotations"]["lahar.dev/time-limit"] = f"{max(limit, seconds)}s"
-            yield each
+    """What `lahar import swf` makes of the log, for one node of 100 CPUs."""
+    trace = read_swf(log.read_text()).trace
+    if not limits:
+        trace.set_limits(None)
+    yield node("sp2", with_pod_slots({"cpu": 100_000}))
+    yield from workload(trace.jobs)
 
 
 def lone_jobs(jobs: int, shapes: int, node_count: int) -> Objects:

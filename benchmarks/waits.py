@@ -79,7 +79,7 @@ def measure(lahar: Tree, traces: Path, work: str, policy: str, limits: str, scra
         manifests.write_bytes(text)
         usage = lahar.lahar("simulate", manifests, *queues, "--config", config, "-o", "json")
         report = json.loads(usage.output)
-        if report["summary"]["waits"]["waiting"]:
+        if report["summary"]["waits"]["neverStarted"]:
             raise SystemExit(f"a job of {work} never started")
         runs.append(_slowdowns(report) if work == "kth" else _waits(report))
     return " | ".join(f"{name} {np.mean([run[name] for run in runs]):.2f}" for name in runs[0])

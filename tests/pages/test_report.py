@@ -103,7 +103,7 @@ def test_a_starved_queue_is_counted_and_is_not_green(browser, files):
 
 def test_lost_work_is_given_by_job_and_by_pod(browser, files):
     conf = files("reclaim.conf", mishaps.RECLAIM)
-    report(browser, "simulate --config", conf, files("work.json", mishaps.RESTART))
+    report(browser, f"simulate --config {conf}", files("work.json", mishaps.RESTART))
 
     assert browser.rows(".lost") == [["train", "a", "completed", "1", "160.5"]]
     point_at(browser, "train").perform()

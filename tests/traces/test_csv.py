@@ -197,6 +197,21 @@ def test_what_could_be_misread_is_refused_with_its_cause(rows, message):
     assert message in refusal("csv", f"{HEADER}\n{rows}\n")
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"{HEADER}\na,0,1.500,1".replace(",", "\t"), "it may mean 1.5 or 1500"),
+        (f"{HEADER},model\na,0,1,1,A100|H100", "'A100|H100' is a list"),
+        (f"{HEADER},memory\na,0,1,1,64", "memory: '64' has no unit"),
+        ("job_id,submission_time (ticks),duration,num_gpu\na,5,1,1", "the unit 'ticks'"),
+        ("job_id,submission_time,gpus\na,5,1", "line 1: the header has no column duration"),
+    ],
+    ids=["tabs", "models", "memory", "a unit", "a column"],
+)
+def test_a_column_that_could_be_misread_is_refused(text, message):
+    assert message in refusal("csv", text)
+
+
 def test_a_file_that_is_not_unicode_text_is_refused_by_name():
     assert "line 2: this is not UTF-8" in refusal("csv", f"{HEADER}\n训练,0,1,1".encode("gbk"))
     assert "save it as CSV" in lahar.error("import csv jobs.xlsx")

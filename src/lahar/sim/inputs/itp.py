@@ -28,7 +28,7 @@ class TraceJob(NamedTuple):
 def parse_trace(text: str) -> list[TraceJob]:
     wanted = f"it needs the columns {', '.join(COLUMNS)}"
     table = read_table(text, {name: (name,) for name in COLUMNS}, wanted, required=COLUMNS)
-    numbers = Numbers(table.cells(*COLUMNS[1:]), point_is_usual=table.delimiter != ";")
+    numbers = table.numbers(*COLUMNS[1:])
     jobs: dict[str, TraceJob] = {}
     for row in table.rows:
         with at(f"line {row.line}"):

@@ -7,7 +7,7 @@ from lahar.api.quantity import CPU, GPU, MEMORY
 from lahar.api.templates import MAX_REPLICAS
 from lahar.sim.inputs.recorded import RecordedOutcome
 from lahar.sim.inputs.traces.dates import DateOptions, Dates
-from lahar.sim.inputs.traces.numbers import Numbers, is_number, seconds_in
+from lahar.sim.inputs.traces.numbers import is_number, seconds_in
 from lahar.sim.inputs.traces.replay import JobRecord
 from lahar.sim.inputs.traces.table import Row, Table, read_table, refuse_totals
 from lahar.sim.inputs.traces.trace import Models, Times, Trace, gang, outcome_of, queue_name
@@ -37,6 +37,7 @@ _HEADINGS = {
 
 _WANTED = "it needs the columns job_id, submission_time, duration and num_gpu"
 _MOMENTS = ("submission_time", "start_time", "end_time")
+_FROM_THE_START = "seconds from the start"
 _BLANK = ("", "-", "none", "null", "n/a", "na", "nan", "nat", "unknown")
 _NO_LIMIT = (*_BLANK, "unlimited", "infinite", "infinity", "inf")
 _PRIORITIES = {"low": -1, "normal": 0, "medium": 0, "default": 0, "high": 1, "urgent": 2}
@@ -68,7 +69,8 @@ class _Reader:
         self._table, self._node_gpus = table, node_gpus
         self._trace, self._models = Trace(), Models()
         numeric = (*_MOMENTS, "duration", "limit", "wait", "num_gpu", "num_cpu", "memory")
-        self._numbers = Numbers(table.cells(*numeric), point_is_usual=table.delimiter != ";")
+        self._numbers = table.numbers(*numeric)
+        self._gives_starts = not table.columns.keys().isdisjoint(("start_time", "wait"))
         self._dates = Dates(table.cells(*_MOMENTS), dates)
         self._clock = ""
         """What the first time in the file counts from."""
@@ -80,7 +82,7 @@ class _Reader:
         for row in table.rows:
             with at(f"line {row.line}"):
                 refuse_totals(row, "job_id")
-                # Names come back, as a nightly job's does. Ids do not.
+                # Jobs of one sweep may share a name and a time, but not an id.
                 key = row.cells["job_id"], row.cells["submission_time"]
                 if key in seen and "name" not in table.columns["job_id"].heading.lower():
                     raise InputError(f"job_id: {key[0][:60]} is given twice")
@@ -88,7 +90,7 @@ class _Reader:
                 self._add(row)
         if table.unread:
             trace.notes.append(f"these columns are not read: {', '.join(table.unread[:20])[:400]}")
-        return trace.finish(from_first=self._clock != "seconds from the start")
+        return trace.finish(from_first=self._clock != _FROM_THE_START)
 
     def _refuse_dates_as_numbers(self) -> None:
         """These would pass for seconds, and put the jobs at the wrong times."""
@@ -136,17 +138,19 @@ class _Reader:
         totals = {GPU: gpus, CPU: round(1000 * cpus) or 1000 * nodes * (not gpus)}
         totals[MEMORY] = self._memory(cells)
         duration = limit if times.duration is None else times.duration
-        model = self._models.label(cells.get("gpu_model", "")) if gpus else ""
+        model = cells.get("gpu_model", "") if gpus else ""
+        if re.search("[|,;]", model):
+            raise InputError(f"model: {model[:40]!r} is a list, and a job can have only one")
         job = JobRecord(
             cells["job_id"],
             times.submitted,
-            gang(totals, nodes, duration, model),
+            gang(totals, nodes, duration, self._models.label(model)),
             queue=queue_name(cells.get("queue", "")),
             user=cells.get("user", ""),
             priority=self._priority(cells.get("priority", "")),
             limit=limit,
         )
-        known = times.started is not None or times.duration is None
+        known = self._gives_starts and (times.started is not None or times.duration is None)
         trace.set_times(job, times, outcome, row.line, known=known)
         trace.add(job)
 
@@ -164,12 +168,8 @@ class _Reader:
             duration = self._duration(cells, "duration")
         elif started is not None and ended is not None and (duration := ended - started) < 0:
             raise InputError("end_time is before start_time")
-        gives_starts = "start_time" in cells or "wait" in cells
-        if (
-            started is None
-            and not duration
-            and (gives_starts or outcome in ("waiting", "cancelled"))
-        ):
+        unstarted = self._gives_starts or outcome in ("waiting", "cancelled")
+        if unstarted and started is None and not duration:
             return Times(submitted, None, ended, None), "cancelled"
         if duration is None and outcome != "running" and "end_time" not in cells:
             raise InputError(f"duration: {cells['duration'][:40]!r} is not a time")
@@ -185,9 +185,11 @@ class _Reader:
                 moment = self._numbers.number(cell) * (seconds_in(unit) or 1)
                 while moment > _UNIX_MILLISECONDS:
                     moment /= 1000
-                clock = "a date" if moment > _UNIX_SECONDS else "seconds from the start"
+                clock = "a date" if moment > _UNIX_SECONDS else _FROM_THE_START
+                if clock == _FROM_THE_START and seconds_in(unit) is None:
+                    raise InputError(f"the unit {unit!r} is not one of ms, s, min, h and d")
             elif _TIME_SINCE_START.fullmatch(cell[:40]):
-                moment, clock = self._numbers.duration(cell), "seconds from the start"
+                moment, clock = self._numbers.duration(cell), _FROM_THE_START
             else:
                 moment, clock = self._dates.moment(cell), "a date"
             self._clock = self._clock or clock

@@ -15,6 +15,8 @@ MAX_NODES = 100_000
 NODE_GPUS = 8
 _USUAL_SIZE = {CPU: 96_000, MEMORY: 1 << 40, GPU: NODE_GPUS}
 _USUAL_PODS = 110
+_OVERLAP = 1.05
+"""A log's times are inexact, so a job may seem to start before the one in its place has ended."""
 
 # Jobs in order of arrival, and each pod on the fullest node that has room.
 _CONFIG = """\
@@ -132,7 +134,7 @@ def size_warnings(
         yield f"{len(large):,} job(s) are too large for these nodes: {_listed(large)}"
     for resource in (GPU, CPU, MEMORY):
         peak, offered = _recorded_peak(jobs, resource), counts[""] * size.get(resource, 0)
-        if peak > offered:
+        if peak > offered * _OVERLAP:
             yield (
                 f"the jobs really held {format_amount(resource, peak)} {resource} at once, "
                 f"and these nodes have {format_amount(resource, offered)}"

@@ -17,7 +17,8 @@ _LONGEST_NAME = 50
 _LONGEST_DISPLAY_NAME = 200
 _HIGHEST_PRIORITY = 10**9
 _VALID_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
-_WORD = re.compile(r"(?:[a-z]|[^\x00-\x7f])+")
+_WORD = re.compile(r"(?:[a-z]|[^\x00-\x7f]){1,63}")
+"""Bounded, as the time that Punycode takes grows with the square of a word's length."""
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from lahar.api.quantity import CPU, GPU, MEMORY, Resources
 from lahar.api.templates import MAX_REPLICAS
 from lahar.sim.inputs.recorded import RecordedOutcome
 from lahar.sim.inputs.traces.dates import DateOptions, Dates
-from lahar.sim.inputs.traces.numbers import Numbers, is_number
+from lahar.sim.inputs.traces.numbers import is_number
 from lahar.sim.inputs.traces.replay import JobRecord
 from lahar.sim.inputs.traces.table import Row, Table, check_size, read_table, refuse_totals
 from lahar.sim.inputs.traces.trace import Models, Times, Trace, gang, outcome_of, queue_name
@@ -65,8 +65,7 @@ class _Reader:
         self._table, self._queue_by = table, queue_by
         self._trace, self._models = Trace(), Models()
         self._dates = Dates(table.cells("Submit", "Eligible", "Start", "End"), dates)
-        numbers = table.cells("ElapsedRaw", "TimelimitRaw", "Priority", "NCPUS", "NNodes")
-        self._numbers = Numbers(numbers, point_is_usual=False)
+        self._numbers = table.numbers("ElapsedRaw", "TimelimitRaw", "Priority", "NCPUS", "NNodes")
         self._latest = -math.inf
 
     def read(self) -> Trace:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lahar.api.errors import InputError
 from lahar.sim.inputs.files import MAX_PODS
-from lahar.sim.inputs.traces.numbers import SECONDS_IN
+from lahar.sim.inputs.traces.numbers import SECONDS_IN, Numbers
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 1000
@@ -18,7 +18,6 @@ _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\0\u200b\u2060\ufeff]")
 _HEADING = re.compile(r"(.*?)\s*(?:[(\[]([^)\]]*)[)\]])?", re.DOTALL)
 _LONGEST_HEADING = 100
 _TOTALS = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|итого|合计|总计|合計", re.IGNORECASE)
-_RULE = re.compile(r"[-=:+| ]*-{3}[-=:+| ]*")
 
 
 class Column(NamedTuple):
@@ -47,6 +46,10 @@ class Table:
     def cells(self, *names: str) -> Iterator[str]:
         names = tuple(name for name in names if name in self.columns)
         return (row.cells[name] for row in self.rows for name in names)
+
+    def numbers(self, *names: str) -> Numbers:
+        """A reader for these columns. Where commas part the cells, they are no decimal mark."""
+        return Numbers(self.cells(*names), point_is_usual=self.delimiter == ",")
 
 
 def read_table(
@@ -170,8 +173,8 @@ def _key(heading: str) -> str:
 def _is_decoration(cells: Sequence[str], header: Sequence[str]) -> bool:
     """An empty row, a comment, a rule, a code fence, or the header again in joined files."""
     filled = [cell for cell in map(str.strip, cells) if cell]
-    if len(filled) <= 1:
-        return not filled or bool(filled[0].startswith(("#", "```")) or _RULE.fullmatch(filled[0]))
-    if filled[0].startswith(("-", ":")):
-        return all(not cell.strip("-: ") for cell in filled)
+    if all(not cell.strip("-=:+ ") for cell in filled):
+        return True
+    if len(filled) == 1:
+        return filled[0].startswith(("#", "```"))
     return list(cells[1:]) == list(header[1:])
