@@ -193,6 +193,7 @@ def test_a_starved_queue_is_never_marked_as_better():
 
     counts = [("Never started", "queue b"), ("Still waiting", "queue b")]
     assert about_b(marks(served, starved)) == dict.fromkeys(counts, -1)
+    assert ("Run", "GPU-hours lost") not in marks(served, starved)
     assert about_b(marks(starved, served)) == dict.fromkeys(counts, 1)
     trials = compare({"served": served.report, "starved": starved.report}).configs
     assert [trial.starved for trial in trials] == [[], ["b"]]

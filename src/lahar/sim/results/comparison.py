@@ -18,6 +18,8 @@ from lahar.sim.results.results import (
     title_of,
 )
 
+_Show = Callable[[float | None], str]
+
 
 class Trial(Row):
     config: str
@@ -60,7 +62,7 @@ class Figure(NamedTuple):
 
     name: str
     values: list[float | None]
-    show: Callable[[float | None], str]
+    show: _Show
     better: int = -1
     """The direction in which it improves; 0 if neither."""
     never_better: Collection[int] = ()
@@ -144,7 +146,7 @@ def starvation_notes(comparison: Comparison) -> Iterator[str]:
             names = ", ".join(queues[:5]) + (f" and {len(queues) - 5:,} more" if queues[5:] else "")
             yield (
                 f"{trial.config} leaves jobs of queue{'s' * (len(queues) > 1)} {names} unstarted, "
-                "waiting or failed that another serves, so its waits there are not marked better."
+                "waiting or failed that another serves, so their figures are not marked better."
             )
 
 
@@ -168,16 +170,20 @@ def figures(summaries: Sequence[Summary]) -> dict[str, list[Figure]]:
     """The summaries side by side, by subject."""
     waits, groups = [each.waits for each in summaries], list(_groups(summaries))
     queues = [group for group in groups if group.queue is not None]
+
+    def cost(name: str, values: list[float | None], show: _Show = count) -> Figure:
+        return Figure(name, values, show, -1, groups[0].behind)
+
     return {
         "Run": [
             Figure("length", [each.end for each in summaries], duration, 0),
             Figure("jobs started", [each.started for each in waits], count, 1),
-            Figure("jobs never started", [each.never_started for each in waits], count),
-            Figure("jobs still waiting", [each.in_line for each in waits], count),
-            Figure("jobs failed", [each.failed for each in waits], count),
-            Figure("evicted pods", [each.evictions for each in summaries], count),
+            cost("jobs never started", [each.never_started for each in waits]),
+            cost("jobs still waiting", [each.in_line for each in waits]),
+            cost("jobs failed", [each.failed for each in waits]),
+            cost("evicted pods", [each.evictions for each in summaries]),
             Figure("GPU-hours used", [each.gpu_hours for each in summaries], tenths, 0),
-            Figure("GPU-hours lost", [each.gpu_hours_lost for each in summaries], tenths),
+            cost("GPU-hours lost", [each.gpu_hours_lost for each in summaries], tenths),
             Figure(
                 "GPU-hours idle under holds",
                 [each.gpu_hours_idle_under_holds for each in summaries],
@@ -239,7 +245,7 @@ def _work(
     queues: Sequence[_Group],
     summaries: Sequence[Summary],
     field: str,
-    show: Callable[[float | None], str],
+    show: _Show,
     better: int,
 ) -> list[Figure]:
     rows = []
