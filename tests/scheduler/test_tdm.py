@@ -3,7 +3,21 @@
 import pytest
 
 from lahar.api.core import Node
-from tests.builders import NEVER, cluster, config, job, node, plugin, queue, rules
+from lahar.api.pod import Pod
+from lahar.scheduler.plugins.tdm import Tdm
+from tests.builders import (
+    NEVER,
+    cluster,
+    config,
+    job,
+    node,
+    plugin,
+    pod,
+    pod_group,
+    queue,
+    rules,
+    task,
+)
 
 ZONE, PREEMPTABLE = "volcano.sh/revocable-zone", "volcano.sh/preemptable"
 LEAST, MOST = "volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable"
@@ -140,3 +154,36 @@ def test_only_a_pod_that_is_not_preemptable_preempts_and_within_the_budget(marks
     claimant = job("a", cpu=cpu, annotations=marks, at=10)
     sim = cluster(node("n1", cpu=3), running, claimant, config=tdm(actions="allocate, preempt"))
     assert len(sim.run(100).evicted()) == victims
+
+
+@pytest.mark.parametrize(("marks", "running"), [({PREEMPTABLE: "false"}, 1), ({}, 0)])
+def test_a_pod_stays_if_a_protected_one_would_be_deleted_with_it(marks, running):
+    driver = [pod_group("g"), pod("driver", group="g", cpu=1, annotations=SPOT)]
+    sim = cluster(lent(), node("own"), driver, config=tdm()).run(10)
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "driver", "controller": True}
+    owned = pod("executor", cpu=1, annotations=marks)
+    owned["metadata"]["ownerReferences"] = [owner | {"uid": sim.get(Pod, "driver").metadata.uid}]
+    sim.submit(owned).run("2h")
+    assert (sim.running("g"), sim.running("executor")) == (running, running)
+
+
+def test_an_error_in_shuffle_does_not_stop_scheduling(monkeypatch, caplog):
+    work = [job("a", cpu=1, annotations=SPOT), job("b", cpu=1, at=HOUR + 10)]
+    sim = cluster(lent(), node("own"), work, config=tdm(), validate=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(Tdm, "_budget", lambda *_: 1 / 0)
+        assert sim.run(HOUR + 20).started("b") == HOUR + 10
+    assert caplog.text.count("The action shuffle failed") == 1
+    assert eviction_times(sim.run("2h")) == [HOUR + 301]
+
+
+def test_a_budget_larger_than_the_spare_pods_takes_the_gang_whole():
+    work = job("a", pods=5, minimum=3, cpu=1, annotations=SPOT | {MOST: "3"})
+    assert eviction_times(cluster(lent(), work, config=tdm()).run("2h")) == [HOUR + 1] * 5
+
+
+def test_a_protected_master_does_not_keep_the_workers_that_can_go_alone():
+    master = task("ps", cpu=1, annotations={ZONE: "*", PREEMPTABLE: "false"}, minimum=1)
+    workers = task("w", 2, cpu=1, annotations=SPOT, minimum=0)
+    sim = cluster(lent(), job("a", master, workers, minimum=1), config=tdm()).run("2h")
+    assert sim.evicted() == ["a-w-0", "a-w-1"]

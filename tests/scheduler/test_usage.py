@@ -6,6 +6,8 @@ from lahar.api.batch import Job
 from lahar.api.core import Node
 from lahar.api.errors import InputError
 from lahar.api.node_usage import LOAD, Sample
+from lahar.api.pod import Pod
+from lahar.scheduler.framework.config import parse_config
 from tests.builders import (
     NEVER,
     cluster,
@@ -203,3 +205,60 @@ def test_only_selected_pods_move(selector):
     offline = job("z", cpu=1, queue="offline", pod_labels={"business": "offline"})
     sim = crowded(queue("offline"), job("a", cpu=1), offline, **selector)
     assert sim.run(400).evicted() == ["z-w-0"]
+
+
+def test_a_job_that_can_start_has_the_room_before_a_move():
+    on_cool = {"nodeSelector": {"kubernetes.io/hostname": "cool"}}
+    sim = crowded(job("a", cpu=1), pod("new", cpu=10, at=300, **on_cool)).run(400)
+    assert (sim.started("new"), sim.evicted()) == (300, [])
+
+
+def test_a_move_still_counts_after_the_configuration_is_edited():
+    work, times = workload("Deployment", "web", cpu=1, spec={"replicas": 6}), {"interval": "1m"}
+    sim = crowded(work, hot=72, metricsPeriod="10m", **times).run(100)
+    sim.scheduler.configure(parse_config(rescheduling(metricsPeriod="10m", **times)))
+    sim.simulation.links[1].wake()
+    assert len(sim.run(195).evicted()) == 3
+
+
+def test_a_limit_that_is_too_large_to_read_stops_nothing():
+    sim = crowded(job("a", cpu=1), job("b", cpu=1)).run(20)
+    huge = {"name": "main", "resources": {"requests": {"cpu": "1"}, "limits": {"cpu": "1e100"}}}
+    sim.patch(Pod, "a-w-0", {"spec": {"containers": [huge]}})
+    assert "b-w-0" in sim.run(400).evicted()
+
+
+def test_a_round_goes_on_over_steps_and_moves_a_limited_number_of_pods(monkeypatch):
+    monkeypatch.setattr("lahar.scheduler.plugins.rescheduling._PODS_PER_STEP", 1)
+    monkeypatch.setattr("lahar.scheduler.plugins.rescheduling._MOVES_PER_ROUND", 2)
+    hot = [loaded(f"hot{n}", 90 - n) for n in range(4)]
+    stuck = pod("bare", cpu=10, nodeSelector={"kubernetes.io/hostname": "hot0"})
+    sim = cluster(hot, stuck, config=rescheduling())
+    sim.start([job(f"j{n}", cpu=1, host_port=80, at=1) for n in range(3)]).run(10)
+    sim.submit([loaded(f"cool{n}", 5) for n in range(3)])
+    assert len(sim.run(599).evicted()) == 2
+    assert len(sim.run(700).evicted()) == 3
+
+
+@pytest.mark.parametrize(
+    ("params", "warning"),
+    [
+        (None, "strategies: has no effect"),
+        ({"thresholds": {"cpu": 20}}, "targetThresholds: has no effect"),
+        ({"targetThresholds": {"cpu": 60}}, "thresholds: has no effect"),
+    ],
+)
+def test_settings_that_can_move_nothing_give_a_warning(params, warning):
+    strategies = [{"name": "lowNodeUtilization", "params": params}] if params else []
+    (given,) = parse_config(rescheduling(strategies=strategies)).warnings
+    assert warning in given
+
+
+def test_a_source_that_falls_silent_after_a_move_causes_no_second_one():
+    size, work = {"cpu": 10}, workload("Deployment", "web", cpu=1, spec={"replicas": 6})
+    sim = cluster(node("hot", **size), work, config=rescheduling(interval="1m")).run(10)
+    sim.submit(node("cool", **size)).run(50)
+    last = {"hot": Sample(72, 10, sim.unix_now), "cool": Sample(5, 10, sim.unix_now)}
+    sim.scheduler.observe_usage(last, sim.unix_now)
+    sim.simulation.links[1].wake()
+    assert len(sim.run(1000).evicted()) == 3

@@ -1,6 +1,7 @@
 """The nodes' measured use of CPU and memory, as a driver last fetched it."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,15 @@ from lahar.api.quantity import CPU, MEMORY
 from lahar.cluster.model.task import FOREVER
 from lahar.cluster.nodes.arrays import Scores
 from lahar.cluster.nodes.table import NodeTable
+
+
+class LoadChange(NamedTuple):
+    """The load that a move took off a node or put on it, which samples show only by degrees."""
+
+    time: float
+    node: str
+    percent: Scores
+    """Of CPU and of memory."""
 
 
 class NodeUsage:
@@ -22,6 +32,8 @@ class NodeUsage:
         """The time between a driver's fetches."""
         self.period = 0.0
         """The time over which a sample is the mean."""
+        self.changes: list[LoadChange] = []
+        """They are kept here to outlast a change of configuration."""
         self.is_frozen = False
         """No further samples will come, so these say nothing of what a move does."""
         self._nodes = nodes

@@ -117,9 +117,12 @@ class Cycle:
             return self._attempt_jobs(now)
         due = min((each.advance(now) for each in self.session.policy.timed), default=FOREVER)
         self._process_changes(now, first=True)
-        due = min(due, self._shuffle.run(now))
-        self._process_changes(now)
         unfinished = self._attempt_jobs(now)
+        if self._shuffle.plugins:
+            # After the attempts, so that no move takes room on which a job could start.
+            due = min(due, self._shuffle.run(now, strict=self.strict))
+            self._process_changes(now)
+            unfinished |= self.pending.next() is not None
         self._timers.cancel(("plugins",))
         if due < FOREVER and (self.pending.places or self._cluster.queues.root.allocated.get(PODS)):
             self._timers.set(("plugins",), due, lambda: None)
