@@ -181,6 +181,12 @@ IN_VAIN = {
     "'no' is not true or false": pod("p", annotations={"volcano.sh/preemptable": "no"}),
     "belongs on the pod, the pod template": queue("q", annotations={COOLDOWN: "1h"}),
     "belongs on a Job, a PodGroup or": pod("p", annotations={SLA: "1h"}),
+    "belongs on the Job or the PodGroup": job(
+        "j", pod_annotations={"volcano.sh/jdb-min-available": "1"}
+    ),
+    "revocable-zone]: has no effect here": workload(
+        "Deployment", "d", annotations={"volcano.sh/revocable-zone": "*"}
+    ),
     "belongs on the Deployment": pod(
         "p", annotations={"scheduling.volcano.sh/group-min-member": "2"}
     ),

@@ -49,6 +49,9 @@ _MODE = _matching("(?i)hard|soft", "hard or soft")
 _GROUPS = Place.JOB | Place.GROUP | Place.WORKLOAD
 _ON_GROUP = _Scope(_GROUPS, "a Job, a PodGroup or the pods' owner")
 _ON_ANY_WORK = _Scope(_GROUPS | Place.POD, "a Job, a PodGroup, a pod or its owner")
+_ON_GROUP_OR_ORDINARY_POD = _Scope(
+    _GROUPS | Place.ORDINARY_POD, "the Job or the PodGroup, and not on its pods"
+)
 _ON_POD = _Scope(Place.POD, "the pod or pod template")
 _ON_POD_OR_JOB = _Scope(Place.POD | Place.JOB, "the pod, the pod template or a Volcano Job")
 _ON_ORDINARY_POD = _Scope(Place.ORDINARY_POD, "a pod or pod template that names no PodGroup")
@@ -64,11 +67,11 @@ _FEATURES = {
 _RULES = {
     keys.PREEMPTABLE: _Rule(_ON_POD_OR_JOB, None, _BOOLEAN, may_be_label=True),
     keys.COOLDOWN_TIME: _Rule(_ON_POD_OR_JOB, Feature.COOLDOWN, parse_duration, may_be_label=True),
-    keys.REVOCABLE_ZONE: _Rule(_ON_ANY_WORK, Feature.REVOCABLE_ZONES, _matching(r"\*?", "*")),
+    keys.REVOCABLE_ZONE: _Rule(_ON_POD_OR_JOB, Feature.REVOCABLE_ZONES, _matching(r"\*?", "*")),
     **dict.fromkeys(
         (keys.JDB_MIN_AVAILABLE, keys.JDB_MAX_UNAVAILABLE),
         _Rule(
-            _ON_ANY_WORK,
+            _ON_GROUP_OR_ORDINARY_POD,
             Feature.REVOCABLE_ZONES,
             _matching(r"\d{1,9}%?", "a number or a percentage"),
         ),
