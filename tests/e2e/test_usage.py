@@ -129,13 +129,14 @@ def test_elasticsearch_that_is_slow_then_wrong_then_right(cluster, machines):
     def search(request):
         if stage == ["slow"]:
             released.wait(60)
-        if stage != ["right"]:
+        if stage == ["wrong"]:
             return 200, "<html>Sign in</html>"
         field = json.loads(request.body)["aggs"]["nodes"]["terms"]["field"]
         if (request.path, field, request.headers["Authorization"]) != ("/m-*/_search", "h", login):
             return 400, {}
         rest = {"memory": {"value": 0.25}, "latest": {"value": 1000 * time.time()}}
-        buckets = [{"key": name, "cpu": {"value": busy}} | rest for name, busy in BUSY.items()]
+        known = BUSY if stage == ["right"] else {"10.0.0.7": 0.5}
+        buckets = [{"key": name, "cpu": {"value": busy}} | rest for name, busy in known.items()]
         return 200, {"aggregations": {"nodes": {"buckets": buckets}}}
 
     with serving(search) as port:
@@ -151,9 +152,11 @@ def test_elasticsearch_that_is_slow_then_wrong_then_right(cluster, machines):
         released.set()
         lahar.wait_for_log("the answer is not what elasticsearch sends")
         assert lahar.metric(FAILING) == 1
+        stage[0] = "other names"
+        lahar.wait_for_log("the metrics source has other names, such as '10.0.0.7'")
         stage[0] = "right"
         check_the_hot_node_is_avoided(cluster, lahar)
-        assert "pässword" not in lahar.output() + Terminal(cluster.kubeconfig)("snapshot")
+        assert "ssword" not in lahar.output() + Terminal(cluster.kubeconfig)("snapshot")
 
 
 def test_the_custom_metrics_api(cluster, machines, tmp_path):

@@ -8,6 +8,7 @@ from functools import partial
 
 from aiohttp import web
 
+from lahar.api.core import Node
 from lahar.api.errors import InputError
 from lahar.api.meta import Object, Ref
 from lahar.api.scheduling import ROOT_QUEUE, Queue
@@ -58,7 +59,7 @@ class Daemon:
         self._rate_limiter = (
             RateLimiter(settings.write_rate, settings.write_burst) if settings.write_rate else None
         )
-        self._usage = UsageFetcher(client, self._show_usage)
+        self._usage = UsageFetcher(client, self._usage_fetched)
         self._telemetry = Telemetry(self._configurations, self._usage)
         self._term: LeaderTerm | None = None
         self._geometries = GeometriesConfigMap(client, self._show_scheduler)
@@ -154,6 +155,12 @@ class Daemon:
             target = self._configurations[0].source or Ref(Queue, "", ROOT_QUEUE)
             message = f"Lahar schedules without the unknown plugins {', '.join(names)}"
             self._report(Event(target, "Warning", "UnknownPluginsSkipped", message[:1000]))
+
+    async def _usage_fetched(self) -> None:
+        if cache := self._telemetry.cache:
+            informer = cache.informers[Node]
+            self._usage.check_names(informer.objects if informer.synced.is_set() else ())
+        await self._show_usage()
 
     async def _show_usage(self) -> None:
         if (term := self._term) and (scheduler := term.deciders.scheduler) and self._usage.source:

@@ -6,7 +6,7 @@ The scheduler never waits for the source. When it fails, the last samples stay u
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 
 from lahar.api.errors import InputError
@@ -33,6 +33,7 @@ class UsageFetcher:
         self._client = client
         self._changed = changed
         self._fetching: asyncio.Task[None] | None = None
+        self._matches = True
 
     def follow(self, scheduler_conf: str, tasks: asyncio.TaskGroup) -> None:
         """Fetch from the source that this configuration names, if any, from now on."""
@@ -42,6 +43,17 @@ class UsageFetcher:
             self.source, self.failure = source, ""
             if source:
                 self._fetching = tasks.create_task(self._keep_fetching(source))
+
+    def check_names(self, nodes: Collection[str]) -> None:
+        """After a fetch, warn if the source knows none of these nodes; once until it does."""
+        matches = not nodes or any(name in nodes for name in self.samples)
+        if self._matches and not matches:
+            example = next(iter(self.samples), None)
+            log.warning(
+                "No node's usage is known: the metrics source has %s",
+                "no samples" if example is None else f"other names, such as {example[:80]!r}",
+            )
+        self._matches = matches
 
     def stop(self) -> None:
         if self._fetching:
