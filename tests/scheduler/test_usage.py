@@ -262,3 +262,17 @@ def test_a_source_that_falls_silent_after_a_move_causes_no_second_one():
     sim.scheduler.observe_usage(last, sim.unix_now)
     sim.simulation.links[1].wake()
     assert len(sim.run(1000).evicted()) == 3
+
+
+def test_a_selector_in_the_form_of_kubernetes_is_refused():
+    with pytest.raises(InputError, match="labelSelector: matchLabels: expected labels"):
+        parse_config(rescheduling(labelSelector={"matchLabels": {"team": "a"}}))
+
+
+def test_a_password_that_yaml_reads_as_a_number_gives_a_warning():
+    (warning,) = parse_config(usage() + "metrics: {elasticsearch: {password: 012345}}").warnings
+    assert warning.endswith("password: put it in quotes, or YAML may change it")
+
+
+def test_a_round_moves_no_more_pods_than_a_gang_can_spare():
+    assert len(crowded(job("a", pods=6, minimum=5, cpu=1)).run(400).evicted()) == 1

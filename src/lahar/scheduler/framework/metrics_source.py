@@ -52,6 +52,8 @@ def read_source(section: object, period: float, warnings: list[str]) -> MetricsS
         arguments.text("elasticsearch.username"),
         arguments.text("elasticsearch.password"),
     )
+    if not isinstance(values.get("elasticsearch.password"), str | None):
+        warnings.append("metrics: elasticsearch.password: put it in quotes, or YAML may change it")
     warnings += [f"metrics: {each}" for each in arguments.warnings()]
     return source
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lahar.api.errors import InputError
+from lahar.api.errors import InputError, at
 from lahar.api.node_usage import STALE_AFTER
 from lahar.api.quantity import CPU, MEMORY, PODS
 from lahar.api.requests import qos_rank
@@ -44,8 +44,8 @@ class Rescheduling(Plugin, Shuffle):
         arguments.duration("metricsPeriod")
         self._strategies = _strategies(arguments)
         self._queues = {str(name) for name in arguments.items("queueSelector")}
-        selector = mapping(arguments.get("labelSelector")).items()
-        self._labels = {key: str(v).lower() if type(v) is bool else str(v) for key, v in selector}
+        with at("labelSelector"):
+            self._labels = _labels(arguments.get("labelSelector"))
         self._due: float | None = None
         self._left: list[tuple[_Thresholds, str]] = []
         """The high nodes that this round has yet to relieve, the last first."""
@@ -172,6 +172,14 @@ def _order(task: Task) -> tuple[int, int, int, str]:
     with suppress(InputError):  # a limit that is too large to read is above its request
         qos = qos_rank(task.pod.spec)
     return task.job.priority, task.priority, qos, task.key
+
+
+def _labels(given: object) -> dict[str, str]:
+    labels = mapping(given)
+    for key, value in labels.items():
+        if isinstance(value, dict | list):
+            raise InputError(f"{key[:60]}: expected labels with one value each, such as team: a")
+    return {key: str(v).lower() if type(v) is bool else str(v) for key, v in labels.items()}
 
 
 def _strategies(arguments: Arguments) -> list[_Thresholds]:
