@@ -8,7 +8,21 @@ import pytest
 from lahar.api.devices import ResourceClaim, ResourceSlice
 from lahar.api.errors import InputError
 from lahar.api.pod import Pod
-from tests.builders import NEVER, cluster, config, gang, job, node, nodes, plugin, pod, simulate
+from lahar.api.scheduling import Queue
+from tests.builders import (
+    GPU,
+    NEVER,
+    cluster,
+    config,
+    gang,
+    job,
+    node,
+    nodes,
+    plugin,
+    pod,
+    simulate,
+    workload,
+)
 from tests.devices import (
     CLASS,
     DRIVER,
@@ -51,6 +65,46 @@ def test_a_selector_that_fails_stops_only_its_job_and_is_its_reason(expression, 
     sim = simulate(node("n1"), resource_slice("n1"), ONE, bad, job("good", **uses("one")))
     assert (sim.running("bad"), sim.running("good")) == (0, 1)
     assert words in sim.reason("bad")
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "'nic.io' in device.attributes",
+        "'nic.io' in device.attributes && device.attributes['nic.io'].ports > 0",
+        "device.attributes.exists(domain, domain == 'nic.io')",
+        "has(device.attributes['nic.io'].ports)",
+        "'nic.io' in device.attributes || has(device.attributes['other.io'].ports)",
+        "device.attributes['nic.io'].?ports.orValue(0) == 2",
+    ],
+)
+def test_a_domain_that_a_device_lacks_is_empty_and_is_not_a_key(expression):
+    cards = [device("plain", {"a": 1}), device("linked", {"nic.io/ports": 2})]
+    wanted = claim_template("t", exactly("All", expression))
+    sim = simulate(node("n1"), resource_slice("n1", cards), ONE, wanted, pod("p", **uses("t")))
+    assert held(sim, "p") == ["linked"]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "[N, 1].max() == 2 && [N, 3].min() == 2 && [N, 1].sum() == 3",
+        "[2, N].isSorted()",
+        "sets.contains([2, 3], [N]) && sets.intersects([N], [2, 3]) && sets.equivalent([N], [2])",
+    ],
+)
+def test_selectors_have_kubernetes_functions_of_lists_and_sets(expression):
+    cards = [device("one", {"n": 1}), device("two", {"n": 2})]
+    wanted = claim_template("t", exactly("All", expression.replace("N", attribute("n"))))
+    sim = simulate(node("n1"), resource_slice("n1", cards), ONE, wanted, pod("p", **uses("t")))
+    assert held(sim, "p") == ["two"]
+
+
+@pytest.mark.parametrize("count", [33, "All"])
+def test_a_claim_for_more_devices_than_one_can_have_says_so(count):
+    wanted = [claim_template("t", exactly(count)), pod("p", **uses("t"))]
+    sim = simulate(node("n1"), resource_slice("n1", 40), ONE, wanted)
+    assert "more than 32 devices" in sim.reason("p")
 
 
 def test_devices_that_differ_only_in_what_a_selector_scans_are_told_apart():
@@ -209,6 +263,51 @@ def test_a_running_pod_keeps_its_device_when_the_driver_publishes_anew():
     sim.delete(ResourceSlice, f"n1-{DRIVER}").run_for(5)
     sim.submit(resource_slice("n1", 2, generation=2), gang("g", 2, minimum=1, **uses("one"))).run()
     assert (held(sim, "a"), held(sim, "g-0"), sim.running("g")) == (["gpu-0"], ["gpu-1"], 1)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("asks", [uses("one"), {"gpus": 1}], ids=["claim", "extended"])
+def test_a_device_withdrawn_from_under_a_pod_leaves_the_others_free(asks, restart):
+    backing = [device_class(extendedResourceName=GPU), claim_template("one")]
+    sim = cluster(node("n1"), resource_slice("n1", 2), backing).start(pod("a", **asks))
+    charged = sim.run_for(60).get(Queue, "default").status.allocated
+    sim.start(resource_slice("n1", [device("gpu-1")], generation=2))
+    if restart:
+        sim.restart_scheduler()
+    assert sim.run_for(60).get(Queue, "default").status.allocated == charged
+    sim.submit(gang("g", 2, minimum=1, **asks)).run()
+    assert (held(sim, "a"), held(sim, "g-0"), sim.running("g")) == (["gpu-0"], ["gpu-1"], 1)
+
+
+def test_a_device_that_has_left_its_class_leaves_the_others_free():
+    cards = resource_slice("n1", [device("a", {"ok": False}), device("b", {"ok": True})])
+    work = [pod("old", **uses("one")), pod("new", at=10, **uses("one"))]
+    sim = simulate(node("n1"), cards, ONE, device_class(CLASS, attribute("ok"), at=5), work)
+    assert (held(sim, "old"), held(sim, "new")) == (["a"], ["b"])
+
+
+def test_no_pod_joins_a_shared_claim_from_whose_device_it_would_be_evicted():
+    slices = [resource_slice("n1"), resource_slice("n2", at=5)]
+    work = workload("Deployment", "d", spec={"replicas": 2}, **uses(claims=["card"]))
+    broken = taint_rule("t", "NoExecute", pool="n1", at=10)
+    sim = simulate(nodes(2), slices, ONE, resource_claim("card"), work, broken)
+    assert [(run.node, run.start) for run in sim.runs()] == [("n1", 0)] * 2 + [("n2", 40)] * 2
+
+
+def test_a_pod_says_that_its_claims_device_is_tainted_and_starts_when_it_is_not():
+    claim = resource_claim("card", status=allocated("n1", "gpu-0", reserved=True))
+    broken = taint_rule("t", "NoExecute", pool="n1", delete_at=50)
+    work = pod("p", **uses(claims=["card"]))
+    sim = simulate(node("n1"), resource_slice("n1"), ONE, claim, broken, work, until=40)
+    assert "default/card has the noexecute taint broken" in sim.reason("p")
+    assert sim.run().started("p") == 50
+
+
+def test_a_taint_rule_for_a_class_evicts_once_the_class_exists():
+    rule = taint_rule("t", "NoExecute", deviceClassName="old")
+    late = device_class("old", "true", at=20)
+    sim = simulate(node("n1"), resource_slice("n1"), ONE, rule, late, pod("p", **uses("one")))
+    assert (sim.running("p", at=19), sim.running("p")) == (1, 0)
 
 
 def test_a_pod_is_judged_by_its_claim_once_its_template_is_gone():

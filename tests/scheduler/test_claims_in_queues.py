@@ -19,6 +19,7 @@ from tests.builders import (
 )
 from tests.devices import (
     DEVICES,
+    allocated,
     attribute,
     claim_template,
     device,
@@ -112,12 +113,8 @@ def test_a_queue_is_charged_the_class_that_was_chosen_and_stays_within_its_capab
     sim = simulate(
         node("n1"), slices, ONE, device_class(spare), either, team, work, config=CAPACITY
     )
-    allocated = sim.get(Queue, "team").status.allocated
-    assert (sim.running("g"), allocated[DEVICES], allocated[f"deviceclass/{spare}"]) == (
-        2,
-        "2",
-        "1",
-    )
+    used = sim.get(Queue, "team").status.allocated
+    assert (sim.running("g"), used[DEVICES], used[f"deviceclass/{spare}"]) == (2, "2", "1")
     assert "queue team over its capability" in sim.reason("g")
 
 
@@ -153,6 +150,30 @@ def test_a_guarantee_keeps_devices_from_other_queues():
         )
         == 1
     )
+
+
+def test_a_claim_for_all_devices_keeps_to_nodes_that_leave_a_guarantee_its_due():
+    queues = [queue("a"), queue("b", guarantee={DEVICES: "3"}, deserved={DEVICES: "3"})]
+    slices = [resource_slice("n1", 4), resource_slice("n2", 2)]
+    work = [
+        claim_template("all", exactly("All")),
+        gang("a", 2, minimum=1, queue="a", **uses("all")),
+        job("b", pods=3, queue="b", at=10, **uses("one")),
+    ]
+    sim = simulate(nodes(2), slices, ONE, queues, work, config=CAPACITY, until=5)
+    assert "guaranteed to queue b" in sim.reason("a")
+    assert (sim.run().nodes("a"), sim.started("b"), sim.evicted()) == ({"n2"}, 10, [])
+
+
+def test_a_claim_that_is_allocated_already_waits_for_room_in_its_pods_queue():
+    claim = resource_claim("card", status=allocated("n1", "gpu-1", reserved=True))
+    work = [
+        pod("a", queue="team", run_for=50, **uses("one")),
+        pod("b", queue="team", at=5, **uses(claims=["card"])),
+    ]
+    team = queue("team", capability={DEVICES: "1"})
+    sim = simulate(node("n1"), resource_slice("n1", 2), ONE, claim, team, work, config=CAPACITY)
+    assert sim.started("b") == 50
 
 
 def test_a_pod_with_a_claim_of_its_own_reclaims_what_its_queue_deserves():

@@ -24,6 +24,7 @@ _LOOKUP = re.compile(
     r"""(?:attributes|capacity)\[\s*["']([^"'\\]*)["']\s*\]\s*\.\??(\w+)\b(?!\s*\()"""
 )
 _STRING = re.compile(r"""(?=["']([\w.-]+)["'])""")
+_TESTED = re.compile(r"""["']([\w.-]+)["']\s*in\b""")
 _VERSION = re.compile(
     r"(0|[1-9]\d{0,18})\.(0|[1-9]\d{0,18})\.(0|[1-9]\d{0,18})(?:-([\w.-]{1,64}))?(?:\+[\w.-]+)?",
     re.ASCII,
@@ -58,8 +59,8 @@ class _Expression:
         lookups = _LOOKUP.findall(text)
         self._reads_all = len(lookups) < len(_MAPS.findall(text))
         self._reads = {f"{domain}/{name}" for domain, name in lookups}
-        # An unknown domain is an empty map, which has to be there beforehand.
-        self._domains = set(_STRING.findall(text))
+        self._domains = set(_STRING.findall(text)) - set(_TESTED.findall(text))
+        """Those that it may look up, other than any whose presence it tests."""
         try:
             self._program = _environment().compile(text)
         except RuntimeError as error:
@@ -95,13 +96,19 @@ class _Expression:
     ) -> bool | str:
         """The answer, or what went wrong."""
         try:
-            device = {
-                "driver": driver,
-                "allowMultipleAllocations": shared,
-                "attributes": self._by_domain(attributes, _attribute),
-                "capacity": self._by_domain(capacity, _quantity),
+            maps = {
+                "attributes": _by_domain(attributes, _attribute),
+                "capacity": _by_domain(capacity, _quantity),
             }
-            result = self._program.eval(data={"device": device})
+            device = {"driver": driver, "allowMultipleAllocations": shared}
+            result = self._program.eval(data={"device": device | maps})
+            if result.type().name() == "ERROR":
+                # Looking up an unknown domain gives an empty map, yet the domain is not a key.
+                empty: dict[str, dict[str, object]] = {
+                    each: {} for each in (*self._domains, driver)
+                }
+                maps = {name: empty | each for name, each in maps.items()}
+                result = self._program.eval(data={"device": device | maps})
         except InputError as error:
             return f"{self._title} fails: {error}"
         except RuntimeError as error:  # it ran out of iterations, and would on other devices too
@@ -114,14 +121,15 @@ class _Expression:
             return f"{self._title} fails: {cause}"
         return f"{self._title} gives neither true nor false"
 
-    def _by_domain(
-        self, items: Iterable[tuple[str, Any]], convert: Callable[[Any], object]
-    ) -> dict[str, dict[str, object]]:
-        domains: dict[str, dict[str, object]] = {domain: {} for domain in self._domains}
-        for key, value in items:
-            domain, _, name = key.partition("/")
-            domains.setdefault(domain, {})[name] = convert(value)
-        return domains
+
+def _by_domain(
+    items: Iterable[tuple[str, Any]], convert: Callable[[Any], object]
+) -> dict[str, dict[str, object]]:
+    domains: dict[str, dict[str, object]] = {}
+    for key, value in items:
+        domain, _, name = key.partition("/")
+        domains.setdefault(domain, {})[name] = convert(value)
+    return domains
 
 
 _compiled = lru_cache(maxsize=4096)(_Expression)
@@ -133,6 +141,7 @@ def _environment() -> "cel.Env":
     from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
 
     text, whole, flag, tagged = cel.Type.STRING, cel.Type.INT, cel.Type.BOOL, cel.Type.BYTES
+    items, anything = cel.Type.LIST, cel.Type.DYN
     signatures: list[tuple[str, list[cel.Type], cel.Type, Callable[..., object]]] = [
         ("quantity", [text], tagged, _quantity),
         ("isQuantity", [text], flag, lambda given: _is_valid(_quantity, given)),
@@ -157,10 +166,17 @@ def _environment() -> "cel.Env":
             ("sub", [tagged, other], tagged, lambda a, b: _tagged(_number(a) - _number(b)))
             for other in (tagged, whole)
         ),
+        ("min", [items], anything, min),
+        ("max", [items], anything, max),
+        ("sum", [items], anything, sum),
+        ("isSorted", [items], flag, lambda given: given == sorted(given)),
+        ("sets.contains", [items, items], flag, lambda a, b: set(a) >= set(b)),
+        ("sets.equivalent", [items, items], flag, lambda a, b: set(a) == set(b)),
+        ("sets.intersects", [items, items], flag, lambda a, b: not set(a).isdisjoint(b)),
     ]
     overloads: dict[str, list[cel.Overload]] = {}
     for index, (name, parameters, result, function) in enumerate(signatures):
-        is_member = parameters[0] == tagged
+        is_member = parameters[0] != text and "." not in name
         overload = cel.Overload(f"{name}{index}", result, parameters, is_member, function)
         overloads.setdefault(name, []).append(overload)
     return cel.NewEnv(

@@ -29,7 +29,7 @@ class DeviceTaints:
         self._taints: dict[tuple[str, str, str], dict[Taint, float]] = {}
         """By driver, pool and device, each taint with the time at which it was first seen."""
         self._is_stale = False
-        for kind in (ResourceSlice, DeviceTaintRule):
+        for kind in (ResourceSlice, DeviceTaintRule, DeviceClass):
             store.watch(kind, self._changed)
         store.watch(ResourceClaim, self._claim_changed)
 

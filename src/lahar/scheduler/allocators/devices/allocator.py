@@ -18,6 +18,7 @@ from lahar.api.devices import (
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
 from lahar.api.quantity import Resources, add
+from lahar.api.taints import tolerates
 from lahar.api.writes import Bind, Refusal, Write
 from lahar.cluster.events import ClusterEvent, EventBatch
 from lahar.cluster.model.inventory import Grants, Outdated
@@ -25,7 +26,12 @@ from lahar.cluster.model.task import NOWHERE, Assignment, Task
 from lahar.cluster.nodes.arrays import Mask, Scores
 from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.devices.allocation import Allocation, Grant, Granted
-from lahar.scheduler.allocators.devices.capability import holders, is_charged_later, quota_left
+from lahar.scheduler.allocators.devices.capability import (
+    Quotas,
+    describe,
+    holders,
+    is_charged_later,
+)
 from lahar.scheduler.allocators.devices.catalog import NO_DEVICES, Catalog
 from lahar.scheduler.allocators.devices.claims import Claims
 from lahar.scheduler.allocators.devices.consumers import Consumers
@@ -90,12 +96,12 @@ class Devices(Allocator[Request, Grant], Score):
         )
         self._to_check: dict[Task, None] = {}
         self._enabled = True
-        self._limits_queues = False
+        self._quotas: Quotas | None = None
 
     def configure(self, policy: Policy) -> None:
         arguments = policy.arguments("predicates", "Predicate")
         self._enabled = arguments is None or arguments.flag(SWITCH, True)
-        self._limits_queues = bool(policy.quotas)
+        self._quotas = Quotas(self.cluster, policy) if policy.quotas else None
         self._matcher.set_steps(search_steps(arguments) if arguments else STEPS)
 
     # What the cluster has.
@@ -110,7 +116,8 @@ class Devices(Allocator[Request, Grant], Score):
         if grant is None:
             return request.least
         specs = {each.entry: each.spec for each in request.claims if each.charged}
-        total: Resources = {}
+        served = {each.resource for each in request.extended}
+        total = {name: n for name, n in request.least.items() if name in served}
         for entry, _, allocation in grant:
             for result in allocation.results if entry in specs else ():
                 add(total, specs[entry].charges.get(result.request, {}))
@@ -152,6 +159,9 @@ class Devices(Allocator[Request, Grant], Score):
         if terms != (catalog.classes.keys(), catalog.backing, catalog.countable):
             tasks |= dict.fromkeys(self.cluster.all_tasks())
             self.cluster.events.kinds.add(Node)
+        for row in rows:
+            on_node = self.cluster.tasks_on.get(row, ())
+            tasks |= {task: None for task in on_node if self in task.shape.requests}
         keys, claims.changed = claims.changed, {}
         for key in keys | {key: None for key, time in later.items() if time <= now}:
             if claims.review(key):
@@ -220,6 +230,9 @@ class Devices(Allocator[Request, Grant], Score):
             if allocation.nodes:
                 away = ~self._catalog.reached_by(allocation.nodes)
                 yield Rejection(away, verdict, f"out of reach of ResourceClaim {claim.key}", users)
+            if taint := self._evicting_taint(claim, allocation):
+                reason = f"a device of ResourceClaim {claim.key} has the NoExecute taint {taint}"
+                yield Rejection(nodes.present, verdict, reason, users)
             if pods >= MOST_CONSUMERS:
                 reason = f"ResourceClaim {claim.key} has {MOST_CONSUMERS} consumers"
                 yield Rejection(nodes.present, Verdict.BUSY, reason, users)
@@ -229,14 +242,15 @@ class Devices(Allocator[Request, Grant], Score):
         full = matches.ranks() == NO_FIT
         obstacles = self._remote_users if self._catalog.remote else None
         yield Rejection(full, Verdict.BUSY, f"too few free devices of {matches.classes}", obstacles)
-        if task.job and (queue := task.job.queue) and self._checks_quota(task):
+        if self._quotas and self._checks_quota(task):
             for verdict in (Verdict.NEVER, Verdict.BUSY):
-                specs = (each.spec for each in unallocated)
-                quota, top = quota_left(queue, specs, empty=verdict is Verdict.NEVER)
-                if quota:
-                    reason = f"its devices would take queue {top.name} over its capability"
-                    over = matches.exceeds(quota, empty=verdict is Verdict.NEVER)
-                    yield Rejection(over, verdict, reason, partial(holders, self, top))
+                specs, empty = (each.spec for each in unallocated), verdict is Verdict.NEVER
+                quota, limit = self._quotas.left(task, specs, self._unused(request), empty=empty)
+                if limit:
+                    none_left = any(n < 0 for _, n in quota)
+                    over = nodes.present if none_left else matches.exceeds(quota, empty=empty)
+                    users = partial(holders, self, limit.queue)
+                    yield Rejection(over, verdict, describe(limit), users)
 
     def score(self, task: Task, fits: Mask) -> Scores | None:
         """Nodes that can meet an earlier entry of `firstAvailable` are better."""
@@ -332,19 +346,40 @@ class Devices(Allocator[Request, Grant], Score):
                 return True
         return False
 
+    def _evicting_taint(self, claim: PodClaim, allocation: Allocation) -> str:
+        """The key of a taint for which a pod that joined the claim would be deleted at once."""
+        requests = claim.spec.devices.alternatives
+        for result in allocation.results:
+            device, request = self._catalog.device(result.device), requests.get(result.request)
+            if device and request:
+                for taint in device.taints:
+                    if taint.effect == "NoExecute" and not tolerates(request.tolerations, taint):
+                        return taint.key
+        return ""
+
     def _checks_quota(self, task: Task) -> bool:
         """Queues are checked for a gang's least charge, which one member's claims may exceed."""
         job = task.job
-        if not (self._limits_queues and job and job.queue and job.queue.limited):
+        if not (self._quotas and job and job.queue and self._quotas.may_limit(job.queue)):
             return False
         shapes = (task.shape, *(each.shape for each in job.pending))
         requests = (each.requests.get(self) for each in shapes)
         return any(each and is_charged_later(each) for each in requests)
 
     def _quota(self, task: Task, claims: list[PodClaim]) -> Charge:
-        if not (task.job and task.job.queue and self._checks_quota(task)):
+        if not (self._quotas and self._checks_quota(task)):
             return ()
-        return quota_left(task.job.queue, (each.spec for each in claims))[0]
+        specs, request = (each.spec for each in claims), self.request_of(task)
+        return self._quotas.left(task, specs, self._unused(request))[0]
+
+    def _unused(self, request: Request) -> Resources:
+        """The charge for its claims that have devices and no pod, which no queue bears yet."""
+        total: Resources = {}
+        for claim in request.claims:
+            if (found := claim.key and self._usage.allocation_of(claim.key)) and not found[1]:
+                for result in found[0].results:
+                    add(total, claim.spec.charges.get(result.request, {}))
+        return total
 
     def _users(self, key: str, _row: int) -> Iterator[Task]:
         return iter(self._usage.pods_with(key))

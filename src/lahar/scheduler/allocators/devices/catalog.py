@@ -22,7 +22,15 @@ from lahar.api.quantity import DEVICE_CLASS, Resources, amount
 from lahar.api.selectors import NodeSelector
 from lahar.cluster.nodes.arrays import Amounts, Mask, resized
 from lahar.cluster.state import Cluster
-from lahar.scheduler.allocators.devices.pools import NANO, Device, Pool, PoolId, nanos, read_pool
+from lahar.scheduler.allocators.devices.pools import (
+    NANO,
+    Device,
+    DeviceId,
+    Pool,
+    PoolId,
+    nanos,
+    read_pool,
+)
 
 
 class NodeDevices(NamedTuple):
@@ -96,6 +104,17 @@ class Catalog:
             name = resource.removeprefix(IMPLICIT_RESOURCE)
             return name if name in self.classes else None
         return self.backing.get(resource)
+
+    def device(self, name: DeviceId) -> Device | None:
+        pool = self.pools.get(name[:2])
+        return pool.devices.get(name[2]) if pool else None
+
+    def is_in_class(self, name: DeviceId, device_class: str) -> bool:
+        """Whether some node has the device among those of the class."""
+        for row in self.rows_of.get(name[:2], ()) if self.device(name) else ():
+            if any(each.id == name for each in self.by_row[row].by_class.get(device_class, ())):
+                return True
+        return False
 
     def reached_by(self, selector: NodeSelector) -> Mask:
         nodes = self._cluster.nodes

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from lahar.api.device_selectors import selects
-from lahar.api.devices import DeviceConstraint, ExactRequest, qualified
+from lahar.api.devices import MOST_DEVICES, DeviceConstraint, ExactRequest, qualified
 from lahar.api.errors import InputError
 from lahar.api.taints import tolerates
 from lahar.scheduler.allocators.devices.allocation import Allocation, Result, nodes_reaching
@@ -121,6 +121,8 @@ class NodeProblem:
         self.hindrance = error or self.hindrance
         if request.allocation_mode != "All":
             return request.count, found
+        if matching > MOST_DEVICES:
+            self.hindrance = f"All would give one claim more than {MOST_DEVICES} devices"
         if partial := [pool for pool, each in node.pools.items() if not each.complete]:
             self.hindrance = self.hindrance or f"a pool of {partial[0][0]} is not fully published"
         return 0 if error or partial else matching, found

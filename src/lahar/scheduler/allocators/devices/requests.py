@@ -1,15 +1,17 @@
 """Works out what a pod's claims and extended resources ask for."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from lahar.api.core import Node
-from lahar.api.device_claims import charge_per_device, check_claim, least_charge
+from lahar.api.device_claims import charge_per_device, check_claim, fewest_devices, least_charge
 from lahar.api.device_selectors import check_selectors
 from lahar.api.devices import (
     IMPLICIT_RESOURCE,
+    MOST_DEVICES,
     DeviceClaim,
     DeviceRequest,
     ExactRequest,
@@ -21,6 +23,7 @@ from lahar.api.errors import InputError, at
 from lahar.api.meta import key_of
 from lahar.api.pod import Pod, PodResourceClaim
 from lahar.api.quantity import DEVICE_CLASS, Resources, add, amount
+from lahar.api.requests import pod_requests
 from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.devices.catalog import Catalog, lists
 from lahar.scheduler.allocators.devices.solver import MOST_PER_POD
@@ -70,7 +73,8 @@ class Request:
     least: Resources
     """What the pod's queue is charged at least."""
     footprint: Resources
-    """The part of that which whole devices of its node must cover."""
+    """The part of that which whole devices of its node must cover. A device that is withdrawn
+    from under a pod leaves it, or the pod would seem to have one of those that remain."""
 
 
 class Requests:
@@ -93,11 +97,17 @@ class Requests:
         if len(extended) + sum(len(each.spec.devices.requests) for each in claims) > MOST_PER_POD:
             raise InputError(f"it has more than {MOST_PER_POD} requests for devices")
         least: Resources = {}
+        on_node: Resources = {}
         for each in claims:
             if each.charged and not self._allocated_before(each, pod):
                 add(least, each.spec.least)
-        footprint = {name: n for name, n in least.items() if name in self._catalog.countable}
-        key = (claims, extended, *least.items(), len(footprint), *footprint)
+                add(on_node, self._remaining(each, pod))
+        footprint = {k: n for k, n in on_node.items() if n and k in self._catalog.countable}
+        if lost := self._withdrawn_extended(pod, extended):
+            asked = pod_requests(pod.spec)
+            least |= {name: asked.get(name, 0) for name in lost}
+            footprint |= {name: max(least[name] - n, 0) for name, n in lost.items()}
+        key = (claims, extended, tuple(least.items()), tuple(footprint.items()))
         return self._requests.setdefault(key, Request(claims, extended, least, footprint))
 
     def spec_of(self, devices: DeviceClaim) -> ClaimSpec:
@@ -150,6 +160,32 @@ class Requests:
         claim = self._claims.get(wanted.key)
         return bool(claim and claim.status.allocation and not claim.is_reserved_for(pod))
 
+    def _remaining(self, wanted: PodClaim, pod: Pod) -> Resources:
+        """The least that the claim has, or will get, of devices that are still published."""
+        entry = next(each for each in pod.spec.resource_claims if each.name == wanted.entry)
+        claim = self._claims.get(key_of(pod.metadata.namespace, claim_name(pod, entry) or ""))
+        if claim is None or not claim.is_reserved_for(pod):
+            return wanted.spec.least
+        kept = Counter(DEVICE_CLASS + name for name, there in self._classes_of(claim) if there)
+        return {name: min(n, kept[name]) for name, n in wanted.spec.least.items()}
+
+    def _withdrawn_extended(self, pod: Pod, extended: tuple[Extended, ...]) -> Resources:
+        """By extended resource, how many of the pod's devices are no longer published."""
+        name = pod.status.extended_resource_claim_status.resource_claim_name
+        if not (name and (claim := self._claims.get(key_of(pod.metadata.namespace, name)))):
+            return {}
+        resources = {each.device_class: each.resource for each in extended}
+        lost = (name for name, there in self._classes_of(claim) if not there)
+        return Counter(resources[name] for name in lost if name in resources)
+
+    def _classes_of(self, claim: ResourceClaim) -> Iterator[tuple[str, bool]]:
+        """For each device that the claim takes, its class, and whether it is still in that."""
+        requests = claim.spec.devices.alternatives
+        for each in claim.results:
+            if each.request in requests and not each.admin_access:
+                name = requests[each.request].device_class_name
+                yield name, self._catalog.is_in_class((each.driver, each.pool, each.device), name)
+
     def _extended(self, pod: Pod) -> Iterator[Extended]:
         for index, container in enumerate(pod.spec.init_containers + pod.spec.containers):
             if container.resources is None:
@@ -179,6 +215,10 @@ def _read(devices: DeviceClaim) -> ClaimSpec:
     except InputError as error:
         return ClaimSpec(DeviceClaim(), str(error))
     alternatives = devices.alternatives
+    fewest = (min(map(fewest_devices, each.alternatives.values())) for each in devices.requests)
+    if sum(fewest) > MOST_DEVICES:
+        fault = f"it asks for more than {MOST_DEVICES} devices, the most that one claim can have"
+        return ClaimSpec(DeviceClaim(), fault)
     charges = {name: charge_per_device(each) for name, each in alternatives.items()}
     varies = any(each.name or each.allocation_mode == "All" for each in alternatives.values())
     return ClaimSpec(devices, "", charges, least_charge(devices), varies)
