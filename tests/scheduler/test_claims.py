@@ -21,6 +21,7 @@ from tests.builders import (
     plugin,
     pod,
     simulate,
+    task,
     workload,
 )
 from tests.devices import (
@@ -160,6 +161,18 @@ def test_the_first_choice_on_one_node_beats_the_second_on_a_better_one():
     either = claim_template("t", [exactly(1, f"has({attribute('large')})"), exactly(2)])
     sizes = [node("n1", cpu=64), node("n2", cpu=8)]
     assert simulate(sizes, slices, ONE, either, pod("p", cpu=4, **uses("t"))).node("p") == "n2"
+
+
+@pytest.mark.parametrize(("any_count", "large_pods"), [(1, 2), (2, 1)])
+def test_a_pod_leaves_the_devices_that_only_suit_others_of_its_gang(any_count, large_pods):
+    cards = [device(name, {"large": name != "c"}) for name in "abc"]
+    wanted = [
+        claim_template("any", exactly(any_count)),
+        claim_template("large", exactly(1, attribute("large"))),
+    ]
+    work = job("j", task("first", **uses("any")), task("second", large_pods, **uses("large")))
+    sim = simulate(node("n1"), resource_slice("n1", cards), ONE, wanted, work)
+    assert sim.running("j") == 1 + large_pods
 
 
 def test_all_waits_for_the_whole_pool_while_single_devices_do_not():

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -38,6 +39,7 @@ from lahar.scheduler.allocators.devices.consumers import Consumers
 from lahar.scheduler.allocators.devices.extended import ExtendedClaimNamed
 from lahar.scheduler.allocators.devices.matches import NO_FIT, STEPS, Matcher, Matches
 from lahar.scheduler.allocators.devices.pod_claims import PodClaims
+from lahar.scheduler.allocators.devices.pools import DeviceId
 from lahar.scheduler.allocators.devices.prebind import ClaimReserved
 from lahar.scheduler.allocators.devices.requests import PodClaim, Request, Requests
 from lahar.scheduler.allocators.devices.solver import Charge
@@ -54,6 +56,8 @@ from lahar.scheduler.framework.verdict import Rejection, Verdict
 SWITCH = "predicate.DynamicResourceAllocationEnable"
 _FILTER_SECONDS = 10
 _MOST_FILTER_SECONDS = 100
+_KINDS_SPARED = 8
+"""A job has few kinds of pod, unless each names a claim of its own."""
 
 
 def search_steps(arguments: Arguments) -> int:
@@ -274,9 +278,10 @@ class Devices(Allocator[Request, Grant], Score):
         claims = self._unallocated(request)
         kept = {result.device for each in prefer or () for result in each.allocation.results}
         matches, written = self._matches(request, claims), self._claims.written
-        allocations = matches.allocate(row, self._quota(task, claims), kept, written)
+        spare = self._wanted_by_others(task, matches, row)
+        allocations = matches.allocate(row, self._quota(task, claims), kept, written, spare)
         if allocations is None:  # the search for victims frees the queue's quota afterwards
-            allocations = matches.allocate(row, (), kept, written) or []
+            allocations = matches.allocate(row, (), kept, written, spare) or []
         entries = [*(each.entry for each in claims), ""]
         return self._grant(
             task, self._allocated(request) | dict(zip(entries, allocations, strict=False))
@@ -314,6 +319,16 @@ class Devices(Allocator[Request, Grant], Score):
 
     def _matches(self, request: Request, claims: Iterable[PodClaim]) -> Matches:
         return self._matcher.of(tuple([each.spec for each in claims]), request.extended)
+
+    def _wanted_by_others(self, task: Task, own: Matches, row: int) -> set[DeviceId]:
+        """The devices that suit waiting members of its job which have fewer to choose from."""
+        wanted: set[DeviceId] = set()
+        for each in islice(task.job.pending if task.job else (), _KINDS_SPARED):
+            request: Request | None = each.shape.requests.get(self)
+            if request and request is not self.request_of(task):
+                theirs = self._matches(request, self._unallocated(request)).candidates(row)
+                wanted |= set() if theirs >= own.candidates(row) else theirs
+        return wanted
 
     def _allocated(self, request: Request) -> dict[str, Allocation]:
         """By entry, the allocations of the claims that the pod names and that have one."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lahar.api.devices import MOST_DEVICES
 from lahar.api.quantity import DEVICE_CLASS
 from lahar.cluster.nodes.arrays import Amounts, Mask, resized
 from lahar.cluster.nodes.table import NodeTable
@@ -170,12 +171,23 @@ class Matches:
             )
         return self._exceeding[quota]
 
+    def candidates(self, row: int) -> set[DeviceId]:
+        """The node's devices that could serve one of the claims."""
+        node = self._by_row.get(row)
+        return {device.id for device in node.devices} if node else set()
+
     def allocate(
-        self, row: int, quota: Charge, prefer: Collection[DeviceId], avoid: Usage
+        self,
+        row: int,
+        quota: Charge,
+        prefer: Collection[DeviceId],
+        avoid: Usage,
+        spare: Collection[DeviceId] = (),
     ) -> list[Allocation] | None:
         """One for each claim, then one for extended resources if the node needs it.
 
-        It keeps to the devices in `prefer` if it can, and else clear of those in `avoid`.
+        It keeps to the devices in `prefer` if it can. Else it takes as few as it can of those to
+        `spare`, and keeps clear of those in `avoid`.
         """
         if (node := self._by_row.get(row)) is None:
             asks_nothing = self._without_devices[row]
@@ -183,7 +195,7 @@ class Matches:
         state = node.state(self._matcher.usage)._replace(quota=quota)
         if (best := self._solve(node, state)) is None:
             return None
-        for narrower in self._narrower(node, state, prefer, avoid):
+        for narrower in self._narrower(node, state, prefer, avoid, spare):
             choices = self._solve(node, narrower)
             if choices and [c.alternative for c in choices] == [c.alternative for c in best]:
                 best = choices
@@ -191,12 +203,25 @@ class Matches:
         return node.allocations(best, self._matcher.nodes.names[row])
 
     def _narrower(
-        self, node: NodeProblem, state: State, prefer: Collection[DeviceId], avoid: Usage
+        self,
+        node: NodeProblem,
+        state: State,
+        prefer: Collection[DeviceId],
+        avoid: Usage,
+        spare: Collection[DeviceId],
     ) -> Iterator[State]:
+        def without(base: State, closed: Collection[DeviceId]) -> State:
+            pairs = zip(node.devices, base.devices, strict=True)
+            return base._replace(devices=tuple(TAKEN if d.id in closed else s for d, s in pairs))
+
         if prefer:
-            pairs = zip(node.devices, state.devices, strict=True)
-            yield state._replace(devices=tuple(s if d.id in prefer else TAKEN for d, s in pairs))
-        yield node.state(self._matcher.usage, avoid)._replace(quota=state.quota)
+            yield without(state, {d.id for d in node.devices if d.id not in prefer})
+        clear = node.state(self._matcher.usage, avoid)._replace(quota=state.quota)
+        pairs = zip(node.devices, state.devices, strict=True) if spare else ()
+        spared = [d.id for d, s in pairs if d.id in spare and s != TAKEN]
+        for given_up in range(min(len(spared), MOST_DEVICES)):
+            yield from (without(each, set(spared[given_up:])) for each in (clear, state))
+        yield clear
 
     def _read_node(self, row: int) -> None:
         matcher, specs = self._matcher, self._specs
