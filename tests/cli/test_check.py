@@ -11,6 +11,7 @@ from lahar.scheduler.framework.config import ACTIONS, DEFAULT_CONFIG, parse_conf
 from lahar.scheduler.framework.registry import NOT_SUPPORTED, plugin_names
 from tests.admission.manifests import container, job, job_flow, manifest, queue, task
 from tests.cli.terminal import Terminal
+from tests.devices import device, resource_slice
 from tests.live import VOLCANO, volcano_crds
 from tests.shared_devices import geometries
 
@@ -69,6 +70,7 @@ def test_what_is_supported_passes():
         (job(task(container(**{"huawei.com/npu-core": 1}))), "Ascend vNPU through MindCluster"),
         (job(plugins={"svc": ["--fast"]}), "--fast is not one of its flags"),
         (job(task(replicas=10**6)), "above the limit"),
+        (resource_slice("n1", [device("a", bindingConditions=["ready"])]), "bindingConditions"),
         (job(tasks=3), "spec.tasks: Expected `array`"),
         (queue("q", extendClusters=[{"name": "far"}]), "forwarding to other clusters"),
         (job_flow() | {"spec": {"flows": [{"name": "a", "patch": {"jobSpec": {}}}]}}, "no effect"),

@@ -20,6 +20,7 @@ from lahar.api.scheduling import ROOT_QUEUE, PodGroup, Queue
 from lahar.api.storage import CSINode, PersistentVolumeClaim
 from lahar.scheduler.checker.binds import objections
 from lahar.scheduler.checker.record import Record, gang_lack, total
+from lahar.scheduler.checker.rules import rules_of
 from lahar.sim.apiserver.node_load import samples_of
 from tests.faults.clusters import CARD_SIZE, CARDS_A_NODE, VGPU_MEMORY, VGPU_NUMBER, VGPU_REGISTER
 from tests.faults.devices import has_devices
@@ -185,6 +186,9 @@ def _drop_doubtful_nodes(record):
 def _queue_takes_work(record, key):
     queues, path = record.all(Queue), record.queues_of(key)
     if not all(name in queues and queues[name].status.state in ("", "Open") for name in path):
+        return False
+    rules = (rules_of(record, each) for each in record.members.get(key, ()))
+    if any(each.namespaces.isdisjoint(("*", key.partition("/")[0])) for each in rules):
         return False
     if not record.switched_on("capacity", "Hierarchy"):
         return True

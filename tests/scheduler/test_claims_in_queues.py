@@ -195,3 +195,14 @@ def test_gpus_behind_claims_are_in_the_summary_and_on_the_page():
     summary = sim.run().report.summary
     assert (sim.job("a").gpus, summary.gpu_hours) == (2, 3)
     assert summary.utilisation[DEVICES] == 0.75
+
+
+def test_a_jobs_size_counts_a_shared_claim_once():
+    devices = [
+        device_class(),
+        resource_slice("n1", 8),
+        resource_claim("both"),
+        claim_template("own"),
+    ]
+    work = job("a", pods=3, cpu=1, **uses("own", claims=["both"]))
+    assert cluster(node("n1"), devices, work).run(10).job("a").gpus == 4

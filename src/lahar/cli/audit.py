@@ -26,6 +26,7 @@ from lahar.api.core import (
     PriorityClass,
 )
 from lahar.api.device_config import DEVICE_CONFIG, problems_in
+from lahar.api.devices import DEVICE_KINDS, ResourceSlice
 from lahar.api.documents import parse_config_file
 from lahar.api.errors import InputError
 from lahar.api.features import Feature
@@ -44,6 +45,7 @@ from lahar.kube.client import Client, qualified
 from lahar.kube.transport import ApiError
 from lahar.scheduler.features import features_of
 from lahar.scheduler.framework.config import DEFAULT_CONFIG, config_key, parse_config
+from lahar.sim.inputs.devices import check_devices
 from lahar.sim.inputs.files import CONTROLLER_CONF
 
 _MISSING_KINDS = {
@@ -142,7 +144,15 @@ class Audit:
 
     async def add_cluster(self, client: Client, namespace: str) -> None:
         self._live = True
-        kinds = (*review.KINDS, Node, Numatopology, PriorityClass, PodDisruptionBudget, *WORKLOADS)
+        kinds: tuple[type[Object], ...] = (
+            *review.KINDS,
+            Node,
+            Numatopology,
+            PriorityClass,
+            PodDisruptionBudget,
+            *WORKLOADS,
+        )
+        kinds += (ResourceSlice,)
         everywhere = [*(kind.resource for kind in kinds), *CONFIGURATIONS]
         for resource in (*everywhere, *sorted(_MISSING_KINDS)):
             async for manifest in self._list(client, resource):
@@ -228,6 +238,11 @@ class Audit:
             self._queues[obj.key] = obj
         elif isinstance(obj, Numatopology):
             report_of(obj.spec)
+        elif kind in DEVICE_KINDS:
+            check_devices(obj)
+            devices = obj.spec.devices if isinstance(obj, ResourceSlice) else ()
+            if any(each.binding_conditions for each in devices):
+                self._add_finding(place, "Lahar does not use devices with bindingConditions")
         elif isinstance(obj, ConfigMap):
             for key, text in obj.data.items():
                 if config_key([key]):

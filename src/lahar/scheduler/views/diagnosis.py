@@ -261,7 +261,7 @@ class Diagnoses:
         if too_large:
             cause = "it cannot fit even on an empty cluster"
         elif diagnosis.cause is Cause.NEVER and session.filtered_everywhere(demand):
-            cause = "its volumes or pod affinity rule out every node"
+            cause = "its volumes, devices or pod affinity rule out every node"
         elif nodes is None:
             cause = "no network domain within its topology limit has the room"
         elif session.placer.has_room(demand.pod_sets, session.cluster.nodes.free):

@@ -159,8 +159,14 @@ class _Reporter:
         wanted = history.devices_wanted(spec, entry.obj.metadata.namespace)
         return requests | (wanted if had is None else had)
 
-    def _template_gpus(self, template: dict[str, Any], namespace: str) -> int:
+    def _template_gpus(
+        self, template: dict[str, Any], namespace: str, *, shared: bool = True
+    ) -> int:
+        """Without `shared`, the claims that all its pods would share are left out."""
         spec = template.get("spec", {})
+        if spec.get("resourceClaims") and not shared:
+            own = [each for each in spec["resourceClaims"] if not each.get("resourceClaimName")]
+            spec = spec | {"resourceClaims": own}
         requests = _requests(msgspec.json.encode(spec))
         if spec.get("resourceClaims"):
             requests = requests | self._sim.history.devices_wanted(
@@ -258,7 +264,10 @@ class _Reporter:
             tasks = head.spec.tasks
             pods = sum(task.replicas for task in tasks)
             gpus = partial(self._template_gpus, namespace=head.metadata.namespace)
-            return pods, sum(task.replicas * gpus(task.template) for task in tasks)
+            own = sum(task.replicas * gpus(task.template, shared=False) for task in tasks)
+            shared = {name: None for task in tasks for name in _shared_claims(task.template)}
+            claims = [{"name": name, "resourceClaimName": name} for name in shared]
+            return pods, own + (gpus({"spec": {"resourceClaims": claims}}) if claims else 0)
         # A pod that took the place of one that went is not another member.
         members = [pod for pod in job.pods if not pod.entry.gone] or job.pods
         if not members and type(head) is PodGroup:
@@ -335,6 +344,11 @@ def _queue(job: _Job) -> str:
     if isinstance(named, Job | PodGroup):
         return named.spec.queue or DEFAULT_QUEUE
     return str(head.metadata.annotations.get(keys.POD_QUEUE, DEFAULT_QUEUE))
+
+
+def _shared_claims(template: dict[str, Any]) -> list[str]:
+    claims = template.get("spec", {}).get("resourceClaims") or ()
+    return [name for each in claims if (name := each.get("resourceClaimName"))]
 
 
 def _minimum(group: PodGroup) -> dict[str, int]:
