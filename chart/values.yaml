@@ -43,6 +43,29 @@ webhook:
   failurePolicy: Fail
   exemptNamespaces: [kube-system, volcano-system]
 
+# `lahar record`, which keeps the cluster's history. It only reads the cluster.
+recorder:
+  enabled: false
+  # Remove what ended longer ago than this.
+  keep: 400d
+  # A Secret in the release's namespace with a postgresql:// URL. With no name, SQLite is used.
+  databaseSecret:
+    name: ""
+    key: url
+  # For SQLite. The claim that the chart makes outlives the release.
+  volume:
+    size: 10Gi
+    storageClassName: ""
+    existingClaim: ""
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 200m
+      memory: 512Mi
+
+# Put dashboard.json in a ConfigMap for Grafana's sidecar.
+createDashboard: false
+
 # More flags for `lahar run`.
 extraArgs: []
 

@@ -1,14 +1,21 @@
 """`lahar simulate`."""
 
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from threading import Event
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lahar.cli import simulating
 from lahar.cli.progress import INTERRUPTED, on_interrupt, progress
 from lahar.cli.simulating import Output
+
+if TYPE_CHECKING:
+    from lahar.sim.inputs.files import Setting
+    from lahar.sim.results.results import Report
+    from lahar.sim.simulation import Simulation
 
 
 def simulate(
@@ -27,6 +34,10 @@ def simulate(
     report: simulating.ReportPath = None,
     scheduler_name: simulating.SchedulerNames = None,
     validate: simulating.Validate = False,
+    database: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Also store the run here, for `history` and `usage`."),
+    ] = None,
 ) -> None:
     """Run manifests through the scheduler on a virtual clock, with no cluster."""
     import msgspec
@@ -40,11 +51,14 @@ def simulate(
     inputs = simulating.read(paths)
     options = simulating.Options(end, scheduler_name, validate, record=bool(report))
     simulation, interrupted = simulating.Run(inputs, setting, options), Event()
-    with (
-        on_interrupt(interrupted.set),
-        progress(lambda: [simulating.bar_of("Simulating", *simulation.reached())]),
-    ):
-        run = simulation.finish(interrupted.is_set)
+    configs = [setting] if setting else inputs.scheduler_confs
+    with _storing(database, simulation.simulation, configs) as store:
+        with (
+            on_interrupt(interrupted.set),
+            progress(lambda: [simulating.bar_of("Simulating", *simulation.reached())]),
+        ):
+            run = simulation.finish(interrupted.is_set)
+        store(run.report)
     if run.interrupted:
         simulating.note_interruption(run.report.warnings, run.report.summary.end)
     print_warnings(run.report.warnings)
@@ -56,3 +70,25 @@ def simulate(
         simulating.write_report(report, paths, {config or "": run})
     if run.interrupted:
         raise typer.Exit(INTERRUPTED)
+
+
+@contextmanager
+def _storing(
+    location: str | None, simulation: "Simulation", configs: "Sequence[Setting]"
+) -> "Iterator[Callable[[Report], None]]":
+    """Opens the database before a long run, and gives the function that stores the run."""
+    if location is None:
+        yield lambda report: None
+        return
+    from lahar.history.database import Database
+    from lahar.history.simulated import SimulationRecorder
+
+    def store(report: "Report") -> None:
+        with progress("Storing the run"):
+            recorder.store(report.summary.end)
+        if recorder.replaces:
+            report.warnings.append(f"{database.name}: this run has replaced an earlier one")
+
+    with Database(location) as database:
+        recorder = SimulationRecorder(database, simulation, configs)
+        yield store

@@ -20,6 +20,7 @@ from lahar.cli.progress import Bar, progress
 if TYPE_CHECKING:
     from lahar.sim.inputs.files import Inputs, Setting
     from lahar.sim.results.recording import Recording
+    from lahar.sim.simulation import Simulation
 
 
 class Output(StrEnum):
@@ -87,6 +88,10 @@ class Run:
         self._simulation = Simulation(
             inputs, setting, scheduler_names=names, validate=options.validate
         )
+
+    @property
+    def simulation(self) -> "Simulation":
+        return self._simulation
 
     def reached(self) -> tuple[float, float]:
         """The simulated time so far, and the time that it is expected to end at."""

@@ -1,0 +1,24 @@
+-- A history as version 1 of the schema stored it. Later releases must still read it.
+BEGIN TRANSACTION;
+CREATE TABLE lahar_changes ( serial INTEGER NOT NULL, kind TEXT NOT NULL, "key" TEXT NOT NULL, time DOUBLE NOT NULL, manifest TEXT, PRIMARY KEY (serial) );
+INSERT INTO "lahar_changes" VALUES(1,'Queue','x',1767225600.0,'{"apiVersion":"scheduling.volcano.sh/v1beta1","kind":"Queue","metadata":{"name":"x"},"spec":{"parent":"root"}}');
+INSERT INTO "lahar_changes" VALUES(2,'Queue','root',1767225600.0,'{"apiVersion":"scheduling.volcano.sh/v1beta1","kind":"Queue","metadata":{"name":"root"},"spec":{}}');
+INSERT INTO "lahar_changes" VALUES(3,'Queue','default',1767225600.0,'{"apiVersion":"scheduling.volcano.sh/v1beta1","kind":"Queue","metadata":{"name":"default"},"spec":{"parent":"root"}}');
+INSERT INTO "lahar_changes" VALUES(4,'Node','n',1767225600.0,'{"apiVersion":"v1","kind":"Node","metadata":{"labels":{"kubernetes.io/hostname":"n","nvidia.com/gpu.product":"H100"},"name":"n"},"status":{"allocatable":{"cpu":"64","memory":"256Gi","nvidia.com/gpu":"8","pods":"110"},"conditions":[{"status":"True","type":"Ready"}]}}');
+CREATE TABLE lahar_gaps ( started DOUBLE NOT NULL, ended DOUBLE NOT NULL, PRIMARY KEY (started) );
+CREATE TABLE lahar_jobs ( serial INTEGER NOT NULL, uid TEXT NOT NULL, source INTEGER NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL, kind TEXT NOT NULL, queue TEXT NOT NULL, username TEXT NOT NULL, priority_class TEXT NOT NULL, priority BIGINT NOT NULL, time_limit DOUBLE, gang TEXT NOT NULL, submitted DOUBLE NOT NULL, closed DOUBLE, outcome TEXT, started DOUBLE, ended DOUBLE, PRIMARY KEY (serial), UNIQUE (uid) );
+INSERT INTO "lahar_jobs" VALUES(1,'00000003-0000-4000-8000-000000000006',2,'default','train','Job','x','ann','',0,NULL,'{"minimum":2,"tasks":[{"name":"w","replicas":2,"minAvailable":2,"template":{"metadata":{},"spec":{"containers":[{"name":"main","resources":{"limits":{"nvidia.com/gpu":"4"}}}],"restartPolicy":"Never"}},"maxRetry":3}],"pods":2,"gpus":8.0}',1767225600.0,1767232800.0,'completed',1767225600.0,1767232800.0);
+CREATE TABLE lahar_pods ( uid TEXT NOT NULL, job TEXT NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL, task TEXT NOT NULL, queue TEXT NOT NULL, username TEXT NOT NULL, node TEXT NOT NULL, model TEXT NOT NULL, gpus DOUBLE NOT NULL, cpus DOUBLE NOT NULL, shape TEXT NOT NULL, created DOUBLE NOT NULL, started DOUBLE, ended DOUBLE, outcome TEXT, cause TEXT, exit_code BIGINT, PRIMARY KEY (uid) );
+INSERT INTO "lahar_pods" VALUES('00000003-0000-4000-8000-000000000008','00000003-0000-4000-8000-000000000006','default','train-w-0','w','x','ann','n','H100',4.0,0.0,'{"metadata":{"labels":{"volcano.sh/job-name":"train","volcano.sh/job-namespace":"default","volcano.sh/queue-name":"x","volcano.sh/task-index":"0","volcano.sh/task-spec":"w"}},"spec":{"containers":[{"name":"main","resources":{"requests":{"nvidia.com/gpu":"4"},"limits":{"nvidia.com/gpu":"4"}}}],"schedulerName":"volcano","priority":0,"preemptionPolicy":"PreemptLowerPriority","restartPolicy":"Never"}}',1767225600.0,1767225600.0,1767232800.0,'succeeded',NULL,0);
+INSERT INTO "lahar_pods" VALUES('00000003-0000-4000-8000-000000000009','00000003-0000-4000-8000-000000000006','default','train-w-1','w','x','ann','n','H100',4.0,0.0,'{"metadata":{"labels":{"volcano.sh/job-name":"train","volcano.sh/job-namespace":"default","volcano.sh/queue-name":"x","volcano.sh/task-index":"1","volcano.sh/task-spec":"w"}},"spec":{"containers":[{"name":"main","resources":{"requests":{"nvidia.com/gpu":"4"},"limits":{"nvidia.com/gpu":"4"}}}],"schedulerName":"volcano","priority":0,"preemptionPolicy":"PreemptLowerPriority","restartPolicy":"Never"}}',1767225600.0,1767225600.0,1767232800.0,'succeeded',NULL,0);
+CREATE TABLE lahar_recording ( id INTEGER NOT NULL, cluster TEXT, began DOUBLE NOT NULL, seen_until DOUBLE NOT NULL, versions TEXT NOT NULL, writes BIGINT NOT NULL, PRIMARY KEY (id) );
+INSERT INTO "lahar_recording" VALUES(1,NULL,1767225600.0,1767232800.0,'{}',0);
+CREATE TABLE lahar_schema_version ( version_num VARCHAR(32) NOT NULL, CONSTRAINT lahar_schema_version_pkc PRIMARY KEY (version_num) );
+INSERT INTO "lahar_schema_version" VALUES('1');
+CREATE INDEX lahar_jobs_by_end ON lahar_jobs (ended);
+CREATE INDEX lahar_pods_by_job ON lahar_pods (job);
+CREATE INDEX lahar_pods_by_end ON lahar_pods (ended);
+CREATE INDEX lahar_pods_by_account ON lahar_pods (queue, username, namespace, model, started, ended, gpus, cpus, outcome);
+CREATE INDEX lahar_changes_by_object ON lahar_changes (kind, "key", serial);
+CREATE UNIQUE INDEX lahar_changes_once ON lahar_changes (kind, "key", time);
+COMMIT;
