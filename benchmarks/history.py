@@ -1,6 +1,6 @@
 """Measures `lahar record` under a stream of pods, and `lahar usage` over many runs.
 
-    python -m benchmarks.history [--rate 500] [--seconds 70] [--gang 1] [--runs 1000000]
+    python -m benchmarks.history [--rate 500] [--seconds 56] [--gang 1] [--runs 1000000]
 
 It fails if a pod is missing from the history, or if the usage is wrong.
 """
@@ -47,7 +47,7 @@ FROM numbers
 
 
 def usage_of(url: str, *flags: str) -> list[dict[str, float]]:
-    command = [LAHAR, "usage", f"--database={url}", "-o=json", *flags]
+    command = [LAHAR, "usage", f"--database={url}", "--output=json", *flags]
     rows: list[dict[str, float]] = json.loads(subprocess.check_output(command))["usage"]
     return rows
 
@@ -137,7 +137,7 @@ def measure_usage(url: str, runs: int) -> str:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rate", type=int, default=500, help="pods a second")
-    parser.add_argument("--seconds", type=float, default=70, help="0 leaves the recorder out")
+    parser.add_argument("--seconds", type=float, default=56, help="0 leaves the recorder out")
     parser.add_argument("--gang", type=int, default=1, help="pods of each Job")
     parser.add_argument("--runs", type=int, default=1_000_000, help="0 leaves usage out")
     parser.add_argument("--only", choices=["sqlite", "postgres"])

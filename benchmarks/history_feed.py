@@ -5,9 +5,11 @@ A real one cannot take that many writes on two cores. The objects are as large a
 
 import asyncio
 import json
+import re
 import time
-from collections import deque
-from typing import Any
+from bisect import bisect_left
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
@@ -95,6 +97,29 @@ def _objects(gang: int) -> dict[str, list[tuple[str, str, Any]]]:
     }
 
 
+def _template(event: Any) -> str:
+    return re.sub("<([A-Z]+)>", r"%(\1)s", json.dumps(event)) + "\n"
+
+
+class _Event(NamedTuple):
+    version: int
+    template: str
+    job: int
+    created: int
+    delay: int
+
+    def text(self) -> str:
+        return self.template % {
+            "JOB": self.job,
+            "UID": f"{self.job * 2654435761 % 2**32:08x}-0000-4000-8000-{self.job:08x}",
+            "TEAM": self.job % 20,
+            "NODE": self.job % NODES,
+            "START": timestamp(self.created),
+            "NOW": timestamp(self.created + min(self.delay, RUN_SECONDS)),
+            "VERSION": self.version,
+        }
+
+
 class Feed:
     """A Job's stages lie at least a second apart, so the recorder stores each of them."""
 
@@ -104,10 +129,10 @@ class Feed:
         self.events = self.pods = 0
         self._gang = gang
         self._stages = {
-            stage: [(k, json.dumps({"type": t, "object": o}) + "\n") for k, t, o in events]
+            stage: [(k, _template({"type": t, "object": o})) for k, t, o in events]
             for stage, events in _objects(gang).items()
         }
-        self._unsent: dict[str, deque[str]] = {path: deque() for path in _PATHS.values()}
+        self._logs: dict[str, list[_Event]] = {path: [] for path in _PATHS.values()}
 
     async def run(self, rate: int, seconds: float) -> None:
         """Create pods at that rate, and return once the last has been deleted."""
@@ -124,19 +149,9 @@ class Feed:
         self.pods = total * self._gang
 
     def _send(self, stage: str, index: int, created: int, delay: int) -> None:
-        values = {
-            "<JOB>": str(index),
-            "<UID>": f"{index * 2654435761 % 2**32:08x}-0000-4000-8000-{index:08x}",
-            "<TEAM>": str(index % 20),
-            "<NODE>": str(index % NODES),
-            "<START>": timestamp(created),
-            "<NOW>": timestamp(created + min(delay, RUN_SECONDS)),
-        }
         for kind, line in self._stages[stage]:
             self.events += 1
-            for mark, value in (values | {"<VERSION>": str(self.events + 1)}).items():
-                line = line.replace(mark, value)
-            self._unsent[_PATHS[kind]].append(line)
+            self._logs[_PATHS[kind]].append(_Event(self.events + 1, line, index, created, delay))
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         if request.method == "POST":
@@ -149,13 +164,14 @@ class Feed:
         return web.json_response({"metadata": {"resourceVersion": "1", "uid": "1"}, "items": items})
 
     async def _watch(self, request: web.Request) -> web.StreamResponse:
-        response, unsent = web.StreamResponse(), self._unsent.get(request.path)
+        response, log = web.StreamResponse(), self._logs.get(request.path, [])
         await response.prepare(request)
+        place = bisect_left(log, (int(request.query["resourceVersion"]) + 1,))
         deadline = time.monotonic() + int(request.query["timeoutSeconds"])
-        while time.monotonic() < deadline:
-            if unsent:
-                some = [unsent.popleft() for _ in range(min(len(unsent), 200))]
-                await response.write("".join(some).encode())
-            else:
-                await asyncio.sleep(1 if unsent is None else 0.01)
+        with suppress(ConnectionError):
+            while time.monotonic() < deadline:
+                some = log[place : place + 200]
+                place += len(some)
+                await response.write("".join(each.text() for each in some).encode())
+                await asyncio.sleep(0 if some else 0.02)
         return response

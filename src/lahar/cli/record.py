@@ -1,5 +1,6 @@
 """`lahar record`."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -62,5 +63,7 @@ def record(
                 await recorder.run(stop)
 
     with Database(database) as opened:
+        # The thread that writes gives up the GIL for each row, and would wait 5 ms to get it back.
+        sys.setswitchinterval(1e-4)
         start_logging()
         run_until_signalled(main)

@@ -21,8 +21,8 @@ from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, workload_of
 from lahar.api.templates import min_available, task_names
 from lahar.controllers.group_specs import MIN_MEMBER, count
 from lahar.history.gpus import Gpus, gpus_in
-from lahar.history.rows import JobOutcome, JobRow, Source, storable
-from lahar.history.shapes import Gang, as_json, settings_in, shape_of
+from lahar.history.rows import Gang, JobOutcome, JobRow, Source, storable
+from lahar.history.shapes import as_json, settings_in, shape_of
 
 BATCH_JOB = "Job.batch"
 _QUEUE_KEYS = (keys.POD_QUEUE, keys.QUEUE_NAME, "kueue.x-k8s.io/queue-name", "kai.scheduler/queue")
@@ -74,6 +74,8 @@ class KnownJob:
     outcome: JobOutcome | None = None
     gone: bool = False
     is_described: bool = False
+    is_emptied: bool = False
+    """Whether its Job has gone, and only an empty one stands in for it."""
     references: int = 0
     """How many objects of it are still remembered."""
     row: JobRow | None = None

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import ColumnElement, Connection, select
 
-from lahar.history.rows import Gap, JobRow, PodRow, Recording, Source
+from lahar.history.rows import Gang, Gap, JobRow, PodRow, Recording, Source
 from lahar.history.schema import gaps, jobs, pods, recording
-from lahar.history.shapes import Gang
 
 _JOBS_AT_ONCE = 500
 

@@ -4,6 +4,10 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
+from lahar.api.batch import Policy, TaskSpec
+from lahar.api.meta import Model
+from lahar.api.scheduling import NetworkTopology
+
 JobOutcome = Literal["completed", "failed", "cancelled", "unknown"]
 PodOutcome = Literal["succeeded", "failed", "evicted", "deleted", "unknown"]
 """`unknown` is for what went in a gap. It counts until it was last seen."""
@@ -20,6 +24,21 @@ class Source(IntEnum):
     """A Volcano Job or a batch/v1 Job, whose status tells how it ended. Otherwise its pods do."""
 
 
+class Gang(Model, frozen=True):
+    """What a job declares of its pods as a whole."""
+
+    minimum: int = 1
+    tasks: tuple[TaskSpec, ...] = ()
+    """Empty if only its pods tell."""
+    pods: int = 0
+    gpus: float = 0
+    min_resources: dict[str, str] | None = None
+    min_task_member: dict[str, int] = {}
+    network_topology: NetworkTopology | None = None
+    policies: tuple[Policy, ...] = ()
+    annotations: dict[str, str] = {}
+
+
 class JobRow(NamedTuple):
     uid: str
     source: int
@@ -32,7 +51,7 @@ class JobRow(NamedTuple):
     priority: int
     time_limit: float | None
     gang: str
-    """A `shapes.Gang`, as JSON."""
+    """A `Gang`, as JSON."""
     submitted: float
     closed: float | None = None
     """When its Job ended, or its PodGroup went."""

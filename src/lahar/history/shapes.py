@@ -11,12 +11,10 @@ import msgspec
 from msgspec.structs import replace
 
 from lahar.api import keys
-from lahar.api.batch import Policy, TaskSpec
 from lahar.api.core import ConfigMap, Node, NodeStatus
-from lahar.api.meta import Manifest, Model, Object, ObjectMeta
+from lahar.api.meta import Manifest, Object, ObjectMeta
 from lahar.api.numa import POLICY_ANNOTATION
 from lahar.api.pod import Container, PodSpec, PodTemplate
-from lahar.api.scheduling import NetworkTopology
 from lahar.scheduler.framework.config import config_key
 from lahar.sim.inputs.script import KUBELET
 from lahar.sim.inputs.snapshot import header, redact
@@ -34,21 +32,6 @@ _SETTINGS = frozenset(
 _PASSING = re.compile(rf".*(handshake|\.lock$).*|{keys.TOP}|{KUBELET}")
 # Every pod gets these from the API server, for a time that `lahar.api` does not read.
 _DEFAULT_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-
-
-class Gang(Model, frozen=True):
-    """What a job declares of its pods as a whole."""
-
-    minimum: int = 1
-    tasks: tuple[TaskSpec, ...] = ()
-    """Empty if only its pods tell."""
-    pods: int = 0
-    gpus: float = 0
-    min_resources: dict[str, str] | None = None
-    min_task_member: dict[str, int] = {}
-    network_topology: NetworkTopology | None = None
-    policies: tuple[Policy, ...] = ()
-    annotations: dict[str, str] = {}
 
 
 def settings_in(meta: ObjectMeta) -> dict[str, str]:

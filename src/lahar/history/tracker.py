@@ -17,7 +17,7 @@ from lahar.api.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate,
 from lahar.api.errors import InputError
 from lahar.api.gpu_models import MODEL_LABELS
 from lahar.api.kinds import group_of
-from lahar.api.meta import Object, OwnerReference, key_of, seconds
+from lahar.api.meta import Object, OwnerReference, Ref, key_of, seconds
 from lahar.api.pod import Pod
 from lahar.api.quantity import CPU
 from lahar.api.requests import pod_requests
@@ -36,7 +36,7 @@ KINDS: tuple[type[Object], ...] = (
     *(Job, BatchJob, PodGroup, Pod),
 )
 PATIENCE = 10.0
-_REMEMBERED = 30.0
+_REMEMBERED = 20.0
 _OWNERS = {(group_of(each.resource.api_version), "Job") for each in (Job, BatchJob)}
 
 
@@ -157,8 +157,9 @@ class Tracker:
             if isinstance(obj, PodGroup) and uid == meta.uid:
                 self._groups.setdefault(obj.key, []).append(job)
         if isinstance(obj, PodGroup):
-            job.group = obj
+            job.group, job.is_described = obj, False
         else:
+            job.is_described &= job.owner is not None and _is_same_but_status(job.owner, obj)
             job.owner = obj
         if job.uid == meta.uid:
             job.gone = gone
@@ -168,9 +169,9 @@ class Tracker:
                 job.outcome, job.closed = "unknown" if missed else "cancelled", now
             else:
                 job.outcome = job.closed = None
-        job.is_described, self._due[job] = False, None
+        self._due[job] = None
         if gone:
-            self._expiring.append((now + _REMEMBERED, partial(self._forget_work, obj)))
+            self._expiring.append((now + _REMEMBERED, partial(self._forget_work, obj.ref)))
 
     def _on_other(self, obj: Object, now: float, gone: bool) -> None:
         place, uid = (obj.resource.kind, obj.key), obj.metadata.uid
@@ -198,10 +199,16 @@ class Tracker:
                 self.manifests[place] = manifest
 
     def _describe(self, job: KnownJob) -> None:
-        if not job.is_described and (job.source is not Source.PODS or job.pod):
+        if job.source is Source.PODS and not job.pod:
+            return
+        if job.row and (job.is_described or job.is_emptied):
+            row = job.row._replace(closed=job.closed, outcome=job.outcome)
+        else:
             row, job.is_described = self._describer.row(job), True
-            if row != job.row:
-                job.row = self._batch.jobs[job.uid] = row
+        if row != job.row:
+            job.row = self._batch.jobs[job.uid] = row
+        if job.gone and job.owner:  # its row is all that a late pod needs
+            job.owner, job.pod, job.is_emptied = type(job.owner)(), None, True
 
     def _settle(self, known: _KnownPod, *, is_late: bool) -> bool:
         """Bring the pod's row up to date. Returns False if it waits for another object."""
@@ -211,7 +218,7 @@ class Tracker:
                 known.job = self._find_job(known, is_late=is_late)
             if not (job := known.job) or not (is_late or self._has_all(job, pod)):
                 return False
-            if job.pod is None:
+            if job.pod is None and not job.is_emptied:
                 job.pod, job.is_described = pod, False
             self._describe(job)
             row = self._new_row(job, pod)
@@ -293,13 +300,13 @@ class Tracker:
         if known.job:
             self._release(known.job)
 
-    def _forget_work(self, obj: Object) -> None:
-        if job := self._members.pop(obj.metadata.uid, None):
+    def _forget_work(self, ref: Ref) -> None:
+        if job := self._members.pop(ref.uid, None):
             self._release(job)
-            if isinstance(obj, PodGroup) and job in (namesakes := self._groups.get(obj.key, [])):
+            if ref.kind is PodGroup and job in (namesakes := self._groups.get(ref.key, [])):
                 namesakes.remove(job)
                 if not namesakes:
-                    del self._groups[obj.key]
+                    del self._groups[ref.key]
 
     def _forget_other(self, obj: Object) -> None:
         if (obj.resource.kind, obj.key) not in self._uids:
@@ -326,6 +333,11 @@ def _group_for(pod: Pod, namesakes: list[KnownJob]) -> KnownJob | None:
         if job.group and seconds(job.group.metadata.creation_timestamp) <= created:
             return job
     return namesakes[-1] if namesakes else None
+
+
+def _is_same_but_status(old: Job | BatchJob, new: Job | BatchJob) -> bool:
+    one, other = old.metadata, new.metadata
+    return (one.labels, one.annotations, old.spec) == (other.labels, other.annotations, new.spec)
 
 
 def _is_volcanos(owner: OwnerReference) -> bool:

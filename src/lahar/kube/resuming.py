@@ -42,6 +42,7 @@ class ResumingInformer(Informer):
         self.heard_at = heard_at
         self.listing = False
         """While it is True, an object that is shown as gone went some time after `heard_at`."""
+        self._free_form = False  # nothing walks the templates here, and the check is slow
         self._relisted = relisted
         self._resume_from = version
 
