@@ -10,11 +10,14 @@ from itertools import combinations
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import delete, select, update
 
 from lahar.api.meta import timestamp
 from lahar.api.pod import Pod
+from lahar.history import schema
+from lahar.history.database import Database
 from lahar.kube.informer import Informer
-from tests.builders import job, node, pod, pod_group, priority_class, queue, workload
+from tests.builders import config, job, node, pod, pod_group, priority_class, queue, workload
 from tests.chart import CHART
 from tests.history.recording import Recorder, gpu_hours, jobs, read, recorder_user, replay, runs
 from tests.live import eventually
@@ -102,6 +105,17 @@ def test_nothing_is_lost_or_counted_twice_and_what_is_missed_is_a_gap(
         come_and_go(cluster, *"def")
         recorder.wait_for_log("rows wait for the database")
     wait_for(database, **(known := known | dict.fromkeys("def", "succeeded")))
+
+    with Database(database) as restored:  # to a backup from before g
+        with restored.reading() as connection:
+            backup = connection.execute(select(schema.recording)).one()._asdict()
+        come_and_go(cluster, "g")
+        wait_for(database, **(known := known | {"g": "succeeded"}))
+        with restored.writing() as connection:
+            connection.execute(update(schema.recording).values(backup))
+            for table in (schema.pods, schema.jobs):
+                connection.execute(delete(table).where(table.c.name == "g"))
+    wait_for(database, **known)
     assert read(database, "usage")["gaps"] == []
 
     # The watch breaks, and when it can be opened again the server has dropped its history.
@@ -134,9 +148,9 @@ def test_nothing_is_lost_or_counted_twice_and_what_is_missed_is_a_gap(
 
     assert recorder.stop(grace=20) == 0
     assert len(read(database, "usage")["gaps"]) == 2
-    assert [run["gpuHours"] for run in runs(database) if run["outcome"] == "succeeded"] == [0.5] * 6
+    assert [run["gpuHours"] for run in runs(database) if run["outcome"] == "succeeded"] == [0.5] * 7
     states = {name: each["state"] for name, each in jobs(database).items()}
-    assert states == dict.fromkeys("abcdef", "completed") | {
+    assert states == dict.fromkeys("abcdefg", "completed") | {
         "stays": "unknown",
         "vanishes": "unknown",
         "new": "running",
@@ -152,7 +166,10 @@ def test_pods_find_their_jobs_under_any_scheduler(cluster, database):
         manifest["metadata"]["ownerReferences"] = [owner | {"controller": True}]
         return manifest
 
-    flags = ("--user-label=example.com/owner", "--model-label=example.com/card")
+    flags = ("--user-label=example.com/owner", "--model-label=example.com/card", "--keep=10m")
+    start(cluster, "too-old")
+    cluster.patch(Pod, "too-old", {"metadata": {"finalizers": ["example.com/kept"]}})
+    finish(cluster, "too-old")
     recorder = Recorder(cluster, database, recorder_user(cluster), *flags)
     cluster.create(node("n", gpus=8, labels={"example.com/card": "L4"}))
     labels = {"example.com/owner": "bo", "kueue.x-k8s.io/queue-name": "local"}
@@ -162,7 +179,10 @@ def test_pods_find_their_jobs_under_any_scheduler(cluster, database):
         "limits": {"cpu": "-1"}
     }
     cluster.create(broken, job("unadmitted", pods=3, gpus=8))
+    cluster.configure(config("enqueue, allocate"))
     recorder.wait_until_ready()
+    for actions in ("enqueue, alocate", "allocate"):  # the typo must not spoil the replay
+        cluster.configure(config(actions))
 
     of_sweep = ("Job", "sweep", sweep["metadata"]["uid"], "batch/v1")
     cluster.create(owned(pod("sweep-x", node="n", gpus=1, schedulerName="kueue"), *of_sweep))

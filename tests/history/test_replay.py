@@ -107,19 +107,37 @@ def test_a_period_starts_with_what_ran_and_waited_and_ends_with_what_is_known(da
     }
 
 
+def test_a_job_that_waits_again_at_the_end_is_not_cut_to_what_it_ran(database):
+    record_simulation(
+        database, CLUSTERS["a gang is evicted, and starts again"], flags="--until=90m"
+    )
+
+    low = replay(database)["jobs"]["low"]
+
+    assert (low["evictions"], low["recorded"]["outcome"]) == (2, "waiting")
+    assert low["finished"] > 90 * 60
+
+
 def test_services_of_the_default_scheduler_make_their_node_smaller(database):
-    agent = pod("agent", node="n", cpu=2, schedulerName="default-scheduler", restartPolicy="Always")
+    service = {"schedulerName": "default-scheduler", "restartPolicy": "Always"}
+    agent = pod("agent", node="n", cpu=2, **service)
     work = [job(name, cpu=4, run_for=60) for name in "ab"]
-    record_simulation(database, node("n", cpu=8), agent, work)
+    brief = pod("brief", node="n", cpu=1, delete_at=5, **service)
+    record_simulation(database, node("n", cpu=8), agent, brief, work)
 
     result = lahar.invoke("import history --database", database)
 
-    assert "1 job(s) are DaemonSets or other services" in result.stderr
+    assert "2 job(s) are DaemonSets or other services" in result.stderr
     (size,) = (
         m["status"] for m in map(json.loads, result.stdout.splitlines()) if m["kind"] == "Node"
     )
     assert size["allocatable"]["cpu"] == "6"
     assert {n: job["started"] for n, job in replay(database)["jobs"].items()} == {"a": 0, "b": 60}
+
+
+def test_the_time_before_the_history_is_not_replayed_as_idle(database):
+    record_simulation(database, node("n", gpus=8), job("a", gpus=8, run_for=60))
+    assert replay(database, "--since=30d")["summary"]["utilisation"]["nvidia.com/gpu"] == 1
 
 
 def test_a_period_with_no_job_is_refused(database):

@@ -53,10 +53,15 @@ def members_of(job: PastJob, period: Period) -> list[Member]:
             # It may be replaced as soon as it is told to stop.
             heappush(waiting, (max(pod.ended - _GRACE, pod.created + 1), place, pod, member))
     evictions = sorted(pod.ended or 0 for pod in pods if pod.cause in _REPLAYED)
+    is_open = job.ended is None or job.ended > period.until
     for member in members:
         runs = [pod for pod in member.pods if pod.started is not None]
         needed = [pod for pod in runs[:-1] if not _is_lost(pod, evictions)] + runs[-1:]
         if needed:
+            # It was interrupted and has yet to run again, so all that is known is that it is long.
+            is_awaited = job.is_volcanos or member.last is not needed[-1]
+            if is_open and is_awaited and _is_lost(needed[-1], evictions):
+                needed[-1] = needed[-1]._replace(ended=None)
             member.seconds = sum(_end(pod, period) - (pod.started or 0) for pod in needed)
     return members
 

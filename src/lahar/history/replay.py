@@ -10,10 +10,11 @@ from lahar.api.core import SYSTEM_PRIORITIES
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest
 from lahar.history.reading import PastJob, Period, jobs_in
-from lahar.history.replayed_cluster import cluster_in, room_taken
+from lahar.history.replayed_cluster import cluster_in
 from lahar.history.replayed_jobs import Task, declared_shapes, records_of
 from lahar.history.shapes import spec_of
 from lahar.history.templates import Templates
+from lahar.scheduler.framework.config import parse_config
 from lahar.sim.apiserver.defaults import DEFAULT_SCHEDULER
 from lahar.sim.inputs.files import MAX_PODS, Inputs
 from lahar.sim.inputs.traces.replay import JobRecord, workload
@@ -22,8 +23,8 @@ from lahar.sim.inputs.traces.replay import JobRecord, workload
 _ADMITTED_KINDS = ("Job", "Queue", "HyperNode")
 _NOTES = {
     "beside": "are DaemonSets or other services with no GPU that kube-scheduler placed; they are "
-    "not replayed, and the nodes are smaller by what they held",
-    "running": "still ran at the end, and run only for as long as they had by then",
+    "not replayed, and the nodes are smaller by what they usually held",
+    "running": "had started but not ended, and run only for as long as they could have by the end",
     "waiting": "had not started by the end, and run for their time limit, or up to that end",
     "unknown": "ended in a gap, and count as cancelled when they were last seen",
     "empty": "are left out, as they had no pods, and do not say what those would ask for",
@@ -36,7 +37,7 @@ class Replay(NamedTuple):
 
 
 def replay_of(connection: Connection, period: Period) -> Replay:
-    """`period.since` is time 0."""
+    """Time 0 is `period.since`, unless the history knows of nothing until later."""
     counts: Counter[str] = Counter()
     jobs, beside, pods = [], [], 0
     for job in jobs_in(connection, period):
@@ -50,6 +51,8 @@ def replay_of(connection: Connection, period: Period) -> Replay:
                 f"the period has over {MAX_PODS:,} pods, which is the limit of a simulation; "
                 "shorten it with --since or --until"
             )
+    arrivals = (job.row.submitted for job in jobs if job.row.submitted >= period.since)
+    period = period._replace(since=max(period.since, min([period.recording.began, *arrivals])))
     templates = Templates(_shapes(jobs))
     records: list[JobRecord] = []
     for job in jobs:
@@ -61,7 +64,7 @@ def replay_of(connection: Connection, period: Period) -> Replay:
     notes = [f"{counts[name]:,} job(s) {text}" for name, text in _NOTES.items() if counts[name]]
     records.sort(key=lambda each: each.submitted)
 
-    cluster = list(cluster_in(connection, period, room_taken(beside, period)))
+    cluster = _without_bad_edits(list(cluster_in(connection, period, beside)), notes)
     queues = {each["metadata"]["name"] for each in cluster if each["kind"] == "Queue"}
     manifests = [*cluster, *_missing_classes(cluster, jobs), *_workload(records, queues)]
     return Replay(list(_accepted(manifests, notes)), notes)
@@ -88,8 +91,24 @@ def _is_guessed(record: JobRecord) -> bool:
 
 
 def _is_cut_short(record: JobRecord) -> bool:
-    is_running = record.recorded is not None and record.recorded.outcome == "running"
-    return is_running and any(task.duration is not None for task in record.tasks)
+    really = record.recorded
+    is_open = really is not None and really.wait is not None and really.turnaround is None
+    return is_open and any(task.duration is not None for task in record.tasks)
+
+
+def _without_bad_edits(cluster: list[Manifest], notes: list[str]) -> list[Manifest]:
+    """A scheduler goes on with its last good configuration. With none, the simulation says why."""
+    configs, faults = [each for each in cluster if each["kind"] == "ConfigMap"], {}
+    for each in configs:
+        try:
+            for text in each["data"].values():
+                parse_config(text)
+        except InputError as error:
+            faults[id(each)] = f"a version of the scheduler's configuration is left out: {error}"
+    if len(faults) == len(configs):
+        return cluster
+    notes += faults.values()
+    return [each for each in cluster if id(each) not in faults]
 
 
 def _missing_classes(cluster: list[Manifest], jobs: Iterable[PastJob]) -> Iterator[Manifest]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 
 import msgspec
 from sqlalchemy import Connection, select
@@ -24,9 +24,12 @@ _TIMED_KINDS = (*_DELETED_KINDS, "Queue")
 
 
 def cluster_in(
-    connection: Connection, period: Period, taken: Mapping[str, Resources]
+    connection: Connection, period: Period, beside: Iterable[PodRow]
 ) -> Iterator[Manifest]:
-    """Each node is smaller by what is `taken` of it."""
+    """The pods `beside` are not replayed, and make their nodes smaller."""
+    on_node = defaultdict(list)
+    for pod in beside:
+        on_node[pod.node].append(pod)
     start = max(period.since, period.recording.began)
     query = select(changes).where(changes.c.time <= max(period.until, start))
     rows = connection.execute(query.order_by(changes.c.kind, changes.c.key, changes.c.serial))
@@ -36,27 +39,34 @@ def cluster_in(
         for row in group:
             offset = max(offset, round(row.time - period.since, 3) if row.time > start else 0)
             versions[offset] = row.manifest
+        taken = {}
+        if kind == "Node" and key in on_node:
+            spans = pairwise([*versions, period.end - period.since])
+            lifetime = sum(until - since for since, until in spans if versions[since])
+            taken = _median_held(on_node[key], period, lifetime)
         for manifest in _timeline(kind, versions):
-            if kind == "Node" and key in taken:
-                _shrink(manifest.get("status", {}).get("allocatable", {}), taken[key])
+            _shrink(manifest.get("status", {}).get("allocatable", {}), taken)
             yield manifest
 
 
-def room_taken(pods: Iterable[PodRow], period: Period) -> dict[str, Resources]:
-    """By node, what these pods held on average while it had any of them."""
-    held: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    spans: dict[str, tuple[float, float]] = {}
+def _median_held(pods: Iterable[PodRow], period: Period, lifetime: float) -> Resources:
+    """What the pods held of a node for most of the time that it was there."""
+    steps: dict[str, list[tuple[float, int]]] = defaultdict(list)
     for pod in pods:
         if length := seconds_in(pod, period):
-            for name, amount in (pod_requests(spec_of(pod.shape)) | {PODS: 1}).items():
-                held[pod.node][name] += amount * length
             start = max(pod.started or 0, period.since)
-            first, last = spans.get(pod.node, (start, start))
-            spans[pod.node] = min(first, start), max(last, start + length)
-    return {
-        node: {name: round(total / (last - first)) for name, total in held[node].items()}
-        for node, (first, last) in spans.items()
-    }
+            for name, amount in (pod_requests(spec_of(pod.shape)) | {PODS: 1}).items():
+                steps[name] += (start, amount), (start + length, -amount)
+    medians = {}
+    for name, each in steps.items():
+        times, amounts = zip(*sorted(each), strict=True)
+        lengths = (until - since for since, until in pairwise(times))
+        left = lifetime / 2
+        for level, length in sorted(zip(accumulate(amounts), lengths, strict=False), reverse=True):
+            if (left := left - length) < 0:
+                medians[name] = level
+                break
+    return medians
 
 
 def _timeline(kind: str, versions: Mapping[float, str | None]) -> list[Manifest]:

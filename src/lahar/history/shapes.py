@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from lahar.api import keys
 from lahar.api.core import ConfigMap, Node, NodeStatus
 from lahar.api.meta import Manifest, Object, ObjectMeta
-from lahar.api.numa import POLICY_ANNOTATION
 from lahar.api.pod import Container, PodSpec, PodTemplate
 from lahar.scheduler.framework.config import config_key
 from lahar.sim.inputs.script import KUBELET
@@ -21,7 +20,7 @@ from lahar.sim.inputs.snapshot import header, redact
 
 _SETTINGS = frozenset(
     {
-        *(keys.PREEMPTABLE, keys.COOLDOWN_TIME, keys.TIME_LIMIT, POLICY_ANNOTATION),
+        *(keys.PREEMPTABLE, keys.COOLDOWN_TIME, keys.TIME_LIMIT),
         *("sla-waiting-time", "volcano.sh/sla-waiting-time", "volcano.sh/task-priority"),
         *("volcano.sh/resource-strategy-scoring-type", "volcano.sh/resource-strategy-weight"),
         *("volcano.sh/vgpu-mode", "volcano.sh/vgpu-podgroup-policy"),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import Connection, case, func, select, text
 
 from lahar.history.reading import Period
 from lahar.history.rows import PodRow
@@ -47,6 +47,9 @@ def usage_in(
         .where(*(ACCOUNTS[name] == value for name, value in only.items()))
         .group_by(*ACCOUNTS.values())
     )
+    if connection.dialect.name == "postgresql":
+        # It expects far more groups than there are, and would sort all rows on disk.
+        connection.execute(text("SET LOCAL work_mem = '128MB'"))
     places = [list(ACCOUNTS).index(name) for name in by]
     totals: dict[tuple[str, ...], Usage] = defaultdict(Usage)
     for runs, gpus, evicted, cpus, *accounts in connection.execute(query):
