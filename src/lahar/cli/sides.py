@@ -14,7 +14,7 @@ from lahar.api.errors import InputError
 from lahar.cli.printing import plain
 from lahar.cli.progress import Bar, on_interrupt, progress
 from lahar.cli.simulating import Options, Run, bar_of
-from lahar.sim.inputs.files import Inputs, Setting
+from lahar.sim.inputs.files import Inputs
 from lahar.sim.results.recording import Recording
 
 # A forked process shares the input, where a spawned one is sent a copy.
@@ -30,11 +30,9 @@ class _Shared:
         """The simulated time so far, and the time that it is expected to end at."""
 
 
-def run_sides(
-    inputs: Inputs, settings: Mapping[str, Setting], options: Options
-) -> dict[str, Recording]:
-    """One recording for each setting. After Ctrl-C, each is of as much as its side had done."""
-    shared = {name: _Shared() for name in settings}
+def run_sides(sides: Mapping[str, Inputs], options: Options) -> dict[str, Recording]:
+    """One recording for each side. After Ctrl-C, each is of as much as its side had done."""
+    shared = {name: _Shared() for name in sides}
     results: dict[str, Recording] = {}
     pipes: dict[Any, str] = {}
 
@@ -47,9 +45,9 @@ def run_sides(
 
     with ExitStack() as stack:
         stack.enter_context(on_interrupt(stop))
-        for name, setting in settings.items():
+        for name, inputs in sides.items():
             ours, theirs = _CONTEXT.Pipe(duplex=False)
-            side = (inputs, setting, options, name, shared[name], theirs)
+            side = (inputs, options, name, shared[name], theirs)
             process = _CONTEXT.Process(target=_run_side, args=side)
             process.start()
             stack.callback(process.join)
@@ -61,7 +59,7 @@ def run_sides(
                 for pipe in wait(list(pipes)):
                     name = pipes.pop(pipe)
                     results[name] = _result(pipe, name)
-    return {name: results[name] for name in settings}
+    return {name: results[name] for name in sides}
 
 
 def _result(pipe: Any, name: str) -> Recording:
@@ -75,12 +73,12 @@ def _result(pipe: Any, name: str) -> Recording:
 
 
 def _run_side(
-    inputs: Inputs, setting: Setting, options: Options, name: str, shared: _Shared, pipe: Connection
+    inputs: Inputs, options: Options, name: str, shared: _Shared, pipe: Connection
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command passes Ctrl-C on
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
-        run = Run(inputs, setting, options, name)
+        run = Run(inputs, None, options, name)
 
         def stopping() -> bool:
             shared.reached[:] = run.reached()

@@ -1,0 +1,55 @@
+"""Lays manifests over an input, as one side of a comparison does."""
+
+from collections.abc import Iterator, Sequence
+
+from lahar.api.meta import Manifest, Ref
+from lahar.sim.inputs.files import Input, Inputs, Setting
+
+
+def overlaid(common: Inputs, side: Inputs) -> Inputs:
+    """Return `common` with the objects of `side`. Neither is changed.
+
+    From its own time on, an object takes the place of every version of the same kind and name.
+    It is not applied as an update, because admission would then judge each state on the way: two
+    queues could not trade a guarantee unless the giver came first.
+    """
+    versions: dict[Ref, list[Input]] = {}
+    for each in side.objects:
+        if each.ref.name:
+            versions.setdefault(each.ref, []).append(each)
+    since = {ref: min(each.submit_at for each in own) for ref, own in versions.items()}
+    objects, warnings = [], common.warnings + side.warnings
+    for each in common.objects:
+        if each.ref not in since or each.submit_at < since[each.ref]:
+            objects.append(each)
+        elif replacements := versions.pop(each.ref, None):
+            objects += replacements
+            warnings += _omissions(each, replacements[0])
+    objects += (each for each in side.objects if not each.ref.name or each.ref in versions)
+    return Inputs(
+        objects,
+        _settings(common.scheduler_confs, side.scheduler_confs),
+        _settings(common.controller_confs, side.controller_confs),
+        _warnings=warnings,
+    )
+
+
+def _settings(common: Sequence[Setting], side: Sequence[Setting]) -> list[Setting]:
+    return [*(each for each in common if all(each.at < own.at for own in side)), *side]
+
+
+def _omissions(old: Input, new: Input) -> list[str]:
+    """Someone who writes only the field to change may not expect to lose the others."""
+    lost = [path for path in _fields(old.manifest) if path not in set(_fields(new.manifest))]
+    if not lost or new.delete_at == new.submit_at:
+        return []
+    return [f"{new.place}: replaces the whole object, which loses {', '.join(lost[:10])}"]
+
+
+def _fields(manifest: Manifest) -> Iterator[str]:
+    for path, fields in (
+        ("spec", manifest.get("spec")),
+        ("metadata.labels", manifest["metadata"].get("labels")),
+        ("status.allocatable", manifest.get("status", {}).get("allocatable")),
+    ):
+        yield from (f"{path}.{name}" for name in fields or ())
