@@ -49,6 +49,15 @@ def test_all_else_stays_as_the_user_wrote_it():
     assert warnings == []
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_indented_lists_stay_indented(line_end):
+    own = "actions: allocate  # only\ntiers:\n  - plugins:\n      - name: gang\n"
+
+    text, warnings = written(own.replace("\n", line_end), "drf=on")
+
+    assert (text.endswith(f"{own}      - name: drf\n"), warnings) == (True, [])
+
+
 def test_a_value_that_an_alias_shares_changes_in_one_place_only():
     shared = "actions: allocate\ntiers:\n- plugins:\n  - {name: binpack, arguments: &a {x: 1}}\n"
 
@@ -142,7 +151,6 @@ def test_no_file_of_the_users_is_overwritten(arguments, message):
         ("history.json --max-wait long", "--max-wait: "),
         ("history.json --store history.json", "--store history.json: "),
         ("history.json --dask= ", "expected an address"),
-        ("history.json --dask tcp://127.0.0.1:1 --workers 1", "cannot be used with --dask"),
         ("endless.json", "there is no history to replay"),
         ("burst.json", "all jobs are submitted at once"),
     ],

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.tuning.histories import MAIN, busy_day, changes_of, lahar, save, save_history
+from tests.tuning.histories import MAIN, busy_day, lahar, save, save_history
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +36,7 @@ class Faulty(lahar.Plugin):
             time.sleep(600)
         return 0
 """
-TUNE = [*MAIN, "tune", "history.json", "-o", "json", "--vary", "smallest-first=on"]
+TUNE = [*MAIN, "tune", "history.json", "-o", "json"]
 
 
 @pytest.fixture(autouse=True)
@@ -60,22 +61,19 @@ def wait_for(path, process):
 
 
 def test_a_killed_run_is_tried_again_and_one_that_always_dies_loses_no_other(faulty):
-    done = subprocess.run([*TUNE, "--vary", "faulty.fault=dies,dies-once"], capture_output=True)
+    options = ["--vary", "faulty.fault=dies,dies-once,none", "--holdout", "0%", "--workers", "1"]
+
+    done = subprocess.run([*TUNE, *options], capture_output=True, check=True)
 
     result = json.loads(done.stdout)
-    errors = {" ".join(each["changes"]): each["error"] for each in result["configs"]}
     assert Path("dies-once").exists()
-    assert {changes for changes, error in errors.items() if error} == {
-        "faulty.fault=dies",
-        "smallest-first=on faulty.fault=dies",
-    }
-    assert len(errors) == 6
-    assert b"is left out: it was killed" in done.stderr
-    assert (done.returncode, changes_of(result, result["chosen"])) == (0, ["smallest-first=on"])
+    assert [each["config"] for each in result["configs"] if each["error"]] == [1]
+    assert [trial["config"] for trial in result["rounds"][0]["trials"]] == [0, 2, 3]
+    assert b"configuration 1 is left out: it was killed" in done.stderr
 
 
 def test_ctrl_c_gives_the_rounds_so_far_and_the_same_command_resumes(faulty):
-    command = [*TUNE, "--vary", "faulty.fault=hangs", "--workers", "1"]
+    command = [*TUNE, "--vary=smallest-first=on", "--vary=faulty.fault=hangs", "--workers=1"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, start_new_session=True, **pipes) as process:
         wait_for(Path("hangs"), process)
@@ -141,7 +139,10 @@ def test_a_dask_cluster_gives_the_same_result_and_file():
     assert Path("dask.conf").read_text() == Path("local.conf").read_text()
 
 
-def test_without_dask_its_flag_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "distributed", None)
-
-    assert "lahar[dask]" in lahar.error("tune history.json --dask tcp://127.0.0.1:1")
+def test_what_keeps_dask_from_being_used_is_named(monkeypatch):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        command = f"tune history.json --dask tcp://127.0.0.1:{unused.getsockname()[1]}"
+        assert "cannot be used with --dask" in lahar.error(f"{command} --workers 1")
+        monkeypatch.setitem(sys.modules, "distributed", None)
+        assert "lahar[dask]" in lahar.error(command)

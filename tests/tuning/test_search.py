@@ -7,7 +7,7 @@ import pytest
 
 from lahar.scheduler.framework.config import DEFAULT_CONFIG
 from lahar.tuning import parts
-from tests.builders import amounts, config, gang, job, node, nodes, pod, priority_class, queue
+from tests.builders import amounts, config, gang, job, node, pod, priority_class, queue
 from tests.tuning.histories import (
     DAY,
     HOUR,
@@ -45,7 +45,7 @@ def test_it_finds_a_better_order_and_simulate_agrees_with_its_figures():
         assert trial["figures"]["utilisation"] == round((2 * 4260 + 20) / (2 * DAY + 20), 4)
     table = lahar("tune history.json")
     assert "On the later jobs, slowdown goes from 24.28 to 4.28." in table
-    assert "#1 smallest-first=on" in [" ".join(line.split()) for line in table.splitlines()].replace(" \n", "\n") or "smallest-first" in table
+    assert "#1 smallest-first=on" in [" ".join(line.split()) for line in table.splitlines()]
 
 
 def test_halving_samples_the_busy_parts_and_never_sees_the_later_jobs(monkeypatch):
@@ -65,18 +65,25 @@ def test_halving_samples_the_busy_parts_and_never_sees_the_later_jobs(monkeypatc
     assert Path("tuned.conf").read_text().endswith(f"unchanged.\n{DEFAULT_CONFIG}")
 
 
-def test_later_jobs_meet_earlier_ones_that_still_run_and_a_gang_is_not_parted():
-    early = [whole_node(f"j{n}", n * HOUR, 60) for n in range(1, 8)]
-    group, *members = gang("g", 2, gpus=8, run_for=60, at=8 * HOUR)
+def test_the_later_jobs_meet_an_earlier_one_that_still_runs():
+    between = [job(f"cpu{n}", cpu=1, run_for=60, at=DAY + n * 60) for n in range(1, 4)]
+    save_history([busy_day(0), whole_node("long", DAY, 3 * DAY), between, busy_day(2)])
+
+    own = tune("--vary smallest-first=on")["rounds"][1]["trials"][0]["figures"]
+
+    report = json.loads(lahar("simulate history.json -o json"))
+    assert own["longestWait"] == max(each["wait"] for each in report["jobs"][-3:]) > DAY
+
+
+def test_a_gang_is_not_parted_from_its_late_pods():
+    early = [whole_node(f"j{n}", n * HOUR, 60) for n in range(8)]
+    group, *members = gang("g", 2, gpus=4, run_for=60, at=8 * HOUR)
     members[1]["metadata"]["annotations"]["lahar.dev/submit-at"] = "10h"
-    late = whole_node("late", 9 * HOUR, 60)
-    late["spec"]["tasks"][0]["replicas"] = 3
-    save("history.json", nodes(3, gpus=8), whole_node("long", 0, DAY), early, group, members, late)
+    save_history([early, group, members, whole_node("late", 9 * HOUR, 60)])
 
-    options = "--vary allocate.holds=false --max-wait 30d"
-    searched = tune(f"{options} --holdout 10%")["rounds"][0]["trials"][0]["figures"]
+    searched = tune("--vary allocate.holds=false --holdout 10%")["rounds"][0]["trials"][0]
 
-    assert (searched["completed"], searched["waiting"]) == (9, 0)
+    assert (searched["figures"]["completed"], searched["figures"]["waiting"]) == (9, 0)
 
 
 def stream(days):

@@ -12,7 +12,6 @@ from lahar.tuning.judging import OBJECTIVES, cost
 from lahar.tuning.results import Figures, Round, Trial, Tuning
 
 _MOST_BEST = 6
-_MOST_REJECTED = 3
 _COLUMNS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "slowdown": ("SLOWDOWN", lambda value: "-" if value is None else f"{value:,.2f}"),
     "mean-wait": ("MEAN WAIT", duration),
@@ -53,27 +52,21 @@ def _title(each: Round, result: Tuning, *, is_first: bool) -> str:
 
 
 def _trade_offs(first: Round, result: Tuning) -> list[Trial]:
-    """The best few, the best in each figure, and some that only look better than the user's."""
+    """The best few, the best in each figure, and those that lead but for being rejected."""
     own, *others = first.trials
+    if len(others) <= _MOST_BEST:
+        return first.trials
     pareto: list[Trial] = []
     for trial in others:
         if trial.pareto and all(trial.figures != each.figures for each in (own, *pareto)):
             pareto.append(trial)
     extremes = [
-        min([own, *pareto], key=lambda trial: cost(trial.figures, name)) for name in OBJECTIVES
+        min([own, *among], key=lambda trial: cost(trial.figures, name))
+        for name in OBJECTIVES
+        for among in (pareto, others)
     ]
-    tempting = [
-        trial
-        for trial in others
-        if trial.rejected
-        and cost(trial.figures, result.objective) < cost(own.figures, result.objective)
-    ]
-    wanted = {
-        trial.config for trial in (*pareto[:_MOST_BEST], *extremes, *tempting[:_MOST_REJECTED])
-    }
-    wanted.update(trial.config for each in result.rounds[-1:] for trial in each.trials[:4])
-    if len(others) <= _MOST_BEST:
-        return first.trials
+    finalists = [trial for each in result.rounds[1:][-1:] for trial in each.trials]
+    wanted = {trial.config for trial in (*pareto[:_MOST_BEST], *extremes, *finalists)}
     return [own, *(trial for trial in others if trial.config in wanted)]
 
 

@@ -24,7 +24,8 @@ class Edit(NamedTuple):
         """As `--vary` takes it."""
         if self.key is None:
             return f"{self.name}={'on' if self.value else 'off'}"
-        value = self.value if isinstance(self.value, str) else json.dumps(self.value)
+        is_plain = isinstance(self.value, str) and "," not in self.value
+        value = self.value if is_plain else json.dumps(self.value)
         return f"{self.name}.{self.key.removeprefix(f'{self.name}.')}={value}"
 
 

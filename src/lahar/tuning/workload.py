@@ -66,9 +66,8 @@ class Workload:
         return next((name for name, _ in self._gpus.most_common(1)), None)
 
     def _join(self, index: int, each: Input) -> None:
-        group = each.manifest["metadata"].get("annotations", {}).get(keys.GROUP_NAME)
-        is_member = group and each.kind is Pod
-        ref = Ref(PodGroup, each.ref.namespace, group) if is_member else each.ref
+        group = _group_of(each)
+        ref = Ref(PodGroup, each.ref.namespace, group) if group else each.ref
         arrival = self._latest.get(ref) if ref.name else None
         if arrival is None or arrival.deleted <= each.submit_at:
             # In whole seconds, as a creationTimestamp is.
@@ -76,14 +75,14 @@ class Workload:
             self.arrivals.append(arrival)
         arrival.indexes.append(index)
         arrival.run_time = max(arrival.run_time, _run_time(each))
-        if each.delete_at is not None and not is_member:
+        if each.delete_at is not None and not group:
             arrival.deleted = each.delete_at
 
     def _note(self, each: Input) -> None:
         annotations = each.manifest["metadata"].get("annotations", {})
         self.namespaces.add(each.ref.namespace)
         self.users.add(annotations.get(keys.USER, each.ref.namespace))
-        if not (each.kind is Pod and keys.GROUP_NAME in annotations):
+        if not _group_of(each):
             queue = each.manifest.get("spec", {}).get("queue") or annotations.get(keys.POD_QUEUE)
             self.queues.add(queue or DEFAULT_QUEUE)
             self.priorities.add(priority_class_of(each))
@@ -98,6 +97,13 @@ class Workload:
 def priority_class_of(each: Input) -> str:
     specs = (manifest.get("spec", {}) for manifest in (each.manifest, *_templates(each)))
     return next(filter(None, (spec.get("priorityClassName") for spec in specs)), "")
+
+
+def _group_of(each: Input) -> str | None:
+    """The PodGroup that its pods name. A Volcano Job makes its own."""
+    templates = () if each.kind is Job else _templates(each)
+    annotations = (template.get("metadata", {}).get("annotations", {}) for template in templates)
+    return next((own[keys.GROUP_NAME] for own in annotations if keys.GROUP_NAME in own), None)
 
 
 def _templates(each: Input) -> list[Manifest]:

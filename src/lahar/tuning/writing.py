@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -60,6 +61,8 @@ def _with_layout(original: str, chosen: Candidate) -> str | None:
     """None if the result would not be what was simulated, as when a changed value has an alias."""
     yaml, output = YAML(), io.StringIO()
     yaml.preserve_quotes, yaml.width = True, 4096
+    if dashes := re.search(r"(?m)^( +)- +plugins:", original):
+        yaml.indent(mapping=2, sequence=len(dashes[1]) + 2, offset=len(dashes[1]))
     # Whatever it makes of a file that only Lahar's own reader takes, the settings are not lost.
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         document = yaml.load(original)
