@@ -108,6 +108,8 @@ def _conclusion(result: Tuning, target: str) -> str:
     is_checked = last is not None and last.stage == "holdout"
     if not (result.chosen and last):
         why = "No pick held up on the later jobs" if is_checked else "No change did better"
+        if any(each.error for each in result.configs):
+            why += ", of those whose runs did not fail"
         return f"{why}, so {target} is your configuration as it was."
     own, chosen = (next(t for t in last.trials if t.config == n) for n in (0, result.chosen))
     before, after = (_shown(each.figures, result.objective) for each in (own, chosen))

@@ -7,6 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 import distributed
+from distributed.comm import get_address_host_port
 
 from lahar.api.errors import InputError
 from lahar.tuning.processes import WorkerProcess
@@ -23,8 +24,14 @@ class DaskWorkers:
         self._futures: set[Any] = set()
         """Dask cancels a task that nothing refers to."""
         # Its tracebacks would only repeat what is reported here.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         connect: Any = distributed.Client  # which has no type hints
+        try:
+            # A client that is given a malformed address is slow to give up, and noisy.
+            get_address_host_port(address)
+        except ValueError as error:
+            raise InputError(f"expected an address such as tcp://HOST:8786: {error}") from None
         try:
             self._client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, RuntimeError, TypeError) as error:
