@@ -58,7 +58,7 @@ def test_halving_samples_the_busy_parts_and_never_sees_the_later_jobs(monkeypatc
     unconfirmed = tune(options)
 
     stages = [(each["stage"], each["jobs"], len(each["trials"])) for each in result["rounds"]]
-    assert stages == [("sample", 6, 4), ("sample", 15, 2), ("search", 42, 2), ("holdout", 18, 2)]
+    assert stages == [("sample", 6, 4), ("sample", 18, 2), ("holdout", 18, 2)]
     assert changes_of(result, result["chosen"]) == ["smallest-first=on"]
     assert unconfirmed["rounds"][:-1] == result["rounds"][:-1]
     assert unconfirmed["chosen"] == 0

@@ -1,4 +1,4 @@
-"""Successive halving: many configurations on a few busy parts of the history, and few on all of it.
+"""Successive halving: many configurations on a little of the history, and the best on more.
 
 Nothing depends on the order in which runs finish, so any workers give the same result.
 """
@@ -17,8 +17,9 @@ from lahar.tuning.runs import Request, Runs
 from lahar.tuning.space import Candidate, Change, Space, all_combinations
 from lahar.tuning.tasks import Failed
 
-PICKS = 3
-_SURVIVORS = 2 * PICKS
+_FEW_PARTS, _MORE_PARTS = 2, 6
+_SURVIVORS = 4
+_PICKS = 3
 
 
 class _InterruptedError(Exception):
@@ -62,28 +63,23 @@ class Search:
         )
 
     def _choose(self, changes: Sequence[Change], exhaustive: bool) -> Candidate:
-        searched, holdout = (self._split.searched,), self._split.holdout
-        first, *later = *self._samples(), searched
+        first, second = self._samples()
         combinations = all_combinations(changes) if exhaustive else None
         candidates = self._space.valid(combinations or [(each,) for each in changes])
         best = self._round(candidates, first)
         if best and not combinations:
             best = self._round([*candidates, *self._combine(best, first)], first)
-        for sample in later[:-1]:
-            best = self._round(best[:_SURVIVORS], sample)
-        if later:
-            # Starving may show only in a long run, and then the next best get their turn.
-            few, more = best[:PICKS], best[:_SURVIVORS]
-            best = self._round(few, searched) or self._round(more, searched)
-        picks = best[:PICKS]
+        if second:
+            best = self._round(best[:_SURVIVORS], second)
+        picks, holdout = best[:_PICKS], self._split.holdout
         if picks and holdout:
             # The later jobs only reject. If they also ranked, their figures would flatter.
             passed = self._round(picks, (holdout,), alike=True)
             picks = [each for each in picks if each in passed]
         return picks[0] if picks else self._own
 
-    def _samples(self) -> list[tuple[Part, ...]]:
-        """A ninth and a third of the parts: those in which jobs now wait most."""
+    def _samples(self) -> tuple[tuple[Part, ...], tuple[Part, ...]]:
+        """The parts for the first round and the second, if any: those where jobs now wait most."""
         self.doing = "Replaying under your configuration"
         own = self._measure([self._own], (self._split.searched,)).get(0)
         if own is None:
@@ -99,9 +95,11 @@ class Search:
             first, stop = (bisect_left(own.submitted, each) for each in (part.start, part.end))
             return math.fsum(own.waits[first:stop])
 
-        parts = sorted(self._split.parts, key=total_wait, reverse=True)
-        sizes = sorted({max(2, round(len(parts) / each)) for each in (9, 3)})
-        return [tuple(parts[:size]) for size in sizes if 2 * size <= len(parts)]
+        parts = tuple(sorted(self._split.parts, key=total_wait, reverse=True))
+        whole = (self._split.searched,)
+        if len(parts) < 2 * _FEW_PARTS:
+            return whole, ()
+        return parts[:_FEW_PARTS], parts[:_MORE_PARTS] if len(parts) > _MORE_PARTS else whole
 
     def _combine(self, best: Sequence[Candidate], parts: tuple[Part, ...]) -> list[Candidate]:
         """The best change with the best of each other subject, and with all those that helped."""
