@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from lahar.sim.inputs.files import Inputs
+from lahar.tuning.workload import Workload
 from tests.builders import config, gang, job, node, nodes, pod, queue, task, workload
 from tests.devices import claim_template, device_class, exactly, resource_slice, uses
 from tests.history.recording import lahar, record_simulation, replay
@@ -133,6 +135,22 @@ def test_services_of_the_default_scheduler_make_their_node_smaller(database):
     )
     assert size["allocatable"]["cpu"] == "6"
     assert {n: job["started"] for n, job in replay(database)["jobs"].items()} == {"a": 0, "b": 60}
+
+
+def test_jobs_that_admission_would_refuse_are_replayed_and_the_others_can_be_tuned_on(database):
+    work = [
+        pod("early", queue="q", run_for=9),
+        pod("orphan", queue="nowhere", run_for=9, schedulerName="other", node="n", at=1),
+        job("plain", run_for=9, at=2),
+    ]
+    record_simulation(
+        database, node("n"), queue("q", at=5), queue("child", parent="q", at=99), work
+    )
+    inputs = Inputs()
+    inputs.add_text(lahar("import history --database", database), "history")
+
+    assert {job["phase"] for job in replay(database)["jobs"].values()} == {"Completed"}
+    assert [each.time for each in Workload(inputs).arrivals] == [1, 2]
 
 
 def test_the_time_before_the_history_is_not_replayed_as_idle(database):

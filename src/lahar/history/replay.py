@@ -1,14 +1,19 @@
 """Turns a period of a history into the input of a simulation."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from lahar.admission.review import Settings, admit
+from lahar.api.batch import Job
 from lahar.api.core import SYSTEM_PRIORITIES
+from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError
 from lahar.api.meta import Manifest
+from lahar.api.scheduling import DEFAULT_QUEUE, ROOT_QUEUE, Queue
 from lahar.history.reading import PastJob, Period, jobs_in
 from lahar.history.replayed_cluster import cluster_in
 from lahar.history.replayed_jobs import Task, declared_shapes, records_of
@@ -17,10 +22,9 @@ from lahar.history.templates import Templates
 from lahar.scheduler.framework.config import parse_config
 from lahar.sim.apiserver.defaults import DEFAULT_SCHEDULER
 from lahar.sim.inputs.files import MAX_PODS, Inputs
+from lahar.sim.inputs.script import SUBMIT_AT
 from lahar.sim.inputs.traces.replay import JobRecord, workload
 
-# An object with a uid counts as admitted, as these were, whatever Lahar's webhook would say.
-_ADMITTED_KINDS = ("Job", "Queue", "HyperNode")
 _NOTES = {
     "beside": "are DaemonSets or other services with no GPU that kube-scheduler placed; they are "
     "not replayed, and the nodes are smaller by what they usually held",
@@ -133,12 +137,32 @@ def _workload(records: list[JobRecord], queues: set[str]) -> Iterator[Manifest]:
 
 def _accepted(manifests: Iterable[Manifest], notes: list[str]) -> Iterator[Manifest]:
     """One object that cannot be simulated must not make the whole replay unreadable."""
+    opened, parents = {DEFAULT_QUEUE: 0.0}, {ROOT_QUEUE}
     for number, manifest in enumerate(manifests):
-        if manifest["kind"] in _ADMITTED_KINDS:
-            manifest["metadata"]["uid"] = f"recorded-{number}"
+        kind, metadata = manifest["kind"], manifest["metadata"]
+        submitted = parse_duration(metadata.get("annotations", {}).get(SUBMIT_AT, "0"))
+        is_doubtful = kind in ("Queue", "HyperNode")
+        if kind == "Queue":
+            opened.setdefault(metadata["name"], submitted)
+            parents.add(manifest.get("spec", {}).get("parent", ROOT_QUEUE))
+        elif kind == "Job":
+            queue = manifest["spec"]["queue"]
+            is_open = queue not in parents and opened.get(queue, math.inf) <= submitted
+            is_doubtful = not (is_open and _is_valid(manifest, queue))
+        # With a uid it counts as admitted, as it was, whatever Lahar's webhook would say.
+        if is_doubtful:
+            metadata["uid"] = f"recorded-{number}"
         try:
             Inputs().add(manifest, "left out")
         except InputError as error:
             notes.append(str(error))
         else:
             yield manifest
+
+
+def _is_valid(job: Manifest, queue: str) -> bool:
+    try:
+        admit(Job, job, None, {queue: Queue()}, Settings(refuse_by_queue_rules=False))
+    except InputError:
+        return False
+    return True
