@@ -16,6 +16,7 @@ from typer.main import get_command
 from lahar.cli.app import app
 from lahar.scheduler.framework.config import DEFAULT_CONFIG
 from tests import builders
+from tests.history.recording import record_simulation
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -87,6 +88,7 @@ def desk(tmp_path):
         for name in names.split():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_text(text)
+    record_simulation(tmp_path / "lahar-history.db", nodes, small)
     return tmp_path
 
 

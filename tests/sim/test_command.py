@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
+from tests import builders
 from tests.builders import config, job, node, pod
+from tests.cli.terminal import Terminal
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "shared-cluster"
 
@@ -61,3 +64,21 @@ def test_an_imported_trace_is_piped_into_the_simulator():
     summary = json.loads(out)["summary"]
     waits = {size: waits["p99"] for size, waits in summary["waitsBySize"].items()}
     assert (summary["end"], waits) == (3600, {"small": 0, "large": 500})
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["simulate", "compare --side vendor.conf", "tune --vary allocate.holds=false --workers 1"],
+)
+def test_unknown_plugins_are_skipped_only_when_asked(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    work = [builders.job(f"j{n}", gpus=1, run_for=90, at=60 * n) for n in range(40)]
+    Path("work.json").write_text(json.dumps([builders.node("n1", gpus=2), *work]))
+    Path("vendor.conf").write_text(builders.config("allocate", "gang cce-gpu"))
+    line = f"{command} --config vendor.conf work.json"
+
+    assert "--skip-unknown-plugins" in Terminal().error(line)
+    result = Terminal().invoke(f"{line} --skip-unknown-plugins")
+    assert result.exit_code == 0, result.exception
+    assert "skipping the unknown plugin 'cce-gpu'" in result.stderr

@@ -12,16 +12,21 @@ from lahar.cli import (
     crds,
     explain,
     flow,
+    history,
+    import_history,
     job,
     node,
     pod,
     queue,
+    record,
     reservation,
     run,
     sandbox,
     simulate,
     snapshot,
     traces,
+    tune,
+    usage,
     version,
 )
 from lahar.cli.volcano_flags import VolcanoCommand
@@ -52,8 +57,13 @@ app.command(cls=VolcanoCommand)(run.run)
 app.command()(sandbox.sandbox)
 app.command()(simulate.simulate)
 app.command()(compare.compare)
+app.command()(tune.tune)
 app.command(cls=explain.ManyFiles)(explain.explain)
 app.command()(snapshot.snapshot)
+app.command()(record.record)
+app.command()(history.history)
+app.command()(usage.usage)
+traces.app.command("history")(import_history.import_history)
 app.add_typer(traces.app, name="import")
 app.add_typer(job.app, name="job")
 app.add_typer(queue.app, name="queue")

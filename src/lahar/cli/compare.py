@@ -44,12 +44,13 @@ def compare(
     report: simulating.ReportPath = None,
     scheduler_name: simulating.SchedulerNames = None,
     validate: simulating.Validate = False,
+    skip_unknown_plugins: simulating.SkipUnknownPlugins = False,
 ) -> None:
     """Simulate one workload under several configurations, quotas or clusters, side by side."""
     import msgspec
 
     from lahar.cli.results import print_warnings
-    from lahar.cli.side_files import configured, inputs_of, read_sides
+    from lahar.cli.side_files import inputs_of, read_sides
     from lahar.cli.sides import run_sides
     from lahar.sim.inputs.files import read_setting
     from lahar.sim.results import comparison
@@ -59,7 +60,8 @@ def compare(
     simulating.check_report_path(report)
     sides, files = read_sides(paths, side or ())
     setting = None if config is None else read_setting(config)
-    inputs = inputs_of(sides, configured(simulating.read(files), setting))
+    common = simulating.configured(simulating.read(files), setting, skip_unknown_plugins)
+    inputs = inputs_of(sides, common, skip_unknown_plugins)
     options = simulating.Options(end, scheduler_name, validate, record=bool(report))
     runs = run_sides(inputs, options)
     cut = min((run.report.summary.end for run in runs.values() if run.interrupted), default=None)
@@ -69,12 +71,15 @@ def compare(
     if cut is not None:
         simulating.note_interruption(result.warnings, cut)
     print_warnings(result.warnings)
-    if output is Output.JSON:
-        sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
-    else:
-        _print(result)
-    if report:
-        simulating.write_report(report, files, runs)
+    # First, since a reader that closes the pipe ends the command.
+    try:
+        if report:
+            simulating.write_report(report, files, runs)
+    finally:
+        if output is Output.JSON:
+            sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+        else:
+            _print(result)
     if cut is not None:
         raise typer.Exit(INTERRUPTED)
 

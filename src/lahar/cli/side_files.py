@@ -1,6 +1,5 @@
 """Which arguments of `lahar compare` are its sides, and the input that each side makes."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import NamedTuple
 
 from lahar.api.core import ConfigMap, Node
 from lahar.api.errors import InputError, at
+from lahar.cli.simulating import configured
 from lahar.scheduler.framework.config import LARGEST_CONFIG, parse_config
 from lahar.sim.inputs.files import Inputs, Setting, files_in, name_of, read_setting, read_text
 from lahar.sim.inputs.overlay import overlaid
@@ -21,13 +21,9 @@ class Side(NamedTuple):
     manifests: Inputs | None = None
     config: Setting | None = None
 
-    def over(self, common: Inputs) -> Inputs:
+    def over(self, common: Inputs, skip_unknown_plugins: bool) -> Inputs:
         inputs = common if self.manifests is None else overlaid(common, self.manifests)
-        return configured(inputs, self.config)
-
-
-def configured(inputs: Inputs, config: Setting | None) -> Inputs:
-    return inputs if config is None else dataclasses.replace(inputs, scheduler_confs=[config])
+        return configured(inputs, self.config, skip_unknown_plugins)
 
 
 def read_sides(paths: list[str], flags: Sequence[str]) -> tuple[list[Side], list[str]]:
@@ -59,13 +55,15 @@ def read_sides(paths: list[str], flags: Sequence[str]) -> tuple[list[Side], list
     return _distinct(sides, paths[: len(sides)]), paths[len(sides) :]
 
 
-def inputs_of(sides: Sequence[Side], common: Inputs) -> dict[str, Inputs]:
+def inputs_of(
+    sides: Sequence[Side], common: Inputs, skip_unknown_plugins: bool
+) -> dict[str, Inputs]:
     """Each side's whole input. Mistakes are found now, and not after the others have run."""
-    inputs = {side.name: side.over(common) for side in sides}
+    inputs = {side.name: side.over(common, skip_unknown_plugins) for side in sides}
     for each in inputs.values():
         for setting in each.scheduler_confs:
             with at(setting.place):
-                parse_config(setting.text)
+                parse_config(setting.text, skip_unknown_plugins=skip_unknown_plugins)
     has_nodes = {name: any(o.kind is Node for o in each.objects) for name, each in inputs.items()}
     if len(set(has_nodes.values())) > 1:
         name = next(name for name, has in has_nodes.items() if not has)

@@ -78,7 +78,7 @@ def _run_side(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command passes Ctrl-C on
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
-        run = Run(inputs, None, options, name)
+        run = Run(inputs, options, name)
 
         def stopping() -> bool:
             shared.reached[:] = run.reached()

@@ -34,6 +34,7 @@ def simulate(
     report: simulating.ReportPath = None,
     scheduler_name: simulating.SchedulerNames = None,
     validate: simulating.Validate = False,
+    skip_unknown_plugins: simulating.SkipUnknownPlugins = False,
     database: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Also store the run here, for `history` and `usage`."),
@@ -48,11 +49,10 @@ def simulate(
     end = simulating.end_of(until)
     simulating.check_report_path(report)
     setting = None if config is None else read_setting(config)
-    inputs = simulating.read(paths)
+    inputs = simulating.configured(simulating.read(paths), setting, skip_unknown_plugins)
     options = simulating.Options(end, scheduler_name, validate, record=bool(report))
-    simulation, interrupted = simulating.Run(inputs, setting, options), Event()
-    configs = [setting] if setting else inputs.scheduler_confs
-    with _storing(database, simulation.simulation, configs) as store:
+    simulation, interrupted = simulating.Run(inputs, options), Event()
+    with _storing(database, simulation.simulation, inputs.scheduler_confs) as store:
         with (
             on_interrupt(interrupted.set),
             progress(lambda: [simulating.bar_of("Simulating", *simulation.reached())]),
@@ -62,12 +62,15 @@ def simulate(
     if run.interrupted:
         simulating.note_interruption(run.report.warnings, run.report.summary.end)
     print_warnings(run.report.warnings)
-    if output is Output.JSON:
-        sys.stdout.buffer.write(msgspec.json.encode(run.report) + b"\n")
-    else:
-        print_report(run.report)
-    if report:
-        simulating.write_report(report, paths, {config or "": run})
+    # First, since a reader that closes the pipe ends the command.
+    try:
+        if report:
+            simulating.write_report(report, paths, {config or "": run})
+    finally:
+        if output is Output.JSON:
+            sys.stdout.buffer.write(msgspec.json.encode(run.report) + b"\n")
+        else:
+            print_report(run.report)
     if run.interrupted:
         raise typer.Exit(INTERRUPTED)
 

@@ -1,5 +1,6 @@
 """What `simulate` and `compare` share: their options, a run, and its report."""
 
+import dataclasses
 import gc
 import os
 import sys
@@ -45,6 +46,10 @@ SchedulerNames = Annotated[
         metavar="NAME", help="A schedulerName to serve; may be repeated.", show_default="volcano"
     ),
 ]
+SkipUnknownPlugins = Annotated[
+    bool,
+    typer.Option("--skip-unknown-plugins", help="Go on without plugins that Lahar lacks."),
+]
 Validate = Annotated[
     bool, typer.Option("--validate", help="Check the scheduler's invariants after every step.")
 ]
@@ -75,19 +80,22 @@ def read(paths: Sequence[str]) -> "Inputs":
     return inputs
 
 
+def configured(inputs: "Inputs", config: "Setting | None", skip_unknown_plugins: bool) -> "Inputs":
+    """The input, with `config`, if it is given, in place of its own configurations."""
+    settings = inputs.scheduler_confs if config is None else [config]
+    skipping = [each._replace(skip_unknown_plugins=skip_unknown_plugins) for each in settings]
+    return dataclasses.replace(inputs, scheduler_confs=skipping)
+
+
 class Run:
     """One simulation. `name` tells it from others."""
 
-    def __init__(
-        self, inputs: "Inputs", setting: "Setting | None", options: Options, name: str = ""
-    ) -> None:
+    def __init__(self, inputs: "Inputs", options: Options, name: str = "") -> None:
         from lahar.sim.simulation import Simulation
 
         self._options, self._name = options, name
         names = options.scheduler_names or ["volcano"]
-        self._simulation = Simulation(
-            inputs, setting, scheduler_names=names, validate=options.validate
-        )
+        self._simulation = Simulation(inputs, scheduler_names=names, validate=options.validate)
 
     @property
     def simulation(self) -> "Simulation":

@@ -105,6 +105,7 @@ def tune(
     ] = None,
     output: simulating.OutputOption = Output.TABLE,
     scheduler_name: simulating.SchedulerNames = None,
+    skip_unknown_plugins: simulating.SkipUnknownPlugins = False,
 ) -> None:
     """Search for a better scheduler configuration on a history of jobs, and write it."""
     import msgspec
@@ -129,11 +130,11 @@ def tune(
         raise InputError("--holdout: at most 90% may be held out")
     _check_dask(dask, workers)
     setting = None if config is None else read_setting(config)
-    inputs = simulating.read(paths)
+    inputs = simulating.configured(simulating.read(paths), setting, skip_unknown_plugins)
     target, kept = write or _TARGET, _store(store)
     with at(str(target)):
         check_target(target, [*paths, config or "-"], named=write is not None)
-    space, workload = Space(setting or _setting_of(inputs)), Workload(inputs)
+    space, workload = Space(_setting_of(inputs)), Workload(inputs)
     changes = listed_changes(vary, space) if vary else usual_changes(space.config, workload)
     split, interrupted = Split(workload, unseen), Event()
 

@@ -17,6 +17,7 @@ from lahar.kube.cache import Cache
 from lahar.kube.client import qualified
 from lahar.kube.sender import Sender
 from lahar.scheduler.engine import Scheduler
+from lahar.web.gpu_seconds import GpuTally
 from lahar.web.metrics import controller_metrics, exposition, family, scheduler_metrics
 
 _RATIOS = (0.01, 0.1, 0.25, 0.5, 0.8, 0.95, 1.05, 1.25, 2, 4, 10, 100)
@@ -57,6 +58,7 @@ class Telemetry:
             registry=self._registry,
         )
         self._idle_since, self._idle_gpus = 0.0, 0
+        self._gpu_tally: GpuTally | None = None
 
     def stepped(self, decider: Decider, seconds: float) -> None:
         if not isinstance(decider, Scheduler):
@@ -77,6 +79,9 @@ class Telemetry:
             self._errors.observe(lasted / prediction.median)
             self._outlasted.inc(lasted > prediction.at_most)
         self._count_idle(decider)
+        if self._gpu_tally not in decider.cluster.tallies:  # each term has a new scheduler
+            self._gpu_tally = GpuTally(decider.cluster)
+            decider.cluster.add_tally(self._gpu_tally)
 
     def _count_idle(self, scheduler: Scheduler) -> None:
         since, self._idle_since = self._idle_since, time.monotonic()
@@ -99,6 +104,10 @@ class Telemetry:
             if scheduler := term.deciders.scheduler:
                 await term.runner.call(partial(self._count_idle, scheduler))
                 parts.append(scheduler_metrics(await term.runner.call(scheduler.stats)))
+                if tally := self._gpu_tally:
+                    parts.append(
+                        [await term.runner.call(lambda: tally.seconds.metric(time.time()))]
+                    )
             if controllers := term.deciders.controllers:
                 parts.append(controller_metrics(await term.runner.call(controllers.stats)))
         else:

@@ -106,7 +106,7 @@ def _without_bad_edits(cluster: list[Manifest], notes: list[str]) -> list[Manife
     for each in configs:
         try:
             for text in each["data"].values():
-                parse_config(text)
+                parse_config(text, skip_unknown_plugins=True)
         except InputError as error:
             faults[id(each)] = f"a version of the scheduler's configuration is left out: {error}"
     if len(faults) == len(configs):

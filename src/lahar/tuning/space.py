@@ -35,14 +35,20 @@ class Space:
 
     def __init__(self, setting: Setting) -> None:
         with at(setting.place):
-            self.config = parse_config(setting.text)
+            self.config = parse_config(
+                setting.text, skip_unknown_plugins=setting.skip_unknown_plugins
+            )
         self.setting = setting
         self.document: Any = parse_config_file(setting.text)
         self.candidates = [Candidate(0, (), (), format_yaml(self.document))]
         self._configs = [_meaning(self.config)]
 
     def parsed(self, edits: Iterable[Edit]) -> Config:
-        return parse_config(format_yaml(edited(self.document, edits)))
+        text = format_yaml(edited(self.document, edits))
+        config = parse_config(text, skip_unknown_plugins=self.setting.skip_unknown_plugins)
+        if config.skipped_plugins != self.config.skipped_plugins:
+            parse_config(text)  # a change may not name an unknown plugin
+        return config
 
     def candidate(self, *changes: Change) -> Candidate:
         """Raises InputError if the changes give no valid configuration."""

@@ -51,7 +51,7 @@ def _run(task: Task, tell: Callable[[Message], None]) -> Finished:
     began, due = time.process_time(), 0.0
     simulation = Simulation(
         pickle.loads(zlib.decompress(task.inputs)),
-        Setting(task.config, "the configuration"),
+        Setting(task.config, "the configuration", skip_unknown_plugins=True),
         scheduler_names=task.scheduler_names,
     )
     start = max(task.start, 0)
