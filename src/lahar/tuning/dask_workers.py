@@ -7,7 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 import distributed
-from distributed.comm import get_address_host_port
+from distributed.comm.addressing import get_address_host_port
 
 from lahar.api.errors import InputError
 from lahar.tuning.processes import WorkerProcess
