@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.builders import amounts, config, job, manifest, node, nodes, plugin, queue
+from tests.builders import amounts, config, job, manifest, node, nodes, plugin, pod, queue
 from tests.cli.terminal import Terminal
 
 lahar = Terminal()
@@ -57,6 +57,21 @@ def test_a_side_adds_and_removes_nodes(files):
     waits = longest_waits("nodes.json many.json --side buy=rack.json --side loss.json")
 
     assert waits == {"as is": HOUR, "buy": 0, "loss.json": 4 * HOUR}
+
+
+def test_a_side_removes_a_job_by_its_name_and_a_snapshots_node_with_its_pods(files):
+    dumped = node("old", gpus=8)
+    dumped["metadata"]["uid"] = "1"
+    files("dump.json", dumped, pod("p", node="old", gpus=8))
+    gone = ("batch.volcano.sh/v1alpha1", "Job", "b1"), ("v1", "Node", "old")
+    files("less.json", [manifest(*each, delete_at="0s") for each in gone])
+
+    result = compared("nodes.json now.json jobs.json dump.json --side less.json")
+
+    fates = {change["job"]: change["fates"][1] for change in result["changes"]}
+    assert (fates["b1"], fates["b2"]["wait"]) == (None, 0)
+    assert fates["p"]["finished"] is not None
+    assert result["warnings"] == []
 
 
 def test_queues_trade_a_guarantee_whichever_is_written_first(files):
@@ -119,12 +134,14 @@ def test_what_a_replacement_leaves_out_is_named(files):
         pytest.param("nodes.json --side rack=", "expected a file", id="only a name"),
         pytest.param("nodes.json --side empty.json", "nothing in it", id="an empty side"),
         pytest.param("nodes.json --side a.conf,a.conf", "are two", id="two configurations"),
+        pytest.param("nodes.json --side typo.json", "not in the input", id="nothing to remove"),
         pytest.param("nodes.json --side bad.json", "bad.json:1: Node x", id="a bad object"),
     ],
 )
 def test_bad_sides_are_refused_by_name(files, arguments, message):
     files("a.conf", config())
     files("empty.json", "[]")
+    files("typo.json", node("n9", delete_at="0s"))
     files("bad.json", node("x", cpu="many"))
 
     assert message in lahar.error(f"compare {arguments}")
