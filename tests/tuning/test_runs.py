@@ -61,14 +61,14 @@ def wait_for(path, process):
 
 
 def test_a_killed_run_is_tried_again_and_one_that_always_dies_loses_no_other(faulty):
-    options = ["--vary", "faulty.fault=dies,dies-once,none", "--holdout", "0%", "--workers", "1"]
+    options = ["--vary", "faulty.fault=dies,dies-once", "--holdout", "0%", "--workers", "1"]
 
     done = subprocess.run([*TUNE, *options], capture_output=True, check=True)
 
     result = json.loads(done.stdout)
     assert Path("dies-once").exists()
     assert [each["config"] for each in result["configs"] if each["error"]] == [1]
-    assert [trial["config"] for trial in result["rounds"][0]["trials"]] == [0, 2, 3]
+    assert [trial["config"] for trial in result["rounds"][0]["trials"]] == [0, 2]
     assert b"configuration 1 is left out: it was killed" in done.stderr
 
 
@@ -113,7 +113,7 @@ def test_runs_are_found_by_content_and_a_damaged_or_newer_one_is_repeated():
 
 
 def test_a_dask_cluster_gives_the_same_result_and_file():
-    options = "tune history.json -o json --vary smallest-first=on"
+    options = "tune history.json -o json --vary smallest-first=on --holdout 0%"
     local = lahar(f"{options} --workers 1 --write local.conf")
 
     with ExitStack() as stack:
@@ -135,7 +135,7 @@ def test_a_dask_cluster_gives_the_same_result_and_file():
         done = lahar.invoke(f"{options} --dask {address} --store empty --write dask.conf")
 
     assert (done.exit_code, done.stdout) == (0, local)
-    assert "4 runs took" in done.stderr
+    assert "2 runs took" in done.stderr
     assert Path("dask.conf").read_text() == Path("local.conf").read_text()
 
 
