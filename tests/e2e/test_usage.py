@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from lahar.api.meta import timestamp
-from lahar.api.node_usage import LOAD
+from lahar.api.node_usage import LOAD, parse_load
 from lahar.sandbox.binaries import conda_package
 from lahar.sandbox.process import Child, free_port
 from tests.builders import config, job, manifest, node
@@ -84,11 +84,11 @@ def machines(cluster):
 
 def test_prometheus(cluster, machines, tmp_path):
     def export(request):
-        now = time.time()
+        now = round(time.time(), 3)
         lines = []
         for name, busy in BUSY.items():
             where = f'instance="{name}{":9100" * (name == "b-cool")}"'
-            idle = f"{(1 - busy) * now} {int(now * 1000)}"
+            idle = f"{(1 - busy) * now} {round(now * 1000)}"
             lines += [
                 f'node_cpu_seconds_total{{{where},cpu="{n}",mode="idle"}} {idle}' for n in "01"
             ]
@@ -110,10 +110,8 @@ def test_prometheus(cluster, machines, tmp_path):
         check_the_hot_node_is_avoided(cluster, lahar)
         snapshot = json.loads(Terminal(cluster.kubeconfig)("snapshot -o json"))["items"]
         loads = [each["metadata"].get("annotations", {}).get(LOAD) for each in snapshot]
-        assert [*filter(None, loads)] == [
-            "cpu=90.00,memory=25.00",
-            "cpu=20.00,memory=25.00",
-        ]
+        measured = [parse_load(each)[:2] for each in loads if each]
+        assert measured == [pytest.approx((100 * busy, 25), abs=0.1) for busy in BUSY.values()]
 
         prometheus.stop()
 

@@ -1,7 +1,5 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.history.recording")
-
 
 @pytest.fixture(scope="session")
 def postgres():

@@ -141,7 +141,7 @@ def test_no_file_of_the_users_is_overwritten(arguments, message):
         ("history.json --vary allocate.holdPatience=1h,soon", "'soon' is not a duration"),
         ("history.json --vary binpak=on", "did you mean 'binpack'?"),
         ("history.json --vary holdPatience=1h", "as in allocate.holdPatience="),
-        ("history.json --vary tdm=on", "'tdm' is not supported"),
+        ("history.json --vary extender=on", "'extender' is not supported"),
         ("history.json --vary drf=maybe", "expected NAME=on,off"),
         ("history.json --vary drf", "expected NAME=on,off"),
         ("history.json --vary capacity=on", "proportion and capacity are alternatives"),
