@@ -3,6 +3,7 @@
 import pytest
 
 from lahar.api.pod import Pod
+from lahar.api.writes import Bind, Failure, Refusal
 from tests.builders import (
     NEVER,
     cluster,
@@ -16,6 +17,7 @@ from tests.builders import (
     task,
     workload,
 )
+from tests.controllers.support import Tap
 
 PREEMPT = config("enqueue, allocate, preempt", "priority gang", "predicates proportion")
 GANG_PREEMPT = PREEMPT.replace("preempt", "gangpreempt")
@@ -102,3 +104,18 @@ def test_reclaimed_room_stays_the_jobs_while_its_dependent_pods_are_created():
         nodes(4, gpus=4), queue("a"), borrower, chain("j", queue="a", at=10), config=reclaim
     )
     assert (len(sim.evicted()), [run.start for run in sim.runs("j")]) == (8, [40] * 4)
+
+
+def test_a_dependent_task_starts_after_the_pods_that_it_waited_for_are_cleared():
+    work = job("a", task("m", run_for=10), task("w", 2, depends_on=["m"], cpu=1, run_for=10))
+    sim = cluster(node("n1"), work, link=Tap)
+    link = sim.simulation.links[1]
+    link.refuse = lambda write: (
+        Refusal(Failure.DENIED, "no")
+        if type(write) is Bind and write.target.name == "a-w-1"
+        else None
+    )
+    sim.run(15).delete(Pod, "a-m-0").delete(Pod, "a-w-0").run(16)
+    link.refuse = lambda write: None
+
+    assert sim.run(200).phase("a") == "Completed"

@@ -127,7 +127,9 @@ class DemandBuilder:
         if job.dependent_minimums and self._policy.gangs:
             dependents = _dependents(job)
             later = [each for k, n in dependents.items() for each in _split(job.pending[k][:n])]
-            if started and later:
+            # Once the other tasks have succeeded and their pods are gone, nothing else is needed.
+            only_dependents = all(each.role in job.dependent_minimums for each in task_classes)
+            if later and (started or (only_dependents and job.whole)):
                 yield Demand.of(job, later)
                 return
             apart = job.dependents_lacking() if started else job.dependent_minimums
