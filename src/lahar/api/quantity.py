@@ -89,5 +89,9 @@ def is_gpu(resource: str) -> bool:
     return resource.endswith(("/gpu", "/gpu-number")) or resource.startswith(_GPU_CLASSES)
 
 
+def gpus_in(amounts: Resources) -> int:
+    return sum(count for name, count in amounts.items() if is_gpu(name))
+
+
 def _is_cpu(resource: str) -> bool:
     return resource in (CPU, "requests.cpu", "limits.cpu")

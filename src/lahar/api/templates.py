@@ -17,9 +17,9 @@ RETRY_COUNT = "volcano.sh/job-retry-count"
 INHERITED_LABELS = (keys.PREEMPTABLE, keys.COOLDOWN_TIME)
 INHERITED_ANNOTATIONS = (
     *INHERITED_LABELS,
-    "volcano.sh/revocable-zone",
-    "volcano.sh/jdb-min-available",
-    "volcano.sh/jdb-max-unavailable",
+    keys.REVOCABLE_ZONE,
+    keys.JDB_MIN_AVAILABLE,
+    keys.JDB_MAX_UNAVAILABLE,
 )
 
 

@@ -151,8 +151,8 @@ class Audit:
             PriorityClass,
             PodDisruptionBudget,
             *WORKLOADS,
+            ResourceSlice,
         )
-        kinds += (ResourceSlice,)
         everywhere = [*(kind.resource for kind in kinds), *CONFIGURATIONS]
         for resource in (*everywhere, *sorted(_MISSING_KINDS)):
             async for manifest in self._list(client, resource):

@@ -1,18 +1,15 @@
 """`lahar import history`."""
 
-import sys
-
 from lahar.api.errors import InputError
 from lahar.cli.periods import DEFAULT_DATABASE, DatabaseOption, Since, Until, read_period, stamp
 from lahar.cli.progress import progress
+from lahar.cli.traces import print_manifests
 
 
 def import_history(
     database: DatabaseOption = DEFAULT_DATABASE, since: Since = None, until: Until = None
 ) -> None:
     """Print what `lahar record` stored as nodes, queues and Jobs, one JSON object a line."""
-    import msgspec
-
     from lahar.cli.results import print_warnings
     from lahar.history.replay import replay_of
 
@@ -27,5 +24,4 @@ def import_history(
             f"no job waited or ran from {stamp(period.since)} to {stamp(period.end)}; "
             "`lahar history` lists those that did, and --since sets the start"
         )
-    for manifest in replay.manifests:
-        sys.stdout.buffer.write(msgspec.json.encode(manifest) + b"\n")
+    print_manifests(replay.manifests)

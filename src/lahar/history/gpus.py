@@ -8,7 +8,7 @@ from lahar.api.devices import ResourceClaim, ResourceClaimTemplate, ResourceSlic
 from lahar.api.gpu_models import model_of
 from lahar.api.meta import Object, key_of
 from lahar.api.pod import Pod, PodSpec
-from lahar.api.quantity import Resources, is_gpu
+from lahar.api.quantity import Resources, gpus_in
 
 
 class Gpus:
@@ -85,10 +85,6 @@ class Gpus:
         given = self._given.setdefault(claim.key, {})
         for place, consumer in enumerate(claim.status.reserved_for):
             given.setdefault(consumer.uid, 0 if place else whole)
-
-
-def gpus_in(amounts: Resources) -> int:
-    return sum(count for name, count in amounts.items() if is_gpu(name))
 
 
 def _claims_of(pod: Pod) -> list[str]:

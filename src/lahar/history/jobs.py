@@ -15,12 +15,12 @@ from lahar.api.duration import parse_duration
 from lahar.api.errors import InputError
 from lahar.api.meta import Int64, Model, Object, ObjectMeta, seconds
 from lahar.api.pod import Pod, PodTemplate
-from lahar.api.quantity import format_resources, parse_resources
+from lahar.api.quantity import format_resources, gpus_in, parse_resources
 from lahar.api.requests import pod_requests
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, workload_of
 from lahar.api.templates import min_available, task_names
 from lahar.controllers.group_specs import MIN_MEMBER, count
-from lahar.history.gpus import Gpus, gpus_in
+from lahar.history.gpus import Gpus
 from lahar.history.rows import Gang, JobOutcome, JobRow, Source, storable
 from lahar.history.shapes import as_json, settings_in, shape_of
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
-from lahar.api.quantity import CPU, GPU_MEMORY, PODS, VGPU_MEMORY, Resources, is_gpu
+from lahar.api.quantity import CPU, GPU_MEMORY, PODS, VGPU_MEMORY, Resources, gpus_in, is_gpu
 from lahar.pages.html import natural
 from lahar.sim.results.formatting import tenths
 from lahar.sim.results.recording import Recording
-from lahar.sim.results.results import JobRow, Run, Wait, gpus_in, title_of
+from lahar.sim.results.results import JobRow, Run, Wait, title_of
 
 _MARGIN = 0.07
 _SLIVER = 0.1

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from msgspec.structs import astuple
 
-from lahar.api.quantity import CPU, Resources
+from lahar.api.quantity import CPU, Resources, gpus_in
 from lahar.sim.inputs.files import Inputs
 from lahar.sim.results.report import node_sizes, report
-from lahar.sim.results.results import SIZES, JobRow, Row, Run, gpus_in
-from lahar.sim.results.summary import size_of
+from lahar.sim.results.results import SIZES, JobRow, Row, Run
+from lahar.sim.results.summary import offered_until, size_of
 from lahar.sim.results.waiting import Span, merged
 from lahar.sim.simulation import Simulation
 from lahar.tuning.workload import priority_class_of
@@ -83,10 +83,11 @@ def measure(simulation: Simulation, start: float, end: float, last_arrival: floa
     ]
     own = [run for index in jobs for run in runs[index]]
     arrivals, whole = (max(start, 0), last_arrival), (0, result.summary.end)
+    offered = offered_until(node_sizes(simulation), math.inf)
 
     def use(amount: Callable[[Resources], float]) -> Use:
         return Use(
-            offered=_integral(_offered(simulation), amount, arrivals),
+            offered=_integral(offered, amount, arrivals),
             used=_integral(_held(result.runs, lost=False), amount, arrivals),
             run=_integral(_held(own, lost=False) + _held(own, lost=True), amount, whole),
             lost=_integral(_held(own, lost=True), amount, whole),
@@ -157,14 +158,6 @@ def _held(runs: Sequence[Run], *, lost: bool) -> list[_Holding]:
         for run in runs
         if (run.lost_at is not None) == lost
     ]
-
-
-def _offered(simulation: Simulation) -> list[_Holding]:
-    spans, until = [], dict[str, float]()
-    for since, node, size in reversed(node_sizes(simulation)):
-        spans.append((since, until.get(node, math.inf), size))
-        until[node] = since
-    return spans
 
 
 def _integral(

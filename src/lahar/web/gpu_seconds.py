@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from prometheus_client.core import CounterMetricFamily, Metric
 
 from lahar.api.gpu_models import model_of
-from lahar.api.quantity import Resources, is_gpu
+from lahar.api.quantity import Resources, gpus_in, is_gpu
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import Task
 from lahar.cluster.state import Cluster
@@ -69,8 +69,7 @@ class GpuTally(Tally[Labels]):
     def add(
         self, keys: Sequence[Labels], job: Job, charge: Resources, sign: int, kept: bool
     ) -> None:
-        gpus = sum(count for name, count in charge.items() if is_gpu(name))
-        self.seconds.change(keys[0], sign * gpus, self._cluster.now)
+        self.seconds.change(keys[0], sign * gpus_in(charge), self._cluster.now)
 
     def _labels_of(self, task: Task, job: Job, row: int) -> list[Labels]:
         node = self._cluster.nodes.objects[row]

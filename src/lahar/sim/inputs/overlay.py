@@ -53,7 +53,8 @@ def _settings(common: Sequence[Setting], side: Sequence[Setting]) -> list[Settin
 
 def _omissions(old: Input, new: Input) -> list[str]:
     """Someone who writes only the field to change may not expect to lose the others."""
-    lost = [path for path in _fields(old.manifest) if path not in set(_fields(new.manifest))]
+    kept = set(_fields(new.manifest))
+    lost = [path for path in _fields(old.manifest) if path not in kept]
     if not lost:
         return []
     return [f"{new.place}: replaces the whole object, which loses {', '.join(lost[:10])}"]

@@ -13,7 +13,7 @@ from lahar.api.batch import Job
 from lahar.api.core import BatchJob, Deployment
 from lahar.api.meta import Object, key_of, seconds
 from lahar.api.pod import Pod, PodSpec
-from lahar.api.quantity import Resources, parse_resources
+from lahar.api.quantity import Resources, gpus_in, parse_resources
 from lahar.api.requests import pod_requests
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup
 from lahar.sim.apiserver.store import Entry
@@ -21,7 +21,7 @@ from lahar.sim.history import Life, PodRun
 from lahar.sim.inputs.fields import WORKLOADS
 from lahar.sim.inputs.recorded import DISPLAY_NAME, RECORDED, parse_recorded
 from lahar.sim.inputs.warnings import input_warnings
-from lahar.sim.results.results import JobEnding, JobRow, Report, Run, Wait, gpus_in
+from lahar.sim.results.results import JobEnding, JobRow, Report, Run, Wait
 from lahar.sim.results.summary import add_totals, summarise
 from lahar.sim.results.waiting import waits_in_line
 from lahar.sim.simulation import Simulation

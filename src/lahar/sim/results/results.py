@@ -7,7 +7,6 @@ from typing import Literal
 
 import msgspec
 
-from lahar.api.quantity import is_gpu
 from lahar.sim.history import Outcome
 from lahar.sim.inputs.recorded import Recorded
 
@@ -145,10 +144,6 @@ class Report(Row):
     jobs: list[JobRow]
     summary: Summary
     warnings: list[str]
-
-
-def gpus_in(requests: dict[str, int]) -> int:
-    return sum(count for name, count in requests.items() if is_gpu(name))
 
 
 def named(groups: Summary | Groups) -> dict[str, Waits]:

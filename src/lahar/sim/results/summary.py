@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 
-from lahar.api.quantity import PODS, Resources
+from lahar.api.quantity import PODS, Resources, gpus_in
 from lahar.sim.results.replayed import as_recorded
 from lahar.sim.results.results import (
     SIZES,
@@ -17,7 +17,6 @@ from lahar.sim.results.results import (
     Summary,
     Waits,
     Work,
-    gpus_in,
 )
 from lahar.sim.results.waiting import Span, merged
 
@@ -51,7 +50,7 @@ def summarise(
     idle = pairwise([*(each for each in idle_gpus if each[0] < end), (end, 0)])
     idle_seconds = sum(gpus * (until - since) for (since, gpus), (until, _) in idle)
     held = [(run.start, _or(run.end, end), run.requests) for run in runs]
-    offered = _offered(sizes, end)
+    offered = offered_until(sizes, end)
     waiting = [(wait.start, _or(wait.end, end)) for job in jobs for wait in job.waits]
     groups, work = _groups(jobs), _work(runs, end)
     runs_of: dict[str, list[Run]] = {queue: [] for queue in groups.waits_by_queue}
@@ -150,7 +149,8 @@ def _gpu_hours(runs: Iterable[Run], start: float, end: float) -> float:
     return round(total / 3600, 3)
 
 
-def _offered(sizes: Sequence[tuple[float, str, Resources]], end: float) -> list[_Holding]:
+def offered_until(sizes: Sequence[tuple[float, str, Resources]], end: float) -> list[_Holding]:
+    """From when until when each node had each of its sizes."""
     spans, until = [], dict[str, float]()
     for since, node, size in reversed(sizes):
         spans.append((since, until.get(node, end), size))
