@@ -88,7 +88,8 @@ def _print(result: "Comparison") -> None:
     from rich.text import Text
 
     from lahar.cli.results import new_console, new_table
-    from lahar.sim.results.comparison import describe, figures, starvation_notes
+    from lahar.sim.results.comparison import describe, starvation_notes
+    from lahar.sim.results.figures import figures
 
     console, colours = new_console(), {1: "green", 0: "", -1: "red"}
     names = [plain(trial.config) for trial in result.configs]

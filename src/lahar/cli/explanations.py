@@ -7,8 +7,8 @@ from lahar.api.duration import format_duration
 from lahar.cli.printing import plain, print_table
 from lahar.scheduler.views.estimate import basis
 from lahar.scheduler.views.node_counts import NodeCounts
-from lahar.sim.explain.explanation import Explanation, JobExplanation, PodExplanation
-from lahar.sim.explain.suggestions import Suggestion
+from lahar.sim.explain.explanation import Explanation, PodExplanation
+from lahar.sim.explain.job_explanation import JobExplanation, Suggestion
 
 _MAX_NAMES = 5
 _NO_ESTIMATE = ("invalid", "pods", "never", "on hold")

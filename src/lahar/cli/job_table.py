@@ -2,21 +2,23 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from lahar.api import keys
 from lahar.api.batch import Job
 from lahar.api.duration import format_duration
 from lahar.api.errors import MissingRightsError
 from lahar.api.kinds import decode_as
-from lahar.api.meta import seconds
-from lahar.api.quantity import parse_resources
+from lahar.api.meta import Object, seconds
+from lahar.api.quantity import gpus_in, parse_resources
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, workload_of
 from lahar.cli.printing import print_table
 from lahar.cli.results import print_warnings
 from lahar.cli.snapshot import dry_run_of
 from lahar.cli.workloads import stored_reason
-from lahar.sim.explain.job_rows import JobRow, count_gpus, job_rows, suspended_rows, user_of
+from lahar.scheduler.views.job_rows import JobRow, JobState, job_rows
+from lahar.sim.explain.explanation import ESTIMATE_DEPTH
 
 if TYPE_CHECKING:
     from lahar.kube.client import Client
@@ -29,10 +31,13 @@ async def read_rows(
 ) -> list[JobRow]:
     """`namespace` is empty for all."""
     try:
-        rows = job_rows(await dry_run_of(client, configmap, scheduler))
+        dry_run = await dry_run_of(client, configmap, scheduler)
     except MissingRightsError:
         print_warnings(["you may not read the whole cluster, so these are not in order of turns"])
         return await _stored_rows(client, namespace)
+    dry_run.state.update_estimates(ESTIMATE_DEPTH)
+    jobs = (entry.obj for entry in dry_run.store.table(Job).values())
+    rows = (*job_rows(dry_run.state), *_suspended_rows(jobs))
     return [row for row in rows if namespace in ("", row.namespace)]
 
 
@@ -44,11 +49,12 @@ def print_rows(rows: Iterable[JobRow], *, with_namespace: bool) -> None:
         return format_duration(max(moment - now, 0)) if moment < math.inf else ""
 
     def cells(row: JobRow) -> list[object]:
-        start = "~" * row.is_predicted + until(row.starts_at)
+        start = "~" * (row.earliest_start is not None) + until(row.starts_at)
         long = len(row.reason) > _LONGEST_REASON
         reason = row.reason[: _LONGEST_REASON - 3] + "..." if long else row.reason
         age = format_duration(max(now - row.created, 0))
-        return [*row[:8], age, until(row.ends_at), start, reason]
+        names = (row.namespace, row.name, row.kind, row.state, row.queue, row.user)
+        return [*names, row.gpus, row.priority, age, until(row.ends_at), start, reason]
 
     print_table(
         [*header, "TimeLeft", "StartsIn", "Reason"][first:], (cells(r)[first:] for r in rows)
@@ -61,11 +67,24 @@ async def _stored_rows(client: "Client", namespace: str) -> list[JobRow]:
         group = decode_as(PodGroup, manifest)
         if group.status.phase != "Completed":
             meta, spec, (kind, name) = group.metadata, group.spec, workload_of(group)
-            state = "Running" if group.status.phase == "Running" else "Pending"
+            state: JobState = "Running" if group.status.phase == "Running" else "Pending"
             amounts = parse_resources(spec.min_resources or {})
-            gpus = count_gpus((k, n) for k, n in amounts.items() if k.count(".") == 1)
-            names = (meta.namespace, name, kind, state, spec.queue or DEFAULT_QUEUE, user_of(group))
-            row = JobRow(*names, gpus, spec.priority_class_name, seconds(meta.creation_timestamp))
-            rows.append(row._replace(reason=stored_reason(group)))
+            gpus = gpus_in({key: n for key, n in amounts.items() if key.count(".") == 1})
+            names = (meta.namespace, name, kind, state, spec.queue or DEFAULT_QUEUE, _user(group))
+            facts = (gpus, spec.priority_class_name, seconds(meta.creation_timestamp))
+            rows.append(JobRow(*names, *facts, reason=stored_reason(group)))
     jobs = (decode_as(Job, each) for each in await client.items(Job.resource, namespace))
-    return [*sorted(rows, key=lambda row: (row.state, row.created)), *suspended_rows(jobs)]
+    return [*sorted(rows, key=lambda row: (row.state, row.created)), *_suspended_rows(jobs)]
+
+
+def _suspended_rows(jobs: Iterable[Job]) -> Iterator[JobRow]:
+    for job in jobs:
+        if job.status.state.phase == "Aborted":
+            meta, spec = job.metadata, job.spec
+            facts = (_user(job), 0, spec.priority_class_name, seconds(meta.creation_timestamp))
+            queue = spec.queue or DEFAULT_QUEUE
+            yield JobRow(meta.namespace, meta.name, "Job", "Suspended", queue, *facts)
+
+
+def _user(work: Object) -> str:
+    return work.metadata.annotations.get(keys.USER) or work.metadata.namespace

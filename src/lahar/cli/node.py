@@ -36,29 +36,30 @@ async def list_nodes(
 ) -> None:
     """Count each node's GPUs: used, held for a waiting job, reserved, unavailable and idle."""
     state = (await dry_run_of(client, scheduler_configmap, scheduler)).state
-    nodes = list(state.node_rows())
-    if by and nodes and not any(by in node.labels for node in nodes):
+    nodes = list(state.node_rows("GPU"))
+    if by and nodes and not any(by in state.node_labels(node.name) for node in nodes):
         raise InputError(f"--by: no node has the label {by}")
     items: list[Manifest]
     if by:
         groups: dict[str, list[NodeRow]] = {}
         for node in nodes:
-            groups.setdefault(node.labels.get(by, ""), []).append(node)
+            groups.setdefault(state.node_labels(node.name).get(by, ""), []).append(node)
         items = [{"value": value} | _group(groups[value], state.now) for value in sorted(groups)]
         keys, header = ("value", "nodes", "freeNodes"), (by, "Nodes", "FreeNodes")
     else:
-        items = [{"name": n.name, "state": _state(n)} | _group([n], state.now) for n in nodes]
+        items = [{"name": n.name, "state": n.state} | _group([n], state.now) for n in nodes]
         keys, header = ("name", "state", "pods"), ("Name", "State", "Pods")
     if output:
         print_data(items, output)
         return
     print_table(
-        [*header, *_GPU_HEADER, "DrainsIn", "Reservation"],
+        [*header, *_GPU_HEADER, "DrainsIn", "Reservation", "Taints"],
         (
             [
                 *(item[key] for key in (*keys, *_GPUS)),
                 "" if item["drainsIn"] is None else format_duration(item["drainsIn"]),
                 ",".join(item["reservations"]),
+                ",".join(item["taints"]),
             ]
             for item in items
         ),
@@ -66,32 +67,14 @@ async def list_nodes(
 
 
 def _group(nodes: Sequence["NodeRow"], now: float) -> Manifest:
-    counts = dict.fromkeys(_GPUS, 0)
-    for node in nodes:
-        unused = max(node.gpus - node.used, 0)
-        held = 0 if node.closed else node.held
-        rest = "unavailable" if node.closed else "reserved" if node.is_reserved_now else "idle"
-        for key, n in (
-            ("gpus", node.gpus),
-            ("used", node.used),
-            ("held", held),
-            (rest, unused - held),
-        ):
-            counts[key] += n
+    counts = {"gpus": sum(node.size for node in nodes)}
+    counts |= {key: sum(getattr(node, key) for node in nodes) for key in _GPUS[1:]}
     drains = max(node.drains_at for node in nodes) - now
     return counts | {
         "nodes": len(nodes),
-        "freeNodes": sum(_state(node) == "idle" for node in nodes),
+        "freeNodes": sum(node.state == "idle" for node in nodes),
         "pods": sum(node.pods for node in nodes),
         "drainsIn": round(drains) if drains < math.inf else None,
         "reservations": sorted({node.reservation for node in nodes} - {""}),
+        "taints": sorted({taint for node in nodes for taint in node.taints}),
     }
-
-
-def _state(node: "NodeRow") -> str:
-    """Slurm's words, where it has them."""
-    if node.closed or node.is_reserved_now:
-        return node.closed or "reserved"
-    if node.used or node.pods:
-        return "allocated" if node.gpus and node.used >= node.gpus else "mixed"
-    return "held" if node.held else "idle"

@@ -155,7 +155,7 @@ def check_report_path(path: Path | None) -> None:
 
 
 def write_report(path: Path, sources: Sequence[str], runs: Mapping[str, "Recording"]) -> None:
-    from lahar.pages.report import report_page
+    from lahar.pages.report.page import report_page
     from lahar.sim.inputs.files import name_of
 
     with progress("Drawing the report"):

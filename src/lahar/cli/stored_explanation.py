@@ -8,7 +8,8 @@ from lahar.api.kinds import decode_as
 from lahar.api.meta import key_of
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, workload_of
 from lahar.cli.workloads import find_groups, stored_reason
-from lahar.sim.explain.explanation import Explanation, JobExplanation
+from lahar.sim.explain.explanation import Explanation
+from lahar.sim.explain.job_explanation import JobExplanation
 
 if TYPE_CHECKING:
     from lahar.kube.client import Client

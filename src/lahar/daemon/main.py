@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -17,7 +18,7 @@ from lahar.controllers.manager import Controllers
 from lahar.daemon.configuration import Configuration
 from lahar.daemon.geometries_configmap import GeometriesConfigMap
 from lahar.daemon.node_usage import UsageFetcher
-from lahar.daemon.page import make_page
+from lahar.daemon.page import LivePage
 from lahar.daemon.preflight import preflight
 from lahar.daemon.settings import HEALTH_ADDRESS, METRICS_ADDRESS, PAGE_ADDRESS, Settings
 from lahar.daemon.state_configmap import StateConfigMap
@@ -28,7 +29,7 @@ from lahar.kube.client import Client, qualified
 from lahar.kube.election import Election
 from lahar.kube.sender import RateLimiter, Sender
 from lahar.scheduler.framework.config import DEFAULT_CONFIG
-from lahar.web.page import page_application
+from lahar.web.page import is_loopback, page_application
 from lahar.web.server import Address, Check, application, serving
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,9 @@ class Daemon:
         self._usage = UsageFetcher(client, self._usage_fetched)
         self._telemetry = Telemetry(self._configurations, self._usage)
         self._term: LeaderTerm | None = None
+        self._page = LivePage(client, self._election)
+        self.page_address: Address | None = None
+        """Where the live page is, once it is served."""
         self._geometries = GeometriesConfigMap(client, self._show_scheduler)
         self._readiness: list[Check] = [self._cache_not_synced] if deciding else []
         self._webhook = None
@@ -108,7 +112,7 @@ class Daemon:
             await self._election.drop_forbidden_leases()
         cache = Cache(self._client, kinds, self._settings.watch_seconds)
         sender = Sender(self._client, self._permit, cache.replaced)
-        self._telemetry.cache, self._telemetry.sender = cache, sender
+        self._telemetry.cache, self._telemetry.sender, self._page.cache = cache, sender, cache
         component = self._settings.scheduler_names[0]
         state = StateConfigMap.beside(self._client, self._configurations[0])
         async with asyncio.TaskGroup() as tasks:
@@ -120,7 +124,7 @@ class Daemon:
                 tasks.create_task(self._follow(configuration, tasks))
             while True:
                 self._term = LeaderTerm(deciders, sender, component, self._telemetry.stepped, state)
-                self._telemetry.term = self._term
+                self._telemetry.term = self._page.term = self._term
                 for each in self._geometries.objects.values():
                     self._show_scheduler(each, False)
                 await self._show_usage()
@@ -187,11 +191,30 @@ class Daemon:
             if address is None:
                 continue
             metrics = self._telemetry.render if address == settings.metrics_address else None
-            await _listen(servers, application(self._unhealthy, self._unready, metrics), address)
+            probes = partial(application, self._unhealthy, self._unready, metrics)
+            if (served := await self._listen(servers, probes, address)) not in (None, address):
+                log.info("Metrics are at http://%s/metrics", served)
         if address := settings.page_address:
-            page = page_application(lambda: make_page(self._term), address)
-            if await _listen(servers, page, address):
-                log.info("The live page is at http://%s/", address)
+            page = partial(page_application, self._page.routes(), address)
+            if served := await self._listen(servers, page, address):
+                self.page_address = served
+                log.info("The live page is at http://%s/", served)
+                if not is_loopback(served.host):
+                    log.warning("Whoever can reach it sees every job: it has no authentication")
+
+    async def _listen(
+        self, servers: AsyncExitStack, app: Callable[[], web.Application], address: Address
+    ) -> Address | None:
+        try:
+            return await servers.enter_async_context(serving(app(), address))
+        except InputError as error:
+            # A default port that is taken is not fatal: a second Lahar may run on this machine.
+            if not any(address is each for each in (METRICS_ADDRESS, HEALTH_ADDRESS, PAGE_ADDRESS)):
+                raise
+            if self._settings.any_free_port:
+                return await self._listen(servers, app, address._replace(port=0))
+            log.warning("Carrying on, but %s", error)
+            return None
 
     def _unhealthy(self) -> str | None:
         since = self._term.runner.busy_since if self._term else None
@@ -208,18 +231,6 @@ class Daemon:
         informers = self._telemetry.cache.informers if self._telemetry.cache else {}
         waiting = [kind for kind, each in informers.items() if not each.synced.is_set()]
         return f"reading {', '.join(qualified(kind.resource) for kind in waiting) or 'the cluster'}"
-
-
-async def _listen(servers: AsyncExitStack, app: web.Application, address: Address) -> bool:
-    try:
-        await servers.enter_async_context(serving(app, address))
-    except InputError as error:
-        # A default port that is taken is not fatal: a second Lahar may run on this machine.
-        if not any(address is each for each in (METRICS_ADDRESS, HEALTH_ADDRESS, PAGE_ADDRESS)):
-            raise
-        log.warning("Carrying on, but %s", error)
-        return False
-    return True
 
 
 def _check_controllers(text: str) -> None:

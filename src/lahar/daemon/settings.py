@@ -53,6 +53,8 @@ class Settings:
     metrics_address: Address | None = None
     health_address: Address | None = None
     page_address: Address | None = None
+    any_free_port: bool = False
+    """Whether to take another port where a default one is in use."""
     webhook: WebhookSettings | None = None
 
     def parse_scheduler_conf(self, text: str) -> Config:

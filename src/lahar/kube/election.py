@@ -63,6 +63,12 @@ class Election:
     def valid(self) -> bool:
         return time.monotonic() < self._valid_until
 
+    @property
+    def other_holder(self) -> str | None:
+        """The host name of the other replica that held a Lease when it was last read."""
+        holders = (lease.spec.get("holderIdentity") for lease in self._not_held())
+        return next((str(each).partition("_")[0] for each in holders if each), None)
+
     async def acquire(self) -> None:
         """Return once we lead."""
         announced = ""

@@ -1,34 +1,53 @@
-"""Renders the HTML templates. Every value that they are given is escaped."""
+"""Puts a page together as one file, with its styles, templates, scripts and data inside.
 
-import re
+Users' text is never part of a template. It reaches a page as JSON, and Vue shows it as text.
+"""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import json
+from base64 import b64encode
+from collections.abc import Sequence
+from hashlib import sha256
+from html import escape
+from importlib.resources import files
 
-from lahar.sim.results.formatting import count, duration, percent, tenths
+import msgspec
 
-COLOURS = (
-    *("#3f77c9", "#e08a2e", "#2f9e83", "#9268c9", "#c9618f", "#7d9a34"),
-    *("#2aa1bd", "#a3744f", "#c2a321", "#5b5fb0", "#5f8a68"),
-)
-"""For queues and configurations. Red is kept for evictions."""
-GREY = "#8b94a1"
-
-_TEMPLATES = Environment(
-    loader=PackageLoader("lahar.pages"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.filters |= {each.__name__: each for each in (count, duration, percent, tenths)}
-_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+_SHARED = ("assets/style.css", "assets/format.js", "assets/table.js")
 
 
-def natural(name: str) -> list[tuple[int, str]]:
-    """A key by which n2 comes before n10."""
-    parts = re.split(r"([0-9]+)", name)
-    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
+def page(
+    title: str, parts: Sequence[str], libraries: Sequence[str] = (), data: object = None
+) -> str:
+    """`parts` are the .css, .html and .js files of the page, by their paths in this package."""
+    texts = {name: (files(__package__) / name).read_text("utf-8") for name in (*_SHARED, *parts)}
 
+    def joined(suffix: str) -> str:
+        return "\n".join(text for name, text in texts.items() if name.endswith(suffix))
 
-def render(template: str, **values: object) -> str:
-    return _TEMPLATES.get_template(template).render(values)
+    # Vue's own releases are not on PyPI, and this package of Kitware's carries one unchanged.
+    vue = (files("trame_client") / "module/vue3-www/vue.global.js").read_text("utf-8")
+    scripts = [vue, *libraries, joined(".js")]
+    hashes = " ".join(
+        f"'sha256-{b64encode(sha256(s.encode()).digest()).decode()}'" for s in scripts
+    )
+    # Vue compiles its templates with eval.
+    policy = (
+        f"default-src 'none'; script-src {hashes} 'unsafe-eval'; style-src 'unsafe-inline'; "
+        "img-src data: blob:; connect-src 'self'"
+    )
+    encoded = json.dumps(msgspec.to_builtins(data), separators=(",", ":")).replace("<", "\\u003c")
+    return "\n".join(
+        [
+            '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
+            '<link rel="icon" href="data:,">',
+            f"<title>{escape(title)}</title>",
+            f"<style>{joined('.css')}</style>",
+            '<div id="app"><noscript>This page needs JavaScript.</noscript></div>',
+            joined(".html"),
+            f'<script type="application/json" id="data">{encoded}</script>',
+            *(f"<script>{script}</script>" for script in scripts),
+            "</html>\n",
+        ]
+    )

@@ -9,20 +9,14 @@ from lahar.api.crds import crds
 from lahar.api.errors import InputError
 from lahar.api.scheduling import DEFAULT_QUEUE, Queue
 from lahar.daemon.main import Daemon
-from lahar.daemon.settings import METRICS_ADDRESS, PAGE_ADDRESS, Settings, WebhookSettings
+from lahar.daemon.settings import METRICS_ADDRESS, Settings, WebhookSettings
 from lahar.kube.client import connect
 from lahar.sandbox.configuration import NAMESPACE, config_map, copy_changes
 from lahar.sandbox.control_plane import ControlPlane
 from lahar.sandbox.kubelet import Kubelet
+from lahar.sandbox.nodes import Fleet
 from lahar.sandbox.process import LOOPBACK, free_port
-from lahar.sandbox.setup import (
-    create_all,
-    gpu_classes,
-    gpu_node,
-    gpu_slice,
-    install_crds,
-    webhook_configurations,
-)
+from lahar.sandbox.setup import create_all, install_crds, webhook_configurations
 from lahar.web.server import Address
 
 _WEBHOOK = "lahar-webhook"
@@ -30,14 +24,12 @@ _WEBHOOK = "lahar-webhook"
 
 async def run_sandbox(
     plane: ControlPlane,
-    nodes: int,
-    gpus: int,
+    fleet: Fleet,
     configuration: str,
     followed: Path | None,
-    announce: Callable[[Path], None],
+    page: Address,
+    announce: Callable[[Path, Address], None],
     stop: asyncio.Event,
-    *,
-    dra: bool = False,
 ) -> None:
     async with connect(plane.kubeconfig) as client, asyncio.TaskGroup() as tasks:
         await install_crds(client, crds())
@@ -47,10 +39,7 @@ async def run_sandbox(
         address = Address(LOOPBACK, free_port())
         await create_all(client, [namespace, *webhook_configurations(_WEBHOOK, address)])
         await client.create(config_map(configuration))
-        await create_all(client, (gpu_node(index, 0 if dra else gpus) for index in range(nodes)))
-        if dra:
-            await create_all(client, gpu_classes())
-            await create_all(client, (gpu_slice(index, gpus) for index in range(nodes)))
+        await create_all(client, [*fleet.nodes, *fleet.devices])
         background = [
             tasks.create_task(Kubelet(client).run()),
             tasks.create_task(_watch_children(plane)),
@@ -59,14 +48,16 @@ async def run_sandbox(
             background.append(tasks.create_task(copy_changes(client, followed, configuration)))
         settings = Settings(
             metrics_address=METRICS_ADDRESS,
-            page_address=PAGE_ADDRESS,
+            page_address=page,
+            any_free_port=True,
             webhook=WebhookSettings(address, NAMESPACE, _WEBHOOK, review.Settings()),
         )
-        lahar = tasks.create_task(Daemon(client, settings).run(stop))
+        daemon = Daemon(client, settings)
+        lahar = tasks.create_task(daemon.run(stop))
         while not (stop.is_set() or await client.find(Queue.resource, "", DEFAULT_QUEUE)):
             await asyncio.sleep(0.1)
-        if not stop.is_set():
-            announce(plane.kubeconfig)
+        if daemon.page_address and not stop.is_set():
+            announce(plane.kubeconfig, daemon.page_address)
         await lahar
         for task in background:
             task.cancel()

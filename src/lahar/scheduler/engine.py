@@ -12,13 +12,14 @@ from lahar.api.pod import Pod
 from lahar.api.quantity import DEVICE_CLASS, Resources
 from lahar.api.reservation import Reservation
 from lahar.api.timers import Timers
-from lahar.api.writes import Evict, Refusal, Step, Write
+from lahar.api.writes import Refusal, Step, Write
 from lahar.cluster.intake.objects import Intake
 from lahar.cluster.model.task import FOREVER, PLACED
 from lahar.cluster.state import Cluster
 from lahar.scheduler.allocators.registry import ALLOCATORS
 from lahar.scheduler.binding.dispatch import Dispatcher
 from lahar.scheduler.binding.nominations import Nominations
+from lahar.scheduler.binding.recent_evictions import Eviction
 from lahar.scheduler.checker import Checker, Record
 from lahar.scheduler.cycle.lone_pods import LonePods
 from lahar.scheduler.cycle.loop import Cycle
@@ -32,9 +33,8 @@ from lahar.scheduler.status.groups import Reporter
 from lahar.scheduler.views.collect_stats import collect_stats
 from lahar.scheduler.views.diagnosis import Diagnoses
 from lahar.scheduler.views.forecast import Forecast
-from lahar.scheduler.views.idle_gpus import idle_gpus
+from lahar.scheduler.views.idle_gpus import idle_under_holds
 from lahar.scheduler.views.inspection import Inspection
-from lahar.scheduler.views.overview import Evictions, Overview, overview
 from lahar.scheduler.views.stats import Stats
 
 
@@ -94,7 +94,6 @@ class Scheduler:
         self._reporter = Reporter(
             self.cluster, self._timers, self.meter, admissions, write_status=write_status
         )
-        self._evictions = Evictions(self.cluster)
         self._checker: Checker | None = None
         if validate:
             record = Record(config, scheduler_names, default_queue, node_selector)
@@ -151,8 +150,6 @@ class Scheduler:
                 allocator.refused(write, refusal, now)
         self._dispatcher.settle(write, refusal, now)
         self._reporter.settle(write, refusal, now)
-        if type(write) is Evict and refusal is None:
-            self._evictions.note(write, now)
         if self._checker:
             self._checker.settle(write, refusal)
 
@@ -196,6 +193,10 @@ class Scheduler:
             self._inspection = Inspection(self.cycle, self._forecast, now)
         return self._inspection
 
+    def inspect_dry_run(self, now: float) -> Inspection:
+        """The same, for a scheduler that has only tried its binds on a copy of the cluster."""
+        return Inspection(self.cycle, self._forecast, now, dry_run=True)
+
     def stats(self) -> Stats:
         return collect_stats(self.cycle, self._dispatcher)
 
@@ -209,10 +210,11 @@ class Scheduler:
 
     def idle_gpus(self) -> int:
         """How many free GPUs holds keep from jobs that wait for them."""
-        return idle_gpus(self.cycle) if self.cycle.holds.plans else 0
+        return idle_under_holds(self.cycle)
 
-    def overview(self, now: float, has_time: Callable[[], bool] = lambda: True) -> Overview:
-        return overview(self.cycle, self._forecast, self._evictions, now, has_time)
+    def recent_evictions(self) -> list[Eviction]:
+        """Newest first. Another thread may call this, even during a step."""
+        return self._dispatcher.recent_evictions.latest()
 
     def plain_reason(self, key: str, now: float) -> str | None:
         """Like `reason`, but with no forward run."""

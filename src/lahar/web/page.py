@@ -1,49 +1,57 @@
-"""Serves one read-only page, at a cost that does not grow with its viewers."""
+"""Serves a read-only page and its JSON routes."""
 
-import asyncio
 import ipaddress
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Mapping
 
+import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from lahar.web.server import Address
 
-_MIN_CACHE_SECONDS = 2.0
-_CACHE_FACTOR = 50
-"""A page is cached for this many times its rendering time, so rendering takes at most 2%."""
 _HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": (
-        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
-    ),
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
 
-Render = Callable[[], Awaitable[tuple[str, float]]]
-"""Gives the HTML, and the seconds of work that went into it."""
+
+class RefusedError(Exception):
+    """A route has no answer. The client gets the status, and the message as JSON."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
-def page_application(render: Render, address: Address) -> web.Application:
-    lock = asyncio.Lock()
-    body, stale_at = b"", 0.0
-
-    async def serve(request: web.Request) -> web.Response:
-        nonlocal body, stale_at
+def page_application(routes: Mapping[str, Handler], address: Address) -> web.Application:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         # Without this check, any web site could read the page by DNS rebinding.
-        if _is_loopback(address.host) and not _is_loopback(_host_of(request)):
+        if is_loopback(address.host) and not is_loopback(_host_of(request)):
             raise web.HTTPMisdirectedRequest(text="This page answers only to localhost.")
-        async with lock:
-            if time.monotonic() >= stale_at:
-                html, cost = await render()
-                body = html.encode(errors="replace")
-                stale_at = time.monotonic() + max(_MIN_CACHE_SECONDS, cost * _CACHE_FACTOR)
-        headers = _HEADERS if "paused" in request.query else _HEADERS | {"Refresh": "5"}
-        return web.Response(body=body, content_type="text/html", charset="utf-8", headers=headers)
+        try:
+            response = await handler(request)
+        except RefusedError as error:
+            response = json_response(msgspec.json.encode({"error": str(error)}), error.status)
+        response.headers.update(_HEADERS)
+        return response
 
-    app = web.Application(client_max_size=1024)
-    app.router.add_get("/", serve)
+    app = web.Application(client_max_size=1024, middlewares=[guard])
+    app.add_routes(web.get(path, handler) for path, handler in routes.items())
     return app
+
+
+def json_response(body: bytes, status: int = 200) -> web.Response:
+    return web.Response(body=body, status=status, content_type="application/json")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def _host_of(request: web.Request) -> str:
@@ -51,10 +59,3 @@ def _host_of(request: web.Request) -> str:
         return request.url.host or ""
     except ValueError:
         return ""
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False

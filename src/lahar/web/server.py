@@ -30,7 +30,7 @@ class Address(NamedTuple):
         return cls(host.strip("[]"), int(port))
 
     def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 def application(
@@ -47,7 +47,8 @@ def application(
 @asynccontextmanager
 async def serving(
     app: web.Application, address: Address, tls: SSLContext | None = None
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Address]:
+    """Gives the address that it listens on, which for port 0 has a free port."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
@@ -55,7 +56,7 @@ async def serving(
             await web.TCPSite(runner, address.host or None, address.port, ssl_context=tls).start()
         except OSError as error:
             raise InputError(f"cannot listen on {address}: {error.strerror}") from None
-        yield
+        yield Address(address.host, runner.addresses[0][1])
     finally:
         await runner.cleanup()
 

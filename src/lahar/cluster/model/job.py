@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lahar.api import batch, templates
 from lahar.api.disruptions import Disruption
 from lahar.api.quantity import Resources, add
-from lahar.api.scheduling import PodGroup, PodGroupSpec, SubGroupPolicy
+from lahar.api.scheduling import PodGroup, PodGroupSpec, SubGroupPolicy, workload_of
 from lahar.cluster.model.shape import Shape
 from lahar.cluster.model.task import (
     FOREVER,
@@ -34,6 +34,7 @@ _ORDER = attrgetter("order")
 _NO_PODS = dict.fromkeys(State, 0)
 NO_SPEC = PodGroupSpec()
 _CREATING = ("", "Pending", "Running", "Restarting")
+_TEMPLATE_HASH = "pod-template-hash"
 DISRUPTION_MEMORY = 3600.0
 """For how long a job avoids a node that disrupted it, once its back-off has ended."""
 
@@ -173,12 +174,34 @@ class Job:
 
     @property
     def name(self) -> str:
-        """The name that its user knows it by."""
+        """The key of its Volcano Job, or of its one bare pod, or else of its PodGroup."""
         if self.owner:
             return self.owner.key
         owners = self.group.metadata.owner_references if self.group else ()
         lone = len(self.tasks) == 1 and any(owner.kind == "Pod" for owner in owners)
         return next(iter(self.tasks)) if lone else self.key
+
+    @property
+    def workload(self) -> tuple[str, str]:
+        """The kind and name of what its user made, such as a Deployment."""
+        pod = next(iter(self.tasks.values())).pod if self.tasks else None
+        if self.group is None:
+            lone = pod if len(self.tasks) == 1 else None
+            return ("Pod", lone.metadata.name) if lone else ("PodGroup", self.key.partition("/")[2])
+        kind, name = workload_of(self.group)
+        # A Deployment names its ReplicaSets after itself and this label.
+        suffix = f"-{pod.metadata.labels.get(_TEMPLATE_HASH)}" if pod else "-"
+        if kind == "ReplicaSet" and name.endswith(suffix):
+            return "Deployment", name.removesuffix(suffix)
+        return kind, name
+
+    @property
+    def title(self) -> str:
+        """For messages: its name, unless that is one which the controller made up."""
+        if not self.automatic:
+            return self.name
+        kind, name = self.workload
+        return self.name if kind in ("Pod", "PodGroup") else f"{kind} {self.namespace}/{name}"
 
     @property
     def admitted(self) -> bool:

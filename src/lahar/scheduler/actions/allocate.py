@@ -138,7 +138,7 @@ class Allocate(Action):
 
 def _held(holds: list[Hold], hints: tuple[Hint, ...], now: float) -> Wait:
     return Wait(
-        Reason(Cause.HELD, holds[0].job.name),
+        Reason(Cause.HELD, holds[0].job.title),
         hints,
         until=min(hold.expires for hold in holds),
         loan_time=longest_loan(holds, now),

@@ -86,7 +86,7 @@ class Consolidate(EvictingAction):
                 break
             moves, stuck = self._new_places(room, now)
             if not stuck:
-                why = f"of {self.name}: it is moved to make room for {demand.job.name}"
+                why = f"of {self.name}: it is moved to make room for {demand.job.title}"
                 evictions = [Eviction(task, self.name, why) for task in room.victims]
                 return Found(room.assignments, evictions, moves)
             movable.exclude(stuck)
@@ -164,7 +164,7 @@ class Guarantee(Consolidate):
         room = session.find_room(demand, others, within) if others else None
         if room is None:
             return self._no_victims(demand, others.protected_until)
-        why = f"of the guarantee of queue {owner.name}: it makes room for {demand.job.name}"
+        why = f"of the guarantee of queue {owner.name}: it makes room for {demand.job.title}"
         return Found(room.assignments, [Eviction(task, self.name, why) for task in room.victims])
 
     def _guarantees(self, demand: Demand) -> Iterator[tuple[Queue, Mask]]:

@@ -37,7 +37,7 @@ class Overrun(EvictingAction):
                 if task.eviction_backoff_until > now
             )
             return Wait(NO_VICTIMS, (ANY_EVENT,), min(backoffs, default=FOREVER))
-        why = f"it overran its time limit in room held for {job.name}"
+        why = f"it overran its time limit in room held for {job.title}"
         return Found(room.assignments, [Eviction(task, self.name, why) for task in room.victims])
 
     def _borrowers(self, job: Job) -> list[Task]:

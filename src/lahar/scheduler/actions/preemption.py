@@ -60,7 +60,7 @@ class Preemption(EvictingAction):
         which = f"which has priority {demand.job.priority}"
         if self.rules.reclaim:
             which = f"whose queue {demand.queue.name} takes back its share"
-        why = f"of {self.name}: it makes room for {demand.job.name}, {which}"
+        why = f"of {self.name}: it makes room for {demand.job.title}, {which}"
         return Eviction(victim, self.name, why)
 
     def hints_after_search(self, demand: Demand) -> tuple[Hint, ...]:

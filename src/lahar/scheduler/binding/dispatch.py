@@ -15,6 +15,7 @@ from lahar.cluster.state import Cluster
 from lahar.scheduler.binding.nominations import Awaiting, Nominations
 from lahar.scheduler.binding.prebind import Prebinder
 from lahar.scheduler.binding.queue_gate import GateRemoved
+from lahar.scheduler.binding.recent_evictions import Eviction, RecentEvictions
 from lahar.scheduler.framework.allocator import allocators_of
 from lahar.scheduler.framework.precondition import Failed, Precondition
 
@@ -28,6 +29,8 @@ class _InFlight:
     tries: int = 0
     in_doubt: bool = False
     """An earlier try may have been applied."""
+    eviction: Eviction | None = None
+    """Noted when it is sent, since the pod may be gone by the time of the answer."""
 
 
 @dataclass(slots=True)
@@ -50,6 +53,7 @@ class Dispatcher:
         self.writes: list[Write] = []
         self.counts: Counter[str] = Counter()
         self.last_victims = 0
+        self.recent_evictions = RecentEvictions()
         self.refusals: dict[Job, tuple[int, float, str]] = {}
         """For jobs whose binds failed: how often, when to try again, and why."""
         self._nominated: dict[Job, dict[str, Task]] = {}
@@ -111,7 +115,8 @@ class Dispatcher:
             self._cluster.events.freed.append(Freed.of(task))
             self._cluster.set_state(task, LEAVING)
             write = Evict(task.pod.ref, f"Pod is evicted, because {why}", action, claimant, why)
-            self._send(write, _InFlight(task))
+            eviction = Eviction.of(write, task.job, self._cluster.nodes.names[task.row], now)
+            self._send(write, _InFlight(task, eviction=eviction))
         if evictions:
             self.counts["eviction transactions"] += 1
             self.last_victims = len(evictions)
@@ -146,6 +151,8 @@ class Dispatcher:
             return
         if refusal is None:
             self._accepted(write, attempt.task)
+            if attempt.eviction:
+                self.recent_evictions.add(attempt.eviction)
         elif not self._still_wanted(write, attempt.task):
             return
         elif refusal.failure is Failure.DENIED and not attempt.in_doubt:

@@ -227,7 +227,7 @@ class Cycle:
         # Keep its hold: dropping it is an event that would wake the job, in an endless loop.
         equivalents = self.pending.places[job][0]
         equivalents.rival = rival.equivalents
-        reason = Reason(Cause.PREEMPTED, rival.equivalents.jobs[0].name)
+        reason = Reason(Cause.PREEMPTED, rival.equivalents.jobs[0].title)
         return Wait(reason, (ANY_EVENT,), may_hold=equivalents.may_hold)
 
     def _wait(self, job: Job, equivalents: EquivalenceClass, wait: Wait, now: float) -> None:

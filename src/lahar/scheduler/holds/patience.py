@@ -1,7 +1,7 @@
 """Lets a hold lapse when none of its awaited pods with no time limit ends in `holdPatience`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lahar.cluster.events import Freed
 from lahar.cluster.model.job import Job
@@ -61,6 +61,9 @@ class Patience:
             if not record.given_up.isdisjoint(tasks):
                 record.given_up, given_up_ended = record.given_up - tasks, True
         return given_up_ended
+
+    def copy_of_records(self) -> dict[Job, _Record]:
+        return {job: replace(r, given_up=set(r.given_up)) for job, r in self.records.items()}
 
     def forget(self, job: Job) -> None:
         self.records.pop(job, None)

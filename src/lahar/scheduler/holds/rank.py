@@ -23,13 +23,16 @@ class Rank(NamedTuple):
     order: tuple[float, ...]
     scope: str = ""
 
+    def is_due(self, now: float) -> bool:
+        """Whether it holds against jobs of equal priority."""
+        return self.due <= now or self.due == IN_ORDER
+
     def outranks(self, other: "Rank", now: float) -> bool:
         if self.minus_priority != other.minus_priority:
             return self.minus_priority < other.minus_priority
         if self.standing != other.standing and self.scope == other.scope:
             return self.standing < other.standing
-        is_due = self.due <= now or self.due == IN_ORDER
-        return is_due and (self.due, self.order) < (other.due, other.order)
+        return self.is_due(now) and (self.due, self.order) < (other.due, other.order)
 
     def ends_those_above(self, other: "Rank", now: float) -> bool:
         """Whether neither this rank nor any after it outranks `other`."""

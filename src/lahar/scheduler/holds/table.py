@@ -7,11 +7,12 @@ change could move it. It counts in the cluster's state only inside `Transaction.
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from functools import partial
 from weakref import WeakSet
 
 from lahar.api.timers import Timers
-from lahar.cluster.events import Freed
+from lahar.cluster.events import EventBatch, Freed
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import FOREVER
@@ -40,6 +41,7 @@ class Holds:
         self._session = session
         self._timers = timers
         self._pending = pending
+        self._nominations = nominations
         self._planner = HoldPlanner(session, nominations)
         self.patience = self._planner.patience
         self.misses = self._planner.misses
@@ -154,6 +156,26 @@ class Holds:
     def all(self, now: float) -> list[Hold]:
         """Plan every hold that would bind a new job of the lowest priority."""
         return list(self._planned_down_to(None, now, now))
+
+    def preview(self, now: float, most: int) -> list[Hold]:
+        """Like `all`, but it plans at most so many, and in a copy of this table: a hold that was
+        planned early could have other nodes than one planned when it is needed."""
+        if not most:
+            return list(self.plans.values())
+        other = Holds(self._session, self._pending, self._nominations, Timers())
+        other.now, other.ranks, other._ranked = self.now, self.ranks, self._ranked
+        other.plans, other._infeasible = dict(self.plans), set(self._infeasible)
+        other._budget = copy(self._budget)
+        other.misses.records = dict(self.misses.records)
+        other.patience.records = self.patience.copy_of_records()
+        other._rescan()
+        with self._session.txn.dry_run():
+            self._session.txn.assign(self._session.cluster, "events", EventBatch())
+            for hold in other._planned_down_to(None, now, now):
+                most -= self.plans.get(hold.job) is not hold
+                if not most:
+                    break
+        return list(other.plans.values())
 
     def binding(self, demand: Demand, now: float) -> list[Hold]:
         """The planned holds that keep nodes or quota from a waiting job. Changes nothing."""

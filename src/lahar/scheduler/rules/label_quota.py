@@ -7,6 +7,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,17 @@ from lahar.scheduler.framework.verdict import Rejection, Verdict
 
 _UNLIMITED = 2**62
 _VALUES_NAMED = 4
+
+
+class LabelAmount(NamedTuple):
+    """One of a queue's quotas on the nodes with one value of a label, and its use there."""
+
+    nodes: str
+    """As `label=value`."""
+    resource: str
+    quota: Literal["guarantee", "deserved", "capability"]
+    amount: int
+    used: int
 
 
 class _LabelUsage:
@@ -166,6 +178,13 @@ class LabelQuota(Filter, Validate):
                     if found := usage.shortfall(resource, some, nodes, empty=empty):
                         return found
         return None
+
+    def amounts_of(self, queue: Queue) -> Iterator[LabelAmount]:
+        for usage in (*self._own.get(queue, ()), *self._shared.get(queue, ())):
+            for resource, limits in usage.limits.items():
+                for code in np.flatnonzero(limits != _UNLIMITED).tolist():
+                    nodes, used = f"{usage.label}={usage.values[code]}", usage.used[resource][code]
+                    yield LabelAmount(nodes, resource, "capability", int(limits[code]), int(used))
 
     def refresh(self) -> bool:
         """Follow changes to queues and node labels. Returns whether any queue has a limit."""

@@ -30,6 +30,7 @@ from lahar.scheduler.framework.hooks import (
     VictimSearch,
 )
 from lahar.scheduler.framework.verdict import Rejection, Verdict
+from lahar.scheduler.rules.label_quota import LabelAmount
 from lahar.scheduler.rules.reserved_nodes import assumed_reserved, in_own_reservation, reserved_now
 
 
@@ -135,6 +136,14 @@ class LabelShares(Rule, Filter, Protect, SharesOfNodes):
         for pool, stated in self._pools.items():
             if _is_within(stated.guarantee.get(queue, {}), self._used(queue, pool), amounts):
                 yield self._nodes(pool)
+
+    def amounts_of(self, queue: Queue) -> Iterator[LabelAmount]:
+        for pool, stated in self._pools.items():
+            used = self._used(queue, pool)
+            for name, amount in stated.guarantee.get(queue, {}).items():
+                yield LabelAmount(str(pool), name, "guarantee", amount, used.get(name, 0))
+            for name, amount in stated.deserved.get(queue, {}).items():
+                yield LabelAmount(str(pool), name, "deserved", amount, used.get(name, 0))
 
     def _read_pool(self, pool: _Pool) -> None:
         amounts = _Amounts()

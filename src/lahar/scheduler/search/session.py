@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lahar.cluster.model.job import Job
+from lahar.cluster.model.queues import Queue
 from lahar.cluster.model.task import Task
 from lahar.cluster.nodes.arrays import Mask
 from lahar.cluster.state import Cluster
@@ -16,7 +17,7 @@ from lahar.scheduler.framework.policy import Policy
 from lahar.scheduler.framework.verdict import Verdict
 from lahar.scheduler.rules.disrupted_nodes import DisruptedNodes
 from lahar.scheduler.rules.foreign_nominations import ForeignNominations
-from lahar.scheduler.rules.label_quota import LabelQuota
+from lahar.scheduler.rules.label_quota import LabelAmount, LabelQuota
 from lahar.scheduler.rules.label_shares import LabelShares
 from lahar.scheduler.rules.min_run_time import MinRunTime
 from lahar.scheduler.rules.moved_pods import MovedPods
@@ -41,12 +42,13 @@ class Session:
         self.meter = meter
         self.cluster = cluster
         self._label_quota = LabelQuota(cluster, nodegroups=config.plugin("nodegroup") is not None)
+        self._label_shares = LabelShares(cluster)
         self._rules = (
             QueueEntry(cluster),
             PerUser(cluster),
             ProtectedWork(cluster, config),
             MinRunTime(cluster),
-            LabelShares(cluster),
+            self._label_shares,
             ReservedNodes(cluster),
         )
         self._rules_in_use: set[Rule] = set()
@@ -149,6 +151,11 @@ class Session:
         """The hard limit that the demand alone would break, with its queue empty."""
         excesses = (each.excess(demand.queue, demand.amounts) for each in self.policy.quotas)
         return next(filter(None, excesses), None) or self.over_label_quota(demand, empty=True)
+
+    def label_amounts(self, queue: Queue) -> Iterator[LabelAmount]:
+        """The queue's own quotas by node label."""
+        yield from self._label_quota.amounts_of(queue)
+        yield from self._label_shares.amounts_of(queue)
 
     def over_label_quota(self, demand: Demand, *, empty: bool = False) -> Shortfall | None:
         return self._label_quota.shortfall(demand.pod_sets, self.fit.possible, empty=empty)

@@ -3,7 +3,6 @@
 Without it the run would plan every hold anew, as after a restart, and could choose other nodes.
 """
 
-from copy import copy
 from dataclasses import replace
 
 from lahar.cluster.model.job import Job
@@ -24,9 +23,7 @@ class CarryOver:
         }
         self._evicted = {job.key for job in cluster.jobs.values() if job.was_evicted}
         self._overtaken = {job.key for job in holds.overtaken}
-        self._patience = {job.key: copy(each) for job, each in holds.patience.records.items()}
-        for record in self._patience.values():
-            record.given_up = set(record.given_up)
+        self._patience = {job.key: each for job, each in holds.patience.copy_of_records().items()}
         self._holds = [replace(hold, awaited=dict(hold.awaited)) for hold in holds.plans.values()]
         self._misses = {job.key: each for job, each in holds.misses.records.items()}
         self._node_names = list(cluster.nodes.names)

@@ -1,6 +1,7 @@
 """Why a job waits, as data and as a message that begins with the plain cause."""
 
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from lahar.api.disruptions import Disruption
 from lahar.api.duration import format_duration
@@ -27,6 +28,14 @@ from lahar.scheduler.views.reservations import reservations_against
 
 MOST_VICTIMS_EXAMINED = 20_000
 """For all waiting jobs together. Beyond it, a message does not say why each pod cannot go."""
+
+
+class Detail(Enum):
+    BRIEF = auto()
+    """Only what stops the job, with no word on eviction or backfill."""
+    USUAL = auto()
+    THOROUGH = auto()
+    """Also what costs too much to find for every job, or is too long for an Event."""
 
 
 @dataclass(slots=True)
@@ -77,7 +86,7 @@ class Diagnoses:
         self._forecast = forecast
         self._session = cycle.session
         self._now = now
-        self._by_class: dict[EquivalenceClass, Diagnosis] = {}
+        self._by_class: dict[tuple[EquivalenceClass, Detail], Diagnosis] = {}
         self._victims_left = MOST_VICTIMS_EXAMINED
         self._victim_rules = [a.rules for a in cycle.attempts.actions if isinstance(a, Preemption)]
 
@@ -92,15 +101,14 @@ class Diagnoses:
             return None
 
         def describe() -> tuple[str, bool]:
-            diagnosis = self._of_pending(job, equivalents, thorough=False)
+            diagnosis = self._of_pending(job, equivalents, Detail.USUAL)
             return diagnosis.reason, diagnosis.short_of_nodes
 
         estimate = _sentence(self._forecast.estimate_of(job, self._now))
         return WaitStatus(reason.summary, describe, estimate)
 
-    def of(self, job: Job, *, thorough: bool = False) -> Diagnosis | None:
-        """None if the job does not wait. `thorough` adds what costs too much to find for every
-        job, or is too long for an Event."""
+    def of(self, job: Job, detail: Detail = Detail.USUAL) -> Diagnosis | None:
+        """None if the job does not wait."""
         if job.group is None:
             limits = [f"its PodGroup {job.key} does not exist"]
             return Diagnosis(Cause.INVALID, "enqueue", limits) if job.pending else None
@@ -110,17 +118,21 @@ class Diagnoses:
         if equivalents is None:
             gated = _gated_pod(job)
             return Diagnosis(Cause.PODS, "allocate", gated) if gated else None
-        return self._of_pending(job, equivalents, thorough=thorough)
+        return self._of_pending(job, equivalents, detail)
 
-    def _of_pending(self, job: Job, equivalents: EquivalenceClass, *, thorough: bool) -> Diagnosis:
+    def _of_pending(self, job: Job, equivalents: EquivalenceClass, detail: Detail) -> Diagnosis:
         reason = equivalents.reason or Reason(Cause.NODES)
         # The jobs of a class get the same answer, except that a hold does not bind its own job.
-        if thorough or job in self._cycle.holds.plans or reason.cause is Cause.PODS:
-            diagnosis = self._diagnose(job, reason, thorough)
+        if (
+            detail is Detail.THOROUGH
+            or job in self._cycle.holds.plans
+            or reason.cause is Cause.PODS
+        ):
+            diagnosis = self._diagnose(job, reason, detail)
         else:
-            if equivalents not in self._by_class:
-                self._by_class[equivalents] = self._diagnose(job, reason, thorough)
-            diagnosis = replace(self._by_class[equivalents])
+            if (equivalents, detail) not in self._by_class:
+                self._by_class[equivalents, detail] = self._diagnose(job, reason, detail)
+            diagnosis = replace(self._by_class[equivalents, detail])
         if disruptions := job.recent_disruptions(self._now):
             diagnosis.limits = [*diagnosis.limits, _disrupted(disruptions[-1], self._now)]
         elif failed := self._session.cluster.node_failures.nodes_of(job, self._now):
@@ -129,7 +141,7 @@ class Diagnoses:
         diagnosis.estimate = self._forecast.estimate_of(job, self._now)
         return diagnosis
 
-    def _diagnose(self, job: Job, reason: Reason, thorough: bool) -> Diagnosis:
+    def _diagnose(self, job: Job, reason: Reason, detail: Detail) -> Diagnosis:
         diagnosis = Diagnosis(reason.cause, "allocate" if job.admitted else "enqueue")
         limits = diagnosis.limits
         if reason.cause in STOPPED:
@@ -141,7 +153,7 @@ class Diagnoses:
         elif demands := self._session.demands(job):
             demands = [each for each in demands if not self._is_over_capability(each)] or demands
             possible = filter(self._session.placer.could_ever_fit, demands)
-            self._diagnose_demand(next(possible, demands[0]), reason, diagnosis, thorough)
+            self._diagnose_demand(next(possible, demands[0]), reason, diagnosis, detail)
         elif reason.cause is Cause.PODS and reason.detail:
             limits.append(reason.detail.removesuffix("."))
         else:
@@ -157,9 +169,9 @@ class Diagnoses:
         return excess is not None and not excess.of_cluster
 
     def _diagnose_demand(
-        self, demand: Demand, reason: Reason, diagnosis: Diagnosis, thorough: bool
+        self, demand: Demand, reason: Reason, diagnosis: Diagnosis, detail: Detail
     ) -> None:
-        session, vote = self._session, reason.refusal
+        session, vote, thorough = self._session, reason.refusal, detail is Detail.THOROUGH
         held, never = reason.cause is Cause.HELD, reason.cause is Cause.NEVER
         holds = self._cycle.holds.binding(demand, self._now) if held or thorough else []
         excess = session.over_capability(demand)
@@ -184,8 +196,10 @@ class Diagnoses:
         room: list[str] = []
         if not fits:
             room = self._lack_of_room(demand, diagnosis)
+            diagnosis.cause = Cause.NODES if held else reason.cause
         elif held:
             room = [self._held_room(demand, holds, reason)]
+            room[0] += "" if detail is Detail.BRIEF else _backfill(holds, self._now)
         elif reason.cause is Cause.PREEMPTED:
             room = [f"job {reason.detail} also waits, and would evict it at once"]
         elif vote and vote.for_nodes and not vote.shortfall:
@@ -200,6 +214,8 @@ class Diagnoses:
             *last,
             *fair_share_place(self._cycle, demand),
         ]
+        if detail is Detail.BRIEF:
+            return
 
         too_small = vote is not None or (shortfall is not None and shortfall.of_cluster)
         diagnosis.short_of_nodes = (held or not fits or too_small) and not (
@@ -212,7 +228,7 @@ class Diagnoses:
         if not never:
             diagnosis.preemption = self._why_not_evict(demand, thorough)
         if thorough and not never:
-            diagnosis.holders = [hold.job.name for hold in holds]
+            diagnosis.holders = [hold.job.title for hold in holds]
             ends = (hold.loan_terms[0] for hold in holds)
             closing = (r.terms.start for r in closed_by(session.cluster, demand.tasks, self._now))
             diagnosis.backfill_until = [end for end in (*ends, *closing) if end > self._now]
@@ -278,15 +294,9 @@ class Diagnoses:
     def _held_room(self, demand: Demand, holds: list[Hold], reason: Reason) -> str:
         quota = holds and self._lacks_quota(demand, holds)
         what = f"the quota of queue {demand.queue.name}" if quota else "the room"
-        holder = holds[0].job.name if holds else reason.detail
+        holder = holds[0].job.title if holds else reason.detail
         others = f" and {len(holds) - 1} more" if len(holds) > 1 else ""
-        text = f"{what} is held for {holder}{others}; this job needs {_needs(demand)}"
-        if holds and self._now < (until := holds[0].loan_terms[0]):
-            text += (
-                f", and could be backfilled with a time limit that ends by {timestamp(int(until))}"
-                f", in {format_duration(int(until - self._now))}"
-            )
-        return text
+        return f"{what} is held for {holder}{others}; this job needs {_needs(demand)}"
 
     def _missing_pods(self, job: Job) -> str:
         pending = job.states[State.PENDING]
@@ -309,7 +319,7 @@ class Diagnoses:
         pending, session = self._cycle.pending, self._session
         key, pool = pending.position(demand.job), session.pool(demand)
         ahead = [
-            (other_key, other.name)
+            (other_key, other.title)
             for equivalents in pending.classes.values()
             if equivalents.queue is demand.queue
             and equivalents.feasible
@@ -326,6 +336,15 @@ def _sentence(estimate: Estimate | None) -> str:
         return ""
     start, earliest, latest = estimate.times()
     return f" Estimated start: {start}, {basis(earliest, latest)}."
+
+
+def _backfill(holds: list[Hold], now: float) -> str:
+    if not holds or (until := holds[0].loan_terms[0]) <= now:
+        return ""
+    return (
+        f", and could be backfilled with a time limit that ends by {timestamp(int(until))}"
+        f", in {format_duration(int(until - now))}"
+    )
 
 
 def _is_brief(job: Job, reason: Reason) -> bool:

@@ -1,8 +1,12 @@
 """A waiting job's estimated start."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from lahar.api.meta import timestamp
+
+NoEstimate = Literal["stopped", "no end known", "too far", "not yet"]
+"""Why a job has none: no pod's end would start it; it waits for pods with no known end; too many
+jobs start first; or the estimates have not been worked out since it began to wait."""
 
 
 class Estimate(NamedTuple):

@@ -1,7 +1,7 @@
 """Keeps each waiting job's estimated start, and decides when to work the estimates out again."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from weakref import WeakKeyDictionary
 
 from lahar.api.core import ConfigMap
@@ -9,7 +9,7 @@ from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER
 from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.views.carry_over import CarryOver
-from lahar.scheduler.views.estimate import Estimate
+from lahar.scheduler.views.estimate import Estimate, NoEstimate
 from lahar.scheduler.views.forward_run import Engine, ForwardRun
 from lahar.scheduler.views.snapshot import snapshot
 
@@ -38,6 +38,8 @@ class Forecast:
         self._new_engine = new_engine
         self._changed = changed
         self._estimates: WeakKeyDictionary[Job, Estimate] = WeakKeyDictionary()
+        self._covered: Collection[str] = ()
+        """The keys of the jobs that waited when the last run began."""
         self._first_start = FOREVER
         self._seen: tuple[int, int] | None = None
         """The scheduler's revision when the last run began."""
@@ -51,6 +53,14 @@ class Forecast:
         if estimate and estimate.start > now and not self._cycle.session.policy.started(job):
             return estimate
         return None
+
+    def why_none(self, job: Job) -> NoEstimate:
+        """Why a job that could start has no estimate."""
+        if not self._can_estimate:
+            return "no end known"
+        if job in self._estimates or job.key not in self._covered:
+            return "not yet"
+        return "no end known" if self._cut_at is None else "too far"
 
     def advance(self, now: float) -> float:
         """Do one step's worth of a run, if one is due. Returns when to call again."""
@@ -92,7 +102,7 @@ class Forecast:
 
     def _run(self, now: float, depth: int) -> Iterator[int]:
         """Yields the work of each slice, and at its end replaces the estimates."""
-        cycle, self._seen, self._cut_at = self._cycle, self._revision, None
+        cycle, self._seen, cut_at = self._cycle, self._revision, None
         waiting = self._waiting() if self._can_estimate else {}
         estimates: dict[Job, Estimate] = {}
         work = 0
@@ -103,12 +113,13 @@ class Forecast:
                     work += more
                     yield more
                 estimates = {waiting[key]: _estimate(key, runs) for key in runs[0].starts}
-                self._cut_at = depth if runs[0].cut_short else None
+                cut_at = depth if runs[0].cut_short else None
             except Exception:
                 # An estimate is not worth stopping the scheduler for.
                 if cycle.strict:
                     raise
                 _log.exception("Estimating start times failed")
+        self._covered, self._cut_at = set(waiting), cut_at
         before, self._estimates = dict(self._estimates), WeakKeyDictionary(estimates)
         changed = [job for job in before | estimates if before.get(job) != estimates.get(job)]
         self._changed([job for job in changed if job in cycle.pending.places])

@@ -1,25 +1,33 @@
-"""The questions that the simulator's reports and `lahar explain` may ask of a scheduler."""
+"""The questions that reports, the live page and commands may ask of a scheduler."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lahar.api.core import PriorityClass, Taint
+from lahar.api.reservation import Reservation
 from lahar.api.taints import HARD_EFFECTS
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import Assignment, Task
 from lahar.scheduler.binding.nominations import Awaiting
+from lahar.scheduler.cycle.job_sync import HOPELESS
 from lahar.scheduler.cycle.loop import Cycle
 from lahar.scheduler.framework.wait import Cause
+from lahar.scheduler.holds.table import MOST_HOLDS
 from lahar.scheduler.rules.node_rules import selected, untolerated
 from lahar.scheduler.search.demand import Demand
 from lahar.scheduler.search.session import STUCK_AFTER
-from lahar.scheduler.views.diagnosis import Diagnoses, Diagnosis
+from lahar.scheduler.views.diagnosis import Detail, Diagnoses, Diagnosis
+from lahar.scheduler.views.estimate import NoEstimate
 from lahar.scheduler.views.fair_share import ShareRow, share_rows
 from lahar.scheduler.views.forecast import DEPTH, Forecast
-from lahar.scheduler.views.node_rows import NodeRow, node_rows
+from lahar.scheduler.views.idle_gpus import Idleness, idle_gpus
+from lahar.scheduler.views.node_rows import NodeRow, Unit, node_rows
 from lahar.scheduler.views.node_verdicts import NodeVerdict, node_verdicts
-from lahar.scheduler.views.turns import turns
+from lahar.scheduler.views.occupancy import gpus_by_node
+from lahar.scheduler.views.queue_rows import QueueRow, queue_rows
+from lahar.scheduler.views.racks import racks
+from lahar.scheduler.views.turns import runs, turns
 
 __all__ = ["STUCK_AFTER", "Cause", "Demand", "Inspection", "QueueAmounts"]
 
@@ -33,11 +41,24 @@ class QueueAmounts(NamedTuple):
     capability: Mapping[str, float] = {}
 
 
+class Alike(NamedTuple):
+    """Waiting jobs that have one reason."""
+
+    identity: Hashable
+    jobs: Sequence[Job]
+    summary: Hashable
+    """Changes when their reason does, but not with every amount in it."""
+
+
 class Inspection:
     """No method changes a decision. What they return must not be changed either."""
 
-    def __init__(self, cycle: Cycle, forecast: Forecast, now: float) -> None:
+    def __init__(
+        self, cycle: Cycle, forecast: Forecast, now: float, *, dry_run: bool = False
+    ) -> None:
+        """In a `dry_run`, the pods that the scheduler has bound are only about to start."""
         self.now = now
+        self._dry_run = dry_run
         self._cycle = cycle
         self._forecast = forecast
         self._session = cycle.session
@@ -50,13 +71,49 @@ class Inspection:
     def pending_jobs(self) -> Collection[Job]:
         return self._cycle.pending.places.keys()
 
-    def turns(self) -> list[Job]:
-        """The waiting jobs, in the order of their turns."""
-        return turns(self._cycle)
+    def pod_count(self) -> int:
+        return len(self._cluster.tasks)
 
-    def node_rows(self) -> Iterator[NodeRow]:
-        """This plans holds, so it is for a scheduler that takes no further step."""
-        return node_rows(self._cycle, self.now)
+    def turns(self, most: int | None = None) -> list[Job]:
+        """The first of the waiting jobs, or all, in the order of their turns."""
+        return turns(self._cycle, most)
+
+    def waiting_alike(self) -> Iterator[Alike]:
+        """All jobs with pods that wait, for a node or for what must precede their binds."""
+        free, totals = self._cluster.nodes.free, dict[str, int]()
+        for each in self._cycle.pending.classes.values():
+            summary = each.reason and each.reason.summary
+            # A job that holds block is not attempted again when its room comes free.
+            if each.amounts and each.reason and each.reason.cause is Cause.HELD:
+                totals |= {key: int(free[key].sum()) for key in each.amounts.keys() - totals.keys()}
+                summary = summary, all(n <= totals[key] for key, n in each.amounts.items())
+            yield Alike(each, each.jobs, summary)
+        for job in self._cycle.prebinder.by_job:
+            if job not in self._cycle.pending.places:
+                yield Alike(job, [job], self._cycle.prebinder.reason(job))
+
+    def unit(self) -> Unit:
+        """What best measures this cluster's nodes."""
+        return "GPU" if gpus_by_node(self._cluster, self._session.policy)[1].any() else "CPU"
+
+    def node_rows(self, unit: Unit, most_planned: int = MOST_HOLDS) -> Iterator[NodeRow]:
+        return node_rows(self._cycle, unit, self.is_starting, most_planned, self.now)
+
+    def node_labels(self, name: str) -> Mapping[str, str]:
+        node = self._cluster.nodes.objects[self._cluster.nodes.row_of[name]]
+        return node.metadata.labels if node else {}
+
+    def rack_grouping(self) -> str:
+        return racks(self._cluster, self._session.policy).grouping
+
+    def idle_gpus(self) -> dict[Idleness, int]:
+        return idle_gpus(self._cycle, self.now)
+
+    def queue_rows(self) -> Iterator[QueueRow]:
+        return queue_rows(self._cycle)
+
+    def reservations(self) -> Collection[Reservation]:
+        return self._cluster.stored(Reservation).values()
 
     def share_rows(self) -> Iterator[ShareRow]:
         return share_rows(self._cycle)
@@ -85,9 +142,12 @@ class Inspection:
                 )
                 yield name, QueueAmounts(queue.allocated, *quotas)
 
-    def diagnosis(self, job: Job, *, thorough: bool = False) -> Diagnosis | None:
+    def diagnosis(self, job: Job, detail: Detail = Detail.USUAL) -> Diagnosis | None:
         """Why the job waits, if it does, with its estimated start as last worked out."""
-        return self._diagnoses.of(job, thorough=thorough)
+        return self._diagnoses.of(job, detail)
+
+    def why_no_estimate(self, job: Job, cause: Cause) -> NoEstimate:
+        return "stopped" if cause in (*HOPELESS, Cause.PODS) else self._forecast.why_none(job)
 
     def update_estimates(self, depth: int = DEPTH) -> None:
         """Estimate the start of the `depth` jobs that will start first. This can take seconds."""
@@ -100,6 +160,13 @@ class Inspection:
     def has_started(self, job: Job) -> bool:
         """Whether its gang is placed."""
         return self._session.policy.started(job)
+
+    def runs(self, job: Job) -> bool:
+        return runs(job, self._session.policy)
+
+    def is_starting(self, task: Task) -> bool:
+        """Whether a pod that has a place on a node has yet to be bound to it."""
+        return task.planned if self._dry_run else not task.confirmed
 
     def terminating_pods(self) -> set[str]:
         """The keys of the pods that are evicted or deleted, and still on their nodes."""

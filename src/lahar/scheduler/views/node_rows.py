@@ -1,76 +1,141 @@
-"""What each node is doing, for `lahar node list`."""
+"""What each node is doing, for `lahar node list` and the live page."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
-from lahar.api.quantity import is_gpu
-from lahar.api.taints import HARD_EFFECTS, closes_node
-from lahar.cluster.model.task import Task
+import msgspec
+
+from lahar.api.core import Taint
+from lahar.api.quantity import CPU, gpus_in
+from lahar.api.taints import HARD_EFFECTS
+from lahar.cluster.model.task import Assignment, Task
 from lahar.scheduler.cycle.loop import Cycle
-from lahar.scheduler.holds.rank import IN_ORDER
-from lahar.scheduler.views.occupancy import gpus_by_node
+from lahar.scheduler.framework.wait import Cause
+from lahar.scheduler.holds.hold import Hold
+from lahar.scheduler.views.occupancy import cpus_by_node, gpus_by_node, out_of_service
+from lahar.scheduler.views.racks import racks
+
+NodeState = Literal["idle", "held", "mixed", "allocated", "reserved", "cordoned", "down"]
+"""Slurm's words, where it has them."""
+Unit = Literal["GPU", "CPU"]
 
 
-class NodeRow(NamedTuple):
+class Counts(msgspec.Struct, rename="camel", kw_only=True, gc=False):
+    """GPUs, or CPUs. The others add up to `size`."""
+
+    size: int = 0
+    used: int = 0
+    held: int = 0
+    """Unused, and kept for a job that waits or is about to start."""
+    reserved: int = 0
+    """Unused, in a reservation that has begun."""
+    unavailable: int = 0
+    """Unused, on a node that is cordoned or down."""
+    idle: int = 0
+
+    def add(self, other: "Counts") -> None:
+        for name in Counts.__struct_fields__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+
+class NodeRow(Counts):
     name: str
-    labels: Mapping[str, str]
-    closed: str
-    """`cordoned` or `down` if it takes no pods."""
-    is_tainted: bool
+    rack: str
+    state: NodeState
+    taints: list[str]
+    """Those that keep pods off, as kubectl writes them."""
+    held_for: list[str]
     reservation: str
     """The one that it is in now, or else the next."""
-    is_reserved_now: bool
-    gpus: int
-    used: int
-    held: int
-    """Idle, and kept for a job that waits or is about to start."""
     pods: int
     """Those of this scheduler."""
     drains_at: float
     """When those have all reached their time limits."""
 
 
-def node_rows(cycle: Cycle, now: float) -> Iterator[NodeRow]:
-    """Pods that this scheduler has placed itself count as held room, and not as running."""
-    cluster, nodes = cycle.session.cluster, cycle.session.cluster.nodes
-    used, sizes = gpus_by_node(cluster, cycle.session.policy)
-    kept = Counter[int]()
-    rooms = [room for each in cycle.nominations.by_job.values() for room in each.kept]
-    for task, row, _ in [room.assignment for room in rooms]:
-        kept[row] += _gpus(task)
-    for hold in cycle.holds.all(now):
-        rank = cycle.holds.ranks[hold.job]
-        for task, row, _ in hold.assignments if rank.due <= now or rank.due == IN_ORDER else ():
-            kept[row] += _gpus(task)
+def node_rows(
+    cycle: Cycle, unit: Unit, is_starting: Callable[[Task], bool], most_planned: int, now: float
+) -> Iterator[NodeRow]:
+    """By name. The scheduler may step between two rows.
+
+    Of the holds that the scheduler has not had to plan yet, `most_planned` are counted.
+    """
+    cluster, policy = cycle.session.cluster, cycle.session.policy
+    nodes = cluster.nodes
+    used, sizes = gpus_by_node(cluster, policy) if unit == "GPU" else cpus_by_node(cluster)
+    kept: dict[int, list[Task]] = defaultdict(list)
+    for task, row, _ in _kept_room(cycle, most_planned, now):
+        kept[row].append(task)
     reserved = {
         row: each
         for each in sorted(cluster.reservations, key=lambda each: -each.terms.start)
         for row in each.rows
     }
-    taints = list(nodes.taints.code_of)
+    rack_of, closed = racks(cluster, policy).by_row, out_of_service(cluster)
     for name, row in sorted(nodes.row_of.items()):
-        if (node := nodes.objects[row]) is None:
+        node = nodes.objects[row]
+        if node is None or node.metadata.name != name:
             continue
         tasks = [task for task in cluster.tasks_on.get(row, ()) if task.job]
-        running = [task for task in tasks if not task.planned]
-        starting = sum(_gpus(task) for task in tasks if task.planned)
-        hard = [t for t in taints[nodes.taints.codes[row]] or () if t.effect in HARD_EFFECTS]
-        in_use = max(int(used[row]) - starting, 0)
+        starting = [task for task in tasks if is_starting(task)]
+        running = [task for task in tasks if not is_starting(task)]
+        size, in_use = int(sizes[row]), max(int(used[row]) - _amount(starting, unit), 0)
+        coming = [] if closed[row] else [*kept.get(row, ()), *starting]
+        held = min(_amount(coming, unit), size - in_use)
+        state: NodeState = "held" if held else "idle"
+        rest = "idle"
+        if closed[row]:
+            state, rest = "cordoned" if node.spec.unschedulable else "down", "unavailable"
+        elif row in reserved and reserved[row].is_active(now):
+            state = rest = "reserved"
+        elif in_use or running:
+            state = "allocated" if size and in_use == size else "mixed"
         yield NodeRow(
             name=name,
-            labels=node.metadata.labels,
-            closed="cordoned" if node.spec.unschedulable else "down" * any(map(closes_node, hard)),
-            is_tainted=bool(hard),
+            rack=rack_of[row],
+            state=state,
+            taints=[_taint(each) for each in node.spec.taints if each.effect in HARD_EFFECTS],
+            held_for=list(dict.fromkeys(task.job.title for task in coming if task.job)),
             reservation=reserved[row].name if row in reserved else "",
-            is_reserved_now=row in reserved and reserved[row].is_active(now),
-            gpus=int(sizes[row]),
-            used=in_use,
-            held=max(min(kept[row] + starting, int(sizes[row]) - in_use), 0),
             pods=len(running),
             drains_at=max((task.end(now) for task in running), default=now),
+            size=size,
+            used=in_use,
+            held=held,
+            **{rest: size - in_use - held},
         )
 
 
-def _gpus(task: Task) -> int:
-    return sum(amount for name, amount in task.shape.request.items() if is_gpu(name))
+def _kept_room(cycle: Cycle, most_planned: int, now: float) -> Iterator[Assignment]:
+    for nomination in cycle.nominations.by_job.values():
+        yield from (room.assignment for room in nomination.kept)
+    for hold in _holds_in_force(cycle, most_planned, now):
+        yield from hold.assignments
+
+
+def _holds_in_force(cycle: Cycle, most_planned: int, now: float) -> list[Hold]:
+    """Those that bind a new job of the same priority, or keep out a job that waits."""
+    holds = cycle.holds
+    kept_out = [
+        holds.rank(each.jobs[0])
+        for each in cycle.pending.classes.values()
+        if each.reason and each.reason.cause is Cause.HELD
+    ]
+    any_due = any(rank.is_due(now) for rank in holds.ranks.values())
+    return [
+        hold
+        for hold in holds.preview(now, most_planned if any_due else 0)
+        if (rank := holds.ranks[hold.job]).is_due(now)
+        or any(rank.outranks(other, now) for other in kept_out)
+    ]
+
+
+def _amount(tasks: Sequence[Task], unit: Unit) -> int:
+    if unit == "GPU":
+        return sum(gpus_in(task.shape.request) for task in tasks)
+    return sum(task.shape.request.get(CPU, 0) for task in tasks) // 1000
+
+
+def _taint(taint: Taint) -> str:
+    return f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"

@@ -38,6 +38,8 @@ class ApiServer:
         self.events: deque[Event] = deque(maxlen=_MAX_EVENTS)
         self.cards: dict[str, tuple[int, ...]] = {}
         """The GPUs that each bound pod was given, by uid."""
+        self.claimants: dict[str, str] = {}
+        """By an evicted pod's uid, the key of the PodGroup that it made room for, if any."""
         self.warnings: dict[str, str] = {}
         """The latest Warning Event about each object, by uid."""
         self.refusals: dict[str, str] = {}
@@ -255,6 +257,7 @@ class ApiServer:
 
     def _evict(self, write: Evict) -> None:
         entry = self._store.find(write.target)
+        self.claimants[entry.obj.metadata.uid] = write.claimant
         condition = disruption_target("PreemptionByScheduler", write.message, self._clock.timestamp)
         conditions = with_conditions(entry.manifest, [condition])
         self._store.patch(entry, {"status": {"conditions": conditions}})

@@ -43,7 +43,7 @@ class DryRun:
         links = [Link(each, store, server) for each in (controllers, scheduler)]
         Timeline(store, server, clock, []).apply([replace(o, delete_at=None) for o in objects])
         settle(clock, store, links)
-        self.state = scheduler.inspect(options.now)
+        self.state = scheduler.inspect_dry_run(options.now)
         """The scheduler, once it has done all that it can."""
 
     def objects(self) -> list[Input]:

@@ -2,24 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
-from typing import Literal
 
 import msgspec
 
 from lahar.api import batch
-from lahar.api.core import SYSTEM_PRIORITIES, PriorityClass
 from lahar.api.errors import InputError
 from lahar.api.kinds import find_kind
 from lahar.api.meta import Object
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.cluster.model.job import Job
-from lahar.cluster.model.task import NOWHERE, State
-from lahar.scheduler.views.diagnosis import Diagnosis
-from lahar.scheduler.views.node_counts import NodeCounts
+from lahar.scheduler.views.diagnosis import Detail, Diagnosis
 from lahar.scheduler.views.node_verdicts import NodeVerdict
 from lahar.sim.explain.dry_run import DryRun, DryRunOptions
-from lahar.sim.explain.suggestions import Suggestion, find_suggestions
+from lahar.sim.explain.job_explanation import JobExplanation, explain_job
+from lahar.sim.explain.suggestions import find_suggestions
 from lahar.sim.explain.verdicts import is_pending, judge_pods
 from lahar.sim.inputs.files import Input, Inputs, Setting
 from lahar.sim.inputs.warnings import input_warnings
@@ -31,29 +28,6 @@ ESTIMATE_DEPTH = 1000
 
 class PodExplanation(msgspec.Struct):
     nodes: dict[str, NodeVerdict]
-
-
-class JobExplanation(msgspec.Struct, rename="camel"):
-    state: Literal["waiting", "starts", "running", "idle"]
-    """`starts` if the scheduler would bind it now; `idle` if it asks nothing of the scheduler."""
-    summary: str
-    queue: str | None = None
-    stage: str | None = None
-    cause: str | None = None
-    limits: list[str] = []
-    ahead: list[str] = []
-    held_for: list[str] = []
-    nodes: NodeCounts | None = None
-    preemption: list[str] = []
-    estimated_start: str | None = None
-    starts_in: float | None = None
-    suggestions: list[Suggestion] = []
-    evicts: list[str] = []
-    """The pods that leave, or are evicted, to make room for it."""
-    predicted: bool = False
-    """Whether the estimated start rests on predicted run times. It then has a range."""
-    earliest_start: str | None = None
-    latest_start: str | None = None
 
 
 class Explanation(msgspec.Struct):
@@ -115,11 +89,18 @@ def _find(dry_run: DryRun, name: str, namespace: str | None, default: str) -> Ob
         found = [each for each in everything if each.metadata.name == name]
     if len(keys := sorted({each.key for each in found})) > 1:
         raise InputError(f"{name} is in several namespaces; say which: {', '.join(keys[:5])}")
+    found = found or _groups_of_workload(dry_run, wanted)
     if not found:
         close = get_close_matches(wanted, [each.key for each in everything[:10_000]], 1, 0.8)
         hint = f"; did you mean {close[0]}?" if close else ""
         raise InputError(f"there is no Job, PodGroup or pod {wanted}{hint}")
     return found[0]
+
+
+def _groups_of_workload(dry_run: DryRun, key: str) -> list[Object]:
+    """The PodGroups of a Deployment or another owner. One that waits comes first."""
+    jobs = [j for j in dry_run.state.jobs() if f"{j.namespace}/{j.workload[1]}" == key]
+    return [job.group for job in sorted(jobs, key=lambda job: not job.pending) if job.group]
 
 
 def _job_of(dry_run: DryRun, subject: Object) -> Job | None:
@@ -180,7 +161,7 @@ def _explain_in_full(dry_run: DryRun, job: Job, stopping: Callable[[], bool]) ->
     waits = not state.has_started(job)
     if waits:
         state.update_estimates(ESTIMATE_DEPTH)
-    diagnosis = state.diagnosis(job, thorough=True)
+    diagnosis = state.diagnosis(job, Detail.THOROUGH)
     result = _explain(dry_run, job, diagnosis)
     if diagnosis and waits and not state.awaits_victims(job):
         result.suggestions = find_suggestions(dry_run, job, diagnosis, stopping)
@@ -188,41 +169,5 @@ def _explain_in_full(dry_run: DryRun, job: Job, stopping: Callable[[], bool]) ->
 
 
 def _explain(dry_run: DryRun, job: Job, diagnosis: Diagnosis | None) -> JobExplanation:
-    state, queue = dry_run.state, job.queue.name if job.queue else None
-    placed = job.placed()
-    if diagnosis is None:
-        if not placed:
-            return JobExplanation("idle", "It has no pod that runs or waits.", queue)
-        names = sorted({state.node_name(task.row) for task in placed if task.row != NOWHERE})
-        where = ", ".join(names[:5]) + (f" and {len(names) - 5} more nodes" if names[5:] else "")
-        if any(task.planned for task in placed):
-            return JobExplanation("starts", f"It can start now, on {where}.", queue)
-        return JobExplanation("running", f"It is bound to {where}.", queue)
-    limits = diagnosis.limits
-    if placed:
-        waiting = job.states[State.PENDING] + job.states[State.GATED]
-        limits = [*limits, f"of its pods, {len(placed)} have a node and {waiting} wait"]
-    if refusal := job.owner and dry_run.server.refusals.get(job.owner.metadata.uid):
-        limits = [*limits, refusal]
-    classes, named = dry_run.store.table(PriorityClass), job.spec.priority_class_name
-    reported = job.owner is not None and job.owner.status.state.blocked
-    if named and named not in classes and named not in SYSTEM_PRIORITIES and not reported:
-        limits = [*limits, f"its PriorityClass {named} does not exist"]
-    diagnosis.limits = limits
-    result = JobExplanation(
-        "waiting",
-        diagnosis.message,
-        queue,
-        diagnosis.stage,
-        diagnosis.cause.value,
-        limits,
-        diagnosis.ahead,
-        diagnosis.holders,
-        diagnosis.nodes,
-        diagnosis.preemption,
-        evicts=state.victims_of(job),
-    )
-    if estimate := diagnosis.estimate:
-        result.estimated_start, result.earliest_start, result.latest_start = estimate.times()
-        result.starts_in, result.predicted = estimate.start - state.now, estimate.predicted
-    return result
+    refusal = dry_run.server.refusals.get(job.owner.metadata.uid) if job.owner else None
+    return explain_job(dry_run.state, job, diagnosis, refusal)

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
-import msgspec
-
 from lahar.admission.review import admit
 from lahar.api.errors import InputError
 from lahar.api.kinds import decode_as
@@ -14,17 +12,9 @@ from lahar.cluster.model.job import Job
 from lahar.scheduler.views.diagnosis import Diagnosis
 from lahar.sim.explain.dry_run import DryRun
 from lahar.sim.explain.edits import Edit, edited, resubmitted
+from lahar.sim.explain.job_explanation import Suggestion
 from lahar.sim.explain.proposals import Proposal, Proposals, Series
 from lahar.sim.inputs.files import Input
-
-
-class Suggestion(msgspec.Struct):
-    change: str
-    description: str
-    resubmit: bool
-    edits: list[Edit]
-    evicts: list[str]
-    """The pods that would be evicted."""
 
 
 def find_suggestions(

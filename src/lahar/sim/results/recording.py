@@ -1,4 +1,5 @@
-"""What only the scheduler knows of a run, noted for the report: kept room, and queues' shares."""
+"""What only the scheduler knows of a run, noted for the report: kept room, queues' shares, and why
+jobs waited and GPUs were idle."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,9 +8,11 @@ from typing import Literal, NamedTuple
 from lahar.api.quantity import CPU, Resources, add, is_gpu
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import Assignment
+from lahar.scheduler.views.idle_gpus import Idleness
 from lahar.scheduler.views.inspection import Inspection, QueueAmounts
 from lahar.sim.results.report import node_sizes
 from lahar.sim.results.results import Report
+from lahar.sim.results.wait_reasons import ReasonRecorder, WaitReasons
 from lahar.sim.simulation import Simulation
 
 Purpose = Literal["hold", "eviction"]
@@ -51,6 +54,9 @@ class Recording(NamedTuple):
     """By queue, descendants included."""
     idle_gpus: list[tuple[float, int]]
     """From each time on, how many GPUs holds kept idle."""
+    idleness: list[tuple[float, dict[Idleness, int]]]
+    """From each time on, all idle GPUs by cause."""
+    reasons: WaitReasons
     interrupted: bool = False
 
     def largest_sizes(self) -> dict[str, Resources]:
@@ -71,18 +77,29 @@ class Recorder:
         self._open: dict[tuple[Job, Purpose], tuple[list[Assignment], dict[str, Kept]]] = {}
         self._usage: dict[str, list[Usage]] = {}
         self._amounts: dict[str, QueueAmounts] = {}
+        self._idleness: list[tuple[float, dict[Idleness, int]]] = [(0.0, {})]
+        self._reasons = ReasonRecorder()
 
     def note(self) -> None:
         clock = self._simulation.clock
         state = self._simulation.scheduler.inspect(clock.now)
         self._note_kept(state, clock.elapsed)
         self._note_usage(state, clock.elapsed)
+        self._reasons.note(state, round(clock.elapsed, 3))
+        if (idle := state.idle_gpus()) != self._idleness[-1][1]:
+            self._idleness.append((clock.elapsed, idle))
 
     def recording(self, report: Report) -> Recording:
         simulation = self._simulation
-        sizes = node_sizes(simulation)
         return Recording(
-            report, sizes, self._kept, self._usage, simulation.idle_gpus, simulation.interrupted
+            report,
+            node_sizes(simulation),
+            self._kept,
+            self._usage,
+            simulation.idle_gpus,
+            self._idleness,
+            self._reasons.recorded,
+            simulation.interrupted,
         )
 
     def _note_kept(self, state: Inspection, now: float) -> None:

@@ -176,6 +176,7 @@ class _Reporter:
 
     def _run(self, pod_run: PodRun, job: _Job, job_index: int) -> Run:
         pod = pod_run.pod.obj
+        claimant = self._by_group.get(self._sim.server.claimants.get(pod.metadata.uid, ""))
         return Run(
             pod=pod.key,
             job=job.name,
@@ -188,6 +189,7 @@ class _Reporter:
             cause=pod_run.cause,
             lost_at=None if pod_run.lost_at is None else self._offset(pod_run.lost_at),
             job_index=job_index,
+            evicted_for=claimant.name if claimant else None,
         )
 
     def _row(self, job: _Job) -> JobRow:

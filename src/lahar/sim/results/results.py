@@ -38,6 +38,8 @@ class Run(Row):
     """When its work was lost: to an eviction, a failed node, or a restart of its Job."""
     job_index: int
     """Its job's place in the report's jobs, since a job may take the name of an earlier one."""
+    evicted_for: str | None = None
+    """The job that it made room for."""
 
 
 class Wait(Row):

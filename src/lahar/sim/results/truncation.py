@@ -32,6 +32,8 @@ def truncated(recording: Recording, end: float) -> Recording:
             if (earlier := [each for each in usage if each.since <= end])
         },
         recording.idle_gpus,
+        recording.idleness,
+        recording.reasons,
         interrupted=True,
     )
 
@@ -39,7 +41,7 @@ def truncated(recording: Recording, end: float) -> Recording:
 def _run_by(run: Run, end: float) -> Run:
     if _by(run.lost_at, end) is not None:
         return replace(run, end=_by(run.end, end))
-    run = replace(run, cause=None, lost_at=None)
+    run = replace(run, cause=None, lost_at=None, evicted_for=None)
     return run if _by(run.end, end) is not None else replace(run, end=None, outcome="running")
 
 

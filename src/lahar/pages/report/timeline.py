@@ -2,16 +2,17 @@
 
 import heapq
 import math
-from bisect import bisect_right, insort
+from bisect import insort
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from lahar.api.quantity import CPU, GPU_MEMORY, PODS, VGPU_MEMORY, Resources, gpus_in, is_gpu
-from lahar.pages.html import natural
+from lahar.pages.report.labels import natural, short_names
+from lahar.pages.report.stories import JobIndex
 from lahar.sim.results.formatting import tenths
 from lahar.sim.results.recording import Recording
-from lahar.sim.results.results import JobRow, Run, Wait, title_of
+from lahar.sim.results.results import Run
 
 _MARGIN = 0.07
 _SLIVER = 0.1
@@ -42,12 +43,12 @@ class Box(NamedTuple):
 
 class Timeline(NamedTuple):
     nodes: list[str]
+    labels: list[str]
+    """Their names, shortened."""
     boxes: list[Box]
     wait_rows: int
     waits: list[Box]
     """These are laid out in rows of their own, as they have no node."""
-    jobs: list[tuple[str, str, int, int, float]]
-    """Title, queue, pods, GPUs and time of submission."""
 
 
 class _Band(NamedTuple):
@@ -64,24 +65,9 @@ class _Band(NamedTuple):
         return round(top + low * scale, 4), round(top + high * scale, 4)
 
 
-class _Jobs:
-    """Finds a job's index. A job may take the name of one that went before it."""
-
-    def __init__(self, jobs: Sequence[JobRow]) -> None:
-        self._jobs = jobs
-        self.by_name: dict[str, list[int]] = {}
-        for index, job in enumerate(jobs):
-            self.by_name.setdefault(job.job, []).append(index)
-
-    def at(self, name: str, time: float) -> int:
-        same_name = self.by_name[name]
-        submitted = bisect_right(same_name, time, key=lambda index: self._jobs[index].submitted)
-        return same_name[max(submitted - 1, 0)]
-
-
 def lay_out(recording: Recording, end: float) -> Timeline:
     """What has not ended is drawn up to `end`."""
-    report, jobs = recording.report, _Jobs(recording.report.jobs)
+    report, jobs = recording.report, JobIndex(recording.report.jobs)
     sizes = recording.largest_sizes()
     on_node: dict[str, list[Run]] = {name: [] for name in sizes}
     for run in report.runs:
@@ -97,20 +83,19 @@ def lay_out(recording: Recording, end: float) -> Timeline:
         band = bands[name] = _Band(row, measure, max(measure(size), peak, 1))
         boxes += _joined(_run_box(run, band.place(*piece), end) for run, piece in stacked)
     for kept in recording.kept:
-        if kept.node in bands and kept.job in jobs.by_name and kept.start != kept.end:
+        job = jobs.at(kept.job, kept.start)
+        if kept.node in bands and job is not None and kept.start != kept.end:
             band = bands[kept.node]
             place = band.place(max(band.size - band.measure(kept.amounts), 0), band.size)
-            job = jobs.at(kept.job, kept.start)
             boxes.append(Box(kept.start, _or(kept.end, end), *place, job, kept.purpose))
 
     wait_rows, waits = _in_rows(
-        Box(wait.start, _or(wait.end, end), 0, 0, index, "wait", _why(job, wait))
-        for index, job in enumerate(report.jobs)
-        for wait in job.waits
+        Box(wait.start, _or(wait.end, end), 0, 0, index, "wait")
+        for index, row in enumerate(report.jobs)
+        for wait in row.waits
         if _or(wait.end, end) > 0
     )
-    facts = [(title_of(job), job.queue, job.pods, job.gpus, job.submitted) for job in report.jobs]
-    return Timeline(list(bands), boxes, wait_rows, waits, facts)
+    return Timeline(list(bands), short_names(list(bands)), boxes, wait_rows, waits)
 
 
 def _run_box(run: Run, place: tuple[float, float], end: float) -> Box:
@@ -120,10 +105,6 @@ def _run_box(run: Run, place: tuple[float, float], end: float) -> Box:
         hours = gpus * (_or(run.end, run.lost_at) - run.start) / 3600
         note += f"\nThe pod loses {tenths(hours)} GPU-hours"
     return Box(run.start, _or(run.end, end), *place, run.job_index, kind, note)
-
-
-def _why(job: JobRow, wait: Wait) -> str:
-    return (wait.end is None and job.reason) or ""
 
 
 def _joined(boxes: Iterable[Box]) -> list[Box]:

@@ -1,0 +1,1 @@
+"""The live page of `lahar run`, and its data."""
