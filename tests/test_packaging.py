@@ -28,7 +28,7 @@ def test_the_wheel_holds_every_file_of_the_package_and_the_command(tmp_path):
         held = set(wheel.namelist())
         (entry_points,) = (name for name in held if name.endswith("/entry_points.txt"))
         assert b"lahar = lahar.cli.app:main" in wheel.read(entry_points)
-    assert "lahar/pages/templates/report.js" in files
+    assert "lahar/pages/report/page.js" in files
     assert {name for name in held if ".dist-info/" not in name} == files
 
 

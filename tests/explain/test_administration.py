@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from lahar.pages.live import live_page
 from tests.builders import job, node, queue, reservation, rules, simulate
 from tests.cli.terminal import Terminal
+from tests.pages.asking import ask
 
 
 def given(*objects):
@@ -30,8 +30,7 @@ def test_a_stopped_job_is_explained_and_shown(on_queue, on_job, cause):
     objects = (node("n1", gpus=8), queue("q", annotations=rules(**on_queue)), work)
     found = json.loads(Terminal()("explain a -o json -f -", **given(*objects)))["jobs"]["default/a"]
     assert (found["cause"], found["suggestions"]) == (cause, [])
-    sim = simulate(*objects)
-    assert cause in live_page(sim.scheduler.overview(sim.unix_now))
+    assert [row.cause for row in ask(simulate(*objects)).jobs.waiting] == [cause]
 
 
 def test_check_finds_what_the_webhook_would_refuse():

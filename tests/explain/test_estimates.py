@@ -26,6 +26,7 @@ from tests.builders import (
     simulate,
     task,
 )
+from tests.pages.asking import ask
 
 LAST_ARRIVAL = 600
 ACTIONS = ["allocate", "enqueue, allocate", "enqueue, allocate, gangpreempt, gangreclaim"]
@@ -67,8 +68,8 @@ def in_conditions(sim):
 
 
 def on_the_page(sim):
-    rows = sim.scheduler.overview(sim.unix_now).waiting
-    return {row.job: row.estimate.start - sim.unix_now + sim.now for row in rows if row.estimate}
+    rows = (row for row in ask(sim).jobs.waiting if not row.no_estimate)
+    return {f"{r.namespace}/{r.name}": r.starts_at - sim.unix_now + sim.now for r in rows}
 
 
 def by_explain(sim, configuration, name=None):

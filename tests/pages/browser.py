@@ -24,8 +24,7 @@ _FIREFOX_SETTINGS = {
     "dom.w3c_touch_events.enabled": 1,
     "dom.ipc.processPrelaunch.enabled": False,
 }
-# What a user sees of an element, without what CSS adds.
-_TEXT = "const text = (e) => e.textContent.trim().replace(/\\s+/g, ' ');"
+_TEXT = "const text = (e) => (e.innerText ?? e.textContent).trim().replace(/\\s+/g, ' ');"
 _COLLECT_ERRORS = """() => {
   window.errors = [];
   console.error = (error) => errors.push(String(error));

@@ -1,27 +1,26 @@
 import json
+from functools import cache
 
 import pytest
 
-from tests.pages.browser import CHROMIUM, DRIVER, Browser
+pytest.register_assert_rewrite("tests.pages.browser")
 
 
 @pytest.fixture(scope="package")
-def shared_browser():
-    if not (CHROMIUM and DRIVER):
-        pytest.skip(
-            "chromium and chromedriver are not on PATH, "
-            "nor in LAHAR_TEST_CHROMIUM and LAHAR_TEST_CHROMEDRIVER"
-        )
-    browser = Browser()
-    yield browser
-    browser.driver.quit()
+def browser_named():
+    """Gives the browser of a name, which is started when it is first asked for."""
+    from tests.pages.browser import Browser
 
+    started = []
 
-@pytest.fixture
-def browser(shared_browser):
-    yield shared_browser
-    shared_browser.driver.get("about:blank")
-    shared_browser.driver.get_log("browser")
+    @cache
+    def start(name):
+        started.append(Browser(name))
+        return started[-1]
+
+    yield start
+    for browser in started:
+        browser.driver.quit()
 
 
 @pytest.fixture

@@ -29,6 +29,7 @@ from tests.devices import (
     resource_slice,
     uses,
 )
+from tests.pages.asking import ask
 
 ONE = [device_class(), claim_template("one")]
 PREEMPT = config("enqueue, allocate, preempt", "priority conformance", "predicates")
@@ -190,8 +191,8 @@ def test_gpus_behind_claims_are_in_the_summary_and_on_the_page():
     sim = simulate(
         node("n1"), resource_slice("n1", 4), claim_template("one"), backing, work, until=9
     )
-    occupancy = sim.scheduler.overview(sim.unix_now).occupancy
-    assert (occupancy.used, occupancy.size) == (3, 4)
+    total = ask(sim).nodes.total
+    assert (total.used, total.size) == (3, 4)
     summary = sim.run().report.summary
     assert (sim.job("a").gpus, summary.gpu_hours) == (2, 3)
     assert summary.utilisation[DEVICES] == 0.75

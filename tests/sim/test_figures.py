@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from lahar.api.errors import InputError
-from lahar.sim.results.comparison import compare, describe, figures
+from lahar.sim.results.comparison import compare, describe
+from lahar.sim.results.figures import figures
 from lahar.sim.results.recording import Recorder
 from lahar.sim.results.truncation import truncated
 from tests import mishaps

@@ -29,6 +29,9 @@ const duration = orDash((seconds) => timeText(seconds, timeParts(seconds).slice(
 // A point in a simulation, to the second: 2d3h0m30s.
 const moment = (seconds) => timeText(seconds, timeParts(seconds));
 
+// The scheduler's messages have timestamps, as they are also kept in Events and conditions.
+const withTimes = (text, format) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (stamp) => format(Date.parse(stamp) / 1000));
+
 const CAUSES = {
   invalid: "invalid",
   pods: "lacks pods",

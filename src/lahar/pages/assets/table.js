@@ -58,7 +58,8 @@ const DataTable = {
       <tbody>
         <tr v-for="(row, index) in sorted.slice(0, most)" :key="rowKey(row, index)" :class="row.mark">
           <td v-for="each in columns" :class="each.kind" :data-title="each.title">
-            <slot :name="each.slot ?? 'none'" :row="row" :column="each">{{ each.text(row) }}</slot>
+            <slot v-if="each.slot" :name="each.slot" :row="row" :column="each"/>
+            <template v-else>{{ each.text(row) }}</template>
           </td>
         </tr>
       </tbody>

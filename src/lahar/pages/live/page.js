@@ -39,6 +39,8 @@ const keyOf = (row) => row.podGroup;
 const pairs = (amounts) => Object.entries(amounts).map(([name, amount]) => `${amount} ${name}`).join(", ");
 const ago = (time, asOf) => duration(Math.max(asOf - time, 0));
 const until = (time, asOf) => (time == null ? "-" : ago(asOf, time));
+const sentence = (text, asOf) =>
+  capital(withTimes(text, (time) => (time < asOf ? `${ago(time, asOf)} ago` : `${until(time, asOf)} from now`)));
 
 const Freshness = {
   props: ["source"],
@@ -85,6 +87,7 @@ const Jobs = {
   template: "#jobs",
   setup: (props) => ({
     keyOf,
+    sentence,
     waiting: [
       number("Turn", (row) => row.turn),
       named,
@@ -142,7 +145,7 @@ const Queues = {
       ],
       shareColumns: [
         column("Queue", (row) => row.queue, {kind: "name"}),
-        column("Account", (row) => row.account),
+        column("Account", (row) => row.account || "all"),
         column("Resource", (row) => row.resource),
         number("Allocated", (row) => row.allocated, String),
         ...Object.entries({Share: "share", "Used hours": "use", "Used part": "part", Factor: "factor"})
@@ -200,7 +203,7 @@ const JobDialog = {
       if (chosen.value) history.pushState(null, "", location.pathname + location.search);
       hash.value = location.hash;
     };
-    return {NO_ESTIMATE, ago, chosen, closed, dialog, job, titleOf, trouble, until};
+    return {NO_ESTIMATE, ago, chosen, closed, dialog, job, sentence, titleOf, trouble, until};
   },
 };
 

@@ -48,6 +48,7 @@ def report_page(sources: Sequence[str], runs: Mapping[str, Recording]) -> str:
     data = {
         "sources": sources,
         "unit": "CPU" if resource == CPU else "GPU",
+        "origin": next(iter(runs.values())).origin,
         "end": end,
         "runs": [_run(name, run, end, resource, colours) for name, run in runs.items()],
         "comparison": side_by_side(reports) if several else None,

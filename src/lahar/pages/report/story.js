@@ -1,6 +1,7 @@
 // One job's story, step by step.
 
-const reasonsOf = (step) => step.reasons.map(([since, seconds, cause, message]) => ({since, seconds, cause, message}));
+const inRunTime = (text) => withTimes(text, (time) => moment(time - report.origin));
+const reasonsOf = (step) => step.reasons.map(([since, seconds, cause, text]) => ({since, seconds, cause, message: inRunTime(text)}));
 
 // The causes of the waits among these steps, longest first, each with its longest-standing message.
 function reasonsByWeight(steps) {
@@ -30,6 +31,7 @@ const Story = {
   data: () => ({most: 30}),
   setup: (props) => ({
     ENDINGS,
+    inRunTime,
     reasonsOf,
     when: ({kind, start, end}) => (kind === "loss" ? `at ${moment(start)}` : period(start, end, props.run)),
     heading: ({kind, pods, outcomes}) => ({

@@ -161,7 +161,7 @@ const Timeline = {
   props: ["run", "chosen", "span", "rows"],
   emits: ["choose", "crowd", "zoom"],
   template: `
-    <div ref="plot" class="timeline" @pointermove="hover" @pointerleave="tip = null" @click="click" @touchstart.capture.stop.passive></div>
+    <div ref="plot" class="timeline" @pointermove="hover" @pointerleave="tip = null" @pointerdown="press" @click="click" @touchstart.capture.stop.passive></div>
     <div v-if="tip" id="tip" :style="tip.place">{{ tip.text }}</div>`,
   setup(props, {emit}) {
     const tip = Vue.shallowRef(), panels = Vue.computed(() => new Panels(props.run, props.chosen));
@@ -185,12 +185,17 @@ const Timeline = {
       };
       tip.value = text && !event.buttons ? {text, place} : null;
     };
+    // A drag ends in a click too, and Plotly adds a click of its own to the browser's.
+    let pressed = null;
     const click = (event) => {
+      const isTap = pressed && Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY) < 12;
+      pressed = null;
+      if (!isTap) return;
       const {time, boxes, isCrowd} = at(event);
       tip.value = null;
       if (isCrowd) emit("crowd", time);
       else if (boxes.length) emit("choose", boxes[0].job.index);
     };
-    return {plot, tip, hover, click};
+    return {plot, tip, hover, click, press: (event) => (pressed = event)};
   },
 };

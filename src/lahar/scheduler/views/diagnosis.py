@@ -206,6 +206,9 @@ class Diagnoses:
             room = ["the free room is promised to jobs that were admitted before it"]
         elif not (first or last):
             room = [f"other jobs go first; it needs {_needs(demand)}"]
+        if first and diagnosis.cause in (Cause.NODES, Cause.HELD):
+            refused = vote and not (vote.for_nodes or vote.shortfall)
+            diagnosis.cause = Cause.ENQUEUE if refused else Cause.QUOTA
         reserved = [] if fits and not held else reservations_against(session, demand, self._now)
         diagnosis.limits += [
             *first,

@@ -57,6 +57,8 @@ class Recording(NamedTuple):
     idleness: list[tuple[float, dict[Idleness, int]]]
     """From each time on, all idle GPUs by cause."""
     reasons: WaitReasons
+    origin: float
+    """The Unix time of the run's time 0."""
     interrupted: bool = False
 
     def largest_sizes(self) -> dict[str, Resources]:
@@ -99,6 +101,7 @@ class Recorder:
             simulation.idle_gpus,
             self._idleness,
             self._reasons.recorded,
+            simulation.clock.now - simulation.clock.elapsed,
             simulation.interrupted,
         )
 

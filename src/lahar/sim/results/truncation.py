@@ -34,6 +34,7 @@ def truncated(recording: Recording, end: float) -> Recording:
         recording.idle_gpus,
         recording.idleness,
         recording.reasons,
+        recording.origin,
         interrupted=True,
     )
 
