@@ -43,9 +43,9 @@ def objects(nodes: int) -> Iterator[Manifest]:
     for index in range(QUEUES):
         yield manifest(Queue, f"q{index}", {"weight": 1, "parent": "root"})
     for index in range(2 * nodes):
-        yield from _job(f"running-{index}", index // 2, 4 - index % 2, node=f"node-{index // 2}")
+        yield from job(f"running-{index}", index // 2, 4 - index % 2, node=f"node-{index // 2}")
     for index in range(_backlog(nodes)):
-        yield from _job(f"waiting-{index}", index, 4)
+        yield from job(f"waiting-{index}", index, 4)
 
 
 async def churn(run: Stage, contender: str, nodes: int, ends: int) -> dict[str, float]:
@@ -82,7 +82,7 @@ async def churn(run: Stage, contender: str, nodes: int, ends: int) -> dict[str, 
         for kind in (Pod, PodGroup):
             await sender.send(Delete(Ref(kind, "default", name)))
         await asyncio.sleep(0.5 / ENDS_PER_SECOND)
-        for each in _job(f"new-{ended}", ended, 4, urgent=not ended % URGENT_EVERY):
+        for each in job(f"new-{ended}", ended, 4, urgent=not ended % URGENT_EVERY):
             await run.client.create(each)
     await run.until("freed nodes were filled", waits.__len__, ends)
     return {
@@ -96,7 +96,7 @@ def _backlog(nodes: int) -> int:
     return nodes // 5
 
 
-def _job(
+def job(
     name: str, number: int, gpus: int, *, node: str = "", urgent: bool = False
 ) -> Iterator[Manifest]:
     priority = {"priorityClassName": "high"} if urgent else {}

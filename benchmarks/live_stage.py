@@ -76,6 +76,7 @@ class Stage:
         self.placed: dict[str, str] = {}
         self.bound_at: dict[str, float] = {}
         self.started = 0.0
+        self.page = f"{LOOPBACK}:{free_port()}"
         self._plane = plane
         self._tasks = tasks
         self._patience = patience
@@ -96,7 +97,7 @@ class Stage:
             path = self._plane.directory / "volcano-scheduler.conf"
             path.write_text(config)
             flags = (f"--listen-address={self._metrics}", f"--scheduler-conf={path}")
-            self.start_lahar("--leader-elect=false", *flags)
+            self.start_lahar("--leader-elect=false", f"--page-address={self.page}", *flags)
         else:
             self._spawn([sys.executable, "-m", "benchmarks.live_binder", self._plane.kubeconfig])
 
