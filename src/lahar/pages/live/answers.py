@@ -33,9 +33,11 @@ MOST_QUEUES = 500
 MOST_SHARES = 500
 MOST_NODES = 2000
 MOST_RACKS = 500
-_SMALL_CLUSTER = 20_000
-"""Pods and jobs. Beyond so many, what takes a look at all of them at once is left out."""
-_HOLDS_PLANNED = 4
+_MOST_PODS_EXAMINED = 20_000
+"""With more, a job's explanation leaves out what takes a look at every pod."""
+_MOST_PODS_PLANNED_OVER = 1000
+"""Planning a hold looks closely at every pod, in one slice. This is for all holds together."""
+_MOST_HOLDS_PLANNED = 4
 
 T = TypeVar("T")
 Slices = Generator[None, None, T]
@@ -153,7 +155,8 @@ def one_job(look: Look, key: str) -> Slices[OneJob | None]:
         return None
     row = job_row(state, job)
     row.turn = _turns(state.turns(MOST_JOBS)).get(job)
-    detail = Detail.THOROUGH if _is_small(state) else Detail.USUAL
+    is_small = max(state.pod_count(), len(state.jobs())) <= _MOST_PODS_EXAMINED
+    detail = Detail.THOROUGH if is_small else Detail.USUAL
     nodes = sorted({state.node_name(task.row) for task in job.placed()})
     return OneJob(state.now, row, explain_job(state, job, state.diagnosis(job, detail)), nodes)
 
@@ -188,7 +191,8 @@ def _nodes(look: Look, wanted: Callable[[NodeRow], bool]) -> Slices[Nodes]:
     state = look()
     unit, grouping = state.unit(), state.rack_grouping()
     total, racks, nodes = Rack(name=""), dict[str, Rack](), list[NodeRow]()
-    for node in state.node_rows(unit, _HOLDS_PLANNED if _is_small(state) else 0):
+    holds = min(_MOST_PODS_PLANNED_OVER // max(state.pod_count(), 1), _MOST_HOLDS_PLANNED)
+    for node in state.node_rows(unit, holds):
         if wanted(node):
             nodes.append(node)
             for rack in (total, racks.setdefault(node.rack, Rack(name=node.rack))):
@@ -199,10 +203,6 @@ def _nodes(look: Look, wanted: Callable[[NodeRow], bool]) -> Slices[Nodes]:
     nodes.sort(key=lambda n: not (n.held or n.state in ("cordoned", "down", "reserved")))
     sized = [racks[name] for name in sorted(racks) if racks[name].size]
     return Nodes(unit, total, grouping, sized[:MOST_RACKS], len(sized), nodes[:MOST_NODES])
-
-
-def _is_small(state: Inspection) -> bool:
-    return max(state.pod_count(), len(state.jobs())) <= _SMALL_CLUSTER
 
 
 def _turns(jobs: Iterable[Job]) -> dict[Job, int]:

@@ -11,8 +11,9 @@ ruler.font = `${FONT.size}px ${FONT.family}`;
 // The jobs of a sweep differ only at the end of their names.
 function shorten(text, pixels) {
   let short = text;
-  for (let half = Math.floor(Math.min(text.length, pixels / 4) / 2); half && ruler.measureText(short).width > pixels; half--) {
-    short = `${text.slice(0, half)}…${text.slice(-half)}`;
+  for (let kept = Math.floor(Math.min(text.length, pixels / 4)); kept && ruler.measureText(short).width > pixels; kept--) {
+    const last = kept < 10 ? 0 : Math.floor(kept / 2);
+    short = `${text.slice(0, kept - last)}…${text.slice(text.length - last)}`;
   }
   return short;
 }

@@ -163,7 +163,8 @@ class Holds:
         if not most:
             return list(self.plans.values())
         other = Holds(self._session, self._pending, self._nominations, Timers())
-        other.now, other.ranks, other._ranked = self.now, self.ranks, self._ranked
+        other.now, other.ranks = self.now, self.ranks
+        other._ranked = self._ranked[: self._scanned + MOST_HOLDS]  # attempts that fail cost too
         other.plans, other._infeasible = dict(self.plans), set(self._infeasible)
         other._budget = copy(self._budget)
         other.misses.records = dict(self.misses.records)
