@@ -55,7 +55,9 @@ def test_a_long_backlog_holds_nothing_against_a_light_user():
 
 def test_a_light_users_large_job_is_not_overtaken_by_a_heavy_users_small_ones():
     small = [hour(f"heavy/j{n}", gpus=1, run_for=3000 + 97 * n) for n in range(60)]
-    sim = cluster(node("n1", gpus=8), small, hour("light/big", at=600), config=fair())
+    sim = cluster(
+        node("n1", gpus=8), small, hour("light/big", at=600), config=fair(), write_status=False
+    )
     assert sim.run().started("light/big") < 2 * HOUR
 
 
@@ -89,7 +91,9 @@ class TestAcrossQueues:
     def test_queues_get_time_in_the_ratio_of_their_shares(self, shares):
         teams = [queue(q, weight=n, deserved=amounts(gpus=2 * n)) for q, n in (("a", 3), ("b", 1))]
         jobs = [hour(f"{q}/j{n}", queue=q) for q in "ab" for n in range(20)]
-        sim = cluster(node("n1", gpus=8), teams, jobs, config=fair(shares, **self.WEEK))
+        sim = cluster(
+            node("n1", gpus=8), teams, jobs, config=fair(shares, **self.WEEK), write_status=False
+        )
         assert sum(name.startswith("a/") for name in order(sim)[:20]) == pytest.approx(15, abs=1)
 
     def test_a_fresh_queue_under_a_heavy_parent_goes_after_another_branch(self):
