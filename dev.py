@@ -46,7 +46,8 @@ def main(task: str = "", *arguments: str) -> None:
         "lint": LINT,
         "node": [["pytest", "tests/node", "--verbose", *arguments]],
         "quick": [["pytest", "-n", "auto", "-m", "not cluster and not slow", *arguments]],
-        "test": [*LINT, ["pytest", "-n", "2", "--dist", "loadfile", *arguments]],
+        # One more worker than a small machine has cores, as tests on an API server mostly wait.
+        "test": [*LINT, ["pytest", "-n", "3", "--dist", "loadfile", *arguments]],
     }
     if task not in tasks:
         sys.exit(__doc__)

@@ -138,6 +138,15 @@ def test_the_estimate_is_withdrawn_when_a_pod_overruns_its_limit():
     assert in_conditions(sim.run(150)) == {}
 
 
+def test_a_pod_that_is_seen_to_end_just_after_its_limit_does_not_move_the_estimates_by_hours():
+    ending = [pod(f"p{end}", gpus=8, limit=end, run_for=end + 15) for end in (100, 200)]
+    waiting = [job(name, gpus=8, limit="5h", at=1) for name in "xy"]
+
+    sim = simulate(nodes(2, gpus=8), ending, waiting, until=114)
+
+    assert in_conditions(sim)["default/y"] == 200
+
+
 def test_a_gang_whose_launcher_depends_on_its_workers_gets_an_estimate_and_ends():
     tasks = task("w", 2, gpus=4, run_for=50), task("l", depends_on="w", cpu=1, run_for=50)
     work = [job("mpi", *tasks, limit=50, at=1), job("x", gpus=8, cpu=64, at=2)]

@@ -8,6 +8,7 @@ import time
 import pytest
 from selenium.webdriver import Keys
 
+from lahar.api.batch import Job
 from lahar.api.meta import timestamp
 from lahar.api.pod import Pod
 from lahar.api.scheduling import PodGroup, Queue
@@ -17,6 +18,7 @@ from tests.builders import (
     amounts,
     config,
     gang,
+    job,
     node,
     nodes,
     plugin,
@@ -192,6 +194,24 @@ def test_an_eviction_shows_at_the_top_and_the_readers_place_is_kept(cluster, bro
             assert rest == [watched, watched]
             assert browser.evaluate("document.getElementById('evictions').offsetTop") < 450
             browser.assert_sound()
+
+
+def test_a_jobs_view_follows_its_name(cluster, browsers, address):
+    cluster.create(nodes(1, gpus=8), job("wide", gpus=9))
+    cluster.run_lahar(f"--page-address={address}")
+    browser = browsers[0].use(SCREENS["phone"]).open(f"http://{address}/")
+    browser.tap("#waiting a", "default/wide")
+    shows(browser, "dialog", "cannot fit")
+
+    cluster.delete(Job, "wide")
+    cluster.kubectl("delete", "podgroups", "--all")
+    shows(browser, "dialog", "This job has ended, or does not exist.$")
+    cluster.create(job("wide", gpus=10))
+    shows(browser, "dialog", "GPUs 10")
+    Terminal(cluster.kubeconfig)("job suspend -N wide")
+    shows(browser, "dialog", "It is suspended")
+    shows(browser, "#suspended", "default/wide")
+    browser.assert_sound()
 
 
 def test_it_says_what_is_wrong_and_recovers_by_itself(cluster, browsers, address):

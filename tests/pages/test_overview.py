@@ -225,6 +225,17 @@ def test_workloads_have_the_names_that_their_owners_know():
     assert ask(sim, answers.one_job, "default/absent") is None
 
 
+def test_a_suspended_job_is_listed_and_found():
+    sim = simulate(nodes(1, gpus=8), job("paused", gpus=8))
+    target = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "name": "paused"}
+    command = manifest("bus.volcano.sh/v1alpha1", "Command", "c", action="AbortJob", target=target)
+    sim.submit(command).run_for(100)
+
+    assert names(ask(sim, answers.search, "paus").jobs.suspended) == ["paused"]
+    assert ask(sim, answers.one_job, "default/paused").job.state == "Suspended"
+    assert ask(sim, answers.search, "other").jobs.suspended_count == 0
+
+
 def test_racks_count_each_card_once_however_it_is_offered():
     sim = simulate(
         node("a", gpus=4, resources=SHARED_CARDS, labels={"example.com/rack": "r1"}),

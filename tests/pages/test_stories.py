@@ -23,6 +23,8 @@ from tests.builders import (
 from tests.pages.asking import record
 from tests.scheduler.properties.worlds import random_world
 
+HOST = "kubernetes.io/hostname"
+PREEMPTING = config("enqueue, allocate, preempt", "priority gang", "predicates")
 HOLDING = [
     nodes(2, gpus=8),
     job("first", gpus=8, run_for="1h"),
@@ -76,6 +78,18 @@ def test_work_that_a_node_takes_with_it_is_lost_to_no_job():
     assert loss.cause
 
 
+@pytest.mark.parametrize("policies", [None, [{"event": "PodEvicted", "action": "RestartJob"}]])
+def test_what_a_node_takes_later_is_not_lost_to_an_earlier_evictor(policies):
+    fleet = nodes(2, gpus=8), node("n3", gpus=8, delete_at="5h")
+    elastic = job("a", pods=3, minimum=1, gpus=8, run_for="9h", policies=policies)
+    urgent = job("urgent", gpus=8, priority=9, run_for="10m", at="1h", nodeSelector={HOST: "n1"})
+
+    every = told(fleet, elastic, urgent, config=PREEMPTING, until=6 * 3600)
+
+    losses = {(step.start // 3600, step.to) for step in steps(every["a"], "loss")}
+    assert losses == {(1, list(every).index("urgent")), (5, None)}
+
+
 def test_a_killed_pod_does_not_read_as_completed():
     outcomes = {s.outcome for s in told(mishaps.BARE, config=mishaps.GANG_RECLAIM).values()}
 
@@ -100,6 +114,16 @@ def test_gpus_that_nobody_may_use_are_not_blamed_on_a_job():
         "reserved": (16, "repair"),
         "quota": (4, "q"),
         "unwanted": (4,),
+    }
+
+
+def test_a_quota_is_not_blamed_for_gpus_that_its_jobs_could_not_use():
+    fleet = node("n1", gpus=8), node("tainted", gpus=8, taints=["other=team:NoSchedule"])
+    work = [job(name, gpus=8, queue="q", run_for="1h") for name in "ab"]
+
+    assert idle(fleet, queue("q", capability=amounts(gpus=8)), work) == {
+        "nodes": (8, "default/b"),
+        "unwanted": (8,),
     }
 
 

@@ -94,12 +94,12 @@ def test_an_interrupted_comparison_is_of_the_time_that_all_sides_reached(
     endless, on_terminal, tmp_path
 ):
     sides = configs(tmp_path)
-    process = on_terminal(
-        "compare", *sides, *endless, awaited=[rb"a.conf: +\d+[hd]", rb"b.conf: +\d+[hd]"]
-    )
+    page, awaited = tmp_path / "out.html", [rb"a.conf: +\d+[hd]", rb"b.conf: +\d+[hd]"]
+    process = on_terminal("compare", *sides, *endless, f"--report={page}", awaited=awaited)
 
     result = interrupt(process, tmp_path)
 
+    assert "interrupted at " in page.read_text("utf-8")
     first, second = (each["summary"] for each in result["configs"])
     assert first["end"] == second["end"] > 0
     assert first["phases"]["Completed"] == pytest.approx(second["phases"]["Completed"], abs=1)

@@ -67,9 +67,9 @@ def compare(
     cut = min((run.report.summary.end for run in runs.values() if run.interrupted), default=None)
     if cut is not None:
         runs = {name: truncated(run, cut) for name, run in runs.items()}
+        for run in runs.values():
+            simulating.note_interruption(run.report.warnings, cut)
     result = comparison.compare({name: run.report for name, run in runs.items()})
-    if cut is not None:
-        simulating.note_interruption(result.warnings, cut)
     print_warnings(result.warnings)
     # First, since a reader that closes the pipe ends the command.
     try:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from lahar.api import keys
@@ -17,7 +17,7 @@ from lahar.cli.printing import print_table
 from lahar.cli.results import print_warnings
 from lahar.cli.snapshot import dry_run_of
 from lahar.cli.workloads import stored_reason
-from lahar.scheduler.views.job_rows import JobRow, JobState, job_rows
+from lahar.scheduler.views.job_rows import JobRow, JobState, job_rows, suspended_row
 from lahar.sim.explain.explanation import ESTIMATE_DEPTH
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ async def read_rows(
         return await _stored_rows(client, namespace)
     dry_run.state.update_estimates(ESTIMATE_DEPTH)
     jobs = (entry.obj for entry in dry_run.store.table(Job).values())
-    rows = (*job_rows(dry_run.state), *_suspended_rows(jobs))
+    rows = (*job_rows(dry_run.state), *filter(None, map(suspended_row, jobs)))
     return [row for row in rows if namespace in ("", row.namespace)]
 
 
@@ -74,16 +74,10 @@ async def _stored_rows(client: "Client", namespace: str) -> list[JobRow]:
             facts = (gpus, spec.priority_class_name, seconds(meta.creation_timestamp))
             rows.append(JobRow(*names, *facts, reason=stored_reason(group)))
     jobs = (decode_as(Job, each) for each in await client.items(Job.resource, namespace))
-    return [*sorted(rows, key=lambda row: (row.state, row.created)), *_suspended_rows(jobs)]
-
-
-def _suspended_rows(jobs: Iterable[Job]) -> Iterator[JobRow]:
-    for job in jobs:
-        if job.status.state.phase == "Aborted":
-            meta, spec = job.metadata, job.spec
-            facts = (_user(job), 0, spec.priority_class_name, seconds(meta.creation_timestamp))
-            queue = spec.queue or DEFAULT_QUEUE
-            yield JobRow(meta.namespace, meta.name, "Job", "Suspended", queue, *facts)
+    return [
+        *sorted(rows, key=lambda row: (row.state, row.created)),
+        *filter(None, map(suspended_row, jobs)),
+    ]
 
 
 def _user(work: Object) -> str:

@@ -41,6 +41,8 @@ class PodRun:
     """Why its work was lost."""
     lost_at: float | None = None
     """When it was evicted or disrupted, or its Job took it down for a restart or such a loss."""
+    lost_with: "PodRun | None" = None
+    """If its Job took it down, the pod whose loss or failure set that off."""
     devices: Resources | None = None
     """The whole devices that its claims were given for it, by class."""
 
@@ -55,6 +57,8 @@ class Life:
     """From when until when a Job was suspended."""
     last_loss: float | None = None
     """When a pod of a Job was last evicted or disrupted."""
+    last_mishap: PodRun | None = None
+    """The last of a Job's pods that was evicted or disrupted, or failed, until it runs again."""
 
 
 class History:
@@ -160,6 +164,9 @@ class History:
                 entry, min(seconds(pod.status.start_time, now), now)
             )
             self.last_change = now
+            job = self._job_of(pod)
+            if job and job.last_mishap and job.last_mishap.pod.obj.key == pod.key:
+                job.last_mishap = None
             if claim_names(pod):
                 pod_run.devices = self._devices_of(pod)
         if not (over or pod.terminating):
@@ -175,7 +182,10 @@ class History:
 
     def _note_disruption(self, pod_run: PodRun) -> None:
         pod = pod_run.pod.obj
-        if disruption := disruption_of(pod):
+        disruption = disruption_of(pod)
+        if (disruption or pod_run.outcome == "failed") and (job := self._job_of(pod)):
+            job.last_mishap = pod_run
+        if disruption:
             mark = pod.status.condition("DisruptionTarget")
             evicted = pod_run.outcome == "evicted"
             pod_run.cause = mark.message if mark and evicted else disruption.describe()
@@ -194,6 +204,7 @@ class History:
             state.phase in _FAILING_PHASES and after_loss and pod_run.outcome == "deleted"
         ):
             pod_run.cause = " because of ".join(filter(None, (state.reason, state.message)))
+            pod_run.lost_with = job.last_mishap
             pod_run.lost_at = self._clock.now
 
     def _job_of(self, pod: Pod) -> Life | None:

@@ -33,7 +33,7 @@ def page_application(routes: Mapping[str, Handler], address: Address) -> web.App
             raise web.HTTPMisdirectedRequest(text="This page answers only to localhost.")
         try:
             response = await handler(request)
-        except RefusedError as error:
+        except (RefusedError, web.HTTPNotFound) as error:
             response = json_response(msgspec.json.encode({"error": str(error)}), error.status)
         response.headers.update(_HEADERS)
         return response

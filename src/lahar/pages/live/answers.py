@@ -23,6 +23,7 @@ from lahar.scheduler.views.job_rows import (
     in_order_of_turns,
     job_row,
     state_of,
+    suspended_row,
 )
 from lahar.scheduler.views.node_rows import Counts, NodeRow, Unit
 from lahar.scheduler.views.queue_rows import QueueRow
@@ -55,6 +56,8 @@ class Jobs(msgspec.Struct, rename="camel"):
     running: list[JobRow]
     """The first to reach its time limit comes first."""
     running_count: int
+    suspended: list[JobRow]
+    suspended_count: int
 
 
 class Rack(Counts):
@@ -137,7 +140,7 @@ def search(look: Look, text: str) -> Slices[Found]:
         return all(word in together for word in words)
 
     as_of = look().now
-    jobs = yield from _jobs(look, lambda job: matches(_names_of(job)))
+    jobs = yield from _jobs(look, matches)
     nodes = yield from _nodes(look, lambda n: matches((n.name, n.rack, n.state, *_marks_of(n))))
     return Found(as_of, jobs, nodes)
 
@@ -151,6 +154,9 @@ def one_job(look: Look, key: str) -> Slices[OneJob | None]:
             job = other
         yield
     state = look()
+    if (stored := state.volcano_jobs().get(key)) and (row := suspended_row(stored)):
+        summary = "It is suspended, until `lahar job resume`."
+        return OneJob(state.now, row, JobExplanation("idle", summary, row.queue), [])
     if job is None or state.job(job.key) is not job:
         return None
     row = job_row(state, job)
@@ -161,10 +167,15 @@ def one_job(look: Look, key: str) -> Slices[OneJob | None]:
     return OneJob(state.now, row, explain_job(state, job, state.diagnosis(job, detail)), nodes)
 
 
-def _jobs(look: Look, wanted: Callable[[Job], bool]) -> Slices[Jobs]:
+def _jobs(look: Look, matches: Callable[[Iterable[str]], bool]) -> Slices[Jobs]:
+    suspended = []
+    for each in list(look().volcano_jobs().values()):
+        if (row := suspended_row(each)) and matches((each.key, row.state, row.queue, row.user)):
+            suspended.append(row)
+        yield
     waiting, running = list[Job](), dict[Job, tuple[float, float]]()
     for job in list(look().jobs()):
-        if wanted(job):
+        if matches(_names_of(job)):
             if (job_state := state_of(look(), job)) == "Pending":
                 waiting.append(job)
             elif job_state != "Idle":
@@ -184,6 +195,8 @@ def _jobs(look: Look, wanted: Callable[[Job], bool]) -> Slices[Jobs]:
         len(waiting),
         [row for row in listed if row.state != "Pending"],
         len(running),
+        suspended[:MOST_JOBS],
+        len(suspended),
     )
 
 

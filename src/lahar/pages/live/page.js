@@ -35,7 +35,7 @@ const trouble = computed(() => {
 });
 
 const titleOf = (row) => `${row.namespace}/${row.name}`;
-const keyOf = (row) => row.podGroup;
+const keyOf = (row) => row.podGroup || titleOf(row);
 const pairs = (amounts) => Object.entries(amounts).map(([name, amount]) => `${amount} ${name}`).join(", ");
 const ago = (time, asOf) => duration(Math.max(asOf - time, 0));
 const until = (time, asOf) => (time == null ? "-" : ago(asOf, time));
@@ -62,9 +62,10 @@ const Freshness = {
 
 const JobLink = {
   props: ["row"],
-  template: `<a :href="'#job=' + encodeURIComponent(row.podGroup)">{{ title }}</a>
+  template: `<a :href="'#job=' + encodeURIComponent(key)">{{ title }}</a>
     <span v-if="row.kind !== 'Job'" class="soft">{{ " " + row.kind }}</span>`,
-  computed: {title: ({row}) => titleOf(row)},
+  // A Job's PodGroup changes when it is submitted again, and a Deployment has several at once.
+  computed: {title: ({row}) => titleOf(row), key: ({row}) => (row.kind === "Job" ? titleOf(row) : row.podGroup)},
 };
 
 const StartTime = {
@@ -95,6 +96,7 @@ const Jobs = {
       number("Starts in", (row) => row.startsAt, count, {slot: "start"}),
       column("Reason", (row) => row.cause, {kind: "prose", slot: "reason"}),
     ],
+    suspended: [named, ...facts(() => props.asOf).filter(({title}) => title !== "GPUs")],
     running: [
       named,
       column("State", (row) => row.state),
@@ -203,7 +205,8 @@ const JobDialog = {
       if (chosen.value) history.pushState(null, "", location.pathname + location.search);
       hash.value = location.hash;
     };
-    return {NO_ESTIMATE, ago, chosen, closed, dialog, job, sentence, titleOf, trouble, until};
+    const isGone = computed(() => job.failure?.status === 404);
+    return {NO_ESTIMATE, ago, chosen, closed, dialog, isGone, job, sentence, titleOf, trouble, until};
   },
 };
 

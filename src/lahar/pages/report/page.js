@@ -61,7 +61,9 @@ const Answers = {
       IDLE, MOST_ANSWERS, reasonsByWeight, run, waited,
       longest: most((job) => job.wait),
       losers: most((job) => job.lost + losses(job).length / 1e6),
-      winners: (job) => [...new Set(losses(job).map(({to}) => to).filter((to) => to != null))],
+      winners: (job) => [...Map.groupBy(losses(job).filter(({to}) => to != null), ({to}) => to)]
+        .map(([index, steps]) => ({index, hours: steps.reduce((sum, {hours = 0}) => sum + hours, 0)}))
+        .sort((a, b) => b.hours - a.hours),
       otherCauses: (job) => [...new Set(losses(job).filter(({to}) => to == null).map(({cause}) => cause))],
     };
   },
@@ -111,7 +113,7 @@ const Comparison = {
     narrow.addEventListener("change", () => (isNarrow.value = narrow.matches));
     const figure = (title, cell) => number(title, (row) => cell(row).value, String, {slot: "figure", cell});
     return {
-      charts: report.waitsByConfig, cluster, groups, isNarrow, notes, search, total: sameJobs.length, changeCount: changes.length,
+      charts: report.waitsByConfig, cluster, groups, isNarrow, names, notes, search, total: sameJobs.length, changeCount: changes.length,
       groupRows: groups.flatMap(({name, figures}) => names.map((config, side) => ({name, config, figures, side, mark: {follows: side}}))),
       groupColumns: [
         column("Jobs of", (row) => row.name, {kind: "name"}),
@@ -168,13 +170,11 @@ start({
   template: "#page",
   setup() {
     const waitingAt = ref(null);
+    const close = () => (go(linkTo(null)), opener?.focus());
+    addEventListener("keydown", ({key}) => key === "Escape" && chosen.value && close());
     Vue.onMounted(revealStory);
     return {
-      ...useZoom(), report, run, chosen, choose, waitingAt,
-      close() {
-        go(linkTo(null));
-        opener?.focus();
-      },
+      ...useZoom(), report, run, chosen, choose, close, waitingAt,
       // The chosen job stays chosen under another configuration.
       showRun(side) {
         const now = report.runs.indexOf(run.value);

@@ -54,6 +54,7 @@ def report_page(sources: Sequence[str], runs: Mapping[str, Recording]) -> str:
         "comparison": side_by_side(reports) if several else None,
         "waitsByConfig": _waits_by_config(reports) if several else [],
         "warnings": warnings_of(reports),
+        "interrupted": any(run.interrupted for run in runs.values()),
     }
     parts = [f"report/{name}" for name in _PARTS]
     return page(f"Lahar: {', '.join(sources[:3])}", parts, [get_plotlyjs()], data)

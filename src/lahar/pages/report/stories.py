@@ -134,20 +134,16 @@ def _runs(runs: Sequence[Run]) -> Iterator[Step]:
 
 
 def _losses(runs: Sequence[Run], index: JobIndex) -> Iterator[Step]:
-    """A pod that a restart takes down is lost to the job that evicted another while it ran."""
     lost = [(run.lost_at, run) for run in runs if run.lost_at is not None]
     lost.sort(key=lambda each: (each[0], each[1].outcome != "evicted"))
-    last: Step | None = None
     for together in _grouped(lost, lambda each: (each[0], each[1].cause)).values():
         time, first = together[0]
         pods = [run for _, run in together]
-        to = index.at(first.evicted_for, time)
-        if first.outcome != "evicted" and last and first.start < last.start:
-            to = last.to
+
         seconds = (
             gpus_in(r.requests) * ((time if r.end is None else r.end) - r.start) for r in pods
         )
-        last = Step(
+        yield Step(
             "loss",
             time,
             time,
@@ -156,9 +152,8 @@ def _losses(runs: Sequence[Run], index: JobIndex) -> Iterator[Step]:
             outcomes=dict(Counter(run.outcome for run in pods)),
             cause=first.cause or "",
             hours=round(sum(seconds) / 3600, 1),
-            to=to,
+            to=index.at(first.evicted_for, time),
         )
-        yield last
 
 
 def _nodes(places: Iterable[Run | Kept]) -> list[str]:

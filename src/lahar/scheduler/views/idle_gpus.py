@@ -53,8 +53,10 @@ def idle_gpus(cycle: Cycle, now: float) -> dict[Idleness, int]:
     for each in cluster.reservations:
         if each.is_active(now):
             count(Idleness("reserved", each.name), np.flatnonzero(each.nodes))
+    for queue, rows in _stopped_by_quota(cycle, idle):
+        count(Idleness("quota", queue), rows)
     if rest := int(idle.sum()):
-        counts[_why_not_taken(cycle, rest)] += rest
+        counts[_why_not_taken(cycle)] += rest
     return +counts
 
 
@@ -74,13 +76,26 @@ def _held(cycle: Cycle) -> Iterator[tuple[Job, Rows, Amounts]]:
             yield job, hold.kept.rows, amounts
 
 
-def _why_not_taken(cycle: Cycle, gpus: int) -> Idleness:
-    """Quota, if it stops a job that so many GPUs would do for; or else the oldest waiting job."""
+def _stopped_by_quota(cycle: Cycle, idle: Amounts) -> Iterator[tuple[str, Rows]]:
+    """The queue of each such job that has enough `idle` GPUs on nodes it can use, and those."""
+    session, total = cycle.session, idle.sum()
+    for each in cycle.pending.classes.values():
+        gpus = (
+            gpus_in(each.amounts or {}) if each.reason and each.reason.cause in _WANT_QUOTA else 0
+        )
+        if 0 < gpus <= total and (demand := next(session.iter_demands(each.jobs[0]), None)):
+            task = max(demand.tasks, key=lambda task: gpus_in(task.shape.request))
+            usable = session.fit.possible(task)
+            if idle[usable & (idle >= gpus_in(task.shape.request))].sum() >= gpus:
+                yield each.queue.name, np.flatnonzero(usable)
+                total = idle.sum()
+
+
+def _why_not_taken(cycle: Cycle) -> Idleness:
+    """It names the oldest job that waits for GPUs."""
     oldest: Job | None = None
     for each in cycle.pending.classes.values():
         job, cause = each.jobs[0], each.reason.cause if each.reason else None
-        if cause in _WANT_QUOTA and each.amounts and 0 < gpus_in(each.amounts) <= gpus:
-            return Idleness("quota", each.queue.name)
         if cause in (*_WANT_ROOM, *_WANT_QUOTA) and (not oldest or job.arrival < oldest.arrival):
             oldest = job if _wants_gpus(job) else oldest
     return Idleness("nodes", oldest.name) if oldest else Idleness("unwanted")

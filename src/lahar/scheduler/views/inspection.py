@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from lahar.api import batch
 from lahar.api.core import PriorityClass, Taint
 from lahar.api.reservation import Reservation
 from lahar.api.taints import HARD_EFFECTS
@@ -67,6 +68,10 @@ class Inspection:
 
     def jobs(self) -> Collection[Job]:
         return self._cluster.jobs.values()
+
+    def volcano_jobs(self) -> Mapping[str, batch.Job]:
+        """By key, also those that have no PodGroup."""
+        return self._cluster.stored(batch.Job)
 
     def pending_jobs(self) -> Collection[Job]:
         return self._cycle.pending.places.keys()

@@ -5,8 +5,10 @@ from typing import Literal
 
 import msgspec
 
+from lahar.api import batch, keys
 from lahar.api.meta import seconds
 from lahar.api.quantity import gpus_in
+from lahar.api.scheduling import DEFAULT_QUEUE
 from lahar.cluster.model.job import Job
 from lahar.cluster.model.task import FOREVER, Task
 from lahar.scheduler.views.diagnosis import Detail
@@ -105,6 +107,18 @@ def job_row(state: Inspection, job: Job) -> JobRow:
         elif job_state == "Pending":
             row.no_estimate = state.why_no_estimate(job, diagnosis.cause)
     return row
+
+
+def suspended_row(job: batch.Job) -> JobRow | None:
+    """None unless it is suspended. It then has no PodGroup, and so no other row."""
+    if job.status.state.phase != "Aborted":
+        return None
+    meta, spec = job.metadata, job.spec
+    user = meta.annotations.get(keys.USER) or meta.namespace
+    facts = (user, 0, spec.priority_class_name, seconds(meta.creation_timestamp))
+    return JobRow(
+        meta.namespace, meta.name, "Job", "Suspended", spec.queue or DEFAULT_QUEUE, *facts
+    )
 
 
 def _created(task: Task) -> float:

@@ -176,7 +176,8 @@ class _Reporter:
 
     def _run(self, pod_run: PodRun, job: _Job, job_index: int) -> Run:
         pod = pod_run.pod.obj
-        claimant = self._by_group.get(self._sim.server.claimants.get(pod.metadata.uid, ""))
+        evicted = (pod_run.lost_with or pod_run).pod.obj.metadata.uid
+        claimant = self._by_group.get(self._sim.server.claimants.get(evicted, ""))
         return Run(
             pod=pod.key,
             job=job.name,

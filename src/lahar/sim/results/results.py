@@ -39,7 +39,7 @@ class Run(Row):
     job_index: int
     """Its job's place in the report's jobs, since a job may take the name of an earlier one."""
     evicted_for: str | None = None
-    """The job that it made room for."""
+    """The job that it made room for, or that the eviction which took it down made room for."""
 
 
 class Wait(Row):
