@@ -140,7 +140,8 @@ def test_the_estimate_is_withdrawn_when_a_pod_overruns_its_limit():
 
 def test_a_pod_that_is_seen_to_end_just_after_its_limit_does_not_move_the_estimates_by_hours():
     ending = [pod(f"p{end}", gpus=8, limit=end, run_for=end + 15) for end in (100, 200)]
-    waiting = [job(name, gpus=8, limit="5h", at=1) for name in "xy"]
+    # The arrival of z calls for a new forward run.
+    waiting = [job(n, gpus=8, limit="5h", at=at) for n, at in (("x", 1), ("y", 2), ("z", 112))]
 
     sim = simulate(nodes(2, gpus=8), ending, waiting, until=114)
 

@@ -26,7 +26,7 @@ WORK_PER_JOB = 1000
 WORK_PER_LOAD = 10
 """It may also do this many times the work that it took to load the cluster, because on a large
 cluster many pods may have to end before the first job starts."""
-LATE_SECONDS = 30
+_LATE_SECONDS = 30
 """A pod that ends at its limit is seen to end a little later. Until then it is not overrunning."""
 _TWO_DAYS = 48 * 3600.0
 _WORK_PER_CYCLE = 5
@@ -160,7 +160,7 @@ class ForwardRun:
         if task not in self._run_times:
             self._run_times[task] = self._run_time(task)
         end = task.started + self._run_times[task]
-        if self._began - LATE_SECONDS < end < self._began:
+        if self._began - _LATE_SECONDS < end < self._began:
             end = self._began + 1
         # A terminating pod may end by itself before its grace period does.
         gone_by = task.end(self._now) if task.state is State.LEAVING else FOREVER
