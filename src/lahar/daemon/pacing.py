@@ -12,9 +12,11 @@ T = TypeVar("T")
 
 SHARE = 0.03
 """Of one processor."""
-_SLICE_SECONDS = 0.005
+_SLICE_SECONDS = 0.001
+_LEAST_PAUSE_SECONDS = 0.002
+"""Between slices, so that the event loop does not have to wait for the interpreter's lock."""
 _BURST_SECONDS = 0.3
-"""After a quiet time, so much work is done with no pause."""
+"""After a quiet time, so much work is done with only the least pauses."""
 
 
 class Pacer:
@@ -26,7 +28,7 @@ class Pacer:
         """Returns what the generator returns. Steps may come between any two of its yields."""
         while True:
             async with self._turn:
-                await asyncio.sleep(self._free_at - time.monotonic())
+                await asyncio.sleep(max(self._free_at - time.monotonic(), _LEAST_PAUSE_SECONDS))
                 cost, done = await runner.call(partial(_advance, slices))
                 earliest = time.monotonic() - _BURST_SECONDS / SHARE
                 self._free_at = max(self._free_at, earliest) + cost / SHARE
