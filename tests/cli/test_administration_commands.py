@@ -162,7 +162,8 @@ class TestListing:
             "4",
             "9",
         ]
-        assert bare["StartsIn"] == first["TimeLeft"] == "1h59m"
+        assert bare["StartsIn"] == first["TimeLeft"]
+        assert first["TimeLeft"] in ("1h59m", "2h"), "it may have run for under half a second"
         assert (held["User"], held["Reason"][:13]) == ("ann", "it is on hold")
         assert [row["Name"] for row in wide(lahar, "-q a")] == ["a1", "a2"]
 
