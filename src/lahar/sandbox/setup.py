@@ -32,7 +32,7 @@ async def install_crds(client: Client, crds: list[Manifest]) -> None:
 
 
 async def _is_served(client: Client, crd: Manifest) -> bool:
-    """Discovery alone may still list an earlier CRD of the same name."""
+    """The client may remember an earlier CRD of the same name from discovery."""
     spec, stored = crd["spec"], await client.get(_CRDS, "", crd["metadata"]["name"])
     conditions = stored.get("status", {}).get("conditions") or ()
     api_version = f"{spec['group']}/{spec['versions'][0]['name']}"
