@@ -1,5 +1,7 @@
 """Runs the `lahar` command in this process, which is quicker than starting one."""
 
+import re
+
 from typer.testing import CliRunner
 
 from lahar.api.errors import InputError
@@ -20,6 +22,12 @@ class Terminal:
         result = self.invoke(line, *more, stdin=stdin)
         assert result.exit_code == 0, result.exception or result.output
         return result.stdout
+
+    def jobs(self, flags=""):
+        """The rows of `job list -o wide`, whose cells may have spaces in them."""
+        lines = self(f"job list -o wide {flags}").splitlines()
+        header, *rows = (re.split(r"\s{3,}", line.strip()) for line in lines)
+        return [dict(zip(header, row, strict=True)) for row in rows]
 
     def table(self, line):
         header, *rows = (row.split() for row in self(line).splitlines())

@@ -62,14 +62,6 @@ def full(cluster, *more):
     return scheduler
 
 
-def wide(terminal, flags=""):
-    header, *lines = terminal(f"job list -o wide {flags}").splitlines()
-    return [
-        dict(zip(header.split(), line.split(None, len(header.split()) - 1), strict=True))
-        for line in lines
-    ]
-
-
 def conditions(cluster):
     return json.dumps([each.get("status") for each in cluster.list(PodGroup)])
 
@@ -140,7 +132,7 @@ class TestReservation:
         cluster.remove_crd("reservations.lahar.dev")
         full(cluster)
         assert "lahar crds" in lahar.error("reservation list")
-        assert [row["Name"] for row in wide(lahar)] == ["first"]
+        assert [row["Name"] for row in lahar.jobs()] == ["first"]
         cluster.use_crds(crds())
         lahar("reservation create fix --start now+1h --for 1h")
         eventually(lambda: cluster.phase(Reservation, "fix") == "Pending", 90)
@@ -153,7 +145,7 @@ class TestListing:
         held = job("held", gpus=1, annotations=rules(on_hold="true", user="ann"))
         cluster.create(held, waiting, pod("bare", gpus=4, queue="b", priority="high", limit="1h"))
         eventually(lambda: len(cluster.list(PodGroup)) == 7)
-        rows = wide(lahar)
+        rows = lahar.jobs()
         assert [row["Name"] for row in rows] == ["bare", "a1", "a2", "b1", "b2", "held", "first"]
         bare, *_, held, first = rows
         assert [bare[key] for key in ("Kind", "Queue", "GPUs", "Priority")] == [
@@ -165,7 +157,7 @@ class TestListing:
         assert bare["StartsIn"] == first["TimeLeft"]
         assert first["TimeLeft"] in ("1h59m", "2h"), "it may have run for under half a second"
         assert (held["User"], held["Reason"][:13]) == ("ann", "it is on hold")
-        assert [row["Name"] for row in wide(lahar, "-q a")] == ["a1", "a2"]
+        assert [row["Name"] for row in lahar.jobs("-q a")] == ["a1", "a2"]
 
     def test_nodes_are_counted_by_what_their_gpus_do(self, cluster, lahar):
         cluster.create(nodes(2, "h", gpus=8, labels={"model": "H100"}), nodes(2, "a", gpus=8))
@@ -190,7 +182,7 @@ class TestListing:
         assert [row["Name"] for row in member.table("job list")] == ["mine"]
         assert "The cluster is full" in member("explain mine")
         assert "vision/mine" in json.loads(member("explain -o json"))["jobs"]
-        [row] = wide(member)
+        [row] = member.jobs()
         assert (row["Name"], row["GPUs"], row["Reason"][:19]) == (
             "mine",
             "8",
@@ -222,9 +214,9 @@ class TestSteering:
         cluster.create(job("vip", gpus=8, queue="vip"), job("plain", gpus=8))
         assert "runs already" in lahar.error("job top first")
         lahar("job top plain")
-        eventually(lambda: wide(lahar)[0]["Name"] == "plain")
+        eventually(lambda: lahar.jobs()[0]["Name"] == "plain")
         lahar("job top plain --undo")
-        assert wide(lahar)[0]["Name"] == "vip"
+        assert lahar.jobs()[0]["Name"] == "vip"
         lahar("job top plain")
         lahar("job suspend first")
         cluster.wait_until_bound("plain")
@@ -234,7 +226,7 @@ class TestSteering:
         cluster.create(job("a", gpus=8, queue="small"))
         lahar("job update a --queue default --priority-class high --time-limit 3h")
         eventually(
-            lambda: [wide(lahar)[0][key] for key in ("Queue", "Priority")] == ["default", "9"]
+            lambda: [lahar.jobs()[0][key] for key in ("Queue", "Priority")] == ["default", "9"]
         )
         assert "there is no PriorityClass hihg" in lahar.error("job update a --priority-class hihg")
         assert "'none' does not exist" in lahar.error("job update a --queue none")
@@ -243,7 +235,7 @@ class TestSteering:
             "job update b --queue small"
         )
         lahar("job suspend first")
-        eventually(lambda: wide(lahar)[0]["TimeLeft"] == "2h59m")
+        eventually(lambda: lahar.jobs()[0]["TimeLeft"] == "2h59m")
 
 
 def test_an_enforced_limit_ends_a_job_and_a_bare_pod(cluster):

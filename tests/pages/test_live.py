@@ -66,12 +66,6 @@ def shows(browser, selector, pattern):
     eventually(lambda: re.search(pattern, " ".join(browser.texts(selector))), 30)
 
 
-def table(text):
-    """Of a command's output."""
-    titles, *rows = (re.split(r"\s{3,}", line.strip()) for line in text.splitlines())
-    return [dict(zip(titles, row, strict=True)) for row in rows]
-
-
 def fill(cluster):
     """Something of everything that the page shows."""
     cluster.configure(CONFIG)
@@ -104,7 +98,7 @@ def test_it_shows_what_the_command_line_and_kubectl_show(cluster, browsers, addr
     eventually(lambda: get(address, "jobs/default/large")[1].get("job", {}).get("startsAt"))
     eventually(lambda: cluster.get(Queue, "etl").get("status", {}).get("allocated"))
     lahar = Terminal(cluster.kubeconfig)
-    jobs, fleet = table(lahar("job list -o wide")), json.loads(lahar("node list -o json"))
+    jobs, fleet = lahar.jobs(), json.loads(lahar("node list -o json"))
     explained = json.loads(lahar("explain large -o json"))["jobs"]["default/large"]
     allocated = cluster.kubectl("get", "queue", "etl", "-o=jsonpath={.status.allocated.cpu}").stdout
     pods = json.loads(cluster.kubectl("get", "pods", "-o=json").stdout)["items"]

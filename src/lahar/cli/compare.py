@@ -101,7 +101,7 @@ def _print(result: "Comparison") -> None:
             cells = (Text(row.show(n), colours[row.gain(i)]) for i, n in enumerate(row.values))
             table.add_row(f"  {plain(row.name)}", *cells)
     console.print(table)
-    for note in starvation_notes(result):
+    for note in starvation_notes(result.configs):
         console.print(f"\n{plain(note)}", soft_wrap=True)
     if not result.changes:
         console.print("\nNo job's result differs.", style="bold")

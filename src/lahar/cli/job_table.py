@@ -5,19 +5,18 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from lahar.api import keys
 from lahar.api.batch import Job
 from lahar.api.duration import format_duration
 from lahar.api.errors import MissingRightsError
 from lahar.api.kinds import decode_as
-from lahar.api.meta import Object, seconds
+from lahar.api.meta import seconds
 from lahar.api.quantity import gpus_in, parse_resources
 from lahar.api.scheduling import DEFAULT_QUEUE, PodGroup, workload_of
 from lahar.cli.printing import print_table
 from lahar.cli.results import print_warnings
 from lahar.cli.snapshot import dry_run_of
 from lahar.cli.workloads import stored_reason
-from lahar.scheduler.views.job_rows import JobRow, JobState, job_rows, suspended_row
+from lahar.scheduler.views.job_rows import JobRow, JobState, job_rows, suspended_row, user_of
 from lahar.sim.explain.explanation import ESTIMATE_DEPTH
 
 if TYPE_CHECKING:
@@ -70,7 +69,7 @@ async def _stored_rows(client: "Client", namespace: str) -> list[JobRow]:
             state: JobState = "Running" if group.status.phase == "Running" else "Pending"
             amounts = parse_resources(spec.min_resources or {})
             gpus = gpus_in({key: n for key, n in amounts.items() if key.count(".") == 1})
-            names = (meta.namespace, name, kind, state, spec.queue or DEFAULT_QUEUE, _user(group))
+            names = (meta.namespace, name, kind, state, spec.queue or DEFAULT_QUEUE, user_of(group))
             facts = (gpus, spec.priority_class_name, seconds(meta.creation_timestamp))
             rows.append(JobRow(*names, *facts, reason=stored_reason(group)))
     jobs = (decode_as(Job, each) for each in await client.items(Job.resource, namespace))
@@ -78,7 +77,3 @@ async def _stored_rows(client: "Client", namespace: str) -> list[JobRow]:
         *sorted(rows, key=lambda row: (row.state, row.created)),
         *filter(None, map(suspended_row, jobs)),
     ]
-
-
-def _user(work: Object) -> str:
-    return work.metadata.annotations.get(keys.USER) or work.metadata.namespace

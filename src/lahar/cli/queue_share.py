@@ -24,7 +24,9 @@ async def share(
         )
     rows = list(dry_run.state.share_rows())
     if output:
-        print_data([row._asdict() | {"factor": row.factor} for row in rows], output)
+        from msgspec.structs import asdict
+
+        print_data([asdict(row) for row in rows], output)
         return
     print_table(
         ["Queue", "Account", "Resource", "Allocated", "Share", "UsedHours", "UsedPart", "Factor"],

@@ -6,19 +6,13 @@ from collections.abc import Iterable
 from lahar.admission import review
 from lahar.api.devices import DeviceClass, ResourceClaimTemplate, ResourceSlice
 from lahar.api.keys import USER
-from lahar.api.meta import Manifest, Object, Resource
+from lahar.api.meta import Manifest, Object
 from lahar.api.scheduling import PodGroup, Queue
 from lahar.kube.client import Client
 from lahar.web.server import Address
 
 GPU_DRIVER = "gpu.nvidia.com"
 _IN_FLIGHT = 16
-_CRDS = Resource(
-    "apiextensions.k8s.io/v1",
-    "CustomResourceDefinition",
-    "customresourcedefinitions",
-    namespaced=False,
-)
 
 
 async def install_crds(client: Client, crds: list[Manifest]) -> None:
@@ -26,19 +20,11 @@ async def install_crds(client: Client, crds: list[Manifest]) -> None:
     for crd in crds:
         await client.apply(crd)
     async with asyncio.timeout(60):
-        for crd in crds:
-            while not await _is_served(client, crd):
+        for spec in (crd["spec"] for crd in crds):
+            version, kind = f"{spec['group']}/{spec['versions'][0]['name']}", spec["names"]["kind"]
+            # Not `served`, which may remember an earlier CRD of the same name.
+            while all(each.kind != kind for each in await client.resources(version)):
                 await asyncio.sleep(0.05)
-
-
-async def _is_served(client: Client, crd: Manifest) -> bool:
-    """The client may remember an earlier CRD of the same name from discovery."""
-    spec, stored = crd["spec"], await client.get(_CRDS, "", crd["metadata"]["name"])
-    conditions = stored.get("status", {}).get("conditions") or ()
-    api_version = f"{spec['group']}/{spec['versions'][0]['name']}"
-    return any(
-        (each["type"], each["status"]) == ("Established", "True") for each in conditions
-    ) and bool(await client.served(api_version, spec["names"]["kind"]))
 
 
 async def create_all(client: Client, manifests: Iterable[Manifest]) -> None:

@@ -196,12 +196,16 @@ class Job:
         return kind, name
 
     @property
+    def workload_key(self) -> str:
+        return f"{self.namespace}/{self.workload[1]}"
+
+    @property
     def title(self) -> str:
         """For messages: its name, unless that is one which the controller made up."""
         if not self.automatic:
             return self.name
-        kind, name = self.workload
-        return self.name if kind in ("Pod", "PodGroup") else f"{kind} {self.namespace}/{name}"
+        kind = self.workload[0]
+        return self.name if kind in ("Pod", "PodGroup") else f"{kind} {self.workload_key}"
 
     @property
     def admitted(self) -> bool:

@@ -16,6 +16,7 @@ from lahar.api.errors import InputError
 from lahar.api.reservation import Reservation
 from lahar.cluster.model.job import Job
 from lahar.scheduler.views.diagnosis import Detail
+from lahar.scheduler.views.fair_share import ShareRow
 from lahar.scheduler.views.inspection import Inspection
 from lahar.scheduler.views.job_rows import (
     JobRow,
@@ -77,18 +78,6 @@ class Nodes(msgspec.Struct, rename="camel"):
     """Those that are out of service, reserved or held come first."""
 
 
-class Share(msgspec.Struct):
-    queue: str
-    account: str
-    depth: int
-    resource: str
-    share: float
-    use: float
-    part: float
-    allocated: float
-    factor: float
-
-
 class ReservationRow(msgspec.Struct, rename="camel"):
     name: str
     phase: str
@@ -109,7 +98,7 @@ class Found(Answer):
 class Overview(Found):
     queues: list[QueueRow]
     queue_count: int
-    shares: list[Share]
+    shares: list[ShareRow]
     reservations: list[ReservationRow]
 
 
@@ -124,8 +113,7 @@ def overview(look: Look) -> Slices[Overview]:
     found = yield from search(look, "")
     queues = list(look().queue_rows())
     yield
-    rows = islice(look().share_rows(), MOST_SHARES)
-    shares = [Share(*row, row.factor) for row in rows]
+    shares = list(islice(look().share_rows(), MOST_SHARES))
     reservations = sorted(map(_reservation, look().reservations()), key=lambda r: r.start or 0)
     parts = (queues[:MOST_QUEUES], len(queues), shares, reservations)
     return Overview(found.as_of, found.jobs, found.nodes, *parts)
@@ -147,16 +135,17 @@ def search(look: Look, text: str) -> Slices[Found]:
 
 def one_job(look: Look, key: str) -> Slices[OneJob | None]:
     """`key` is `namespace/name` of a workload, a PodGroup or a pod."""
+    if (stored := look().volcano_jobs().get(key)) and (row := suspended_row(stored)):
+        summary = "It is suspended, until `lahar job resume`."
+        return OneJob(look().now, row, JobExplanation("idle", summary, row.queue), [])
     task = look().task(key)
     job = look().job(key) or (task.job if task else None)
     for other in [] if job else list(look().jobs()):
-        if f"{other.namespace}/{other.workload[1]}" == key and (not job or other.pending):
+        if other.workload_key == key and (not job or other.pending):
             job = other
         yield
     state = look()
-    if (stored := state.volcano_jobs().get(key)) and (row := suspended_row(stored)):
-        summary = "It is suspended, until `lahar job resume`."
-        return OneJob(state.now, row, JobExplanation("idle", summary, row.queue), [])
+
     if job is None or state.job(job.key) is not job:
         return None
     row = job_row(state, job)
@@ -223,8 +212,7 @@ def _turns(jobs: Iterable[Job]) -> dict[Job, int]:
 
 
 def _names_of(job: Job) -> Iterable[str]:
-    kind, name = job.workload
-    yield from (f"{job.namespace}/{name}", kind, job.user, job.queue.name if job.queue else "")
+    yield from (job.workload_key, job.workload[0], job.user, job.queue.name if job.queue else "")
     yield from (job.key, *job.tasks)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from lahar.sim.results.comparison import (
     changes_among,
-    compare,
     describe,
     same_jobs,
     starvation_notes,
+    trials_of,
 )
 from lahar.sim.results.figures import Figure, figures_by_group, figures_of_cluster
 from lahar.sim.results.results import JobRow, Report
@@ -16,7 +16,7 @@ from lahar.sim.results.results import JobRow, Report
 def side_by_side(reports: Mapping[str, Report]) -> dict[str, object]:
     summaries = [report.summary for report in reports.values()]
     index_of = {id(job): n for report in reports.values() for n, job in enumerate(report.jobs)}
-    jobs, comparison = same_jobs(list(reports.values())), compare(reports)
+    jobs = same_jobs(list(reports.values()))
 
     def indexes(rows: list[JobRow | None]) -> list[int | None]:
         return [index_of[id(row)] if row else None for row in rows]
@@ -27,7 +27,7 @@ def side_by_side(reports: Mapping[str, Report]) -> dict[str, object]:
             for name, figures in figures_by_group(summaries).items()
         ],
         "cluster": list(map(_cells, figures_of_cluster(summaries))),
-        "notes": list(starvation_notes(comparison)),
+        "notes": list(starvation_notes(trials_of(reports))),
         "sameJobs": list(map(indexes, jobs)),
         "changes": [
             {

@@ -1,7 +1,8 @@
 """Where queues and their accounts stand in the fair share."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from lahar.api.quantity import MEMORY
 from lahar.cluster.model.queues import Queue
@@ -10,7 +11,7 @@ from lahar.scheduler.rules.fairshare_settings import FairShareSettings
 from lahar.scheduler.search.demand import Demand
 
 
-class ShareRow(NamedTuple):
+class ShareRow(msgspec.Struct):
     """A queue with its descendants, or one account in a queue."""
 
     queue: str
@@ -24,11 +25,11 @@ class ShareRow(NamedTuple):
     part: float
     """Its part of what it and its siblings have used."""
     allocated: float
+    factor: float = 0.0
+    """Worked out as in Slurm: 1 with no use, 0.5 at its share, and near 0 far above it."""
 
-    @property
-    def factor(self) -> float:
-        """As in Slurm: 1 with no use, 0.5 at its share, and near 0 far above it."""
-        return float(2 ** -(self.part / self.share))
+    def __post_init__(self) -> None:
+        self.factor = 2 ** -(self.part / self.share)
 
 
 def share_rows(cycle: Cycle) -> Iterator[ShareRow]:

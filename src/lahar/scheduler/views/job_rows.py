@@ -1,12 +1,13 @@
 """Workloads that wait or run, for `lahar job list -o wide` and the live page."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
 
 from lahar.api import batch, keys
-from lahar.api.meta import seconds
+from lahar.api.meta import Object, seconds
 from lahar.api.quantity import gpus_in
 from lahar.api.scheduling import DEFAULT_QUEUE
 from lahar.cluster.model.job import Job
@@ -45,18 +46,13 @@ class JobRow(msgspec.Struct, rename="camel", gc=False):
 
 def job_rows(state: Inspection) -> Iterator[JobRow]:
     """Those that start, those that wait in the order of their turns, and those that run."""
-    by_state = sort_by_state(state, state.jobs())
+    by_state = defaultdict[JobState, list[Job]](list)
+    for job in state.jobs():
+        by_state[state_of(state, job)].append(job)
     starting = sorted(by_state["Starting"], key=lambda j: (-j.priority, j.created, j.arrival))
     waiting = in_order_of_turns(state, by_state["Pending"])
     running = sorted(by_state["Running"], key=end_order)
     return (job_row(state, job) for job in (*starting, *waiting, *running))
-
-
-def sort_by_state(state: Inspection, jobs: Iterable[Job]) -> dict[JobState, list[Job]]:
-    by_state: dict[JobState, list[Job]] = {"Starting": [], "Pending": [], "Running": [], "Idle": []}
-    for job in jobs:
-        by_state[state_of(state, job)].append(job)
-    return by_state
 
 
 def state_of(state: Inspection, job: Job) -> JobState:
@@ -114,11 +110,14 @@ def suspended_row(job: batch.Job) -> JobRow | None:
     if job.status.state.phase != "Aborted":
         return None
     meta, spec = job.metadata, job.spec
-    user = meta.annotations.get(keys.USER) or meta.namespace
-    facts = (user, 0, spec.priority_class_name, seconds(meta.creation_timestamp))
+    facts = (user_of(job), 0, spec.priority_class_name, seconds(meta.creation_timestamp))
     return JobRow(
         meta.namespace, meta.name, "Job", "Suspended", spec.queue or DEFAULT_QUEUE, *facts
     )
+
+
+def user_of(work: Object) -> str:
+    return work.metadata.annotations.get(keys.USER) or work.metadata.namespace
 
 
 def _created(task: Task) -> float:

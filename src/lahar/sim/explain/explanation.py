@@ -99,7 +99,7 @@ def _find(dry_run: DryRun, name: str, namespace: str | None, default: str) -> Ob
 
 def _groups_of_workload(dry_run: DryRun, key: str) -> list[Object]:
     """The PodGroups of a Deployment or another owner. One that waits comes first."""
-    jobs = [j for j in dry_run.state.jobs() if f"{j.namespace}/{j.workload[1]}" == key]
+    jobs = [job for job in dry_run.state.jobs() if job.workload_key == key]
     return [job.group for job in sorted(jobs, key=lambda job: not job.pending) if job.group]
 
 

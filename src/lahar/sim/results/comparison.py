@@ -55,12 +55,16 @@ class Comparison(Row):
 def compare(reports: Mapping[str, Report]) -> Comparison:
     jobs = same_jobs(list(reports.values()))
     changes = [change for change, _ in changes_among(jobs)]
+    return Comparison(trials_of(reports), len(jobs), changes, warnings_of(reports))
+
+
+def trials_of(reports: Mapping[str, Report]) -> list[Trial]:
     summaries = [report.summary for report in reports.values()]
     trials = []
     for name, summary in zip(reports, summaries, strict=True):
         starved = {queue for other in summaries for queue in starved_queues(summary, other)}
         trials.append(Trial(name, summary, sorted(starved)))
-    return Comparison(trials, len(jobs), changes, warnings_of(reports))
+    return trials
 
 
 def same_jobs(reports: Sequence[Report]) -> list[list[JobRow | None]]:
@@ -111,9 +115,9 @@ def starved_queues(summary: Summary, other: Summary) -> list[str]:
     return starved
 
 
-def starvation_notes(comparison: Comparison) -> Iterator[str]:
+def starvation_notes(trials: Sequence[Trial]) -> Iterator[str]:
     """Why some figures are not marked as better."""
-    for trial in comparison.configs:
+    for trial in trials:
         if queues := trial.starved:
             names = ", ".join(queues[:5]) + (f" and {len(queues) - 5:,} more" if queues[5:] else "")
             yield (

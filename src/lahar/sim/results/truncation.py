@@ -18,23 +18,19 @@ def truncated(recording: Recording, end: float) -> Recording:
     add_totals(jobs, runs, end)
     sizes = [each for each in recording.sizes if each[0] <= end]
     summary = summarise(runs, jobs, sizes, recording.idle_gpus, end, cut=True)
-    return Recording(
-        Report(runs, jobs, summary, report.warnings),
-        sizes,
-        [
+    return recording._replace(
+        report=Report(runs, jobs, summary, report.warnings),
+        sizes=sizes,
+        kept=[
             each if _by(each.end, end) is not None else dataclasses.replace(each, end=None)
             for each in recording.kept
             if each.start <= end
         ],
-        {
+        usage={
             queue: earlier
             for queue, usage in recording.usage.items()
             if (earlier := [each for each in usage if each.since <= end])
         },
-        recording.idle_gpus,
-        recording.idleness,
-        recording.reasons,
-        recording.origin,
         interrupted=True,
     )
 
